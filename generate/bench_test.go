@@ -7,7 +7,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/gpt2"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/models/gpt2"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/generate"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 )
 
 // A searchCase holds what transformers generated; see reference/gpt2_cases.py.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/gofrs/flock"
 )
 

@@ -17,7 +17,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
 )
 
 var errCorrupt = errors.New("the download is corrupt")

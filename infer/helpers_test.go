@@ -7,7 +7,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/nn"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/nn"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // maxDeflateRatio is the most that deflate can shrink anything.

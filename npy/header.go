@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 const (

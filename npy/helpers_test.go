@@ -14,7 +14,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
-	_ "github.com/ebbml/ebb/internal/testkit" // turns collection off
+	_ "github.com/ebbml/ebb/internal/test/testkit" // turns collection off
 )
 
 func must[T any](v T, err error) T {

@@ -12,9 +12,9 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // Load reads an .npy file into a new tensor that s owns. If it fails, it leaves

@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/atomicfile"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // LoadNPZ is [Load] for every array of an .npz file, compressed or not. It returns

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
 )
 
 // SaveRows writes a Float32 matrix that need not fit in memory, and whose height need

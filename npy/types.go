@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // structured stands for a descr that is not a string.

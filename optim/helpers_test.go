@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/optim"
 	"github.com/ebbml/ebb/safetensors"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/optim"
 )

@@ -3,7 +3,7 @@
     python reference/ops_cases.py
 
 A case is a tuple of arguments, in the order that ebb's method takes them, and runs
-for each element type listed. internal/conformance reads the result.
+for each element type listed. internal/test/conformance reads the result.
 """
 
 from functools import partial
@@ -478,4 +478,4 @@ add_random("Categorical", lambda t: t.double().softmax(-1).multinomial(1)[:, 0],
 
 # fmt: on
 
-fixture.write(ROOT / "internal/conformance/testdata/cases.bin.gz")
+fixture.write(ROOT / "internal/test/conformance/testdata/cases.bin.gz")

@@ -3,7 +3,7 @@
     python reference/picture_cases.py
 
 It needs cjpeg, from libjpeg-turbo, and ImageMagick's convert, for what Pillow reads but
-does not write. The pictures are drawn here. internal/picture reads the result.
+does not write. The pictures are drawn here. models/internal/picture reads the result.
 """
 
 import io
@@ -196,7 +196,7 @@ def main() -> None:
         files[name] = data
         cases.append({"file": name, "refusal": cause})
     files["cases.json"] = json.dumps(cases).encode()
-    path = ROOT / "internal" / "picture" / "testdata" / "saved.zip"
+    path = ROOT / "models" / "internal" / "picture" / "testdata" / "saved.zip"
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in files.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)

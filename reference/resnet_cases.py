@@ -1,4 +1,4 @@
-"""Write the fixtures of models/resnet and internal/picture, with transformers' answers.
+"""Write the fixtures of models/resnet and models/internal/picture, with transformers' answers.
 
 The photographs are small copies of samples that scikit-image ships. Their credits are
 in models/resnet/testdata/photos/README.md. The other pictures are drawn here.
@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 
 ROOT = Path(__file__).parent.parent
 MODELS = ROOT / "models" / "resnet" / "testdata"
-PICTURES = ROOT / "internal" / "picture" / "testdata"
+PICTURES = ROOT / "models" / "internal" / "picture" / "testdata"
 ORIENTATION = 0x0112
 # Much of transformers has no annotations.
 hf: Any = transformers

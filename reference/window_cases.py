@@ -1,4 +1,4 @@
-"""Write testdata/windows.jsonl: PyTorch's convolutions and poolings, and gradients.
+"""Write windows.jsonl: PyTorch's convolutions and poolings, and gradients.
 
 Operands are small whole numbers from a formula that the Go test repeats. So every
 sum is exact in any order, ties are common, and a checksum can stand for a result
@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 
 Case = dict[str, Any]
-OUTPUT = Path(__file__).parent.parent / "testdata" / "windows.jsonl"
+OUTPUT = Path(__file__).parent.parent / "internal/test/core/testdata/windows.jsonl"
 
 
 def operand(shape: list[int], seed: int, special: bool = False) -> torch.Tensor:

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/ebbml/ebb/internal/jsonfile"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 const (

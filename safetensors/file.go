@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // A File is an open checkpoint, whole or sharded, for loading some of its tensors or a few

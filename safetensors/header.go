@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
-	_ "github.com/ebbml/ebb/internal/testkit" // turns collection off
+	_ "github.com/ebbml/ebb/internal/test/testkit" // turns collection off
 	"github.com/ebbml/ebb/safetensors"
 )
 

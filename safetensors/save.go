@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
 )
 
 // Save writes tensors of any type and layout to one file, a piece at a time. The

@@ -2,7 +2,7 @@ package safetensors
 
 import (
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 type storedType struct {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/serve"
 )
 

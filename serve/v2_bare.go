@@ -3,7 +3,7 @@ package serve
 import (
 	"slices"
 
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // bareRequest describes what Triton calls a raw binary request. It has no JSON: the body is

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // jsonLengthHeader says where the JSON of a body ends, and its binary tensors begin.

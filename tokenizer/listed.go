@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
 // standardTokens is in the order in which transformers gives ids to those that are new.

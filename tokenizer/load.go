@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
 // LoadPretrained loads a model's tokenizer as transformers' AutoTokenizer does: from

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/tokenizer"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/tokenizer"
 )
 

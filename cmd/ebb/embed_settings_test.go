@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 func TestEmbedKeepsTheEndOfALongLineIfTheModelDoes(t *testing.T) {

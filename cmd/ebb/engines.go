@@ -18,8 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/exported"
 	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/internal/native/exported"
 )
 
 const probeTimeout = 2 * time.Minute

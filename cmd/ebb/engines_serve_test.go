@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/engine/onnx"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func TestServeEmbedsWithONNX(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/ebbml/ebb/cmd/ebb/internal/worker"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/exported"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 )
 
 const asCommand = "EBB_TEST_AS_COMMAND"

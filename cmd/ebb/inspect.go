@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/exported"
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
+	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/npy"
 	"github.com/ebbml/ebb/safetensors"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/tensorflow"
-	"github.com/ebbml/ebb/internal/exported"
+	"github.com/ebbml/ebb/internal/native/exported"
 )
 
 // inspectExported loads a model, since only its engine can say what it takes and gives.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/cmd/internal/version"
-	"github.com/ebbml/ebb/internal/testsignal"
+	"github.com/ebbml/ebb/internal/test/testsignal"
 )
 
 func TestSIGTERMIsAnInterruption(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/cmd/ebb/internal/worker"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/exported"
+	"github.com/ebbml/ebb/internal/native/exported"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine/onnx"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/npy"
 )
 

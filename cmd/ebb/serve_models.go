@@ -10,8 +10,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/exported"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/serve"
 	"github.com/ebbml/ebb/tokenizer"

@@ -17,9 +17,9 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testkit"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/serve"
 )
 

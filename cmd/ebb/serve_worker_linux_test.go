@@ -16,7 +16,7 @@ import (
 
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/engine/torch"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 const onnxCases = "../../engine/onnx/testdata/" // from reference/onnx_cases.py

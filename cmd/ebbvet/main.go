@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/tools/go/analysis/singlechecker"
 
+	"github.com/ebbml/ebb/cmd/ebbvet/internal/lifetime"
 	"github.com/ebbml/ebb/cmd/internal/version"
-	"github.com/ebbml/ebb/internal/lifetime"
 )
 
 func main() {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 var must = testkit.Must

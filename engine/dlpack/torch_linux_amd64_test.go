@@ -11,8 +11,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine/torch"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 // libtorch is the other side. Its DLPack functions are C++, which a test can call with

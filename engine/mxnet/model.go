@@ -13,9 +13,9 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // Load loads a model that Gluon's export or a Module's save_checkpoint wrote, into s.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/mxnet"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/resident"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/resident"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 var must = testkit.Must

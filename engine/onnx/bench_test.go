@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/onnx"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/npy"
 )
 

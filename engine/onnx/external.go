@@ -13,10 +13,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // The runtime maps external data, and has no setting against that. So unless the files are blobs

@@ -11,7 +11,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/onnx"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func TestFilesThatChange(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 // inNewProcess runs the test again with these variables, unless this is that run, since

@@ -15,8 +15,8 @@ import (
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/resident"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/resident"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 // spread runs a model that fills a matrix inside the runtime, and returns its sum.

@@ -6,7 +6,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/onnx"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func port(name string, dtype ebb.DType, shape ...int) ebb.Port {

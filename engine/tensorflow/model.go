@@ -13,8 +13,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/internal/bridge"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // WithSignature chooses the signature of a SavedModel that [Load] runs. Without it,

@@ -13,8 +13,8 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/tensorflow"
 	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 func TestModel(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/tensorflow"
 	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 var must = testkit.Must

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func TestAFileThatChanges(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/torch/internal/ompguard"
 	"github.com/ebbml/ebb/engine/torch/internal/pt2"
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/tensorfile"
 )
 
 // Load loads a .pt2 package that AOTInductor compiled for the processor. The model is

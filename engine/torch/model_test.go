@@ -15,8 +15,8 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 func load(s ebb.Scope, path string) (*engine.Model, error) { return Load(s, path) }

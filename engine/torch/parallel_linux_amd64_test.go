@@ -12,7 +12,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/enginetest"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 // The kernel computes its indices inside a parallel loop, so nothing can check them beforehand.

@@ -15,9 +15,9 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func TestEager(t *testing.T) { enginetest.Eager(t, open(t)) }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/testsignal"
+	"github.com/ebbml/ebb/internal/test/testsignal"
 )
 
 func newSettings(t *testing.T, epochs int) settings {

@@ -14,8 +14,8 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/hub"
-	_ "github.com/ebbml/ebb/internal/testkit" // turns collection off
-	"github.com/ebbml/ebb/internal/testsignal"
+	_ "github.com/ebbml/ebb/internal/test/testkit" // turns collection off
+	"github.com/ebbml/ebb/internal/test/testsignal"
 	"github.com/ebbml/ebb/models/gpt2"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ebbml/ebb/internal/cpu/parallel"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 var generalCodes = codesFrom(op.Fill, op.ScatterAdd)

@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 var (

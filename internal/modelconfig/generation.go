@@ -6,7 +6,7 @@ import (
 
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/nn"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 func TestFixedInputsDoNotProveTheOutputs(t *testing.T) {

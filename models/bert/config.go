@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/modelconfig"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/bert"
 )
 

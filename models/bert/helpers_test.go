@@ -13,8 +13,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/testalloc"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testalloc"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/bert"
 )
 

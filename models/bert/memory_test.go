@@ -10,7 +10,7 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/models/bert"
 )
 

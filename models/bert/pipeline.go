@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
 // A pipeline is what the files of sentence-transformers put around the encoder.

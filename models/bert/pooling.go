@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/modelconfig"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/resident"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/resident"
+	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/models/bert"
 )
 

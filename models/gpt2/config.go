@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/modelconfig"
 )
 

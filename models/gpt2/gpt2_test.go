@@ -16,8 +16,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/testkit"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testkit"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/gpt2"
 )
 

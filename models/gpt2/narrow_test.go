@@ -11,8 +11,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
-	"github.com/ebbml/ebb/internal/resident"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/resident"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/optim"

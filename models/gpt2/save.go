@@ -12,9 +12,9 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/atomicfile"
+	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/huberr"
-	"github.com/ebbml/ebb/internal/tensorfile"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
 )

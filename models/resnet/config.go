@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/modelconfig"
 )
 

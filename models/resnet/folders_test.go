@@ -8,7 +8,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/resnet"
 )
 

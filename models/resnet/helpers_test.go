@@ -11,9 +11,9 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/testalloc"
-	"github.com/ebbml/ebb/internal/testkit"
-	"github.com/ebbml/ebb/internal/testmodel"
+	"github.com/ebbml/ebb/internal/test/testalloc"
+	"github.com/ebbml/ebb/internal/test/testkit"
+	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/resnet"
 	"github.com/ebbml/ebb/nn"
 )

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/image/draw"
 
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/jsonfile"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/modelconfig"
-	"github.com/ebbml/ebb/internal/picture"
+	"github.com/ebbml/ebb/models/internal/picture"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/picture"
+	"github.com/ebbml/ebb/models/internal/picture"
 )
 
 // DecodeImage reads a JPEG, PNG, WebP, GIF, BMP or TIFF image as a viewer shows it.

@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 var errCancelled = errors.New("cancelled")

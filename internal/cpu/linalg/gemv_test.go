@@ -7,7 +7,7 @@ import (
 
 	"github.com/ebbml/ebb/internal/cpu/isa"
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 var weightTypes = []op.DType{op.Float16, op.BFloat16, op.Int8}

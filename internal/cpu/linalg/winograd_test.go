@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/internal/op"
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 // patchCall returns a convolution that takes Winograd's method.

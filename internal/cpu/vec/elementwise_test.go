@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ebbml/ebb/internal/testalloc"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 var accuracyStep = flag.Int("step", 20011, "test accuracy on every nth float32")

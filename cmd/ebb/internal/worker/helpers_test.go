@@ -16,8 +16,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/torch"
-	"github.com/ebbml/ebb/internal/enginetest"
-	"github.com/ebbml/ebb/internal/testkit"
+	"github.com/ebbml/ebb/internal/test/enginetest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) {

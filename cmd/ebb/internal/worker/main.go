@@ -19,8 +19,8 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/tensorflow"
 	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/exported"
 	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/internal/op"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/ebbml/ebb/internal/tensorfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 const (

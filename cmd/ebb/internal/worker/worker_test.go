@@ -18,8 +18,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/enginetest"
 	"github.com/ebbml/ebb/internal/mem"
+	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
 func TestResultsCrossWhole(t *testing.T) {
