@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/ebbml/ebb/internal/huberr"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 // on has a hook answer the requests whose method and path hold every one of parts.
@@ -35,6 +36,9 @@ func wantAbsent(t *testing.T, repo *Repo, name string, want bool) {
 	if absent := errors.Is(err, ErrNotFound) && !errors.Is(err, ErrUnreachable); err == nil || absent != want {
 		t.Errorf("%s gives %v, and should count as absent: %v", name, err, want)
 	}
+	if errors.Is(err, fs.ErrNotExist) != want {
+		t.Errorf("%s gives %v, and should match fs.ErrNotExist: %v", name, err, want)
+	}
 }
 
 func TestAFailureNeverMakesAFileAbsent(t *testing.T) {
@@ -54,7 +58,7 @@ func TestAFailureNeverMakesAFileAbsent(t *testing.T) {
 			wantFile(t, repo, weights, weightsData)
 			wantAbsent(t, repo, "empty", false)
 			// Nor does a later run go without it, though it would in a cache that Python filled.
-			if _, err := open(t, CacheOnly()).File(t.Context(), "empty"); !errors.Is(err, huberr.ErrNotFetched) || !errors.Is(err, ErrUnreachable) {
+			if _, err := open(t, CacheOnly()).File(t.Context(), "empty"); !modelfile.IsMissing(err) || modelfile.MayBeAbsent(err) || !errors.Is(err, ErrUnreachable) {
 				t.Errorf("with no hub it gives %v", err)
 			}
 			f.setHook(nil)
@@ -77,7 +81,7 @@ func TestOfflineAFileThatWasNeverAskedFor(t *testing.T) {
 	wantAbsent(t, open(t), "absent.json", true)
 	wantAbsent(t, open(t), "config.json", false)
 	// Loaders go without some files that may be absent, but never without a listed one.
-	if _, err := open(t).File(t.Context(), "config.json"); !errors.Is(err, huberr.ErrNotFetched) {
+	if _, err := open(t).File(t.Context(), "config.json"); !modelfile.IsMissing(err) || modelfile.MayBeAbsent(err) {
 		t.Errorf("a listed file gives %v", err)
 	}
 }

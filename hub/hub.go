@@ -1,5 +1,5 @@
-// Package hub finds a model's files, in a local folder or on the Hugging Face
-// hub.
+// Package hub finds a model's files, on the Hugging Face hub, in a local folder, in an
+// [fs.FS] or in memory.
 //
 // Downloads go into the cache that Python's huggingface_hub uses, so either can
 // read what the other fetched. The package honours HF_HOME, HF_HUB_CACHE,
@@ -13,24 +13,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/ebbml/ebb/internal/huberr"
-)
-
-var (
-	// ErrNotFound means that a model lacks the file asked for. When the file cannot be
-	// had and the model may yet have it, the error matches both this and ErrUnreachable. A
-	// caller can then fall back to another file, but should not use defaults in its place.
-	ErrNotFound = huberr.ErrNotFound
-
-	// ErrUnreachable means that the hub did not answer, kept failing, or was
-	// ruled out by HF_HUB_OFFLINE or [CacheOnly].
-	ErrUnreachable = huberr.ErrUnreachable
 )
 
 // Progress describes a download under way.
 type Progress struct {
-	File        string // the name given to [Repo.File]
+	File        string // its name in the model's folder
 	Done, Total int64  // in bytes; Done starts above zero when a download resumes, and Total is -1 while a mirror gives none
 }
 
@@ -49,7 +36,7 @@ func WithRevision(revision string) Option {
 	return func(o *options) { o.revision = revision }
 }
 
-// WithProgress has report called, on the goroutine that called [Repo.File], as
+// WithProgress has report called, on the goroutine that asked for the file, as
 // a download starts and as bytes arrive. A cached file causes no call.
 func WithProgress(report func(Progress)) Option {
 	return func(o *options) { o.progress = report }
@@ -58,12 +45,14 @@ func WithProgress(report func(Progress)) Option {
 // CacheOnly makes no request, as HF_HUB_OFFLINE does for the whole process.
 func CacheOnly() Option { return func(o *options) { o.cacheOnly = true } }
 
-// A Repo is one version of a model: a local folder, or one commit on the hub.
+// A Repo is one version of a model: one commit on the hub, a local folder or a file system.
 // It is safe for concurrent use.
 type Repo struct {
 	name   string
-	dir    string
-	remote *remote // nil for a local folder
+	dir    string  // empty for a file system
+	remote *remote // for a model on the hub
+	fsys   fs.FS   // for [FromFS] and [FromBytes]
+	err    error   // what is wrong with their argument
 }
 
 // Open finds a model by its folder or, if no such folder exists, by its name on
@@ -101,43 +90,72 @@ func Open(ctx context.Context, nameOrFolder string, opts ...Option) (*Repo, erro
 }
 
 // Dir returns the model's folder. For a model on the hub, a file is sure to be there
-// only once [Repo.File] has returned it.
+// only once [Repo.File] has returned it. A model from [FromFS] or [FromBytes] has no folder, and gives "".
 func (r *Repo) Dir() string { return r.dir }
 
 // File returns the local path of a file of the model, and downloads it first if
 // need be. The name is relative, with forward slashes: "onnx/model.onnx". If
 // the model has no such file, the error matches [ErrNotFound].
+//
+// A model from [FromFS] or [FromBytes] has no paths, so read its files through [Repo.FS].
 func (r *Repo) File(ctx context.Context, name string) (string, error) {
-	if r == nil || r.dir == "" {
-		return "", errors.New("hub: the model was never opened; use hub.Open")
-	}
 	path, err := r.file(ctx, name)
 	if err != nil {
-		return "", fmt.Errorf("hub: model %q: file %q: %w", r.name, name, err)
+		return "", fmt.Errorf("%s: file %q: %w", r.describe(), name, notAsAbsent(err))
 	}
 	return path, nil
 }
 
+var errBadName = fmt.Errorf("the name must be a path inside the model's folder, with forward slashes: %w", fs.ErrInvalid)
+
 func (r *Repo) file(ctx context.Context, name string) (string, error) {
-	if !isRelativePath(name) {
-		return "", errors.New("the name must be a path inside the model's folder, with forward slashes")
+	switch err := r.check(); {
+	case err != nil:
+		return "", err
+	case !isRelativePath(name):
+		return "", errBadName
+	case r.fsys != nil:
+		if _, err := fs.Stat(r.fsys, name); errors.Is(err, fs.ErrNotExist) {
+			return "", ErrNotFound
+		}
+		return "", fmt.Errorf("it has no path on disk, so read it through Repo.FS: %w", errors.ErrUnsupported)
 	}
+	path, err := r.locate(ctx, name)
+	if err == nil && isDir(path) {
+		return "", errors.New("it is a folder")
+	}
+	return path, err
+}
+
+// locate returns the path of a file or folder of a model that is on disk or on the hub.
+func (r *Repo) locate(ctx context.Context, name string) (string, error) {
 	path := filepath.Join(r.dir, name)
 	if r.remote != nil {
 		return path, r.remote.fetch(ctx, name, path)
 	}
-
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		if target, err := os.Readlink(path); err == nil {
-			return "", fmt.Errorf("it is a broken symbolic link to %q", target)
+			return "", brokenLink(target)
 		}
 		return "", ErrNotFound
-	case err != nil:
-		return "", err
-	case info.IsDir():
-		return "", errors.New("it is a folder")
 	}
-	return path, nil
+	return path, err
+}
+
+func brokenLink(target string) error { return fmt.Errorf("it is a broken symbolic link to %q", target) }
+
+func (r *Repo) check() error {
+	if r == nil || r.name == "" {
+		return errors.New("the model was never opened; use hub.Open")
+	}
+	return r.err
+}
+
+// describe opens an error's message.
+func (r *Repo) describe() string {
+	if r == nil || r.name == "" {
+		return "hub"
+	}
+	return fmt.Sprintf("hub: model %q", r.name)
 }

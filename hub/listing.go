@@ -88,7 +88,7 @@ func (r *remote) judge404(ctx context.Context, name string, answer error) error 
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
-		return fmt.Errorf("%w, unless a mirror has left it out: %w, and does not list the model's files", ErrNotFound, answer)
+		return &uncachedError{cause: fmt.Errorf("%w, and does not list the model's files", answer), detail: ", unless a mirror has left it out: "}
 	case l.has(name):
 		return fmt.Errorf("%w, though it lists the file", answer)
 	}

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -66,8 +65,6 @@ func (r *remote) moveRef() {
 		r.cache.note(r.cache.ref(r.revision), r.commit)
 	}
 }
-
-func isAbsent(err error) bool { return errors.Is(err, ErrNotFound) && !errors.Is(err, ErrUnreachable) }
 
 // carryOver gives the new snapshot the files of the previous one, except large ones that have
 // changed, which may be of a format that nobody wants any more. It waits until the new snapshot

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-
-	"github.com/ebbml/ebb/internal/huberr"
 )
 
 // remote is one commit of a model on the hub, seen through the cache.
@@ -127,11 +125,9 @@ func (r *remote) judgeWithoutHub(q request, cause error) error {
 	case !exists && (r.client.offline || r.client.cacheOnly) && isDir(r.cache.snapshot(r.commit)) && !partial:
 		// Python often leaves no record of what a model lacks, and offline it takes a snapshot as it is.
 		return fmt.Errorf("%w in the cache (%s)", ErrNotFound, cause.Error())
-	case exists, partial:
-		// In a snapshot that this package began, a load that ended well has left a record of each absence.
-		return fmt.Errorf("%w in the cache, and %w", huberr.ErrNotFetched, cause)
 	}
-	return fmt.Errorf("%w in the cache, and %w", ErrNotFound, cause)
+	// In a snapshot that this package began, a load that ended well has left a record of each absence.
+	return &uncachedError{cause: cause, detail: " in the cache, and ", expected: exists || partial}
 }
 
 // place links a file's blob into the snapshot, and downloads that first if need be.

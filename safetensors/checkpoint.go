@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
@@ -47,10 +48,10 @@ func findIn(dir string) (string, error) {
 }
 
 // addShards opens every shard before any tensor is read, so that they are of one moment.
-func (f *File) addShards(index string) error {
+func (f *File) addShards(index modelfile.File, find finder) error {
 	var watched tensorfile.Group
 	defer watched.Close()
-	if err := watched.Add(index); err != nil {
+	if err := watched.Add(index.Path); err != nil {
 		return err
 	}
 	shards, err := readIndex(index)
@@ -58,13 +59,17 @@ func (f *File) addShards(index string) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(shards)) {
-		file, err := f.add(filepath.Join(filepath.Dir(index), name))
+		from, err := find(name)
+		if err != nil {
+			return err
+		}
+		file, err := f.add(from)
 		if err != nil {
 			return err
 		}
 		for _, tensor := range shards[name] {
 			if f.shardOf[tensor] != file {
-				return fmt.Errorf("%s: tensor %.200q is missing, though %s puts it here", file.Name(), tensor, filepath.Base(index))
+				return fmt.Errorf("%s: tensor %.200q is missing, though %s puts it here", file.name, tensor, filepath.Base(index.String()))
 			}
 		}
 	}
@@ -72,7 +77,7 @@ func (f *File) addShards(index string) error {
 }
 
 // readIndex returns the sorted names of the tensors that an index puts in each shard.
-func readIndex(index string) (map[string][]string, error) {
+func readIndex(index modelfile.File) (map[string][]string, error) {
 	var file struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}

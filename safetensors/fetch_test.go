@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ebbml/ebb/hub"
@@ -39,7 +40,9 @@ func TestFetch(t *testing.T) {
 }
 
 func TestFetchKeepsTheCause(t *testing.T) {
-	notCached := errors.Join(hub.ErrNotFound, hub.ErrUnreachable)
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	offline := must(hub.Open(t.Context(), "a/b", hub.CacheOnly(), hub.WithRevision(strings.Repeat("0", 40))))
+	_, notCached := offline.File(t.Context(), "file")
 	for _, c := range []struct{ weights, index, want error }{
 		{hub.ErrNotFound, hub.ErrNotFound, hub.ErrNotFound},
 		{hub.ErrUnreachable, hub.ErrNotFound, hub.ErrUnreachable},

@@ -1,32 +1,26 @@
 package safetensors
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 // A File is an open checkpoint, whole or sharded, for loading some of its tensors or a few
 // at a time. All that it gives comes from the version that was opened. It is safe for
 // concurrent use.
 type File struct {
+	name     string
 	shards   []*shard
 	entries  map[string]Entry
 	shardOf  map[string]*shard
 	metadata map[string]string
-}
-
-type shard struct {
-	*tensorfile.Watched
-	isBlob bool
 }
 
 // Open reads and checks the headers of a checkpoint. Close it when its tensors are loaded.
@@ -35,11 +29,17 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{entries: map[string]Entry{}, shardOf: map[string]*shard{}, metadata: map[string]string{}}
-	if isIndex(path) {
-		err = f.addShards(path)
+	return open(modelfile.OnDisk(path), isIndex(path), func(name string) (modelfile.File, error) {
+		return modelfile.OnDisk(filepath.Join(filepath.Dir(path), name)), nil
+	})
+}
+
+func open(first modelfile.File, sharded bool, find finder) (_ *File, err error) {
+	f := &File{name: first.String(), entries: map[string]Entry{}, shardOf: map[string]*shard{}, metadata: map[string]string{}}
+	if sharded {
+		err = f.addShards(first, find)
 	} else {
-		_, err = f.add(path)
+		_, err = f.add(first)
 	}
 	if err != nil {
 		f.Close()
@@ -48,20 +48,19 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
-func (f *File) add(path string) (*shard, error) {
-	w, err := tensorfile.WatchWeights(path)
+func (f *File) add(from modelfile.File) (*shard, error) {
+	file, err := openShard(from)
 	if err != nil {
 		return nil, err
 	}
-	file := &shard{w, tensorfile.IsHubBlob(path)}
 	f.shards = append(f.shards, file)
-	h, err := readHeader(w, w.Size)
+	h, err := readHeader(file, file.size)
 	if err := file.explain(err); err != nil {
 		return nil, err
 	}
 	for _, e := range h.entries {
 		if other := f.shardOf[e.Name]; other != nil {
-			return nil, fmt.Errorf("%s: tensor %.200q is also in the shard %s", path, e.Name, other.Name())
+			return nil, fmt.Errorf("%s: tensor %.200q is also in the shard %s", from, e.Name, other.name)
 		}
 		f.entries[e.Name], f.shardOf[e.Name] = e, file
 	}
@@ -69,12 +68,13 @@ func (f *File) add(path string) (*shard, error) {
 	return file, nil
 }
 
-// explain follows a read. A change to the file is the cause of whatever else went wrong.
-func (file *shard) explain(err error) error {
-	if err != nil {
-		err = fmt.Errorf("%s: %w", file.Name(), err)
+// Name returns the path of the checkpoint's only file or of its index. For a file that is not on
+// disk, that is its name in the file system.
+func (f *File) Name() string {
+	if f == nil {
+		return ""
 	}
-	return cmp.Or(file.Check(), err)
+	return f.name
 }
 
 // Close closes the checkpoint's files. The tensors that were loaded stay valid.
@@ -133,7 +133,7 @@ func (f *File) load(s ebb.Scope, names []string, how method) (map[string]ebb.Ten
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		file := f.shardOf[name]
 		if file == nil {
-			return nil, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].Name(), name)
+			return nil, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].name, name)
 		}
 		wanted[file] = append(wanted[file], f.entries[name])
 	}
@@ -147,7 +147,9 @@ func (f *File) load(s ebb.Scope, names []string, how method) (map[string]ebb.Ten
 	// Shards that are replaced one at a time may already have been of two versions when they
 	// were opened. The next one to go gives that away.
 	for i := 0; err == nil && len(f.shards) > 1 && i < len(f.shards); i++ {
-		err = f.shards[i].CheckName()
+		if disk := f.shards[i].disk; disk != nil {
+			err = disk.CheckName()
+		}
 	}
 	if err != nil {
 		for _, t := range tensors {
@@ -156,44 +158,4 @@ func (f *File) load(s ebb.Scope, names []string, how method) (map[string]ebb.Ten
 		return nil, err
 	}
 	return tensors, nil
-}
-
-func (file *shard) load(s ebb.Scope, entries []Entry, how method, into map[string]ebb.Tensor) error {
-	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.offset, b.offset) })
-	var names []string
-	var parts []ebb.FileTensor
-	var allocated []Entry
-	for _, e := range entries {
-		switch stored, _ := typeNamed(e.Type); {
-		case e.DType == 0:
-			return fmt.Errorf("tensor %.200q: %w: ebb cannot hold %s", e.Name, ebb.ErrDType, e.Type)
-		case len(e.Shape) > op.MaxRank:
-			return fmt.Errorf("tensor %.200q: %w: it has %d axes, and the limit is %d", e.Name, ebb.ErrShape, len(e.Shape), op.MaxRank)
-		case how != byAllocating && stored.element.Mappable():
-			names = append(names, e.Name)
-			parts = append(parts, ebb.FileTensor{Offset: e.offset, DType: e.DType, Shape: e.Shape})
-		default:
-			allocated = append(allocated, e)
-		}
-	}
-	fromFile := ebb.ReadFile
-	if len(parts) > 0 && (how == byMapping || file.isBlob) {
-		fromFile = ebb.MapFile
-	}
-	loaded, err := fromFile(s, file.File, parts...)
-	if err != nil {
-		return err
-	}
-	for i, t := range loaded {
-		into[names[i]] = t
-	}
-	for _, e := range allocated {
-		stored, _ := typeNamed(e.Type)
-		t, err := stored.element.Read(s, io.NewSectionReader(file, e.offset, e.Bytes), e.Shape)
-		if err != nil {
-			return fmt.Errorf("tensor %.200q: %w", e.Name, err)
-		}
-		into[e.Name] = t
-	}
-	return nil
 }

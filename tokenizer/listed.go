@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -49,7 +48,7 @@ func (t listedToken) resolve() addedToken {
 	return t.addedToken
 }
 
-func (l *listedTokens) read(ctx context.Context, folder jsonfile.Folder, config *jsonfile.Settings, c tokenizerClass) error {
+func (l *listedTokens) read(folder jsonfile.Folder, config *jsonfile.Settings, c tokenizerClass) error {
 	l.named = map[string]listedToken{}
 	for key, content := range c.tokens {
 		l.named[key] = listedToken{addedToken: addedToken{Content: content, Special: true}}
@@ -61,13 +60,13 @@ func (l *listedTokens) read(ctx context.Context, folder jsonfile.Folder, config 
 		return nil
 	}
 
-	special := folder.IfCached(ctx, "special_tokens_map.json")
+	special := folder.IfCached("special_tokens_map.json")
 	l.readSpecial(special)
 	isSpecial := map[string]bool{}
 	for _, token := range slices.AppendSeq(slices.Clone(l.extra), maps.Values(l.named)) {
 		isSpecial[token.Content] = true
 	}
-	added := folder.IfCached(ctx, "added_tokens.json")
+	added := folder.IfCached("added_tokens.json")
 	l.numbered = map[int]listedToken{}
 	for _, content := range added.Keys() {
 		var id int

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 const (
@@ -72,26 +73,26 @@ func (s *modelSpec) isWordPiece() bool {
 // that this package lacks, the error names it and matches [errors.ErrUnsupported].
 //
 // For a model's tokenizer use [LoadPretrained], since its other files can change the ids.
-func Load(path string) (*Tokenizer, error) { return load(path, (*fileSpec).build) }
+func Load(path string) (*Tokenizer, error) { return load(modelfile.OnDisk(path), (*fileSpec).build) }
 
-func load(path string, build func(*fileSpec) (*Tokenizer, error)) (*Tokenizer, error) {
+func load(file modelfile.File, build func(*fileSpec) (*Tokenizer, error)) (*Tokenizer, error) {
 	var spec fileSpec
-	err := jsonfile.ReadKnown(path, maxFileBytes, &spec)
+	err := jsonfile.ReadKnown(file, maxFileBytes, &spec)
 	// Other models shape their vocabulary otherwise, so the type explains more
 	// than err would. Old files omit it.
 	if m := spec.Model; m != nil && m.Type != "" && m.Type != "BPE" && m.Type != "WordPiece" {
-		return nil, fmt.Errorf("tokenizer: %s: %w", path, unsupported("the model %q", m.Type))
+		return nil, fmt.Errorf("tokenizer: %s: %w", file, unsupported("the model %q", m.Type))
 	}
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, fmt.Errorf("tokenizer: %w", err)
 	}
 	if spec.Model == nil || len(spec.Model.Vocab) == 0 {
-		return nil, fmt.Errorf("tokenizer: %s: there is no model.vocab, so this is not a tokenizer.json", path)
+		return nil, fmt.Errorf("tokenizer: %s: there is no model.vocab, so this is not a tokenizer.json", file)
 	}
 	// A stage of an unknown type has unknown keys too, and again the type explains more.
 	t, buildErr := build(&spec)
 	if buildErr != nil {
-		return nil, fmt.Errorf("tokenizer: %s: %w", path, buildErr)
+		return nil, fmt.Errorf("tokenizer: %s: %w", file, buildErr)
 	} else if err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", err)
 	}

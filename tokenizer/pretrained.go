@@ -2,36 +2,33 @@ package tokenizer
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 // LoadPretrained loads a model's tokenizer as transformers' AutoTokenizer does: from
 // tokenizer.json, as changed by tokenizer_config.json, special_tokens_map.json and
-// added_tokens.json. file returns the path of a file, and is usually a hub.Repo's File.
+// added_tokens.json. They are at the top of fsys, which is usually a hub.Repo's FS.
 //
 // If a setting cannot be followed, the error names it and matches [errors.ErrUnsupported].
-func LoadPretrained(ctx context.Context, file func(ctx context.Context, name string) (string, error)) (*Tokenizer, error) {
-	if file == nil {
-		return nil, errors.New("tokenizer: LoadPretrained needs a function that finds files, such as repo.File")
-	}
-	p, err := readPretrained(ctx, file)
+func LoadPretrained(fsys fs.FS) (*Tokenizer, error) {
+	p, err := readPretrained(jsonfile.Folder{FS: fsys})
 	if err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", err)
 	}
 	// This file comes last, so that a cache which has it knows about the others too.
-	path, err := file(ctx, "tokenizer.json")
+	file, err := modelfile.Find(fsys, "tokenizer.json")
 	if err != nil {
 		return nil, err
 	}
-	return load(path, p.build)
+	return load(file, p.build)
 }
 
 // pretrained is what a model's other files say about its tokenizer.json.
@@ -53,8 +50,8 @@ type pretrained struct {
 	tokens listedTokens
 }
 
-func readPretrained(ctx context.Context, folder jsonfile.Folder) (*pretrained, error) {
-	model, config := folder.IfCached(ctx, "config.json"), folder.IfCached(ctx, "tokenizer_config.json")
+func readPretrained(folder jsonfile.Folder) (*pretrained, error) {
+	model, config := folder.IfCached("config.json"), folder.IfCached("tokenizer_config.json")
 	c := chooseClass(model, config)
 	p := &pretrained{Lowercase: true, SpaceIdeographs: true, MaxLength: math.Inf(1), Inputs: slices.Clone(c.inputs), class: c}
 	config.Take("max_len", &p.MaxLength)
@@ -73,7 +70,7 @@ func readPretrained(ctx context.Context, folder jsonfile.Folder) (*pretrained, e
 		from_slow use_fast legacy verbose backend processor_class name_or_path is_local local_files_only files_loaded
 		tokenizer_file special_tokens_map_file vocab_file merges_file add_bos_token add_eos_token`)
 
-	err := p.tokens.read(ctx, folder, config, c)
+	err := p.tokens.read(folder, config, c)
 	return p, cmp.Or(model.Err(), config.FinishOpen(model), err)
 }
 

@@ -1,8 +1,8 @@
 package tokenizer_test
 
 import (
-	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +24,7 @@ func readFolders(t *testing.T) testmodel.Folders[[]string, tokenized] {
 }
 
 func loadPretrained(t *testing.T, dir string) (*tokenizer.Tokenizer, error) {
-	return tokenizer.LoadPretrained(t.Context(), must(hub.Open(t.Context(), dir)).File)
+	return tokenizer.LoadPretrained(must(hub.Open(t.Context(), dir)).FS(t.Context()))
 }
 
 func TestFoldersMatchTransformers(t *testing.T) {
@@ -88,15 +88,23 @@ func TestAnUnknownKeyIsRefusedOnlyFromALaterRelease(t *testing.T) {
 	}
 }
 
+// A failingFS cannot fetch one of its files.
+type failingFS struct {
+	fs.FS
+	name string
+}
+
+func (f failingFS) Open(name string) (fs.File, error) {
+	if name == f.name {
+		return nil, hub.ErrUnreachable
+	}
+	return f.FS.Open(name)
+}
+
 func TestAFileThatCannotBeHadIsNotTakenForAbsent(t *testing.T) {
 	repo := must(hub.Open(t.Context(), readFolders(t).Write(t, "current wordpiece", nil)))
 	for _, failing := range []string{"config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"} {
-		_, err := tokenizer.LoadPretrained(t.Context(), func(ctx context.Context, name string) (string, error) {
-			if name == failing {
-				return "", hub.ErrUnreachable
-			}
-			return repo.File(ctx, name)
-		})
+		_, err := tokenizer.LoadPretrained(failingFS{repo.FS(t.Context()), failing})
 		if !errors.Is(err, hub.ErrUnreachable) {
 			t.Errorf("without %s: %v", failing, err)
 		}
@@ -131,6 +139,6 @@ func TestATokenizerThatWasNeverLoaded(t *testing.T) {
 			t.Error("it is not empty")
 		}
 	}
-	_, err := tokenizer.LoadPretrained(t.Context(), nil)
-	wantError(t, err, "repo.File")
+	_, err := tokenizer.LoadPretrained(nil)
+	wantError(t, err, "repo.FS")
 }

@@ -162,7 +162,7 @@ func loadWriter(ctx context.Context, s ebb.Scope, name string, stderr io.Writer,
 	if w.model, err = gpt2.Load(ctx, s, repo, opts...); err != nil {
 		return nil, err
 	}
-	w.tokenizer, err = tokenizer.LoadPretrained(ctx, repo.File)
+	w.tokenizer, err = tokenizer.LoadPretrained(repo.FS(ctx))
 	return &w, err
 }
 

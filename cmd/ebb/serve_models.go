@@ -11,6 +11,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/serve"
@@ -77,7 +78,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	var config struct {
 		Type string `json:"model_type"`
 	}
-	if err := jsonfile.Read(path, maxConfigBytes, &config); err != nil {
+	if err := jsonfile.Read(modelfile.OnDisk(path), maxConfigBytes, &config); err != nil {
 		return nil, err
 	}
 	switch config.Type {
@@ -92,7 +93,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 		if err != nil {
 			return nil, err
 		}
-		t, err := tokenizer.LoadPretrained(ctx, repo.File)
+		t, err := tokenizer.LoadPretrained(repo.FS(ctx))
 		return serve.Completions(model, t), err
 	}
 	return nil, fmt.Errorf("%s: model_type is %.80q; the server takes bert, gpt2 and exported models", path, config.Type)

@@ -61,7 +61,7 @@ func finetune(ctx context.Context, c settings, stdout, stderr io.Writer) error {
 }
 
 func tokenize(ctx context.Context, repo *hub.Repo, text string) ([]int, error) {
-	tok, err := tokenizer.LoadPretrained(ctx, repo.File)
+	tok, err := tokenizer.LoadPretrained(repo.FS(ctx))
 	if err != nil {
 		return nil, err
 	}

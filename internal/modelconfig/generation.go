@@ -25,7 +25,7 @@ type Generation struct {
 // none takes the same keys from config, where endToken is the architecture's default.
 func ReadGeneration(ctx context.Context, repo *hub.Repo, config *jsonfile.Settings, vocabulary, endToken int) (Generation, error) {
 	var g Generation
-	s := jsonfile.Folder(repo.File).IfCached(ctx, "generation_config.json")
+	s := jsonfile.Folder{FS: repo.FS(ctx)}.IfCached("generation_config.json")
 	if s.Exists() || s.Err() != nil {
 		g.read(s, vocabulary)
 		return g, s.Finish()

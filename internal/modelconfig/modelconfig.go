@@ -19,11 +19,11 @@ import (
 // Read reads a model's config.json, and refuses what no architecture here can follow.
 // It calls read for the architecture's own keys, and then check.
 func Read(ctx context.Context, repo *hub.Repo, modelType string, read func(*jsonfile.Settings), check func() error) error {
-	folder := jsonfile.Folder(repo.File)
-	s := folder.Required(ctx, "config.json")
+	folder := jsonfile.Folder{FS: repo.FS(ctx)}
+	s := folder.Required("config.json")
 	// An adapter's folder often has no config.json, and then this says more.
 	if s.Err() == nil || errors.Is(s.Err(), hub.ErrNotFound) {
-		if err := folder.Refuse(ctx, "adapter_config.json", "a PEFT adapter, which must first be merged into the weights"); err != nil {
+		if err := folder.Refuse("adapter_config.json", "a PEFT adapter, which must first be merged into the weights"); err != nil {
 			return err
 		}
 	}

@@ -49,20 +49,22 @@ func Copying(ctx context.Context) context.Context {
 // from it. A name may have the given prefix in the file, such as "transformer.".
 // It returns a new child of s, with the model's name, that owns what build took.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, model, prefix string, build func(*File)) (ebb.Scope, error) {
-	path, err := safetensors.Fetch(ctx, repo.File)
-	if err != nil {
-		return ebb.Scope{}, err
-	}
 	// Models are saved a file at a time, and these must be of the same save as the weights.
 	var companions tensorfile.Group
 	defer companions.Close()
-	if err := companions.Add(filepath.Join(repo.Dir(), "config.json"), filepath.Join(repo.Dir(), "tokenizer.json")); err != nil {
+	for _, name := range []string{"config.json", "tokenizer.json"} {
+		if dir := repo.Dir(); dir != "" {
+			if err := companions.Add(filepath.Join(dir, name)); err != nil {
+				return ebb.Scope{}, err
+			}
+		}
+	}
+	source, err := safetensors.OpenFS(repo.FS(ctx))
+	if err != nil {
 		return ebb.Scope{}, err
 	}
-	f := File{ctx: ctx, prefix: prefix, used: map[string]bool{}, entries: map[string]safetensors.Entry{}, mapWhole: tensorfile.IsHubBlob(path)}
-	if f.source, err = safetensors.Open(path); err != nil {
-		return ebb.Scope{}, err
-	}
+	path := source.Name()
+	f := File{ctx: ctx, prefix: prefix, source: source, used: map[string]bool{}, entries: map[string]safetensors.Entry{}, mapWhole: tensorfile.IsHubBlob(path)}
 	defer f.source.Close()
 	for _, e := range f.source.Entries() {
 		f.entries[e.Name] = e

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 // A pipeline is what the files of sentence-transformers put around the encoder.
@@ -41,8 +42,8 @@ var (
 const tokenStates, textVector = "token_embeddings", "sentence_embedding"
 
 func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipeline, error) {
-	p, folder := &pipeline{maxWidth: math.MaxInt}, jsonfile.Folder(repo.File)
-	modules, s, kind, err := readModules(ctx, folder)
+	p, folder := &pipeline{maxWidth: math.MaxInt}, jsonfile.Folder{FS: repo.FS(ctx)}
+	modules, s, kind, err := readModules(folder)
 	switch {
 	case err != nil:
 		return nil, err
@@ -50,7 +51,7 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 		return nil, unsupported("the architecture %q is for reranking or classifying, not for embeddings", classifier)
 	case modules == nil:
 		p.modes = readPooling(s)
-		return p, refuseChatTemplate(ctx, folder)
+		return p, refuseChatTemplate(folder)
 	case kind != "SentenceTransformer":
 		s.Unsupportedf(`model_type is %.80q, not "SentenceTransformer"`, kind)
 	}
@@ -67,11 +68,11 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 		settings := path.Join(m.path, "config.json")
 		switch class := m.class(); {
 		case i == 0 && class == "Transformer":
-			err = p.readTransformer(ctx, folder, m, embedding)
+			err = p.readTransformer(folder, m, embedding)
 		case i > 0 && class == "Pooling" && p.modes == nil:
-			err = p.readPoolingModule(folder.Required(ctx, settings))
+			err = p.readPoolingModule(folder.Required(settings))
 		case i > 0 && class == "Normalize":
-			err = p.readNormalize(folder.IfCached(ctx, settings))
+			err = p.readNormalize(folder.IfCached(settings))
 		case i > 0 && class == "Dropout": // which acts only in training
 		default:
 			err = unsupported("modules.json: module %d is %.80q, and the modules must be Transformer, Pooling and perhaps Normalize", i, m.kind)
@@ -87,20 +88,20 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 }
 
 func loadRerankerPipeline(ctx context.Context, repo *hub.Repo) (*pipeline, error) {
-	p, folder := new(pipeline), jsonfile.Folder(repo.File)
-	modules, s, kind, err := readModules(ctx, folder)
+	p, folder := new(pipeline), jsonfile.Folder{FS: repo.FS(ctx)}
+	modules, s, kind, err := readModules(folder)
 	switch {
 	case err != nil:
 		return nil, err
 	case kind != "CrossEncoder": // then Python's CrossEncoder reads none of these files either
-		return p, refuseChatTemplate(ctx, folder)
+		return p, refuseChatTemplate(folder)
 	case len(modules) != 1 || modules[0].class() != "Transformer":
 		return nil, unsupported("modules.json has %d modules, and a reranker is one Transformer", len(modules))
 	}
 	p.readPrompt(s)
 	s.Take("activation_fn", &p.activation)
 	s.Ignore("keep_in_fp32_modules")
-	return p, cmp.Or(s.Finish(), p.readTransformer(ctx, folder, modules[0], scoring))
+	return p, cmp.Or(s.Finish(), p.readTransformer(folder, modules[0], scoring))
 }
 
 // A module is an entry of modules.json.
@@ -117,13 +118,13 @@ func (m module) class() string {
 
 // readModules returns modules.json, and config_sentence_transformers.json with its
 // model_type. A model that has no modules.json gives nil, no settings and no type.
-func readModules(ctx context.Context, folder jsonfile.Folder) (modules []module, s *jsonfile.Settings, kind string, err error) {
+func readModules(folder jsonfile.Folder) (modules []module, s *jsonfile.Settings, kind string, err error) {
 	// The tokenizer makes do without this file, but most BERTs need it.
-	if err := folder.Optional(ctx, "tokenizer_config.json").Err(); err != nil {
+	if err := folder.Optional("tokenizer_config.json").Err(); err != nil {
 		return nil, nil, "", err
 	}
-	file, err := folder(ctx, "modules.json")
-	if jsonfile.IsAbsent(err) {
+	file, err := modelfile.Find(folder.FS, "modules.json")
+	if modelfile.IsAbsent(err) {
 		return nil, jsonfile.NewSettings("", nil), "", nil
 	} else if err != nil {
 		return nil, nil, "", err
@@ -134,7 +135,7 @@ func readModules(ctx context.Context, folder jsonfile.Folder) (modules []module,
 	}
 	modules = make([]module, len(entries))
 	for i, values := range entries {
-		entry := jsonfile.NewSettings(file, values)
+		entry := jsonfile.NewSettings(file.String(), values)
 		entry.Take("path", &modules[i].path)
 		entry.Take("type", &modules[i].kind)
 		entry.Ignore("idx name kwargs") // kwargs names arguments that a call may pass on
@@ -142,7 +143,7 @@ func readModules(ctx context.Context, folder jsonfile.Folder) (modules []module,
 			return nil, nil, "", err
 		}
 	}
-	s, kind = folder.Optional(ctx, "config_sentence_transformers.json"), "SentenceTransformer"
+	s, kind = folder.Optional("config_sentence_transformers.json"), "SentenceTransformer"
 	s.Take("model_type", &kind)
 	s.Ignore("__version__ requirements")
 	return modules, s, kind, s.Err()
@@ -150,10 +151,10 @@ func readModules(ctx context.Context, folder jsonfile.Folder) (modules []module,
 
 // refuseChatTemplate is for a model with no modules.json, whose texts Python would put
 // through such a template.
-func refuseChatTemplate(ctx context.Context, folder jsonfile.Folder) error {
-	s := folder.Optional(ctx, "tokenizer_config.json")
+func refuseChatTemplate(folder jsonfile.Folder) error {
+	s := folder.Optional("tokenizer_config.json")
 	s.Refuse("chat_template")
-	return cmp.Or(s.Err(), folder.Refuse(ctx, "chat_template.jinja", "a chat template"))
+	return cmp.Or(s.Err(), folder.Refuse("chat_template.jinja", "a chat template"))
 }
 
 func (p *pipeline) readPrompt(s *jsonfile.Settings) {
@@ -172,14 +173,14 @@ func (p *pipeline) readPrompt(s *jsonfile.Settings) {
 // missing or empty.
 var olderTransformerFiles = []string{"roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"}
 
-func (p *pipeline) readTransformer(ctx context.Context, folder jsonfile.Folder, m module, t task) error {
+func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t task) error {
 	if path.Clean(m.path) != "." {
 		return unsupported("modules.json: the Transformer is in the subfolder %.80q", m.path)
 	}
-	s := folder.Optional(ctx, "sentence_bert_config.json")
+	s := folder.Optional("sentence_bert_config.json")
 	for _, name := range olderTransformerFiles {
 		if s.Err() == nil && len(s.Keys()) == 0 {
-			s = folder.IfCached(ctx, "sentence_"+name+"_config.json")
+			s = folder.IfCached("sentence_" + name + "_config.json")
 		}
 	}
 	if t != embedding && !s.Has("transformer_task") {

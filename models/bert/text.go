@@ -23,7 +23,7 @@ type reader struct {
 }
 
 func loadReader(ctx context.Context, repo *hub.Repo, c *config, p *pipeline) (r reader, err error) {
-	if r.tokenizer, err = tokenizer.LoadPretrained(ctx, repo.File); err != nil {
+	if r.tokenizer, err = tokenizer.LoadPretrained(repo.FS(ctx)); err != nil {
 		return r, err
 	}
 	if p.lowercase {

@@ -31,7 +31,7 @@ func checkTexts(t *testing.T, dir string, prompts []string, want [][]int) *gpt2.
 	m := load(t, s, dir)
 	repo, err := hub.Open(t.Context(), dir)
 	must(t, err)
-	tok, err := tokenizer.LoadPretrained(t.Context(), repo.File)
+	tok, err := tokenizer.LoadPretrained(repo.FS(t.Context()))
 	must(t, err)
 	ids := make([][]int, len(prompts))
 	for i, prompt := range prompts {

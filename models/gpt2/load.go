@@ -51,7 +51,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...Option) (*Mo
 		return nil, fmt.Errorf("loading GPT-2: %w", err)
 	}
 	if m.options.weights == ebb.Float32 { // others cannot be saved
-		m.keepCompanions()
+		m.keepCompanions(ctx)
 	}
 	nn.Eval(m)
 	return m, nil

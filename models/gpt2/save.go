@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,8 +14,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/huberr"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
 )
@@ -66,7 +67,7 @@ func (m *Model) save(ctx context.Context, dir string) error {
 			}
 			continue
 		}
-		switch from, err := m.source.File(ctx, name); {
+		switch from, err := modelfile.Find(m.source.FS(ctx), name); {
 		case err == nil:
 			if err := copyFile(filepath.Join(dir, name), from); err != nil {
 				return err
@@ -75,7 +76,7 @@ func (m *Model) save(ctx context.Context, dir string) error {
 		case !errors.Is(err, hub.ErrNotFound), name == tokenizerFile && errors.Is(err, hub.ErrUnreachable):
 			return err
 		// Without this one, the saved model could give a text other ids than its source does.
-		case name == tokenizerSettings && errors.Is(err, huberr.ErrNotFetched):
+		case name == tokenizerSettings && !modelfile.MayBeAbsent(err):
 			return err
 		}
 	}
@@ -101,15 +102,18 @@ const maxCompanionBytes = 100 << 20
 
 // keepCompanions reads those that could change or go before the model is saved: the ones outside
 // the hub's cache. Save reports any that it cannot read.
-func (m *Model) keepCompanions() {
+func (m *Model) keepCompanions(ctx context.Context) {
 	m.kept = map[string][]byte{}
+	folder := m.source.FS(ctx) // an archive may be closed after the load
+	if dir := m.source.Dir(); dir != "" {
+		folder = os.DirFS(dir) // this downloads nothing
+	}
 	for _, name := range companions {
-		path := filepath.Join(m.source.Dir(), name)
-		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() || info.Size() > maxCompanionBytes || tensorfile.IsHubBlob(path) {
+		info, err := fs.Stat(folder, name)
+		if err != nil || !info.Mode().IsRegular() || info.Size() > maxCompanionBytes || tensorfile.IsHubBlob(filepath.Join(m.source.Dir(), name)) {
 			continue
 		}
-		if data, err := os.ReadFile(path); err == nil {
+		if data, err := fs.ReadFile(folder, name); err == nil {
 			m.kept[name] = data
 		}
 	}
@@ -122,9 +126,9 @@ func writeFile(path string, data []byte) error {
 	})
 }
 
-func copyFile(to, from string) error {
+func copyFile(to string, from modelfile.File) error {
 	return atomicfile.Write(to, func(w io.Writer) error {
-		f, err := os.Open(from)
+		f, err := from.Open()
 		if err != nil {
 			return err
 		}

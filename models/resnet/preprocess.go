@@ -53,12 +53,12 @@ type preprocessor struct {
 
 func loadPreprocessor(ctx context.Context, repo *hub.Repo, channels int) (*preprocessor, error) {
 	// A processor that was saved whole keeps its settings in another file, which wins.
-	folder := jsonfile.Folder(repo.File)
-	whole := folder.IfCached(ctx, "processor_config.json")
+	folder := jsonfile.Folder{FS: repo.FS(ctx)}
+	whole := folder.IfCached("processor_config.json")
 	whole.Ignore("processor_class")
 	s := whole.Object("image_processor")
 	if whole.Err() == nil && !s.Exists() {
-		s = folder.Required(ctx, "preprocessor_config.json")
+		s = folder.Required("preprocessor_config.json")
 	}
 	// A key that is left out has the value that transformers gives it.
 	p := &preprocessor{

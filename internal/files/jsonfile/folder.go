@@ -1,29 +1,29 @@
 package jsonfile
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
-	"github.com/ebbml/ebb/internal/huberr"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 // MaxSettingsBytes is the limit on a file of settings. Labels and added tokens take most of it.
 const MaxSettingsBytes = 64 << 20
 
-// A Folder returns the path of a model's file, as hub.Repo.File does.
-type Folder func(ctx context.Context, name string) (string, error)
+// A Folder holds a model's files, and is usually what hub.Repo.FS returns.
+type Folder struct{ fs.FS }
 
 // Required reads a file of settings. An error in finding or reading it is kept in the result.
-func (f Folder) Required(ctx context.Context, name string) *Settings {
+func (f Folder) Required(name string) *Settings {
 	var values map[string]json.RawMessage
-	path, err := f(ctx, name)
+	file, err := modelfile.Find(f.FS, name)
 	if err == nil {
-		err = Read(path, MaxSettingsBytes, &values)
+		err = Read(file, MaxSettingsBytes, &values)
 	}
-	s := NewSettings(path, values)
+	s := NewSettings(file.String(), values)
 	s.file.err = err
 	return s
 }
@@ -31,20 +31,20 @@ func (f Folder) Required(ctx context.Context, name string) *Settings {
 // Optional is Required, but a file that the model lacks gives no settings. One that is
 // only missing from the cache is an error, since defaults in its place would change the
 // results of many models.
-func (f Folder) Optional(ctx context.Context, name string) *Settings {
-	return f.requiredUnless(ctx, name, IsAbsent)
+func (f Folder) Optional(name string) *Settings {
+	return f.requiredUnless(name, modelfile.IsAbsent)
 }
 
 // IfCached is Optional for a file that few models need, and that a cache which was
 // filled by another program may never have asked for. While the hub cannot be asked,
 // such a file counts as absent, as it does in Python, unless the cache lists it or
 // ebb began the download.
-func (f Folder) IfCached(ctx context.Context, name string) *Settings {
-	return f.requiredUnless(ctx, name, mayBeAbsent)
+func (f Folder) IfCached(name string) *Settings {
+	return f.requiredUnless(name, modelfile.MayBeAbsent)
 }
 
-func (f Folder) requiredUnless(ctx context.Context, name string, absent func(error) bool) *Settings {
-	if s := f.Required(ctx, name); !absent(s.Err()) {
+func (f Folder) requiredUnless(name string, absent func(error) bool) *Settings {
+	if s := f.Required(name); !absent(s.Err()) {
 		return s
 	}
 	return NewSettings(name, nil)
@@ -52,23 +52,14 @@ func (f Folder) requiredUnless(ctx context.Context, name string, absent func(err
 
 // Refuse returns an error that matches [errors.ErrUnsupported] if the model has a file,
 // which holds what is described. It looks as IfCached does.
-func (f Folder) Refuse(ctx context.Context, name, what string) error {
-	path, err := f(ctx, name)
-	if mayBeAbsent(err) {
+func (f Folder) Refuse(name, what string) error {
+	file, err := modelfile.Find(f.FS, name)
+	if modelfile.MayBeAbsent(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return fmt.Errorf("%s holds %s: %w", path, what, errors.ErrUnsupported)
-}
-
-// IsAbsent reports whether err says for certain that a model lacks a file.
-func IsAbsent(err error) bool {
-	return errors.Is(err, huberr.ErrNotFound) && !errors.Is(err, huberr.ErrUnreachable)
-}
-
-func mayBeAbsent(err error) bool {
-	return errors.Is(err, huberr.ErrNotFound) && !errors.Is(err, huberr.ErrNotFetched)
+	return fmt.Errorf("%s holds %s: %w", file, what, errors.ErrUnsupported)
 }
 
 // knownTransformers is the latest release of transformers whose keys the loaders list.

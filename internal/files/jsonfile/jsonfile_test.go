@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 type config struct {
@@ -20,7 +21,7 @@ func read(t *testing.T, text string) (c config, err error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	err = jsonfile.Read(path, 100, &c)
+	err = jsonfile.Read(modelfile.OnDisk(path), 100, &c)
 	return c, err
 }
 
@@ -52,7 +53,7 @@ func TestErrors(t *testing.T) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}
-	if err := jsonfile.Read(filepath.Join(t.TempDir(), "absent"), 100, new(config)); !errors.Is(err, fs.ErrNotExist) {
+	if err := jsonfile.Read(modelfile.OnDisk(filepath.Join(t.TempDir(), "absent")), 100, new(config)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing file gives %v", err)
 	}
 }

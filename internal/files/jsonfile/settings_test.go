@@ -1,15 +1,15 @@
 package jsonfile_test
 
 import (
-	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/huberr"
+	"github.com/ebbml/ebb/internal/files/modelfile"
 )
 
 func write(t *testing.T, text string) string {
@@ -20,9 +20,16 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-func finding(path string, err error) jsonfile.Folder {
-	return func(context.Context, string) (string, error) { return path, err }
-}
+// A failingFS gives one error for every file.
+type failingFS struct{ err error }
+
+func (f failingFS) Open(string) (fs.File, error) { return nil, f.err }
+
+// An uncachedError is as the hub gives it, for a file that may be absent or is expected.
+type uncachedError bool
+
+func (uncachedError) Error() string       { return "not in the cache" }
+func (e uncachedError) MayBeAbsent() bool { return bool(e) }
 
 func TestEveryKeyIsAccountedFor(t *testing.T) {
 	for _, c := range []struct {
@@ -40,7 +47,7 @@ func TestEveryKeyIsAccountedFor(t *testing.T) {
 		{`[]`, `the top level`, false},
 	} {
 		path := write(t, c.text)
-		s := finding(path, nil).Required(t.Context(), "config.json")
+		s := jsonfile.Folder{FS: os.DirFS(filepath.Dir(path))}.Required("config.json")
 		var got config
 		s.Decode(&got)
 		s.Only("fixed", "1", `"one"`)
@@ -61,14 +68,14 @@ func TestWhenAMissingFileIsAnError(t *testing.T) {
 		err                error
 		optional, ifCached bool // whether each fails
 	}{
-		{huberr.ErrNotFound, false, false},
-		{errors.Join(huberr.ErrNotFound, huberr.ErrUnreachable), true, false},
-		{errors.Join(huberr.ErrNotFetched, huberr.ErrUnreachable), true, true},
-		{huberr.ErrUnreachable, true, true},
+		{fs.ErrNotExist, false, false},
+		{uncachedError(true), true, false},
+		{uncachedError(false), true, true},
+		{errors.New("cannot reach the hub"), true, true},
 	} {
-		f, ctx := finding("", c.err), t.Context()
-		optional, ifCached, refuse := f.Optional(ctx, "a").Finish(), f.IfCached(ctx, "a").Finish(), f.Refuse(ctx, "a", "b")
-		if (optional != nil) != c.optional || (ifCached != nil) != c.ifCached || (refuse != nil) != c.ifCached || f.Required(ctx, "a").Err() == nil {
+		f := jsonfile.Folder{FS: failingFS{c.err}}
+		optional, ifCached, refuse := f.Optional("a").Finish(), f.IfCached("a").Finish(), f.Refuse("a", "b")
+		if (optional != nil) != c.optional || (ifCached != nil) != c.ifCached || (refuse != nil) != c.ifCached || f.Required("a").Err() == nil {
 			t.Errorf("%q gives %v, %v and %v", c.err, optional, ifCached, refuse)
 		}
 	}
@@ -76,11 +83,11 @@ func TestWhenAMissingFileIsAnError(t *testing.T) {
 
 func TestReadKnown(t *testing.T) {
 	var c config
-	err := jsonfile.ReadKnown(write(t, `{"b": 1, "a": "x"}`), 100, &c)
+	err := jsonfile.ReadKnown(modelfile.OnDisk(write(t, `{"b": 1, "a": "x"}`)), 100, &c)
 	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `"b"`) || c.A != "x" {
 		t.Errorf("an unknown key gives %+v and %v", c, err)
 	}
-	if err := jsonfile.ReadKnown(write(t, "{}\n{}"), 100, &c); err == nil || !strings.Contains(err.Error(), ":2: not valid JSON") {
+	if err := jsonfile.ReadKnown(modelfile.OnDisk(write(t, "{}\n{}")), 100, &c); err == nil || !strings.Contains(err.Error(), ":2: not valid JSON") {
 		t.Errorf("two objects give %v", err)
 	}
 }
