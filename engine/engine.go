@@ -6,7 +6,7 @@
 // environment, or of the system.
 package engine
 
-import "github.com/ebbml/ebb/internal/native"
+import "github.com/ebbml/ebb/engine/internal/native"
 
 // The ways in which a library fails to load, for errors.Is. Each error says what to do.
 var (
@@ -17,6 +17,10 @@ var (
 	// ErrConflict means that the process has loaded a library that this one would crash with.
 	ErrConflict = native.ErrConflict
 )
+
+// A LoadError says why a library did not load, for errors.As. Its fields are the Engine's
+// name, the environment Variable that locates the library, a command to Install it, and the Cause.
+type LoadError = native.LoadError
 
 // An Option sets up an engine or a model. An engine ignores those that it has no use for.
 type Option func(*native.Options)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // A Model is an exported model that an engine has loaded. It is an nn.Block and an
@@ -15,24 +15,24 @@ import (
 // Where the model's description says how the shapes of its outputs follow from its
 // inputs, a run is an ordinary operation, which can write straight into a destination.
 // Otherwise it runs at its call. No gradient flows through it.
-type Model struct{ loaded *native.Loaded }
-
-func init() { native.NewModel = func(l *native.Loaded) any { return &Model{l} } }
+type Model native.Loaded
 
 var errNotLoaded = fmt.Errorf("%w: the model was never loaded", ebb.ErrClosed)
 
-func (m *Model) program() *native.Program {
-	if m == nil || m.loaded == nil {
+func (m *Model) isLoaded() bool { return m != nil && (*native.Loaded)(m).Program() != nil }
+
+func (m *Model) description() *native.Program {
+	if !m.isLoaded() {
 		return new(native.Program)
 	}
-	return m.loaded.Program
+	return (*native.Loaded)(m).Program()
 }
 
 // Inputs lists the inputs, in the order that [Model.ForwardAll] takes them.
-func (m *Model) Inputs() []ebb.Port { return ports(m.program().Inputs) }
+func (m *Model) Inputs() []ebb.Port { return ports(m.description().Inputs) }
 
 // Outputs lists the outputs, in the order that [Model.ForwardAll] returns them.
-func (m *Model) Outputs() []ebb.Port { return ports(m.program().Outputs) }
+func (m *Model) Outputs() []ebb.Port { return ports(m.description().Outputs) }
 
 func ports(declared []native.Port) []ebb.Port {
 	list := make([]ebb.Port, len(declared))
@@ -45,10 +45,10 @@ func ports(declared []native.Port) []ebb.Port {
 // ForwardAll appends the model's results to outputs, and returns that slice. It
 // reports a failure as operations do.
 func (m *Model) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
-	if m == nil || m.loaded == nil {
+	if !m.isLoaded() {
 		return append(outputs, s.Fail("Model", errNotLoaded))
 	}
-	return m.loaded.Call(s, inputs, outputs)
+	return (*native.Loaded)(m).Call(s, inputs, outputs)
 }
 
 // Forward runs a model that has one input, and returns its first output.
@@ -63,10 +63,10 @@ func (m *Model) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 // ForwardNamed runs the model on inputs given by name, and returns its outputs by
 // name. Errors that are found later, in a region, are the outputs' own.
 func (m *Model) ForwardNamed(s ebb.Scope, inputs map[string]ebb.Tensor) (map[string]ebb.Tensor, error) {
-	if m == nil || m.loaded == nil {
+	if !m.isLoaded() {
 		return nil, errNotLoaded
 	}
-	p := m.loaded.Program
+	p := m.description()
 	for name := range inputs {
 		if !slices.ContainsFunc(p.Inputs, func(port native.Port) bool { return port.Name == name }) {
 			return nil, fmt.Errorf("%s has no input %q: it takes %s", p.Name, name, native.Names(p.Inputs))

@@ -24,7 +24,17 @@ type Network interface {
 	ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor
 }
 
+// Healthy reports whether a network can run at present. One that can break down, as one in
+// another process can, says so with a method Healthy() bool that returns at once. A network
+// that wraps another should pass the question on. Any other value is healthy.
+func Healthy(network any) bool {
+	n, ok := network.(interface{ Healthy() bool })
+	return !ok || n.Healthy()
+}
+
 type blockNetwork struct{ nn.Block }
+
+func (b blockNetwork) Healthy() bool { return Healthy(b.Block) }
 
 func (b blockNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
 	if len(inputs) != 1 {
@@ -107,6 +117,9 @@ func (m *Model) enter() error {
 	}
 	return nil
 }
+
+// Healthy reports whether the model's network is [Healthy].
+func (m *Model) Healthy() bool { return m.made() && Healthy(m.network) }
 
 // Close refuses new predictions, waits for the running ones to finish, and frees the
 // weights and all caches. So it must not be called from within a prediction.

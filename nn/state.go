@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/checkpoint"
+	"github.com/ebbml/ebb/internal/files/checkpointfile"
 	"github.com/ebbml/ebb/safetensors"
 )
 
@@ -159,9 +159,9 @@ func Load(s ebb.Scope, path string, block any) error {
 		if err != nil {
 			return err
 		}
-		isCheckpoint, err := checkpoint.Check(metadata)
+		isCheckpoint, err := checkpointfile.Check(metadata)
 		if isCheckpoint {
-			checkpoint.DropOptimizer(state)
+			checkpointfile.DropOptimizer(state)
 		}
 		if err == nil {
 			err = SetState(s, block, state)

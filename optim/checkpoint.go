@@ -11,18 +11,9 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/checkpoint"
+	"github.com/ebbml/ebb/internal/files/checkpointfile"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
-)
-
-// The keys of a checkpoint's metadata, apart from its version.
-const (
-	reservedPrefix  = "ebb."
-	stepsKey        = "ebb.steps"
-	modelRandomKey  = "ebb.random.model/"
-	othersRandomKey = "ebb.random.other/"
-	formatKey       = "format"
 )
 
 // A Checkpoint names all that a training run needs to go on as if it had never stopped.
@@ -54,9 +45,9 @@ func (c *Checkpoint) save(path string) error {
 	if err != nil {
 		return err
 	}
-	metadata := map[string]string{formatKey: "pt", checkpoint.VersionKey: strconv.Itoa(checkpoint.Version)}
+	metadata := checkpointfile.NewMetadata()
 	for key, value := range c.Metadata {
-		if isReserved(key) {
+		if checkpointfile.IsReserved(key) {
 			return fmt.Errorf("the metadata key %q is taken", key)
 		}
 		metadata[key] = value
@@ -72,15 +63,13 @@ func (c *Checkpoint) save(path string) error {
 	s := ebb.NewScope()
 	defer s.Close()
 	if o := c.Optimizer; o != nil {
-		metadata[stepsKey] = strconv.Itoa(o.steps)
+		metadata[checkpointfile.StepsKey] = strconv.Itoa(o.steps)
 		for i := range o.slots {
 			o.slots[i].list(s, tensors, prefixes[i], o.slots[i].steps)
 		}
 	}
 	return safetensors.SaveWithMetadata(path, tensors, metadata)
 }
-
-func isReserved(key string) bool { return key == formatKey || strings.HasPrefix(key, reservedPrefix) }
 
 // list adds the tensors that a file holds for p after a number of steps.
 func (p *slot) list(s ebb.Scope, tensors map[string]ebb.Tensor, prefix string, steps int) {
@@ -106,16 +95,16 @@ func (c *Checkpoint) contents() (tensors map[string]ebb.Tensor, generators map[s
 		if err := t.Err(); err != nil {
 			return nil, nil, nil, fmt.Errorf("the model's %q: %w", name, err)
 		}
-		if names[t] = name; strings.HasPrefix(name, checkpoint.OptimizerPrefix) {
-			return nil, nil, nil, fmt.Errorf("the model has %q, but names that start with %q are taken", name, checkpoint.OptimizerPrefix)
+		if names[t] = name; strings.HasPrefix(name, checkpointfile.OptimizerPrefix) {
+			return nil, nil, nil, fmt.Errorf("the model has %q, but names that start with %q are taken", name, checkpointfile.OptimizerPrefix)
 		}
 	}
 	generators = map[string]*ebb.Generator{}
 	for name, g := range nn.Generators(c.Model) {
-		generators[modelRandomKey+name] = g
+		generators[checkpointfile.ModelRandomKey+name] = g
 	}
 	for name, g := range c.Generators {
-		if generators[othersRandomKey+name] = g; g == nil {
+		if generators[checkpointfile.OthersRandomKey+name] = g; g == nil {
 			return nil, nil, nil, fmt.Errorf("the generator %q is nil", name)
 		}
 	}
@@ -124,7 +113,7 @@ func (c *Checkpoint) contents() (tensors map[string]ebb.Tensor, generators map[s
 		if !ok {
 			return nil, nil, nil, fmt.Errorf("the optimizer's parameter %q is not in the model, so its values would be lost", p.Name)
 		}
-		prefixes = append(prefixes, checkpoint.OptimizerPrefix+name+"/")
+		prefixes = append(prefixes, checkpointfile.OptimizerPrefix+name+"/")
 	}
 	return tensors, generators, prefixes, nil
 }
@@ -148,7 +137,7 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 	if err != nil {
 		return err
 	}
-	if ok, err := checkpoint.Check(metadata); !ok || err != nil {
+	if ok, err := checkpointfile.Check(metadata); !ok || err != nil {
 		return cmp.Or(err, errors.New("the file is not a training checkpoint; for weights alone, use nn.Load"))
 	}
 	for _, key := range slices.Sorted(maps.Keys(generators)) {
@@ -161,10 +150,10 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 		}
 	}
 	if c.Optimizer == nil {
-		checkpoint.DropOptimizer(saved)
+		checkpointfile.DropOptimizer(saved)
 		err = nn.SetState(s, c.Model, saved)
 	} else {
-		err = c.restore(s, saved, metadata[stepsKey], prefixes)
+		err = c.restore(s, saved, metadata[checkpointfile.StepsKey], prefixes)
 	}
 	if err != nil {
 		return err
@@ -172,7 +161,7 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 	for key, g := range generators {
 		_ = g.UnmarshalText([]byte(metadata[key])) // checked above
 	}
-	maps.DeleteFunc(metadata, func(key, _ string) bool { return isReserved(key) })
+	maps.DeleteFunc(metadata, func(key, _ string) bool { return checkpointfile.IsReserved(key) })
 	c.Metadata = metadata
 	return nil
 }

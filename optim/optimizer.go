@@ -22,7 +22,7 @@ import (
 	"strconv"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/bridge"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -75,7 +75,7 @@ func New(s ebb.Scope, parameters []nn.Parameter, r Rule, opts ...Option) (*Optim
 	for i, p := range parameters {
 		tensors[i] = p.Tensor
 	}
-	isView, twins := bridge.Root.(bridge.Core[ebb.Scope, ebb.Tensor]).Ties(tensors)
+	isView, twins := ebb.Internal(op.Key{}).Ties(tensors)
 	if twins != nil {
 		return nil, fmt.Errorf("optim: parameters %q and %q show the same memory, which would be updated twice; make one a view of the other",
 			parameters[twins[0]].Name, parameters[twins[1]].Name)

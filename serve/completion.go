@@ -47,6 +47,8 @@ func (*completer) infer(x *exchange, _ *inferRequest) error {
 	return invalidf("", "the model %s takes no tensors; use /v1/completions", x.slot.name)
 }
 
+func (*completer) healthy() bool { return true }
+
 func (*completer) close() {}
 
 // A completion is the work on one request.

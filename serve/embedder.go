@@ -53,6 +53,8 @@ func (m embeddings) open(ctx context.Context, _, requests ebb.Scope) (backend, e
 	return &embedder{embeddings: m, predictor: predictor, empty: empty.IDs}, nil
 }
 
+func (e *embedder) healthy() bool { return e.Model.Healthy() }
+
 func (e *embedder) close() { e.predictor.Close() }
 
 var errNotFinite = errors.New("the model's vector has NaN or infinite values, so its weights may be damaged")

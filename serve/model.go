@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/health"
 	"github.com/ebbml/ebb/internal/weights"
 )
 
@@ -35,6 +34,8 @@ type backend interface {
 	// describe and infer are its part of the Open Inference Protocol.
 	describe() signature
 	infer(*exchange, *inferRequest) error
+	// healthy reports whether requests can be served at present.
+	healthy() bool
 	close()
 }
 
@@ -54,7 +55,6 @@ type version struct {
 	scope   ebb.Scope
 	loaded  time.Time
 	holders atomic.Int64
-	health  health.Checks
 	// bytes is what it holds, and loadBytes the most that it held while it loaded.
 	bytes, loadBytes int64
 }
@@ -152,7 +152,7 @@ func (s *Server) Load(ctx context.Context, name string, load func(context.Contex
 }
 
 func (v *version) open(ctx context.Context, load func(context.Context, ebb.Scope) (Model, error)) (backend, error) {
-	model, err := load(v.health.Gather(weights.Copying(ctx)), v.scope)
+	model, err := load(weights.Copying(ctx), v.scope)
 	if err == nil {
 		err = v.scope.Err()
 	}

@@ -55,4 +55,6 @@ func (n *network) open(context.Context, ebb.Scope, ebb.Scope) (backend, error) {
 
 func (n *network) describe() signature { return n.signature }
 
+func (n *network) healthy() bool { return infer.Healthy(n.Network) }
+
 func (*network) close() {}

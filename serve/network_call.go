@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/blame"
 	"github.com/ebbml/ebb/internal/mem"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // A networkCall is the work on one request.
@@ -64,7 +64,7 @@ func (c *networkCall) try(s ebb.Scope) error {
 	work := s.Child()
 	defer work.Close()
 	outputs, err := c.run(work, inputs)
-	if errors.Is(err, blame.ErrMisdeclared) {
+	if errors.Is(err, op.ErrMisdeclared) {
 		outputs, err = c.run(work, inputs) // the model no longer trusts its shapes
 	}
 	if refusal, ok := errors.AsType[*mem.Refusal](err); ok && refusal.By != nil && refusal.By != mem.Process {
@@ -133,7 +133,7 @@ func (c *networkCall) run(s ebb.Scope, inputs []ebb.Tensor) (outputs []ebb.Tenso
 		}
 		return nil
 	})
-	if errors.Is(err, ebb.ErrShape) || errors.Is(err, ebb.ErrIndex) || errors.Is(err, blame.ErrInputs) {
+	if errors.Is(err, ebb.ErrShape) || errors.Is(err, ebb.ErrIndex) || errors.Is(err, op.ErrInputs) {
 		return nil, fmt.Errorf("%w: %w", errUnfitInputs, err)
 	}
 	return outputs, err

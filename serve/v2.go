@@ -30,7 +30,7 @@ func serverReady(x *exchange) error {
 		return failf(http.StatusServiceUnavailable, "the server is shutting down, or has no model yet")
 	}
 	// Every model is asked, since that is what makes a broken one try to recover.
-	if len(slices.DeleteFunc(x.server.versions(), func(v *version) bool { return v.health.Pass() })) > 0 {
+	if len(slices.DeleteFunc(x.server.versions(), func(v *version) bool { return v.healthy() })) > 0 {
 		return errBroken
 	}
 	return x.sendJSON(http.StatusOK, object{"live": true, "ready": true})
@@ -66,7 +66,7 @@ func modelReady(x *exchange) error {
 	if err := x.findNamed(); err != nil {
 		return err
 	}
-	if x.use(); !x.model.health.Pass() {
+	if x.use(); !x.model.healthy() {
 		return errBroken
 	}
 	return x.sendJSON(http.StatusOK, object{"name": x.slot.name, "ready": true})

@@ -18,8 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
 )
 
 const probeTimeout = 2 * time.Minute
@@ -89,10 +88,10 @@ func probeEngine(name string) (engineReport, error) {
 	if errors.Is(err, engine.ErrNotFound) {
 		report.Status = statusMissing
 	}
-	if failure, ok := errors.AsType[*native.LoadError](err); ok {
-		report.Install = failure.Library.Install
+	if failure, ok := errors.AsType[*engine.LoadError](err); ok {
+		report.Install = failure.Install
 		// A missing library needs no explaining, unless the user said where it is.
-		if report.Status == statusMissing && os.Getenv(failure.Library.Variable) == "" {
+		if report.Status == statusMissing && os.Getenv(failure.Variable) == "" {
 			report.Error = ""
 		}
 	}

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ebbml/ebb/cmd/ebb/internal/worker"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
+	"github.com/ebbml/ebb/engine/worker"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testmodel"
 )

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/npy"
 	"github.com/ebbml/ebb/safetensors"
 )

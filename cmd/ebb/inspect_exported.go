@@ -8,8 +8,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/engine/tensorflow"
-	"github.com/ebbml/ebb/internal/native/exported"
 )
 
 // inspectExported loads a model, since only its engine can say what it takes and gives.

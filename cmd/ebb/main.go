@@ -19,8 +19,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ebbml/ebb/cmd/ebb/internal/worker"
 	"github.com/ebbml/ebb/cmd/internal/version"
+	"github.com/ebbml/ebb/engine/worker"
 )
 
 func subcommands() []*cobra.Command {

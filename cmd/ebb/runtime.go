@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/cmd/ebb/internal/worker"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
+	"github.com/ebbml/ebb/engine/worker"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/bert"
+	"github.com/ebbml/ebb/nn"
 )
 
 // registerONNX is register for a subcommand that can also run a model's ONNX export.
@@ -49,17 +49,19 @@ func fetchONNX(ctx context.Context, repo *hub.Repo, name string) (path string, e
 	return path, nil
 }
 
-func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*engine.Model, error) {
+// An onnxModel runs in this process or in a worker.
+type onnxModel interface {
+	bert.ExportedEncoder
+	nn.Block
+}
+
+func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo) (onnxModel, error) {
 	path, err := fetchONNX(ctx, repo, f.onnxFile)
 	if err != nil {
 		return nil, err
 	}
 	if f.workerLog != nil {
-		m, err := f.loadInWorker(ctx, s, path, "")
-		if err != nil {
-			return nil, err
-		}
-		return m.Model, nil
+		return f.loadInWorker(ctx, s, path, "")
 	}
 	return onnx.Load(s, path)
 }

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/files/modelfile"
-	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/serve"
 	"github.com/ebbml/ebb/tokenizer"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
 )
 
 // checkSignature refuses a signature for anything but a SavedModel, which alone has them.

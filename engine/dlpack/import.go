@@ -9,8 +9,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -22,7 +21,7 @@ func Import(s ebb.Scope, managed uintptr) ebb.Tensor {
 	if managed == 0 {
 		return s.Fail(name, errNull)
 	}
-	m := (*versioned)(bridge.Pointer(managed))
+	m := (*versioned)(native.Pointer(managed))
 	owner := own(managed, m.deleter)
 	if m.major != majorVersion {
 		err := fmt.Errorf("the tensor follows DLPack %d.%d, not %d; a DLManagedTensor goes to ImportLegacy", m.major, m.minor, majorVersion)
@@ -37,7 +36,7 @@ func ImportLegacy(s ebb.Scope, managed uintptr) ebb.Tensor {
 	if managed == 0 {
 		return s.Fail(name, errNull)
 	}
-	m := (*legacy)(bridge.Pointer(managed))
+	m := (*legacy)(native.Pointer(managed))
 	return adopt(s, &m.tensor, own(managed, m.deleter), false)
 }
 
@@ -113,7 +112,7 @@ func (t *tensor) describe() (a op.Array, reversed op.AxisSet, err error) {
 		}
 		a.Strides[axis] = int(stride)
 	}
-	a.Data = bridge.Pointer(first)
+	a.Data = native.Pointer(first)
 	return a, reversed, nil
 }
 
@@ -122,5 +121,5 @@ func (t *tensor) list(address uintptr) []int64 {
 	if address == 0 {
 		return nil
 	}
-	return unsafe.Slice((*int64)(bridge.Pointer(address)), t.rank)
+	return unsafe.Slice((*int64)(native.Pointer(address)), t.rank)
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/engine/torch"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -184,5 +183,5 @@ func widen(sizes []int32) []int {
 func settle(handle uintptr) (unsafe.Pointer, error) {
 	var address uintptr
 	err := check(mx.data.Call(handle, uintptr(unsafe.Pointer(&address))))
-	return bridge.Pointer(address), err
+	return native.Pointer(address), err
 }

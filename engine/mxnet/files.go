@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -19,11 +18,11 @@ const symbolSuffix = "-symbol.json"
 
 var parametersName = regexp.MustCompile(`^(.*)-(\d{4,})\.params$`)
 
-func init() {
-	native.ModelFiles[library.Name] = func(path string) ([]string, error) {
-		symbol, parameters, err := locate(path)
-		return []string{symbol, parameters}, err
-	}
+// Files lists the files that [Load] reads: the symbol file and the parameters.
+// It loads no library, and does not check that they all exist.
+func Files(path string) ([]string, error) {
+	symbol, parameters, err := locate(path)
+	return []string{symbol, parameters}, err
 }
 
 // locate returns a model's two files, given one of them.

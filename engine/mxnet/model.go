@@ -13,8 +13,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -51,7 +51,8 @@ func Load(s ebb.Scope, path string, opts ...engine.Option) (*engine.Model, error
 		m.free()
 		return nil, err
 	}
-	return native.Load[engine.Model](s, &m.Program)
+	loaded, err := native.Load(s, &m.Program)
+	return (*engine.Model)(loaded), err
 }
 
 // A model is a symbol, and the CachedOp that runs it.

@@ -12,7 +12,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/mxnet"
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -60,7 +60,7 @@ func TestErrorsInARun(t *testing.T) {
 		t.Errorf("it takes %v", m.Inputs())
 	}
 	err := m.Forward(s, ebb.FromSlice(s, []int32{1, 9}, 1, 2)).Err()
-	if !errors.Is(err, blame.ErrInputs) || !strings.Contains(err.Error(), "out of bound") || strings.Contains(err.Error(), "[bt]") {
+	if !errors.Is(err, op.ErrInputs) || !strings.Contains(err.Error(), "out of bound") || strings.Contains(err.Error(), "[bt]") {
 		t.Errorf("a bad index gave %v", err)
 	}
 	testkit.WantValues[float32](t, m.Forward(s, ebb.FromSlice(s, []int32{1, 3}, 1, 2)), 10, 30)

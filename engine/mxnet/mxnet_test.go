@@ -8,8 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/engine/mxnet"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/resident"
 	"github.com/ebbml/ebb/internal/test/testkit"

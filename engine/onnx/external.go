@@ -16,7 +16,6 @@ import (
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 )
 
 // The runtime maps external data, and has no setting against that. So unless the files are blobs
@@ -58,17 +57,17 @@ func isolate(path string, watched *tensorfile.Group) (private string, done func(
 	return filepath.Join(temp, filepath.Base(path)), remove, nil
 }
 
-func init() {
-	native.ModelFiles[library.Name] = func(path string) ([]string, error) {
-		names, err := externalFiles(path)
-		files := []string{path}
-		for _, name := range names {
-			if filepath.IsLocal(name) { // loading refuses the others
-				files = append(files, filepath.Join(filepath.Dir(path), name))
-			}
+// Files lists the files that [Load] reads: the model's file, and then those of its external weights.
+// It loads no library, and does not check that they all exist.
+func Files(path string) ([]string, error) {
+	names, err := externalFiles(path)
+	files := []string{path}
+	for _, name := range names {
+		if filepath.IsLocal(name) { // loading refuses the others
+			files = append(files, filepath.Join(filepath.Dir(path), name))
 		}
-		return files, err
 	}
+	return files, err
 }
 
 // liesBeside reports whether a file, once links are followed, is in or below the folder of a

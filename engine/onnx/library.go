@@ -6,8 +6,7 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 var library = &native.Library{
@@ -41,7 +40,7 @@ func bind(s *native.Symbols) (version string, err error) {
 	if err := s.Err(); err != nil {
 		return "", err
 	}
-	base := bridge.Pointer(syscall(getAPIBase))
+	base := native.Pointer(syscall(getAPIBase))
 	getAPI, getVersionString := entry(base, 0), entry(base, 1)
 	version = native.GoString(syscall(getVersionString))
 
@@ -54,7 +53,7 @@ func bind(s *native.Symbols) (version string, err error) {
 		return version, fmt.Errorf("it is version %.40q, and must be at least 1.%d", version, oldestRelease)
 	}
 	tableVersion := min(release, hasShapeRelease)
-	if table = bridge.Pointer(syscall(getAPI, uintptr(tableVersion))); table == nil {
+	if table = native.Pointer(syscall(getAPI, uintptr(tableVersion))); table == nil {
 		return version, fmt.Errorf("version %.40q no longer has the interface of 1.%d", version, tableVersion)
 	}
 	mallocTrim = s.Optional("malloc_trim")

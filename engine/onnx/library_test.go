@@ -13,8 +13,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -113,7 +112,7 @@ func TestLend(t *testing.T) {
 		x.Release()
 		s.Full(ebb.Int32, 9, 2, 3) // would take the memory of x
 		data, err := getTensorMutableData.get(value)
-		if got := *(*[6]int32)(bridge.Pointer(data)); got != [...]int32{1, 2, 3, 4, 5, 6} {
+		if got := *(*[6]int32)(native.Pointer(data)); got != [...]int32{1, 2, 3, 4, 5, 6} {
 			t.Errorf("the runtime sees %v", got)
 		}
 		return err

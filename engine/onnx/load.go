@@ -10,9 +10,9 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 )
 
 const maxThreads = 1024

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // Find loads the runtime's library, and says which it is.
@@ -41,7 +41,8 @@ func Load(s ebb.Scope, path string, opts ...engine.Option) (*engine.Model, error
 	if err != nil {
 		return nil, fmt.Errorf("onnx: %w", err)
 	}
-	return native.Load[engine.Model](s, program)
+	loaded, err := native.Load(s, program)
+	return (*engine.Model)(loaded), err
 }
 
 // Lend calls f with an OrtValue* on the memory of t, which must be dense. The memory

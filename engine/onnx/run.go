@@ -10,9 +10,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -107,9 +106,9 @@ func (s *session) execute(c native.Call, r *run) (err error) {
 		uintptr(unsafe.Pointer(unsafe.SliceData(s.outputNames))), uintptr(len(r.outputs)), uintptr(unsafe.Pointer(unsafe.SliceData(r.outputs)))))
 	pool.end(&r.job)
 	if err != nil && c.Bound() && wrongShape.MatchString(err.Error()) {
-		err = fmt.Errorf("%w: %w", blame.ErrMisdeclared, err)
+		err = fmt.Errorf("%w: %w", op.ErrMisdeclared, err)
 	} else if rejectsInputs(err) {
-		err = blame.Inputs(err)
+		err = op.BlameInputs(err)
 	}
 	return cmp.Or(r.refusal, err)
 }

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -58,7 +57,7 @@ func unwrap(value uintptr) (op.Array, error) {
 	if err != nil {
 		return op.Array{}, err
 	}
-	return native.Array(bridge.Pointer(data), dtype, shape)
+	return native.Array(native.Pointer(data), dtype, shape)
 }
 
 // describe reads an OrtTensorTypeAndShapeInfo.

@@ -6,8 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // tf holds the functions of tensorflow/c/c_api.h and tensorflow/c/eager/c_api*.h.
@@ -108,7 +108,7 @@ func (s status) err() error {
 	tf.setStatus.Call(uintptr(s), ok, uintptr(unsafe.Pointer(native.CString(""))))
 	switch code {
 	case invalidArgument, outOfRange:
-		return blame.Inputs(fmt.Errorf("tensorflow: %s", text))
+		return op.BlameInputs(fmt.Errorf("tensorflow: %s", text))
 	case resourceExhausted:
 		return fmt.Errorf("tensorflow: %w: %s", ebb.ErrOutOfMemory, text)
 	}

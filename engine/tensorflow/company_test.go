@@ -11,7 +11,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
 )
 
 // orderVariable makes the test binary open the engines that it lists, and end.

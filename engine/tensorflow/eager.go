@@ -3,8 +3,7 @@ package tensorflow
 import (
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -154,7 +153,7 @@ func (r *run) finish(o operator, inputs ...uintptr) error {
 	}
 	result := op.Array{DType: dtypeOf(int32(tf.handleType.Call(owner.Value)))}
 	result = native.Shaped(&result, int(tf.handleLen.Call(owner.Value, uintptr(r.status))))
-	if result.Data = bridge.Pointer(tf.handleData.Call(owner.Value, uintptr(r.status))); !r.ok() {
+	if result.Data = native.Pointer(tf.handleData.Call(owner.Value, uintptr(r.status))); !r.ok() {
 		owner.Free()
 		return r.err
 	}

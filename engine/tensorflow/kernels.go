@@ -3,7 +3,7 @@ package tensorflow
 import (
 	"math"
 
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 

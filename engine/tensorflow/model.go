@@ -12,9 +12,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/bridge"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/native"
 )
 
 // WithSignature chooses the signature of a SavedModel that [Load] runs. Without it,
@@ -48,7 +47,8 @@ func Load(s ebb.Scope, path string, opts ...engine.Option) (*engine.Model, error
 		m.free()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return native.Load[engine.Model](s, p)
+	loaded, err := native.Load(s, p)
+	return (*engine.Model)(loaded), err
 }
 
 // locate returns the model's folder, in a form that TensorFlow cannot take for a URL,
@@ -92,11 +92,11 @@ func filesIn(folder string) []string {
 	return files
 }
 
-func init() {
-	native.ModelFiles[library.Name] = func(path string) ([]string, error) {
-		folder, _, err := locate(path)
-		return filesIn(folder), err
-	}
+// Files lists the files that [Load] reads: those of the SavedModel's folder.
+// It loads no library, and does not check that they all exist.
+func Files(path string) ([]string, error) {
+	folder, _, err := locate(path)
+	return filesIn(folder), err
 }
 
 // A model is one signature of a session.
@@ -134,7 +134,7 @@ func (m *model) load(folder string, o native.Options, p *native.Program) error {
 	if err := s.err(); err != nil {
 		return err
 	}
-	b := (*buffer)(bridge.Pointer(metaGraph))
+	b := (*buffer)(native.Pointer(metaGraph))
 	loaded := message(unsafe.Slice(b.data, b.size))
 	// Without their index TensorFlow leaves the variables unset, and says nothing.
 	if _, err := os.Stat(filepath.Join(folder, "variables", "variables.index")); err != nil && hasVariables(loaded.one(metaGraphGraph)) {

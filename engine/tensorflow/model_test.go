@@ -12,7 +12,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/tensorflow"
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -116,7 +116,7 @@ func TestErrorsInARun(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if err := score(10, 2); !errors.Is(err, blame.ErrInputs) {
+	if err := score(10, 2); !errors.Is(err, op.ErrInputs) {
 		t.Errorf("%v does not blame the inputs", err)
 	}
 	// The first is past the budget, and the second past any machine.

@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 

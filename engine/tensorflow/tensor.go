@@ -4,8 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -58,7 +57,7 @@ func copyTensor(a *op.Array) (uintptr, error) {
 	size := a.Len() * a.DType.Size()
 	t, err := made(a, tf.allocateTensor.Call(dataTypes[a.DType], uintptr(unsafe.Pointer(dimsOf(a))), uintptr(a.Rank), uintptr(size)))
 	if err == nil && size > 0 {
-		a.Gather(unsafe.Slice((*byte)(bridge.Pointer(tf.tensorData.Call(t))), size), a.Bytes(), 0)
+		a.Gather(unsafe.Slice((*byte)(native.Pointer(tf.tensorData.Call(t))), size), a.Bytes(), 0)
 	}
 	return t, err
 }
@@ -96,7 +95,7 @@ func arrayOf(tensor uintptr) (op.Array, error) {
 	}
 	a, err := native.Array(nil, dtypeOf(dataType), shape)
 	if err == nil && a.Len() > 0 {
-		a.Data = bridge.Pointer(tf.tensorData.Call(tensor))
+		a.Data = native.Pointer(tf.tensorData.Call(tensor))
 	}
 	return a, err
 }

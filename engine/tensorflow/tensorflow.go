@@ -13,7 +13,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 

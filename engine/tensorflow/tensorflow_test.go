@@ -9,9 +9,8 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/engine/tensorflow"
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -161,7 +160,7 @@ func TestLend(t *testing.T) {
 	err = tensorflow.Lend(x, func(handle uintptr) error {
 		x.Release()
 		s.Full(ebb.Int32, 9, 3)
-		if got := *(*[3]int32)(bridge.Pointer(call("TFE_TensorHandleDevicePointer", handle, status))); got != [3]int32{4, 5, 6} {
+		if got := *(*[3]int32)(native.Pointer(call("TFE_TensorHandleDevicePointer", handle, status))); got != [3]int32{4, 5, 6} {
 			t.Errorf("the handle holds %v", got)
 		}
 		return io.EOF

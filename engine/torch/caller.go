@@ -9,8 +9,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -181,7 +180,7 @@ func (c *caller) optional(value uintptr) (box uintptr) {
 		box = c.returned
 	}
 	if box != 0 {
-		*(*uintptr)(bridge.Pointer(box)) = value
+		*(*uintptr)(native.Pointer(box)) = value
 	}
 	return box
 }
@@ -235,6 +234,6 @@ func (c *caller) describe(t tensor) (a op.Array) {
 		c.fail(fmt.Errorf("torch: %w: ebb has none for libtorch's number %d", op.ErrDType, code))
 		return a
 	}
-	a, c.err = native.Array(bridge.Pointer(data), op.Float32+op.DType(dtype), unsafe.Slice((*int64)(bridge.Pointer(sizes)), rank))
+	a, c.err = native.Array(native.Pointer(data), op.Float32+op.DType(dtype), unsafe.Slice((*int64)(native.Pointer(sizes)), rank))
 	return a
 }

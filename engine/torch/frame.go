@@ -6,9 +6,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/half"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -140,7 +139,7 @@ func (f *frame) deliver(t tensor) {
 // adopt is deliver for a dense tensor, and an output that has no place.
 func (f *frame) adopt(t tensor) {
 	if data := f.get(api.data, uintptr(t)); f.err == nil {
-		f.fail(f.NativeHost.Adopt(f.Call.Call, 0, bridge.Pointer(data), f.keep(t)))
+		f.fail(f.NativeHost.Adopt(f.Call.Call, 0, native.Pointer(data), f.keep(t)))
 	}
 }
 

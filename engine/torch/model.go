@@ -11,11 +11,11 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/engine/torch/internal/ompguard"
 	"github.com/ebbml/ebb/engine/torch/internal/pt2"
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -45,9 +45,10 @@ func Load(s ebb.Scope, path string, opts ...engine.Option) (*engine.Model, error
 	if err != nil {
 		return nil, fmt.Errorf("torch: %s: %w", path, err)
 	}
-	return native.Load[engine.Model](s, &native.Program{
+	loaded, err := native.Load(s, &native.Program{
 		Name: filepath.Base(path), Inputs: m.Inputs, Outputs: m.Outputs, Bytes: archive.Size(), Run: m.run, Free: m.free,
 	})
+	return (*engine.Model)(loaded), err
 }
 
 // A model is the container in a package's shared library.

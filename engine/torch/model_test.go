@@ -14,7 +14,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -96,7 +96,7 @@ func TestFailuresThatAreTheInputs(t *testing.T) {
 		"std::bad_alloc":                                         false,
 	} {
 		err := explainFailure(text + "\nException raised from kernel")
-		if got := errors.Is(err, ebb.ErrIndex) || errors.Is(err, blame.ErrInputs); got != want || !strings.HasSuffix(err.Error(), text) ||
+		if got := errors.Is(err, ebb.ErrIndex) || errors.Is(err, op.ErrInputs); got != want || !strings.HasSuffix(err.Error(), text) ||
 			errors.Is(err, ebb.ErrOutOfMemory) != strings.Contains(text, "alloc") {
 			t.Errorf("%v: blames the inputs: %v", err, got)
 		}

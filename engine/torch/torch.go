@@ -8,7 +8,7 @@ package torch
 import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // Find loads libtorch, and says which one it is.

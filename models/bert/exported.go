@@ -78,6 +78,10 @@ func newExported(encoder ExportedEncoder, c *config) (*exported, error) {
 	return e, nil
 }
 
+func (e *exported) Healthy() bool { return infer.Healthy(e.ExportedEncoder) }
+
+func (n *embeddingNetwork) Healthy() bool { return infer.Healthy(n.states) }
+
 func (e *exported) check(in tokens) error { return in.check(e.positions) }
 
 func (e *exported) hidden(s ebb.Scope, in tokens, _ bool) ebb.Tensor {

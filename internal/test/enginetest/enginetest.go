@@ -14,7 +14,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/resident"
 	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/internal/test/testkit"
@@ -136,7 +136,7 @@ func together(goroutines int, f func()) {
 
 func addressOf(t testing.TB, x ebb.Tensor) uintptr {
 	t.Helper()
-	a, unpin, err := native.Core.Pin(x)
+	a, unpin, err := ebb.Internal(op.Key{}).Pin(x)
 	must(t, err)
 	unpin()
 	return uintptr(a.Data)

@@ -15,8 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ebbml/ebb/internal/bridge"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // replaced names the functions whose stand-ins are in entryPoints.
@@ -135,10 +134,10 @@ func findOriginals(library *native.Symbols) (same bool, err error) {
 // rebind changes an entry in a library's table of imports, which the loader may have made read-only.
 func rebind(slot, function uintptr) error {
 	size := uintptr(os.Getpagesize())
-	page := unsafe.Slice((*byte)(bridge.Pointer(slot&^(size-1))), size)
+	page := unsafe.Slice((*byte)(native.Pointer(slot&^(size-1))), size)
 	if err := unix.Mprotect(page, unix.PROT_READ|unix.PROT_WRITE); err != nil {
 		return os.NewSyscallError("mprotect", err)
 	}
-	*(*uintptr)(bridge.Pointer(slot)) = function
+	*(*uintptr)(native.Pointer(slot)) = function
 	return nil
 }

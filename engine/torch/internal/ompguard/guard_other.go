@@ -2,7 +2,7 @@
 
 package ompguard
 
-import "github.com/ebbml/ebb/internal/native"
+import "github.com/ebbml/ebb/engine/internal/native"
 
 // Install does nothing on this system.
 func Install(*native.Symbols) error { return nil }

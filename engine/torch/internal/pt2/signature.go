@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 

@@ -8,7 +8,6 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/blame"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -42,19 +41,13 @@ type Program struct {
 	Free func()
 }
 
-// A Loaded program belongs to a scope.
+// A Loaded program belongs to a scope. A *Loaded converts to an *engine.Model, which
+// has the methods for users, so it must export no field.
 type Loaded struct {
-	*Program
-	anchor ebb.Tensor
-	proof  proof
+	program *Program
+	anchor  ebb.Tensor
+	proof   proof
 }
-
-// NewModel is set by package engine, which exports no way to make its Model.
-var NewModel func(*Loaded) any
-
-// ModelFiles has a function for each engine whose models are more than one file. It lists those
-// that loading a path reads. All lie in or below the folder of the first, and some may not exist.
-var ModelFiles = map[string]func(path string) ([]string, error){}
 
 // empty is the layout of a tensor that only holds a charge.
 var empty = op.Array{DType: op.Uint8, Layout: op.Layout{Rank: 1}}
@@ -64,17 +57,8 @@ func Afford(s ebb.Scope, bytes int) error {
 	return s.Do(func(s ebb.Scope) error { return Core.Adopt(s, "Load", empty, bytes, op.Handle{}).Err() })
 }
 
-// Load hands p to s as an engine.Model, which M must be, or frees it if it cannot.
-func Load[M any](s ebb.Scope, p *Program) (*M, error) {
-	l, err := Own(s, p)
-	if err != nil {
-		return nil, err
-	}
-	return NewModel(l).(*M), nil
-}
-
-// Own is Load, with no Model around the result.
-func Own(s ebb.Scope, p *Program) (*Loaded, error) {
+// Load hands p to s, or frees it if it cannot.
+func Load(s ebb.Scope, p *Program) (*Loaded, error) {
 	if len(p.Outputs) == 0 {
 		p.Free()
 		return nil, fmt.Errorf("%s has no output", p.Name)
@@ -84,14 +68,17 @@ func Own(s ebb.Scope, p *Program) (*Loaded, error) {
 	if anchor.DType() == 0 {
 		return nil, anchor.Err()
 	}
-	return &Loaded{Program: p, anchor: anchor}, nil
+	return &Loaded{program: p, anchor: anchor}, nil
 }
+
+// Program returns what was loaded.
+func (l *Loaded) Program() *Program { return l.program }
 
 // RunBy returns the same program with another Run.
 func (l *Loaded) RunBy(run Kernel) *Loaded {
-	p := *l.Program
+	p := *l.program
 	p.Run = run
-	return &Loaded{Program: &p, anchor: l.anchor}
+	return &Loaded{program: &p, anchor: l.anchor}
 }
 
 // outputLists spares a warm run its one Go allocation.
@@ -103,15 +90,15 @@ func (l *Loaded) Call(s ebb.Scope, inputs, results []ebb.Tensor) []ebb.Tensor {
 	first := len(results)
 	buf := outputLists.Get().(*[4]op.Array)
 	defer outputLists.Put(buf)
-	outs, err := l.resolve(inputs, buf[:0])
+	outs, err := l.program.resolve(inputs, buf[:0])
 	switch {
 	case err != nil:
-	case len(outs) == len(l.Outputs) && l.trusts(inputs):
-		results, err = Core.Run(s, l.Name, (*boundRun)(l), l.anchor, inputs, outs, results)
+	case len(outs) == len(l.program.Outputs) && l.trusts(inputs):
+		results, err = Core.Run(s, l.program.Name, (*boundRun)(l), l.anchor, inputs, outs, results)
 	default:
-		results = append(results, make([]ebb.Tensor, len(l.Outputs))...)
-		_, err = Core.Run(s, l.Name, &unboundRun{l.Program, s, results[first:], nil}, l.anchor, inputs, nil, nil)
-		if err == nil && len(outs) == len(l.Outputs) {
+		results = append(results, make([]ebb.Tensor, len(l.program.Outputs))...)
+		_, err = Core.Run(s, l.program.Name, &unboundRun{l.program, s, results[first:], nil}, l.anchor, inputs, nil, nil)
+		if err == nil && len(outs) == len(l.program.Outputs) {
 			l.learn(inputs, outs, results[first:])
 		}
 	}
@@ -121,14 +108,14 @@ func (l *Loaded) Call(s ebb.Scope, inputs, results []ebb.Tensor) []ebb.Tensor {
 	for _, t := range results[first:] {
 		t.Release()
 	}
-	return append(results[:first], slices.Repeat([]ebb.Tensor{s.Fail(l.Name, err, inputs...)}, len(l.Outputs))...)
+	return append(results[:first], slices.Repeat([]ebb.Tensor{s.Fail(l.program.Name, err, inputs...)}, len(l.program.Outputs))...)
 }
 
 type boundRun Loaded
 
 func (r *boundRun) RunModel(c *op.Call) error {
-	err := r.run(newCall(c))
-	if errors.Is(err, blame.ErrMisdeclared) {
+	err := r.program.run(newCall(c))
+	if errors.Is(err, op.ErrMisdeclared) {
 		r.proof.refute()
 	}
 	return err

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 const maxLineBytes = 4 << 10
@@ -60,9 +60,9 @@ func (o *output) explainCrash(state *os.ProcessState) error {
 	message := "the engine crashed: " + o.lastWords
 	switch {
 	case strings.Contains(message, "SIGFPE"), strings.Contains(message, "floating point exception"):
-		return blame.Inputs(errors.New("the engine crashed on an integer division that overflows, or is by zero (SIGFPE)"))
+		return op.BlameInputs(errors.New("the engine crashed on an integer division that overflows, or is by zero (SIGFPE)"))
 	case strings.Contains(message, "index out of bounds"):
-		return blame.Inputs(errors.New(message))
+		return op.BlameInputs(errors.New(message))
 	}
 	return errors.New(message)
 }

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 )
 
 // maxIdleLanes is how many stay open after a burst of runs.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"unsafe"
-
-	"github.com/ebbml/ebb/internal/bridge"
 )
 
 // Symbols looks up the functions of an open shared library.
@@ -35,12 +33,15 @@ func (s *Symbols) Err() error {
 	return fmt.Errorf("it has no function %s, so it is too old or another library", s.missing[0])
 }
 
+// Pointer turns an address from C into a pointer.
+func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
+
 // GoString copies a C string.
 func GoString(address uintptr) string {
 	if address == 0 {
 		return ""
 	}
-	start, n := bridge.Pointer(address), 0
+	start, n := Pointer(address), 0
 	for *(*byte)(unsafe.Add(start, n)) != 0 {
 		n++
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 

@@ -1,4 +1,5 @@
-// Package exported lists the native engines, and says which of them loads a path.
+// Package exported loads an exported model of any format, by choosing the engine that
+// suits its path.
 package exported
 
 import (
@@ -16,7 +17,6 @@ import (
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/engine/tensorflow"
 	"github.com/ebbml/ebb/engine/torch"
-	"github.com/ebbml/ebb/internal/native"
 )
 
 // An Engine is one of the packages under engine.
@@ -29,14 +29,16 @@ type Engine struct {
 	Open func(...engine.Option) (ebb.Engine, error)
 
 	suffixes []string // of its files' names
+	// files is nil if a model is always one file.
+	files func(path string) ([]string, error)
 }
 
 // Engines lists them all.
 var Engines = []Engine{
-	{"torch", "PyTorch AOTInductor package", torch.Find, torch.Load, torch.Open, []string{".pt2"}},
-	{"tensorflow", "TensorFlow SavedModel", tensorflow.Find, tensorflow.Load, tensorflow.Open, []string{"saved_model.pb"}},
-	{"mxnet", "MXNet symbol and parameters", mxnet.Find, mxnet.Load, mxnet.Open, []string{"-symbol.json", ".params"}},
-	{"onnx", "ONNX model", onnx.Find, onnx.Load, nil, []string{".onnx", ".ort"}},
+	{"torch", "PyTorch AOTInductor package", torch.Find, torch.Load, torch.Open, []string{".pt2"}, nil},
+	{"tensorflow", "TensorFlow SavedModel", tensorflow.Find, tensorflow.Load, tensorflow.Open, []string{"saved_model.pb"}, tensorflow.Files},
+	{"mxnet", "MXNet symbol and parameters", mxnet.Find, mxnet.Load, mxnet.Open, []string{"-symbol.json", ".params"}, mxnet.Files},
+	{"onnx", "ONNX model", onnx.Find, onnx.Load, nil, []string{".onnx", ".ort"}, onnx.Files},
 }
 
 // Named returns the engine with this name, or nil.
@@ -98,8 +100,8 @@ func Files(path string) ([]string, error) {
 		return nil, err
 	}
 	files := []string{path}
-	if list := native.ModelFiles[e.Name]; list != nil {
-		files, err = list(path)
+	if e.files != nil {
+		files, err = e.files(path)
 	}
 	return slices.DeleteFunc(files, func(name string) bool {
 		info, err := os.Stat(name)

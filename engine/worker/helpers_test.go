@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	engines = "../../../../engine/" // whose fixtures come from reference/
+	engines = "../" // whose fixtures come from reference/
 	onnx    = engines + "onnx/testdata/"
 	mib     = 1 << 20
 )

@@ -51,13 +51,14 @@ var (
 	loaded  []string
 )
 
-// A LoadError says why a library did not load.
+// A LoadError says why a library did not load. Package engine exports it.
 type LoadError struct {
-	Library *Library
-	Cause   error
+	// Engine, Variable and Install are the Name, Variable and Install of the Library.
+	Engine, Variable, Install string
+	Cause                     error
 }
 
-func (e *LoadError) Error() string { return e.Library.Name + ": " + e.Cause.Error() }
+func (e *LoadError) Error() string { return e.Engine + ": " + e.Cause.Error() }
 
 // Unwrap returns the cause.
 func (e *LoadError) Unwrap() error { return e.Cause }
@@ -72,7 +73,7 @@ func (l *Library) Load(o Options) (path, version string, err error) {
 		err = l.checkSame(o.Library)
 	}
 	if err != nil {
-		return "", "", &LoadError{l, err}
+		return "", "", &LoadError{l.Name, l.Variable, l.Install, err}
 	}
 	return l.path, l.version, nil
 }

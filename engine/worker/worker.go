@@ -14,9 +14,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/health"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -31,17 +30,19 @@ type Spec struct {
 // has left, and past that the run fails with [ebb.ErrOutOfMemory].
 type Model struct {
 	*engine.Model
-	loaded     *native.Loaded
 	supervisor *supervisor
 }
 
 // Within returns the model for one call, which has room bytes in place of what its budget has
 // left. Rather than restart the worker for more, it first asks widen, which returns the new room.
 func (m *Model) Within(room int64, widen func(bytes int64) int64) infer.Network {
-	return modelOf(m.loaded.RunBy(func(c native.Call) error { return m.supervisor.run(c, room, widen) }))
+	run := func(c native.Call) error { return m.supervisor.run(c, room, widen) }
+	return (*engine.Model)((*native.Loaded)(m.Model).RunBy(run))
 }
 
-func modelOf(l *native.Loaded) *engine.Model { return native.NewModel(l).(*engine.Model) }
+// Healthy reports whether runs can expect a worker. It also tries to replace one that has
+// ended, since a server that is not ready gets no runs to do that.
+func (m *Model) Healthy() bool { return m.supervisor.works() }
 
 // Load starts a worker, and returns a model that runs in it. The worker's loaded size is
 // charged to s, and it ends when s closes.
@@ -61,7 +62,7 @@ func Load(ctx context.Context, s ebb.Scope, spec Spec, log *slog.Logger) (*Model
 	v.life, v.end = context.WithCancel(context.WithoutCancel(ctx))
 	v.adopt(p)
 	_ = native.Afford(s, int(p.model.PeakBytes)) // so that the peak of s shows what a reload takes
-	loaded, err := native.Own(s, &native.Program{
+	loaded, err := native.Load(s, &native.Program{
 		Name: filepath.Base(spec.Path), Inputs: p.model.Inputs, Outputs: p.model.Outputs, Bytes: int(p.model.Bytes),
 		Shapes: func([]op.Array) ([]op.Array, error) { return nil, nil }, // each reply gives them
 		Run:    func(c native.Call) error { return v.run(c, c.Account().Room(), nil) },
@@ -70,6 +71,5 @@ func Load(ctx context.Context, s ebb.Scope, spec Spec, log *slog.Logger) (*Model
 	if err != nil {
 		return nil, err
 	}
-	health.Add(ctx, v.works)
-	return &Model{modelOf(loaded), loaded, v}, nil
+	return &Model{(*engine.Model)(loaded), v}, nil
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // self stays this program even if its file is replaced by another release's.

@@ -17,10 +17,9 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
+	"github.com/ebbml/ebb/engine/exported"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/engine/tensorflow"
-	"github.com/ebbml/ebb/internal/blame"
-	"github.com/ebbml/ebb/internal/native"
-	"github.com/ebbml/ebb/internal/native/exported"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -123,7 +122,7 @@ func (h *host) answer(l *lane, r *request) error {
 	if err == nil {
 		outputs, err = h.run(s, inputs)
 	}
-	if errors.Is(err, blame.ErrMisdeclared) {
+	if errors.Is(err, op.ErrMisdeclared) {
 		outputs, err = h.run(s, inputs) // the model no longer trusts its shapes
 	}
 	err = sendReply(l, reply{Failure: failureOf(err), Growth: max(h.meter.growth(measured), s.Stats().PeakBytes)}, outputs)

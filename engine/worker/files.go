@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native/exported"
 )
 
 // heldFiles lets every worker load the model that the first did. The files stay open, so

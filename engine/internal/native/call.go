@@ -7,13 +7,12 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/bridge"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// Core reaches scopes and tensors.
-var Core = bridge.Root.(bridge.Core[ebb.Scope, ebb.Tensor])
+// Core gives the engines access to the memory behind tensors.
+var Core = ebb.Internal(op.Key{})
 
 // A Wrapper makes an engine's tensors on ebb's memory.
 type Wrapper struct {

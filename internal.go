@@ -4,17 +4,19 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/bridge"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-// engineCore is the root package's side of package bridge, which documents it.
-type engineCore struct{}
+// Internal is for ebb's own engines and optimizers, which need the memory behind a
+// tensor. Other modules cannot name its argument, so they cannot call it.
+func Internal(op.Key) internals { return internals{} } //nolint:revive // The methods must stay out of the documentation.
 
-func init() { bridge.Root = bridge.Core[Scope, Tensor](engineCore{}) }
+type internals struct{}
 
-func (engineCore) Adopt(s Scope, name string, a op.Array, size int, owner op.Handle) Tensor {
+// Adopt returns a tensor laid out as a, on size bytes at a.Data that owner keeps
+// alive. It takes over owner even if it fails.
+func (internals) Adopt(s Scope, name string, a op.Array, size int, owner op.Handle) Tensor {
 	p, err := s.enter()
 	if err != nil {
 		owner.Free()
@@ -38,7 +40,8 @@ func (engineCore) Adopt(s Scope, name string, a op.Array, size int, owner op.Han
 	return t
 }
 
-func (engineCore) Copy(s Scope, name string, a op.Array) Tensor {
+// Copy returns a dense tensor with the values of a.
+func (internals) Copy(s Scope, name string, a op.Array) Tensor {
 	t, err := s.copyOf(name, &a, a.Bytes())
 	if err != nil {
 		return s.fail(name, err)
@@ -46,7 +49,9 @@ func (engineCore) Copy(s Scope, name string, a op.Array) Tensor {
 	return t
 }
 
-func (engineCore) Pin(t Tensor) (op.Array, func(), error) {
+// Pin keeps the memory of t alive and in place until unpin is called, once, from any
+// goroutine. Until then, operations on t are not deferred.
+func (internals) Pin(t Tensor) (a op.Array, unpin func(), err error) {
 	h, err := t.hold()
 	if err != nil {
 		return op.Array{}, nil, err
@@ -59,9 +64,12 @@ func (engineCore) Pin(t Tensor) (op.Array, func(), error) {
 	return h.Array, func() { h.storage.Unpin(true) }, nil
 }
 
-func (engineCore) Describe(t Tensor) (op.Array, error) { return t.array() }
+// Describe returns the type and layout of t, with no address.
+func (internals) Describe(t Tensor) (op.Array, error) { return t.array() }
 
-func (engineCore) Ties(ts []Tensor) (isView []bool, twins []int) {
+// Ties reports which of the tensors are views of others among them. It also returns the
+// indices of two that cover the same memory though neither is such a view, or nil.
+func (internals) Ties(ts []Tensor) (isView []bool, twins []int) {
 	listed, firsts := map[Tensor]bool{}, map[extent]int{}
 	for _, t := range ts {
 		listed[t.bare()] = true
@@ -84,7 +92,9 @@ func (engineCore) Ties(ts []Tensor) (isView []bool, twins []int) {
 	return isView, twins
 }
 
-func (engineCore) Run(s Scope, name string, model op.ModelRunner, anchor Tensor, ins []Tensor, outs []op.Array, results []Tensor) ([]Tensor, error) {
+// Run calls a model as one operation, and appends a result for each of outs. The model
+// lives as long as the storage of anchor. With no outs, it has finished when Run returns.
+func (internals) Run(s Scope, name string, model op.ModelRunner, anchor Tensor, ins []Tensor, outs []op.Array, results []Tensor) ([]Tensor, error) {
 	p, n, err := s.start(name, op.Model, op.Attr{}, ins)
 	if err != nil {
 		return results, err

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/ebbtest"
-	"github.com/ebbml/ebb/internal/native/exported"
+	"github.com/ebbml/ebb/engine/exported"
 )
 
 func TestLoadRefusesWhatIsNoModel(t *testing.T) {

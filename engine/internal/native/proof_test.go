@@ -7,7 +7,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/native"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
@@ -17,7 +17,7 @@ func TestFixedInputsDoNotProveTheOutputs(t *testing.T) {
 	for declared, wantBound := range map[int][]bool{2: {false, false}, 3: {false, true}} {
 		s := testkit.Scope(t)
 		var bound []bool
-		m, err := native.Load[engine.Model](s, &native.Program{
+		m, err := native.Load(s, &native.Program{
 			Inputs:   []native.Port{{DType: op.Float32, Shape: []int{1}}},
 			Outputs:  []native.Port{{DType: op.Float32, Shape: []int{declared}}},
 			Unproven: true,
@@ -31,7 +31,7 @@ func TestFixedInputsDoNotProveTheOutputs(t *testing.T) {
 		})
 		testkit.Must(t, err)
 		for range wantBound {
-			testkit.WantValues(t, m.Forward(s, s.Ones(ebb.Float32, 1)), result...)
+			testkit.WantValues(t, (*engine.Model)(m).Forward(s, s.Ones(ebb.Float32, 1)), result...)
 		}
 		if !slices.Equal(bound, wantBound) {
 			t.Errorf("declared as [%d], the runs were bound %v, want %v", declared, bound, wantBound)

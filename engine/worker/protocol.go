@@ -10,9 +10,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine"
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/mem"
-	"github.com/ebbml/ebb/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -83,7 +82,7 @@ type failure struct {
 }
 
 var kinds = []error{
-	ebb.ErrShape, ebb.ErrDType, ebb.ErrIndex, ebb.ErrOutOfMemory, blame.ErrInputs,
+	ebb.ErrShape, ebb.ErrDType, ebb.ErrIndex, ebb.ErrOutOfMemory, op.ErrInputs,
 	errors.ErrUnsupported, engine.ErrNotFound, engine.ErrVersion,
 }
 

@@ -130,8 +130,7 @@ func (v *supervisor) latestStart() *start {
 	return try
 }
 
-// works reports whether runs can expect a worker. It also tries to replace one that has ended,
-// since a server that is not ready gets no runs to do that.
+// works implements [Model.Healthy].
 func (v *supervisor) works() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()

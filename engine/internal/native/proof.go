@@ -38,11 +38,11 @@ func (p *Program) varying(sizes []int, inputs []ebb.Tensor) []int {
 
 // trusts reports whether the declared shapes can be promised for these inputs.
 func (l *Loaded) trusts(inputs []ebb.Tensor) bool {
-	if !l.Unproven {
+	if !l.program.Unproven {
 		return true
 	}
 	var buf [16]int
-	sizes := l.varying(buf[:0], inputs)
+	sizes := l.program.varying(buf[:0], inputs)
 	l.proof.mu.Lock()
 	defer l.proof.mu.Unlock()
 	return l.proof.ran && !l.proof.refuted &&
@@ -51,7 +51,7 @@ func (l *Loaded) trusts(inputs []ebb.Tensor) bool {
 
 // learn compares the results of an unbound run with what was declared.
 func (l *Loaded) learn(inputs []ebb.Tensor, declared []op.Array, results []ebb.Tensor) {
-	sizes := l.varying(nil, inputs)
+	sizes := l.program.varying(nil, inputs)
 	l.proof.mu.Lock()
 	defer l.proof.mu.Unlock()
 	for i := range declared {

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/blame"
 	"github.com/ebbml/ebb/internal/mem"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
@@ -59,7 +59,7 @@ func TestStridedAndEmptyTensors(t *testing.T) {
 
 func TestErrorsKeepTheirKind(t *testing.T) {
 	f := launch(t, Spec{Path: onnx + "lookup.onnx"})
-	if _, err := f.ints([][]int64{{99}}); !errors.Is(err, blame.ErrInputs) || strings.Count(err.Error(), "lookup.onnx") != 1 {
+	if _, err := f.ints([][]int64{{99}}); !errors.Is(err, op.ErrInputs) || strings.Count(err.Error(), "lookup.onnx") != 1 {
 		t.Errorf("an id outside the table gave %v", err)
 	}
 	must(t, enginetest.MatchesReference(f.s, f.model.Model, onnx+"lookup.npz"))
@@ -95,7 +95,7 @@ func TestOnlyTheRunThatCrashesFails(t *testing.T) {
 		_, err := f.ints([][]int64{{math.MinInt64}, {-1}})
 		if err == nil {
 			t.Skip("this processor does not trap the overflow")
-		} else if !errors.Is(err, blame.ErrInputs) || !strings.Contains(err.Error(), "integer division") {
+		} else if !errors.Is(err, op.ErrInputs) || !strings.Contains(err.Error(), "integer division") {
 			t.Errorf("the overflow gave %v", err)
 		}
 	}

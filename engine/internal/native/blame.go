@@ -5,7 +5,7 @@ import (
 	"regexp"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/blame"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 var (
@@ -22,5 +22,5 @@ func BlameByWords(err error) error {
 	case noMemory.MatchString(err.Error()):
 		return fmt.Errorf("%w: %w", ebb.ErrOutOfMemory, err)
 	}
-	return blame.Inputs(err)
+	return op.BlameInputs(err)
 }
