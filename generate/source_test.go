@@ -11,7 +11,7 @@ import (
 )
 
 // fileHelpers are the internal packages that only read and write a model's files.
-var fileHelpers = []string{"atomicfile", "jsonfile", "modelconfig", "modelfile", "tensorfile", "weights"}
+var fileHelpers = []string{"atomicfile", "jsonfile", "modelconfig", "modelfile", "tensorfile"}
 
 // shortcuts lists a file's ways around regions and the public API. If source is
 // nil, the file is read.
@@ -40,7 +40,7 @@ func TestModelAndSearchesLeaveLifetimesToRegions(t *testing.T) {
 	if got := shortcuts(t, "p.go", offender); !slices.Equal(got, []string{"x/internal/mem", "Release", "Detach"}) {
 		t.Fatalf("the check found %v in a file with three faults", got)
 	}
-	for _, dir := range []string{".", "../models/gpt2", "../internal/modelconfig"} {
+	for _, dir := range []string{".", "../models/gpt2", "../models/internal/modelconfig", "../models/internal/encoder"} {
 		paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
 		paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") })
 		if must(t, err); len(paths) == 0 {

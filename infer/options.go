@@ -10,6 +10,9 @@ import (
 // its predictors.
 type Option func(*options)
 
+// ModelOption marks it as an option that the loaders of models take.
+func (Option) ModelOption() {}
+
 type options struct {
 	cacheBytes  int64
 	batchSize   int

@@ -97,6 +97,9 @@ func (c *contents) visitStruct(v reflect.Value, name string, buffer bool) {
 		if *p != none {
 			c.add(found{Parameter{name, *p}, buffer, c.seen[*p]})
 		}
+	case *Quantized:
+		// A failed tensor carries the reason to whichever optimizer or file is given the list.
+		c.add(found{Parameter: Parameter{name, ebb.Scope{}.Fail("nn.Parameters", errQuantized)}})
 	case *Mode:
 		c.modes = append(c.modes, p)
 	case *ebb.Generator:

@@ -11,6 +11,8 @@ type Conv2D struct {
 	Weight  ebb.Tensor // [out, in/groups, height, width]
 	Bias    ebb.Tensor // [out], or the zero Tensor for none
 	Options ebb.ConvOptions
+	// Quantized, unless it is nil, takes the place of Weight. Each call expands it to Float32.
+	Quantized *Quantized `nn:"weight"`
 }
 
 // NewConv2D returns a layer with a square kernel and a bias.
@@ -20,13 +22,16 @@ func NewConv2D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.Conv
 		return &Conv2D{Weight: s.Fail("NewConv2D", fmt.Errorf("%w: %d groups do not divide %d and %d channels", ebb.ErrShape, groups, in, out))}
 	}
 	weight, bias := weightAndBias(s, g, out, in/groups, kernel, kernel)
-	return &Conv2D{weight, bias, opts}
+	return &Conv2D{Weight: weight, Bias: bias, Options: opts}
 }
 
 // Forward convolves x.
 func (c *Conv2D) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	if c == nil {
 		return s.Fail("Conv2D", errNilBlock, x)
+	}
+	if c.Quantized != nil {
+		return s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Conv2D(x, c.Quantized.Dense(s), c.Bias, c.Options) })
 	}
 	return s.Conv2D(x, c.Weight, c.Bias, c.Options)
 }

@@ -6,12 +6,16 @@ import "github.com/ebbml/ebb"
 type Linear struct {
 	Weight ebb.Tensor // [out, in]
 	Bias   ebb.Tensor // [out], or the zero Tensor for none
+	// Transposed says that Weight is [in, out], as in GPT-2's checkpoints.
+	Transposed bool
+	// Quantized, unless it is nil, takes the place of Weight. It is always [out, in].
+	Quantized *Quantized `nn:"weight"`
 }
 
 // NewLinear returns a layer with a bias.
 func NewLinear(s ebb.Scope, g *ebb.Generator, in, out int) *Linear {
 	weight, bias := weightAndBias(s, g, out, in)
-	return &Linear{weight, bias}
+	return &Linear{Weight: weight, Bias: bias}
 }
 
 // Forward turns [..., in] into [..., out].
@@ -20,7 +24,15 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 		return s.Fail("Linear", errNilBlock, x)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		y := s.MatMul(x, s.Transpose(l.Weight))
+		var y ebb.Tensor
+		switch {
+		case l.Quantized != nil:
+			y = l.Quantized.multiply(s, x)
+		case l.Transposed:
+			y = s.MatMul(x, l.Weight)
+		default:
+			y = s.MatMul(x, s.Transpose(l.Weight))
+		}
 		if l.Bias == none {
 			return y
 		}
@@ -31,17 +43,22 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 // An Embedding is a table of vectors.
 type Embedding struct {
 	Weight ebb.Tensor // [count, width]
+	// Quantized, unless it is nil, takes the place of Weight.
+	Quantized *Quantized `nn:"weight"`
 }
 
 // NewEmbedding returns a table drawn from the standard normal distribution.
 func NewEmbedding(s ebb.Scope, g *ebb.Generator, count, width int) *Embedding {
-	return &Embedding{s.Normal(g, ebb.Float32, 0, 1, count, width).RequireGrad()}
+	return &Embedding{Weight: s.Normal(g, ebb.Float32, 0, 1, count, width).RequireGrad()}
 }
 
 // Forward turns integer ids [...] into their vectors, [..., width].
 func (e *Embedding) Forward(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 	if e == nil {
 		return s.Fail("Embedding", errNilBlock, ids)
+	}
+	if e.Quantized != nil {
+		return s.Tidy(func(s ebb.Scope) ebb.Tensor { return e.Quantized.rows(s, ids) })
 	}
 	return s.Take(e.Weight, 0, ids)
 }

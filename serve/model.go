@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/weights"
 )
 
 // A Model is what [Embeddings], [Completions] or [Tensors] returns.

@@ -17,6 +17,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -91,7 +92,7 @@ func (f *classifyFlags) run(cmd *cobra.Command, paths []string) error {
 }
 
 // loadClassifier returns a predictor that closes with s.
-func (f *classifyFlags) loadClassifier(ctx context.Context, s ebb.Scope, stderr io.Writer) (*infer.Predictor[image.Image, []resnet.Score], error) {
+func (f *classifyFlags) loadClassifier(ctx context.Context, s ebb.Scope, stderr io.Writer) (*infer.Predictor[image.Image, []task.Score], error) {
 	repo, err := openModel(ctx, f.model, stderr)
 	if err != nil {
 		return nil, err
@@ -128,9 +129,9 @@ func readImage(path string) (image.Image, error) {
 }
 
 type classifyReport struct {
-	Image  string         `json:"image"`
-	Scores []resnet.Score `json:"scores,omitempty"`
-	Error  string         `json:"error,omitempty"`
+	Image  string       `json:"image"`
+	Scores []task.Score `json:"scores,omitempty"`
+	Error  string       `json:"error,omitempty"`
 }
 
 func (r *classifyReport) print(out io.Writer, asJSON bool) error {

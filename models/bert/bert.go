@@ -11,13 +11,18 @@
 package bert
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -25,23 +30,36 @@ var none ebb.Tensor
 
 var errNotLoaded = errors.New("bert: the model was never loaded; use LoadEmbedder, LoadReranker or LoadEncoder")
 
-// An Encoder is transformers' BertModel without the pooler, and has its parameter
-// names. It has no dropout, and is safe for concurrent use.
+// An Encoder is a model without its head, such as transformers' BertModel without the pooler,
+// and has the same parameter names. It has no dropout, and is safe for concurrent use.
 type Encoder struct {
-	scope      ebb.Scope // owns the weights
-	embeddings embeddings
-	layers     []layer `nn:"encoder.layer"`
+	parameters
+	parts `nn:"-"`
+}
+
+// parameters are the blocks among the parts, under the names that the checkpoint gives them.
+type parameters weights.Named
+
+type parts struct {
+	scope  ebb.Scope // owns the weights
+	config *config
+
+	words            *nn.Embedding
+	positions, types ebb.Tensor // tables, or the zero Tensor
+	norm             *nn.LayerNorm
+	layers           encoder.Encoder
 }
 
 var _ nn.Block = (*Encoder)(nil)
 
 // LoadEncoder reads a model's config.json and safetensors weights, which live until
 // s or the encoder closes.
-func LoadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*Encoder, error) {
+func LoadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Encoder, error) {
 	var e *Encoder
+	o, optionErr := task.Collect(opts...)
 	c, err := loadConfig(ctx, repo)
-	if err == nil {
-		e, err = loadEncoder(ctx, s, repo, c, func(*weights.File) {})
+	if err = cmp.Or(optionErr, err); err == nil {
+		e, err = loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
@@ -50,15 +68,16 @@ func LoadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*Encoder, er
 }
 
 // loadEncoder also lets head take weights, which live as long as the encoder's.
-func loadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, head func(*weights.File)) (e *Encoder, err error) {
+func loadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options, head func(weights.Source)) (e *Encoder, err error) {
 	e = new(Encoder)
-	e.scope, err = weights.Load(ctx, s, repo, "bert", "bert.", func(f *weights.File) {
-		e.embeddings = newEmbeddings(c, f)
-		for i := 0; i < c.Layers && !f.Failed(); i++ {
-			e.layers = append(e.layers, newLayer(c, f, fmt.Sprintf("encoder.layer.%d.", i)))
-		}
-		f.RefuseUnused("encoder.")
-		head(f)
+	e.config = c
+	e.layers = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.activation), Causal: c.causal}
+	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights}, func(w weights.Source) {
+		// Google's own checkpoints keep TensorFlow's names.
+		w.Rename(strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias").Replace)
+		c.family.build(e, c, w)
+		head(w)
+		e.parameters = parameters(w.Taken())
 	})
 	return e, err
 }
@@ -87,20 +106,20 @@ func (e *Encoder) Hidden(s ebb.Scope, ids, mask, types ebb.Tensor) ebb.Tensor {
 	return e.inParts(s, in, 0, ids.Dim(0))
 }
 
-// inParts is hidden for a range of the texts, of which it takes a few at a time.
+// inParts is Hidden for a range of the texts, of which it takes a few at a time.
 func (e *Encoder) inParts(s ebb.Scope, in tokens, start, end int) ebb.Tensor {
 	time := in.ids.Dim(1)
 	size := max(partTokens/time, 1)
-	if in.ids.Dim(0) <= size {
-		return e.hidden(s, in, false)
-	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		if end-start <= size {
-			return e.hidden(s, in.slice(s, part{start, end, time, true}), false)
+		if end-start > size {
+			// Halving needs no list of the parts, which would be an allocation.
+			middle := start + (end-start+size)/(2*size)*size
+			return s.Concat(0, e.inParts(s, in, start, middle), e.inParts(s, in, middle, end))
 		}
-		// Halving needs no list of the parts, which would be an allocation.
-		middle := start + (end-start+size)/(2*size)*size
-		return s.Concat(0, e.inParts(s, in, start, middle), e.inParts(s, in, middle, end))
+		b := encoder.NewBatch()
+		defer b.Recycle()
+		b.Add(end-start, time)
+		return s.Reshape(e.hidden(s, in.part(s, start, b, true), b, false), end-start, time, e.config.Width)
 	})
 }
 
@@ -108,13 +127,12 @@ func (e *Encoder) inParts(s ebb.Scope, in tokens, start, end int) ebb.Tensor {
 type tokens struct{ ids, mask, types ebb.Tensor }
 
 func (e *Encoder) check(in tokens) error {
-	if e == nil || e.layers == nil {
+	if e == nil || e.config == nil {
 		return errNotLoaded
 	}
-	return in.check(e.embeddings.positionEmbeddings.Weight.Dim(0))
+	return in.check(e.config.maxTokens())
 }
 
-// check takes a limit on time, which is 0 once the weights are gone.
 func (in tokens) check(limit int) error {
 	for i, t := range [...]ebb.Tensor{in.ids, in.mask, in.types} {
 		switch {
@@ -125,35 +143,45 @@ func (in tokens) check(limit int) error {
 			return fmt.Errorf("%w: the ids, mask and types must share a shape [batch, time] that is not empty, and one is %v", ebb.ErrShape, t.Shape())
 		}
 	}
-	if limit > 0 && in.ids.Dim(1) > limit {
+	if in.ids.Dim(1) > limit {
 		return fmt.Errorf("%w: there are %d tokens, and the model's limit is %d", ebb.ErrShape, in.ids.Dim(1), limit)
 	}
 	return nil
 }
 
-// hidden, if firstOnly, spares the last layer all positions but the first.
-func (e *Encoder) hidden(s ebb.Scope, in tokens, firstOnly bool) ebb.Tensor {
+func (e *Encoder) hidden(s ebb.Scope, in tokens, b *encoder.Batch, firsts bool) ebb.Tensor {
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		if in.mask != none {
-			in.mask = s.Reshape(s.Cast(in.mask, ebb.Bool), in.mask.Dim(0), 1, 1, in.mask.Dim(1))
+		if firsts {
+			return e.layers.Firsts(s, e.embed(s, in, b), b)
 		}
-		return e.after(s, len(e.layers), in, firstOnly)
+		return e.layers.Forward(s, e.embed(s, in, b), b)
 	})
 }
 
-// after returns the states after n layers. Nested regions drop each layer's input as
-// Steps would, and unlike its carried variable they allocate nothing.
-func (e *Encoder) after(s ebb.Scope, n int, in tokens, firstOnly bool) ebb.Tensor {
-	if n == 0 {
-		return e.embeddings.forward(s, in.ids, in.types)
-	}
+func (e *Encoder) embed(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		x := e.after(s, n-1, in, false)
-		queries := x
-		// Causal attention would take a lone query for the last.
-		if firstOnly && !e.layers[n-1].attention.causal {
-			queries = s.Slice(x, 1, 0, 1)
+		ids := b.Pack(s, in.ids)
+		x := e.words.Forward(s, ids)
+		if e.types != none && in.types != none {
+			x = s.Add(x, s.Take(e.types, 0, b.Pack(s, in.types)))
+		} else if e.types != none {
+			x = s.Add(x, s.Select(e.types, 0, 0))
 		}
-		return e.layers[n-1].forward(s, queries, x, in.mask)
+		if e.positions != none {
+			x = s.Add(x, s.Take(e.positions, 0, b.Map(s, func(s ebb.Scope, g encoder.Group) ebb.Tensor {
+				return s.Reshape(e.config.positionsOf(s, g.Of(s, ids)), -1)
+			})))
+		}
+		return e.norm.Forward(s, x)
 	})
+}
+
+// positionsOf returns a row of the position table for each of ids [count, length, 1].
+func (c *config) positionsOf(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
+	if c.firstPosition == 0 {
+		return s.BroadcastTo(s.Arange(ebb.Int64, 0, float64(ids.Dim(1)), 1), ids.Dim(0), ids.Dim(1))
+	}
+	padding := float64(c.firstPosition - 1)
+	counted := s.Cast(s.NotEqual(ids, s.Full(ids.DType(), padding)), ebb.Int64)
+	return s.AddScalar(s.Mul(s.CumSum(counted, 1), counted), padding)
 }

@@ -5,17 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/modelconfig"
-)
-
-// Limits, far above those of any published BERT.
-const (
-	maxLayers    = 1 << 10
-	maxWidth     = 1 << 18
-	maxTableRows = 1 << 24
+	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
 
 // A config is the part of config.json that changes what the model computes.
@@ -24,42 +20,41 @@ type config struct {
 
 	Vocabulary int `json:"vocab_size"`
 	Positions  int `json:"max_position_embeddings"`
-	Types      int `json:"type_vocab_size"`
 	Width      int `json:"hidden_size"`
 	Layers     int `json:"num_hidden_layers"`
 	Heads      int `json:"num_attention_heads"`
 	Inner      int `json:"intermediate_size"`
 
-	Activation string  `json:"hidden_act"`
-	Epsilon    float64 `json:"layer_norm_eps"`
-	Causal     bool    `json:"is_decoder"` // unless is_causal says otherwise
+	family     family
+	activation string
+	epsilon    float64
+	causal     bool
+	types      int // of tokens, or 0 for a model that has none
+	// firstPosition is the row of the position table for a text's first token. If it is not 0,
+	// the row before it is for padding, and has the number of the padding token.
+	firstPosition int
 
-	// For a reranker.
-	Labels          map[string]any `json:"id2label"`
-	LabelCount      int            `json:"num_labels"`
-	scoreActivation string
+	labels          modelconfig.Labels
+	scoreActivation string // of a reranker
 }
 
 func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), errors.ErrUnsupported)
 }
 
+// ModelTypes lists the values of model_type that this package loads.
+func ModelTypes() []string { return slices.Sorted(maps.Keys(families)) }
+
 func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 	// A key that is left out has the value that transformers gives it.
-	c := &config{
-		Vocabulary: 30522, Positions: 512, Types: 2, Width: 768, Layers: 12, Heads: 12, Inner: 3072,
-		Activation: "gelu", Epsilon: 1e-12,
-	}
-	return c, modelconfig.Read(ctx, repo, "bert", c.read, c.check)
+	c := &config{Vocabulary: 30522, Positions: 512, Width: 768, Layers: 12, Heads: 12, Inner: 3072, activation: "gelu", epsilon: 1e-12}
+	return c, modelconfig.Read(ctx, repo, ModelTypes(), c.read, c.check)
 }
 
-func (c *config) read(s *jsonfile.Settings) {
-	s.Decode(c)
-	s.Only("position_embedding_type", `"absolute"`)
-	if s.Take("is_causal", &c.Causal) && c.Causal {
-		// Python's other kinds of attention disregard is_causal.
-		s.Only("attn_implementation", `"sdpa"`)
-	}
+func (c *config) read(s *jsonfile.Settings, modelType string) {
+	c.family = families[modelType]()
+	c.family.read(c, s)
+	c.labels = modelconfig.ReadLabels(s)
 	s.Take("sbert_ce_default_activation_function", &c.scoreActivation)
 	own := s.Object("sentence_transformers")
 	if own.IsNull("activation_fn") {
@@ -67,41 +62,45 @@ func (c *config) read(s *jsonfile.Settings) {
 	}
 	own.Take("activation_fn", &c.scoreActivation)
 	own.Ignore("version")
-	// There is no dropout. The rest are left over from Google's checkpoints, and nothing reads them.
-	s.Ignore(`hidden_dropout_prob attention_probs_dropout_prob classifier_dropout
-		directionality pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers pooler_size_per_head pooler_type`)
+	s.Ignore("hidden_dropout_prob attention_probs_dropout_prob classifier_dropout") // there is no dropout
 }
 
 func (c *config) check() error {
-	switch {
-	case modelconfig.Activation(c.Activation) == nil:
-		return modelconfig.UnknownActivation("hidden_act", c.Activation)
-	case c.Epsilon < 0 || c.Epsilon > 1:
-		return fmt.Errorf("layer_norm_eps is %v, and must be from 0 to 1", c.Epsilon)
-	}
-	if err := cmp.Or(
-		modelconfig.CheckSize("vocab_size", maxTableRows, c.Vocabulary),
-		modelconfig.CheckSize("max_position_embeddings", maxTableRows, c.Positions),
-		modelconfig.CheckSize("type_vocab_size", maxTableRows, c.Types),
-		modelconfig.CheckSize("hidden_size", maxWidth, c.Width),
-		modelconfig.CheckSize("num_hidden_layers", maxLayers, c.Layers),
-		modelconfig.CheckSize("num_attention_heads", maxWidth, c.Heads),
-		modelconfig.CheckSize("intermediate_size", 4*maxWidth, c.Inner),
-	); err != nil {
-		return err
-	}
-	if c.Width%c.Heads != 0 {
-		return fmt.Errorf("hidden_size, %d, is not a multiple of num_attention_heads, %d", c.Width, c.Heads)
-	}
-	return nil
+	return cmp.Or(
+		modelconfig.CheckSize("vocab_size", modelconfig.MaxTableRows, c.Vocabulary),
+		modelconfig.CheckSize("max_position_embeddings", modelconfig.MaxTableRows, c.Positions),
+		modelconfig.CheckHeads("hidden_size", c.Width, "num_attention_heads", c.Heads),
+		modelconfig.CheckSize("num_hidden_layers", modelconfig.MaxLayers, c.Layers),
+		modelconfig.CheckSize("intermediate_size", modelconfig.MaxInner, c.Inner),
+		c.family.check(c),
+	)
 }
 
-// classifier is the architecture of a reranker.
-const classifier = "BertForSequenceClassification"
+// maxTokens returns the length of the longest text that the model takes.
+func (c *config) maxTokens() int { return c.Positions - c.firstPosition }
 
 func (c *config) architecture() string {
 	if len(c.Architectures) == 0 {
 		return "BertModel"
 	}
 	return c.Architectures[0]
+}
+
+// A head is what a checkpoint has on top of its encoder, by the end of its architecture's name.
+type head string
+
+const (
+	noHead       head = ""
+	sequenceHead head = "ForSequenceClassification"
+	tokenHead    head = "ForTokenClassification"
+	spanHead     head = "ForQuestionAnswering"
+)
+
+func (c *config) head() head {
+	for _, h := range []head{sequenceHead, tokenHead, spanHead} {
+		if strings.HasSuffix(c.architecture(), string(h)) {
+			return h
+		}
+	}
+	return noHead
 }

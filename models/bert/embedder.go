@@ -7,7 +7,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
@@ -47,9 +48,9 @@ type Embedder struct {
 // width that its sentence-transformers files ask for. A plain BERT, which has
 // none, gives the mean of its tokens' states, not normalised. The model lives until s
 // or the embedder closes.
-func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...infer.Option) (*Embedder, error) {
-	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config) (states, error) {
-		return loadEncoder(ctx, s, repo, c, func(*weights.File) {})
+func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Embedder, error) {
+	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config, o task.Options) (states, error) {
+		return loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
@@ -57,7 +58,11 @@ func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...infe
 	return e, nil
 }
 
-func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []infer.Option, load func(ebb.Scope, *config) (states, error)) (*Embedder, error) {
+func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option, load func(ebb.Scope, *config, task.Options) (states, error)) (*Embedder, error) {
+	o, err := task.Collect(opts...)
+	if err != nil {
+		return nil, err
+	}
 	c, err := loadConfig(ctx, repo)
 	if err != nil {
 		return nil, err
@@ -76,8 +81,8 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []infer
 		Translator: t, Width: t.width, MaxTokens: t.maxTokens, KeepsEnd: t.tokenizer.Settings().TruncatesLeft, Vocabulary: c.Vocabulary,
 		text: t, config: c, pooledWidth: pooledWidth,
 	}
-	e.Model, e.Predictor, err = newPredictor(s, e.Translator, opts, func(s ebb.Scope) (infer.Network, error) {
-		encoder, err := load(s, c)
+	e.Model, e.Predictor, err = newPredictor(s, e.Translator, o.Infer, func(s ebb.Scope) (infer.Network, error) {
+		encoder, err := load(s, c, o)
 		return &embeddingNetwork{encoder, p, pooledWidth, t.width}, err
 	})
 	return e, err

@@ -9,6 +9,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // An ExportedEncoder is a BERT that another engine runs, such as the model that
@@ -25,19 +27,22 @@ type ExportedEncoder interface {
 // LoadExportedEmbedder is [LoadEmbedder] with an exported encoder in place of the
 // safetensors weights. The tokenizer and the pooling still come from repo. It calls
 // load, with a scope that closes with the embedder, only if those are supported.
-func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(ebb.Scope) (ExportedEncoder, error), opts ...infer.Option) (*Embedder, error) {
-	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config) (states, error) {
+func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(ebb.Scope) (ExportedEncoder, error), opts ...task.Option) (*Embedder, error) {
+	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config, o task.Options) (states, error) {
+		if o.Weights != ebb.Float32 {
+			return nil, unsupported("an export's weights cannot be rounded to %v; choose a quantized export", o.Weights)
+		}
 		if load == nil {
 			return nil, errNoEncoder
 		}
-		if c.Causal {
+		if c.causal {
 			return nil, unsupported("config.json sets is_causal or is_decoder, which an export may not follow")
 		}
-		encoder, err := load(s)
+		export, err := load(s)
 		if err != nil {
 			return nil, err
 		}
-		return newExported(encoder, c)
+		return newExported(export, c)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
@@ -59,20 +64,20 @@ type exported struct {
 	width, positions int
 }
 
-func newExported(encoder ExportedEncoder, c *config) (*exported, error) {
-	if encoder == nil {
+func newExported(export ExportedEncoder, c *config) (*exported, error) {
+	if export == nil {
 		return nil, errNoEncoder
 	}
-	e := &exported{ExportedEncoder: encoder, width: c.Width, positions: c.Positions}
+	e := &exported{ExportedEncoder: export, width: c.Width, positions: c.maxTokens()}
 	var inputs []string
-	for _, p := range encoder.Inputs() {
+	for _, p := range export.Inputs() {
 		inputs, e.inputs = append(inputs, p.Name), append(e.inputs, slices.Index(tokenInputs, p.Name))
 	}
 	// With no mask, padding would change a text's vector.
 	if slices.Contains(e.inputs, -1) || !slices.Contains(e.inputs, 0) || !slices.Contains(e.inputs, 1) {
 		return nil, unsupported("the exported model takes %.80q, not input_ids, attention_mask and perhaps token_type_ids", inputs[:min(len(inputs), 8)])
 	}
-	e.output = max(0, slices.IndexFunc(encoder.Outputs(), func(p ebb.Port) bool {
+	e.output = max(0, slices.IndexFunc(export.Outputs(), func(p ebb.Port) bool {
 		return p.Name == "last_hidden_state" || p.Name == "token_embeddings"
 	}))
 	return e, nil
@@ -84,7 +89,7 @@ func (n *embeddingNetwork) Healthy() bool { return infer.Healthy(n.states) }
 
 func (e *exported) check(in tokens) error { return in.check(e.positions) }
 
-func (e *exported) hidden(s ebb.Scope, in tokens, _ bool) ebb.Tensor {
+func (e *exported) hidden(s ebb.Scope, in tokens, b *encoder.Batch, firsts bool) ebb.Tensor {
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		if in.mask == none {
 			in.mask = s.OnesLike(in.ids)
@@ -103,6 +108,9 @@ func (e *exported) hidden(s ebb.Scope, in tokens, _ bool) ebb.Tensor {
 		if want := []int{in.ids.Dim(0), in.ids.Dim(1), e.width}; !slices.Equal(hidden.Shape(), want) {
 			return s.Fail("BERT", fmt.Errorf("%w: the exported model gave %v, not the tokens' states %v", ebb.ErrShape, hidden.Shape(), want), hidden)
 		}
-		return s.Cast(hidden, ebb.Float32)
+		if firsts {
+			return s.Cast(s.Select(hidden, 1, 0), ebb.Float32)
+		}
+		return s.Cast(b.Pack(s, hidden), ebb.Float32)
 	})
 }

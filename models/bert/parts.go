@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/models/internal/encoder"
 )
 
 // partTokens is how many tokens of a batch go through the layers at once, unless one
@@ -15,15 +16,16 @@ const partTokens = 512
 // states is an Encoder, or an exported one.
 type states interface {
 	check(in tokens) error
-	// hidden may give only the first position's, if firstOnly.
-	hidden(s ebb.Scope, in tokens, firstOnly bool) ebb.Tensor
+	// hidden returns the last states of the texts that b describes, [tokens, width]. If firsts
+	// is set, it returns only that of each text's first token.
+	hidden(s ebb.Scope, in tokens, b *encoder.Batch, firsts bool) ebb.Tensor
 }
 
 // A summary turns the tokens of some texts into a row for each.
-type summary func(s ebb.Scope, in tokens) ebb.Tensor
+type summary func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor
 
-// summarize applies f to a network's inputs, a few texts at a time and without the
-// padding that those share. It returns [batch, width].
+// summarize applies f to a network's inputs, a few texts at a time and without their
+// padding. It returns [batch, width].
 func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary) ebb.Tensor {
 	if len(inputs) < 1 || len(inputs) > 3 {
 		return s.Fail("BERT", fmt.Errorf("%w: the inputs are ids, then perhaps a mask, then perhaps types, and there are %d", ebb.ErrShape, len(inputs)))
@@ -39,68 +41,70 @@ func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary)
 			in.mask = s.Contiguous(s.Cast(in.mask, ebb.Bool))
 		}
 		var all ebb.Tensor
+		_, pads := e.(*exported)
 		for start, batch := 0, in.ids.Dim(0); start < batch; {
-			p, err := in.partAt(start)
-			if err != nil {
+			b := encoder.NewBatch()
+			holes, err := in.fill(b, start, pads)
+			end := start + b.Sequences()
+			run := func(s ebb.Scope) ebb.Tensor { return f(s, in.part(s, start, b, holes), b) }
+			switch {
+			case err != nil:
+			case end-start == batch:
+				all = s.Tidy(run)
+			default:
+				if start == 0 {
+					all = s.Zeros(ebb.Float32, batch, width)
+				}
+				// Into would leave a failure behind as zeros.
+				err = s.Do(func(s ebb.Scope) error { s.Into(s.Slice(all, 0, start, end), run); return nil })
+			}
+			if b.Recycle(); err != nil {
 				return s.Fail("BERT", err)
 			}
-			run := func(s ebb.Scope) ebb.Tensor { return f(s, in.slice(s, p)) }
-			if p.end-p.start == batch {
-				return s.Tidy(run)
-			}
-			if start == 0 {
-				all = s.Zeros(ebb.Float32, batch, width)
-			}
-			// Into would leave a failure behind as zeros.
-			if err := s.Do(func(s ebb.Scope) error { s.Into(s.Slice(all, 0, p.start, p.end), run); return nil }); err != nil {
-				return s.Fail("BERT", err)
-			}
-			start = p.end
+			start = end
 		}
 		return all
 	})
 }
 
-// A part is some consecutive texts of a batch.
-type part struct {
-	start, end int
-	time       int  // the tokens in the longest
-	padded     bool // whether any of those positions is masked
-}
-
-func (in tokens) partAt(start int) (p part, err error) {
+// fill adds texts to b, from start until it has about partTokens, counting their padding if the
+// encoder pads. It reports whether any has a masked token before its end.
+func (in tokens) fill(b *encoder.Batch, start int, pads bool) (holes bool, err error) {
 	batch, time := in.ids.Dim(0), in.ids.Dim(1)
 	if in.mask == none {
-		return part{start, min(batch, start+max(partTokens/time, 1)), time, false}, nil
+		b.Add(min(batch-start, max(partTokens/time, 1)), time)
+		return false, nil
 	}
-	p = part{start: start, end: start}
 	err = ebb.With(in.mask, func(mask []bool) {
-		for ; p.end < batch; p.end++ {
+		for row, longest := start, 0; row < batch; row++ {
 			length := time
-			for length > 1 && !mask[p.end*time+length-1] {
+			for length > 1 && !mask[row*time+length-1] {
 				length--
 			}
-			if length = max(length, p.time); p.end > start && (p.end+1-start)*length > partTokens {
+			size := b.Tokens() + length
+			if longest = max(longest, length); pads {
+				size = (row + 1 - start) * longest
+			}
+			if row > start && size > partTokens {
 				break
 			}
-			p.time = length
-		}
-		for row := start; row < p.end; row++ {
-			p.padded = p.padded || slices.Contains(mask[row*time:][:p.time], false)
+			b.Add(1, length)
+			holes = holes || slices.Contains(mask[row*time:][:length], false)
 		}
 	})
-	return p, err
+	return holes, err
 }
 
-func (in tokens) slice(s ebb.Scope, p part) tokens {
+// part returns the texts from start that b describes. If masked, it gives b their mask.
+func (in tokens) part(s ebb.Scope, start int, b *encoder.Batch, masked bool) tokens {
 	cut := func(t ebb.Tensor) ebb.Tensor {
 		if t == none {
 			return none
 		}
-		return s.Slice(s.Slice(t, 0, p.start, p.end), 1, 0, p.time)
+		return s.Slice(s.Slice(t, 0, start, start+b.Sequences()), 1, 0, b.Longest())
 	}
-	if !p.padded {
-		in.mask = none
+	if in = (tokens{cut(in.ids), cut(in.mask), cut(in.types)}); masked && in.mask != none {
+		b.Mask = b.Pack(s, s.Cast(in.mask, ebb.Bool))
 	}
-	return tokens{cut(in.ids), cut(in.mask), cut(in.types)}
+	return in
 }

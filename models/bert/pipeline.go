@@ -30,12 +30,12 @@ type pipeline struct {
 	activation string
 }
 
-// A task is what the Transformer module is set up to do.
-type task struct{ name, modelOutput, moduleOutput string }
+// A transformerTask is what the Transformer module is set up to do.
+type transformerTask struct{ name, modelOutput, moduleOutput string }
 
 var (
-	embedding = task{"feature-extraction", "last_hidden_state", tokenStates}
-	scoring   = task{"sequence-classification", "logits", "scores"}
+	embedding = transformerTask{"feature-extraction", "last_hidden_state", tokenStates}
+	scoring   = transformerTask{"sequence-classification", "logits", "scores"}
 )
 
 // The names under which modules pass on their results.
@@ -47,8 +47,8 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 	switch {
 	case err != nil:
 		return nil, err
-	case (modules == nil || kind == "CrossEncoder") && c.architecture() == classifier:
-		return nil, unsupported("the architecture %q is for reranking or classifying, not for embeddings", classifier)
+	case (modules == nil || kind == "CrossEncoder") && c.head() == sequenceHead:
+		return nil, unsupported("the architecture %q is for reranking or classifying, not for embeddings", c.architecture())
 	case modules == nil:
 		p.modes = readPooling(s)
 		return p, refuseChatTemplate(folder)
@@ -173,7 +173,7 @@ func (p *pipeline) readPrompt(s *jsonfile.Settings) {
 // missing or empty.
 var olderTransformerFiles = []string{"roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"}
 
-func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t task) error {
+func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t transformerTask) error {
 	if path.Clean(m.path) != "." {
 		return unsupported("modules.json: the Transformer is in the subfolder %.80q", m.path)
 	}

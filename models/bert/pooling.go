@@ -7,7 +7,8 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
 
 // A poolingMode turns hidden states [batch, time, width] into [batch, width]. keep
@@ -108,20 +109,31 @@ func lengths(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	return s.Unsqueeze(s.Clamp(s.Norm(x, -1), 1e-12, math.Inf(1)), -1)
 }
 
-func (n *embeddingNetwork) pool(s ebb.Scope, in tokens) ebb.Tensor {
-	hidden := n.hidden(s, in, len(n.modes) == 1 && n.modes[0].name == "cls")
+func (n *embeddingNetwork) pool(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
+	firsts := len(n.modes) == 1 && n.modes[0].name == "cls"
+	hidden := n.hidden(s, in, b, firsts)
 	if n.normalizeTokens {
 		hidden = s.Div(hidden, lengths(s, hidden))
 	}
-	var keep ebb.Tensor
-	if in.mask == none {
-		keep = s.Ones(ebb.Float32, in.ids.Dim(0), in.ids.Dim(1), 1)
-	} else {
-		keep = s.Unsqueeze(s.Cast(in.mask, ebb.Float32), 2)
+	if firsts {
+		return hidden
 	}
-	vectors := n.modes[0].pool(s, hidden, keep)
-	for _, mode := range n.modes[1:] {
-		vectors = s.Concat(1, vectors, mode.pool(s, hidden, keep))
-	}
-	return vectors
+	return pool(s, hidden, b, n.modes)
+}
+
+// pool turns states [tokens, width] into a row for each text, with the results of the modes side by side.
+func pool(s ebb.Scope, hidden ebb.Tensor, b *encoder.Batch, modes []poolingMode) ebb.Tensor {
+	return b.Map(s, func(s ebb.Scope, g encoder.Group) ebb.Tensor {
+		var keep ebb.Tensor
+		if b.Mask == none {
+			keep = s.Ones(ebb.Float32, g.Count, g.Length, 1)
+		} else {
+			keep = s.Cast(g.Of(s, b.Mask), ebb.Float32)
+		}
+		vectors := modes[0].pool(s, g.Of(s, hidden), keep)
+		for _, mode := range modes[1:] {
+			vectors = s.Concat(1, vectors, mode.pool(s, g.Of(s, hidden), keep))
+		}
+		return vectors
+	})
 }

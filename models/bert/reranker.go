@@ -11,7 +11,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/tokenizer"
 )
@@ -26,12 +26,6 @@ type Relevance struct {
 	// Truncated says that the pair was over the model's limit, so that the longer text,
 	// or both, was cut.
 	Truncated bool
-}
-
-// A Match is a passage in a ranking.
-type Match struct {
-	Index int // its place in the list that was ranked
-	Relevance
 }
 
 // A Reranker scores pairs of texts, as sentence-transformers' CrossEncoder does. It is
@@ -50,7 +44,7 @@ type Reranker struct {
 // LoadReranker loads a BertForSequenceClassification with one label. A score is that
 // label's logit after the activation that the model names, or else a sigmoid. The
 // model lives until s or the reranker closes.
-func LoadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...infer.Option) (*Reranker, error) {
+func LoadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Reranker, error) {
 	r, err := loadReranker(ctx, s, repo, opts)
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
@@ -58,15 +52,19 @@ func LoadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...infe
 	return r, nil
 }
 
-func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []infer.Option) (*Reranker, error) {
+func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Reranker, error) {
+	o, err := task.Collect(opts...)
+	if err != nil {
+		return nil, err
+	}
 	c, err := loadConfig(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
-	if c.architecture() != classifier {
-		return nil, unsupported("the architecture is %.80q, and a reranker is a %s", c.architecture(), classifier)
+	if c.head() != sequenceHead {
+		return nil, unsupported("the architecture is %.80q, and a reranker is one %s", c.architecture(), sequenceHead)
 	}
-	if labels := cmp.Or(c.LabelCount, len(c.Labels), 2); labels != 1 {
+	if labels := c.labels.Count; labels != 1 {
 		return nil, unsupported("the model has %d labels, and a reranker has 1", labels)
 	}
 	p, err := loadRerankerPipeline(ctx, repo)
@@ -82,10 +80,8 @@ func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []infer
 		return nil, err
 	}
 	r := &Reranker{Translator: &pairTranslator{text}, MaxTokens: text.maxTokens}
-	r.Model, r.Predictor, err = newPredictor(s, r.Translator, opts, func(s ebb.Scope) (infer.Network, error) {
-		n.bert, err = loadEncoder(ctx, s, repo, c, func(f *weights.File) {
-			n.pooler, n.classifier = f.Linear("pooler.dense", c.Width, c.Width), f.Linear("classifier", c.Width, 1)
-		})
+	r.Model, r.Predictor, err = newPredictor(s, r.Translator, o.Infer, func(s ebb.Scope) (infer.Network, error) {
+		n.logits, err = loadHead(ctx, s, repo, c, o)
 		return n, err
 	})
 	return r, err
@@ -117,7 +113,7 @@ func (r *Reranker) PredictBatch(ctx context.Context, pairs []Pair, outputs ...eb
 
 // Rank returns a match for each passage, best first. Equal ones keep their order. If
 // a passage is bad, the error is an [*infer.BatchError] that says which.
-func (r *Reranker) Rank(ctx context.Context, query string, passages []string) ([]Match, error) {
+func (r *Reranker) Rank(ctx context.Context, query string, passages []string) ([]task.Match, error) {
 	pairs := make([]Pair, len(passages))
 	for i, passage := range passages {
 		pairs[i] = Pair{query, passage}
@@ -126,11 +122,11 @@ func (r *Reranker) Rank(ctx context.Context, query string, passages []string) ([
 	if err != nil {
 		return nil, err
 	}
-	matches := make([]Match, len(scores))
+	matches := make([]task.Match, len(scores))
 	for i, score := range scores {
-		matches[i] = Match{i, score}
+		matches[i] = task.Match{Index: i, Score: score.Score, Usage: task.Usage{Truncated: score.Truncated}}
 	}
-	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(b.Score, a.Score) })
+	slices.SortStableFunc(matches, func(a, b task.Match) int { return cmp.Compare(b.Score, a.Score) })
 	return matches, nil
 }
 
@@ -145,19 +141,12 @@ func (r *Reranker) Close() error {
 
 // A scoringNetwork gives a score for each pair.
 type scoringNetwork struct {
-	bert       *Encoder
-	pooler     *nn.Linear `nn:"bert.pooler.dense"`
-	classifier *nn.Linear
+	logits     *headNetwork
 	activation nn.Func
 }
 
 func (n *scoringNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
-	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		pooled := summarize(s, n.bert, inputs, n.pooler.Bias.Len(), func(s ebb.Scope, in tokens) ebb.Tensor {
-			return s.Tanh(n.pooler.Forward(s, s.Select(n.bert.hidden(s, in, true), 1, 0)))
-		})
-		return n.activation(s, n.classifier.Forward(s, pooled))
-	}))
+	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor { return n.activation(s, n.logits.forward(s, inputs)) }))
 }
 
 type pairTranslator struct{ reader }

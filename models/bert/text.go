@@ -42,7 +42,7 @@ func loadReader(ctx context.Context, repo *hub.Repo, c *config, p *pipeline) (r 
 	case settings.NoMask:
 		return r, unsupported("model_input_names in tokenizer_config.json lacks attention_mask")
 	}
-	r.prompt, r.maxTokens = p.prompt, int(min(limit, float64(c.Positions)))
+	r.prompt, r.maxTokens = p.prompt, int(min(limit, float64(c.maxTokens())))
 	return r, nil
 }
 

@@ -11,14 +11,7 @@ import (
 
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/modelconfig"
-)
-
-// Limits, far above those of any published GPT-2.
-const (
-	maxLayers = 1 << 10
-	maxWidth  = 1 << 18
-	maxTokens = 1 << 24
+	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
 
 const defaultEndToken = 50256
@@ -60,7 +53,7 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (config, error) {
 		EmbeddingDropout: 0.1, ResidualDropout: 0.1, AttentionDropout: 0.1,
 	}
 	var file *jsonfile.Settings
-	if err := modelconfig.Read(ctx, repo, "gpt2", func(s *jsonfile.Settings) { file = s; c.read(s) }, c.check); err != nil {
+	if err := modelconfig.Read(ctx, repo, []string{"gpt2"}, func(s *jsonfile.Settings, _ string) { file = s; c.read(s) }, c.check); err != nil {
 		return c, err
 	}
 	var err error
@@ -83,34 +76,21 @@ func (c *config) read(s *jsonfile.Settings) {
 }
 
 func (c *config) check() error {
-	switch {
-	case len(c.Architectures) > 0 && !slices.Contains(languageModels, c.Architectures[0]):
+	if len(c.Architectures) > 0 && !slices.Contains(languageModels, c.Architectures[0]) {
 		return fmt.Errorf("the architecture %q is not a language model: %w", c.Architectures[0], errors.ErrUnsupported)
-	case modelconfig.Activation(c.Activation) == nil:
-		return modelconfig.UnknownActivation("activation_function", c.Activation)
-	case c.Epsilon < 0 || c.Epsilon > 1:
-		return fmt.Errorf("layer_norm_epsilon is %v, and must be from 0 to 1", c.Epsilon)
-	case c.EmbeddingDropout < 0 || c.EmbeddingDropout > 1:
-		return fmt.Errorf("embd_pdrop is %v, and must be from 0 to 1", c.EmbeddingDropout)
-	case c.AttentionDropout < 0 || c.AttentionDropout > 1:
-		return fmt.Errorf("attn_pdrop is %v, and must be from 0 to 1", c.AttentionDropout)
-	case c.ResidualDropout < 0 || c.ResidualDropout > 1:
-		return fmt.Errorf("resid_pdrop is %v, and must be from 0 to 1", c.ResidualDropout)
 	}
-	if err := cmp.Or(
-		modelconfig.CheckSize("vocab_size", maxTokens, c.Vocabulary),
-		modelconfig.CheckSize("n_positions", maxTokens, c.Context),
-		modelconfig.CheckSize("n_embd", maxWidth, c.Width),
-		modelconfig.CheckSize("n_layer", maxLayers, c.Layers),
-		modelconfig.CheckSize("n_head", maxWidth, c.Heads),
-		modelconfig.CheckSize("n_inner", 4*maxWidth, c.inner()),
-	); err != nil {
-		return err
-	}
-	if c.Width%c.Heads != 0 {
-		return fmt.Errorf("n_embd, %d, is not a multiple of n_head, %d", c.Width, c.Heads)
-	}
-	return nil
+	return cmp.Or(
+		modelconfig.CheckActivation("activation_function", c.Activation),
+		modelconfig.CheckFraction("layer_norm_epsilon", c.Epsilon),
+		modelconfig.CheckFraction("embd_pdrop", c.EmbeddingDropout),
+		modelconfig.CheckFraction("attn_pdrop", c.AttentionDropout),
+		modelconfig.CheckFraction("resid_pdrop", c.ResidualDropout),
+		modelconfig.CheckSize("vocab_size", modelconfig.MaxTableRows, c.Vocabulary),
+		modelconfig.CheckSize("n_positions", modelconfig.MaxTableRows, c.Context),
+		modelconfig.CheckHeads("n_embd", c.Width, "n_head", c.Heads),
+		modelconfig.CheckSize("n_layer", modelconfig.MaxLayers, c.Layers),
+		modelconfig.CheckSize("n_inner", modelconfig.MaxInner, c.inner()),
+	)
 }
 
 // inner returns the width of the feed-forward layers.

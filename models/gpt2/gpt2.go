@@ -28,7 +28,7 @@ type Model struct {
 	scope   ebb.Scope         // owns the weights
 
 	transformer transformer
-	lmHead      nn.Block // its weight is that of wte, if they are tied
+	lmHead      *nn.Linear // its weight is that of wte, if they are tied
 }
 
 var (

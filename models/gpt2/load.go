@@ -3,12 +3,15 @@ package gpt2
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/modelconfig"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
+	"github.com/ebbml/ebb/tokenizer"
 )
 
 // An Option changes how a model is held or trains.
@@ -57,102 +60,77 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...Option) (*Mo
 	return m, nil
 }
 
-func (m *Model) load(ctx context.Context, s ebb.Scope) error {
-	if dt := m.options.weights; dt != ebb.Float32 && dt != ebb.Float16 && dt != ebb.Int8 {
-		return fmt.Errorf("%w: weights can be float32, float16 or int8, not %v", ebb.ErrDType, dt)
+func (m *Model) load(ctx context.Context, s ebb.Scope) (err error) {
+	if m.config, err = loadConfig(ctx, m.source); err == nil {
+		m.scope, err = weights.Load(ctx, s, m.source, weights.Options{Name: "gpt2", Type: m.options.weights}, m.build)
 	}
-	var err error
-	if m.config, err = loadConfig(ctx, m.source); err != nil {
-		return err
-	}
-	m.scope, err = weights.Load(ctx, s, m.source, "gpt2", "transformer.", m.build)
 	return err
 }
 
-func (m *Model) build(f *weights.File) {
+func (m *Model) build(w weights.Source) {
 	c, t := &m.config, &m.transformer
 	width, inner := c.Width, c.inner()
 	random := ebb.NewGenerator(m.options.seed)
-	linear := func(name string, in, out int) conv1D { return m.takeLinear(f, name, in, out) }
-	if m.options.weights != ebb.Float32 {
-		f.Unmapped()
-	}
+	w.TrimPrefix("transformer.")
 
-	embeddings := "wte.weight"
-	if c.Tied && !f.Has(embeddings) && f.Has("lm_head.weight") {
-		embeddings = "lm_head.weight" // a file may keep either name of a tied pair
+	tokens := "wte"
+	if c.Tied && w.Has("lm_head.weight") && !w.Has("wte.weight") {
+		tokens = "lm_head" // a file may keep either name of a tied pair
+	} else if c.Tied && w.Has("lm_head.weight") {
+		// As in transformers, a head that differs from the embeddings is not thrown away.
+		c.Tied = w.Equal("lm_head.weight", "wte.weight", c.Vocabulary, width)
 	}
-	// As in transformers, a head that differs from the embeddings is not thrown away.
-	if c.Tied && f.Has("wte.weight") && f.Has("lm_head.weight") {
-		c.Tied = m.headIsEmbeddings(f)
-	}
-	t.wte = m.takeTable(f, embeddings)
-	t.wpe.Weight = f.Take("wpe.weight", c.Context, width)
+	t.wte = w.Embedding(tokens, c.Vocabulary, width)
+	t.wpe.Weight = w.Tensor("wpe.weight", c.Context, width)
 	t.drop = nn.NewDropout(random, c.EmbeddingDropout)
 	for i := range c.Layers {
-		h := fmt.Sprintf("h.%d.", i)
+		w := w.In("h.%d", i)
 		t.h = append(t.h, block{
-			ln1: f.LayerNorm(h+"ln_1", width, c.Epsilon),
+			ln1: w.LayerNorm("ln_1", width, c.Epsilon),
 			attn: attention{
-				cAttn:        linear(h+"attn.c_attn", width, 3*width),
-				cProj:        linear(h+"attn.c_proj", width, width),
+				cAttn:        w.TransposedLinear("attn.c_attn", width, 3*width),
+				cProj:        w.TransposedLinear("attn.c_proj", width, width),
 				attnDropout:  c.AttentionDropout,
 				residDropout: nn.NewDropout(random, c.ResidualDropout),
 				layer:        i, heads: c.Heads, scale: c.attentionScale(i),
 			},
-			ln2: f.LayerNorm(h+"ln_2", width, c.Epsilon),
+			ln2: w.LayerNorm("ln_2", width, c.Epsilon),
 			mlp: mlp{
-				cFc:     linear(h+"mlp.c_fc", width, inner),
-				cProj:   linear(h+"mlp.c_proj", inner, width),
+				cFc:     w.TransposedLinear("mlp.c_fc", width, inner),
+				cProj:   w.TransposedLinear("mlp.c_proj", inner, width),
 				act:     modelconfig.Activation(c.Activation),
 				dropout: nn.NewDropout(random, c.ResidualDropout),
 			},
 		})
 	}
-	f.RefuseUnused("h.", ".attn.bias", ".attn.masked_bias") // older files store the causal mask
-	t.lnF = f.LayerNorm("ln_f", width, c.Epsilon)
-	m.lmHead = t.wte.head()
+	w.RefuseUnused("h.", ".attn.bias", ".attn.masked_bias") // older files store the causal mask
+	t.lnF = w.LayerNorm("ln_f", width, c.Epsilon)
+	head := t.wte
 	if !c.Tied {
-		own := m.takeTable(f, "lm_head.weight")
-		m.lmHead = own.head()
+		head = w.Embedding("lm_head", c.Vocabulary, width)
 	}
+	m.lmHead = &nn.Linear{Weight: head.Weight, Quantized: head.Quantized}
 }
 
-// headIsEmbeddings compares the two a few rows at a time, so that it needs little memory.
-func (m *Model) headIsEmbeddings(f *weights.File) bool {
-	const rows = 64
-	c, same := &m.config, true
-	f.Derive(func(s ebb.Scope) ebb.Tensor {
-		head, table := f.Read(s, "lm_head.weight", c.Vocabulary, c.Width), f.Read(s, "wte.weight", c.Vocabulary, c.Width)
-		for start := 0; start < c.Vocabulary && same && !f.Failed(); start += rows {
-			part := func(s ebb.Scope, t ebb.Tensor) ebb.Tensor { return s.Slice(t, 0, start, min(start+rows, c.Vocabulary)) }
-			if err := s.Do(func(s ebb.Scope) (err error) {
-				same, err = ebb.Item[bool](s.All(s.Equal(part(s, head), part(s, table))))
-				return err
-			}); err != nil {
-				return s.Fail("GPT-2", err)
-			}
+// Family loads GPT-2 for package models.
+var Family = task.Family{
+	Tasks: func(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
+		_, err := loadConfig(ctx, repo)
+		return []task.Kind{task.Generate}, err
+	},
+	Load: func(ctx context.Context, s ebb.Scope, repo *hub.Repo, _ task.Kind, opts task.Options) (io.Closer, error) {
+		t, err := tokenizer.LoadPretrained(repo.FS(ctx))
+		if err != nil {
+			return nil, err
 		}
-		return s.Zeros(ebb.Float32, 0) // there is nothing to keep
-	})
-	return same
+		m, err := Load(ctx, s, repo, WithWeights(opts.Weights))
+		return generator{m, t}, err
+	},
 }
 
-func (m *Model) takeLinear(f *weights.File, name string, in, out int) conv1D {
-	if m.options.weights == ebb.Float32 {
-		return conv1D{weight: f.Take(name+".weight", in, out), bias: f.Take(name+".bias", out)}
-	}
-	narrow := roundLinear(f, m.options.weights, func(s ebb.Scope) ebb.Tensor { return f.Read(s, name+".weight", in, out) })
-	return conv1D{weight: withheld(), bias: f.Take(name+".bias", out), narrow: narrow}
+type generator struct {
+	*Model
+	tokenizer *tokenizer.Tokenizer
 }
 
-func (m *Model) takeTable(f *weights.File, name string) (t tokenTable) {
-	c := &m.config
-	if m.options.weights == ebb.Float32 {
-		t.Weight = f.Take(name, c.Vocabulary, c.Width)
-		return t
-	}
-	t.Weight = withheld()
-	t.narrow = roundTable(f, m.options.weights, func(s ebb.Scope) ebb.Tensor { return f.Read(s, name, c.Vocabulary, c.Width) })
-	return t
-}
+func (g generator) Tokenizer() *tokenizer.Tokenizer { return g.tokenizer }

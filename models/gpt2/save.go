@@ -32,7 +32,7 @@ var companions = []string{
 // Float32, config.json, and whichever tokenizer files and generation_config.json the
 // model's source has. It makes the folder if need be, and replaces each file
 // atomically. The weights go first, so they are safe even if a download then fails.
-// It refuses a model that [WithWeights] has narrowed.
+// It refuses a model that [WithWeights] has quantized.
 func (m *Model) Save(ctx context.Context, dir string) error {
 	if err := m.save(ctx, dir); err != nil {
 		return fmt.Errorf("saving GPT-2: %w", err)
@@ -45,7 +45,7 @@ func (m *Model) save(ctx context.Context, dir string) error {
 		return errNotLoaded
 	}
 	if m.options.weights != ebb.Float32 {
-		return errNarrow
+		return fmt.Errorf("%w: quantized weights cannot be saved; load the model without WithWeights", errors.ErrUnsupported)
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -10,16 +10,17 @@ import (
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // See reference/folder_cases.py.
 func TestFoldersMatchTransformers(t *testing.T) {
-	f := testmodel.ReadFolders[string, []resnet.Score](t, "testdata/folders.jsonl")
+	f := testmodel.ReadFolders[string, []task.Score](t, "testdata/folders.jsonl")
 	img := photo(t, f.Inputs)
 	for _, c := range f.Cases {
 		t.Run(c.Name, func(t *testing.T) {
 			got, err := loadPredictor(t, ebbtest.Scope(t), f.Write(t, c.Base, c.Changes)).Predict(t.Context(), img)
-			if must(t, err); !slices.EqualFunc(got, c.Want, func(got, want resnet.Score) bool {
+			if must(t, err); !slices.EqualFunc(got, c.Want, func(got, want task.Score) bool {
 				return got.Class == want.Class && got.Label == want.Label && math.Abs(float64(got.Probability-want.Probability)) <= 2e-5
 			}) {
 				t.Errorf("\n got %v\nwant %v", got, c.Want)

@@ -15,6 +15,7 @@ import (
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -44,7 +45,7 @@ func loadModel(t *testing.T, s ebb.Scope, dir string) *infer.Model {
 	return model
 }
 
-func loadPredictor(t *testing.T, s ebb.Scope, dir string) *infer.Predictor[image.Image, []resnet.Score] {
+func loadPredictor(t *testing.T, s ebb.Scope, dir string) *infer.Predictor[image.Image, []task.Score] {
 	t.Helper()
 	translator, err := resnet.LoadTranslator(t.Context(), open(t, dir), 5)
 	must(t, err)

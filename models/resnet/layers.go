@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/modelconfig"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -30,7 +30,7 @@ func (r *residual) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 // A builder makes the layers that a config describes from a checkpoint.
 type builder struct {
 	*config
-	file *weights.File
+	file weights.Source
 }
 
 func (b builder) stem() nn.Sequential {
@@ -86,17 +86,16 @@ func (b builder) conv(name string, in, out, size, stride int) *nn.Conv2D {
 	scale := func(s ebb.Scope) ebb.Tensor {
 		return s.Div(norm(s, "weight"), s.Sqrt(s.AddScalar(norm(s, "running_var"), normEpsilon)))
 	}
-	return &nn.Conv2D{
-		Weight: b.file.Derive(func(s ebb.Scope) ebb.Tensor {
-			// In place, each page takes the place of the file's in this process's
-			// memory. A copy would leave both resident. The file does not change.
-			w := b.file.Read(s, name+".convolution.weight", out, in, size, size)
-			s.Into(w, func(s ebb.Scope) ebb.Tensor { return s.Mul(w, s.Reshape(scale(s), out, 1, 1, 1)) })
-			return w
-		}),
-		Bias: b.file.Derive(func(s ebb.Scope) ebb.Tensor {
-			return s.Sub(norm(s, "bias"), s.Mul(norm(s, "running_mean"), scale(s)))
-		}),
-		Options: ebb.ConvOptions{Stride: [2]int{stride, stride}, Padding: [2]int{size / 2, size / 2}},
-	}
+	c := &nn.Conv2D{Options: ebb.ConvOptions{Stride: [2]int{stride, stride}, Padding: [2]int{size / 2, size / 2}}}
+	c.Weight, c.Quantized = b.file.Matrix(func(s ebb.Scope) ebb.Tensor {
+		// In place, each page takes the place of the file's in this process's
+		// memory. A copy would leave both resident. The file does not change.
+		w := b.file.Read(s, name+".convolution.weight", out, in, size, size)
+		s.Into(w, func(s ebb.Scope) ebb.Tensor { return s.Mul(w, s.Reshape(scale(s), out, 1, 1, 1)) })
+		return w
+	})
+	c.Bias = b.file.Derive(func(s ebb.Scope) ebb.Tensor {
+		return s.Sub(norm(s, "bias"), s.Mul(norm(s, "running_mean"), scale(s)))
+	})
+	return c
 }

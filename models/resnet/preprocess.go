@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
 	"github.com/ebbml/ebb/models/internal/picture"
 )
 

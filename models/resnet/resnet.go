@@ -6,13 +6,15 @@
 package resnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -45,11 +47,12 @@ var errNotLoaded = errors.New("the model was never loaded; use resnet.Load")
 //
 // For another architecture, or a feature that this package lacks, the error
 // matches [errors.ErrUnsupported], and no weights are downloaded.
-func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*Model, error) {
+func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Model, error) {
 	m := new(Model)
+	o, optionErr := task.Collect(opts...)
 	c, err := loadConfig(ctx, repo)
-	if err == nil {
-		m.scope, err = weights.Load(ctx, s, repo, "resnet", "resnet.", func(f *weights.File) { m.build(builder{&c, f}) })
+	if err = cmp.Or(optionErr, err); err == nil {
+		m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: o.Weights}, func(w weights.Source) { m.build(builder{&c, w}) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading ResNet: %w", err)
@@ -58,6 +61,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*Model, error) {
 }
 
 func (m *Model) build(b builder) {
+	b.file.TrimPrefix("resnet.")
 	m.early = b.stem()
 	for i := range b.Depths {
 		if i < earlyStages {
@@ -68,7 +72,7 @@ func (m *Model) build(b builder) {
 	}
 	b.file.RefuseUnused("encoder.", ".num_batches_tracked")
 	m.late = append(m.late, nn.GlobalAvgPool2D{})
-	m.classifier = b.file.Linear("classifier.1", b.Widths[len(b.Widths)-1], b.LabelCount)
+	m.classifier = b.file.Linear("classifier.1", b.Widths[len(b.Widths)-1], b.labels.Count)
 }
 
 // Forward turns normalised Float32 pixels [batch, channels, height, width] into

@@ -14,6 +14,7 @@ import (
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/internal/test/testalloc"
 	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // expectAnswers compares a model with transformers on the photographs, as one batch.
@@ -23,7 +24,7 @@ func expectAnswers(t *testing.T, dir, answers string, looseTolerance float64) {
 	t.Helper()
 	var cases []struct {
 		File   string
-		Scores []resnet.Score
+		Scores []task.Score
 	}
 	readJSON(t, answers, &cases)
 	var images []image.Image
@@ -37,7 +38,7 @@ func expectAnswers(t *testing.T, dir, answers string, looseTolerance float64) {
 		if strings.HasSuffix(c.File, ".jpg") || strings.HasSuffix(dir, "grey") && c.File != "camera.png" {
 			tolerance = looseTolerance
 		}
-		if !slices.EqualFunc(results[i], c.Scores, func(got, want resnet.Score) bool {
+		if !slices.EqualFunc(results[i], c.Scores, func(got, want task.Score) bool {
 			return got.Class == want.Class && got.Label == want.Label && math.Abs(float64(got.Probability-want.Probability)) <= tolerance
 		}) {
 			t.Errorf("%s:\n got %v\nwant %v", c.File, results[i], c.Scores)

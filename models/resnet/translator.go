@@ -13,19 +13,13 @@ import (
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/models/internal/picture"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // DecodeImage reads a JPEG, PNG, WebP, GIF, BMP or TIFF image as a viewer shows it.
 // Unlike [image.Decode], it follows the orientation in the metadata, gives lossy WebP
 // its true colours, and refuses more than 210 million pixels before it decodes any.
 func DecodeImage(r io.Reader) (image.Image, error) { return picture.Decode(r) }
-
-// A Score says how likely it is that an image shows a class.
-type Score struct {
-	Class       int     `json:"class"`
-	Label       string  `json:"label"`
-	Probability float32 `json:"probability"`
-}
 
 // A Translator turns images into a model's pixels, and its logits into the best
 // scores, best first. What is transparent in an image counts as white. It is safe for
@@ -38,7 +32,7 @@ type Translator struct {
 	independent bool
 }
 
-var _ infer.Translator[image.Image, []Score] = (*Translator)(nil)
+var _ infer.Translator[image.Image, []task.Score] = (*Translator)(nil)
 
 // LoadTranslator reads a model's config.json and preprocessor_config.json. The
 // translator gives top scores for each image, or all if the model has fewer classes.
@@ -47,7 +41,7 @@ func LoadTranslator(ctx context.Context, repo *hub.Repo, top int) (*Translator, 
 		return nil, fmt.Errorf("resnet: top is %d, and must be at least 1", top)
 	}
 	c, err := loadConfig(ctx, repo)
-	if err == nil && c.ProblemType == "regression" {
+	if err == nil && c.labels.ProblemType == "regression" {
 		err = fmt.Errorf(`problem_type is "regression", so the outputs are not probabilities; use Model.Forward: %w`, errors.ErrUnsupported)
 	}
 	var p *preprocessor
@@ -57,8 +51,7 @@ func LoadTranslator(ctx context.Context, repo *hub.Repo, top int) (*Translator, 
 	if err != nil {
 		return nil, fmt.Errorf("loading ResNet: %w", err)
 	}
-	independent := c.ProblemType == "multi_label_classification" || c.LabelCount == 1
-	return &Translator{p, c.labels(), min(top, c.LabelCount), independent}, nil
+	return &Translator{p, c.labels.List(), min(top, c.labels.Count), c.labels.Independent()}, nil
 }
 
 var errNoTranslator = errors.New("resnet: the translator was never made; use LoadTranslator")
@@ -83,7 +76,7 @@ func (t *Translator) Encode(c infer.Context, batch []image.Image) ([]ebb.Tensor,
 }
 
 // Decode picks the best classes of each image.
-func (t *Translator) Decode(c infer.Context, batch []image.Image, outputs []ebb.Tensor, results [][]Score) error {
+func (t *Translator) Decode(c infer.Context, batch []image.Image, outputs []ebb.Tensor, results [][]task.Score) error {
 	if t == nil || t.preprocessor == nil {
 		return errNoTranslator
 	}
@@ -105,9 +98,9 @@ func (t *Translator) Decode(c infer.Context, batch []image.Image, outputs []ebb.
 		return err
 	}
 	for i := range results {
-		results[i] = make([]Score, t.top)
+		results[i] = make([]task.Score, t.top)
 		for j, class := range classes[i*t.top:][:t.top] {
-			results[i][j] = Score{int(class), t.labels[class], probabilities[i*t.top+j]}
+			results[i][j] = task.Score{Class: int(class), Label: t.labels[class], Probability: probabilities[i*t.top+j]}
 		}
 	}
 	return nil

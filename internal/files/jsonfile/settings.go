@@ -117,6 +117,15 @@ func (s *Settings) Refuse(keys string) {
 	}
 }
 
+// RefuseUnread is [Settings.Refuse] for those of the keys that nothing has accounted for yet.
+func (s *Settings) RefuseUnread(keys string) {
+	for key := range strings.FieldsSeq(keys) {
+		if !s.seen[key] {
+			s.Only(key)
+		}
+	}
+}
+
 // Ignore accepts the keys, which are separated by white space, as changing no result.
 func (s *Settings) Ignore(keys string) {
 	for key := range strings.FieldsSeq(keys) {

@@ -11,7 +11,7 @@ import (
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
-	"github.com/ebbml/ebb/internal/weights"
+	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/safetensors"
 )
 
@@ -34,13 +34,13 @@ func folder(t *testing.T, dt ebb.DType) *hub.Repo {
 func TestAFolderThatIsWrittenDuringALoad(t *testing.T) {
 	for _, name := range []string{"model.safetensors", "config.json"} {
 		s, repo := ebbtest.Scope(t), folder(t, ebb.Float32)
-		_, err := weights.Load(t.Context(), s, repo, "model", "", func(f *weights.File) {
-			f.Take("0", length)
+		_, err := weights.Load(t.Context(), s, repo, weights.Options{}, func(f weights.Source) {
+			f.Tensor("0", length)
 			path := filepath.Join(repo.Dir(), name)
 			if data, err := os.ReadFile(path); err != nil || os.WriteFile(path, data, 0o600) != nil {
 				t.Fatal("cannot write", path)
 			}
-			f.Take("1", length)
+			f.Tensor("1", length)
 		})
 		if !errors.Is(err, tensorfile.ErrChanged) || s.Stats().LiveTensors != 0 {
 			t.Errorf("%s: got %v, with %+v", name, err, s.Stats())
@@ -50,9 +50,9 @@ func TestAFolderThatIsWrittenDuringALoad(t *testing.T) {
 
 func TestConvertingHoldsOneStoredWeightAtATime(t *testing.T) {
 	s := ebbtest.Scope(t)
-	_, err := weights.Load(t.Context(), s, folder(t, ebb.Float16), "model", "", func(f *weights.File) {
+	_, err := weights.Load(t.Context(), s, folder(t, ebb.Float16), weights.Options{}, func(f weights.Source) {
 		for i := range count {
-			if f.Take(fmt.Sprint(i), length); s.Stats().MappedBytes > 2*length {
+			if f.Tensor(fmt.Sprint(i), length); s.Stats().MappedBytes > 2*length {
 				t.Fatalf("after weight %d: %+v", i, s.Stats())
 			}
 		}

@@ -2,6 +2,7 @@
 package modelconfig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,24 +17,33 @@ import (
 	"github.com/ebbml/ebb/nn"
 )
 
-// Read reads a model's config.json, and refuses what no architecture here can follow.
-// It calls read for the architecture's own keys, and then check.
-func Read(ctx context.Context, repo *hub.Repo, modelType string, read func(*jsonfile.Settings), check func() error) error {
+// Open reads a model's config.json, and returns it with its model_type.
+func Open(ctx context.Context, repo *hub.Repo) (s *jsonfile.Settings, modelType string, err error) {
 	folder := jsonfile.Folder{FS: repo.FS(ctx)}
-	s := folder.Required("config.json")
+	s = folder.Required("config.json")
 	// An adapter's folder often has no config.json, and then this says more.
 	if s.Err() == nil || errors.Is(s.Err(), hub.ErrNotFound) {
 		if err := folder.Refuse("adapter_config.json", "a PEFT adapter, which must first be merged into the weights"); err != nil {
-			return err
+			return nil, "", err
 		}
 	}
-	// Another architecture may give the same keys other types, so its name comes first.
-	var kind string
-	if s.Take("model_type", &kind); kind != modelType {
-		s.Unsupportedf("model_type is %.80q, not %q", kind, modelType)
+	s.Take("model_type", &modelType)
+	return s, modelType, s.Err()
+}
+
+// Read reads the config.json of a model with one of the given types, and refuses what no
+// architecture here can follow. It calls read for the architecture's own keys, and then check.
+func Read(ctx context.Context, repo *hub.Repo, types []string, read func(s *jsonfile.Settings, modelType string), check func() error) error {
+	s, modelType, err := Open(ctx, repo)
+	if err != nil {
+		return err
 	}
-	s.Refuse(`auto_map configuration_files quantization_config fusion_config per_layer_config
-		layer_types sliding_window attention_chunk_size`)
+	// Another architecture may give the same keys other types, so its name comes first.
+	if !slices.Contains(types, modelType) {
+		s.Unsupportedf(`model_type is %.80q, not "%s"`, modelType, strings.Join(types, `" or "`))
+		return s.Err()
+	}
+	s.Refuse("auto_map configuration_files quantization_config fusion_config per_layer_config attention_chunk_size")
 	s.Only("transformers_weights", `"model.safetensors"`, `"model.safetensors.index.json"`)
 	s.Only("pruned_heads", "{}")
 	s.Only("add_cross_attention", "false")
@@ -46,7 +56,9 @@ func Read(ctx context.Context, repo *hub.Repo, modelType string, read func(*json
 		task_specific_params id2label label2id num_labels _num_labels problem_type tokenizer_class
 		bos_token_id eos_token_id pad_token_id sep_token_id tie_word_embeddings`)
 
-	if read(s); s.Err() == nil {
+	read(s, modelType)
+	s.RefuseUnread("layer_types sliding_window")
+	if s.Err() == nil {
 		if err := check(); err != nil {
 			s.Failf("%w", err)
 		}
@@ -68,10 +80,38 @@ var activations = map[string]nn.Func{
 // Activation returns the function that transformers gives a name, or nil.
 func Activation(name string) nn.Func { return activations[name] }
 
-// UnknownActivation returns the error for a key whose value Activation does not know.
-func UnknownActivation(key, name string) error {
+// CheckActivation refuses a name that Activation does not know.
+func CheckActivation(key, name string) error {
+	if activations[name] != nil {
+		return nil
+	}
 	known := strings.Join(slices.Sorted(maps.Keys(activations)), ", ")
 	return fmt.Errorf("%s %.80q is not one of %s: %w", key, name, known, errors.ErrUnsupported)
+}
+
+// Limits on a model's sizes, far above those of any that is published.
+const (
+	MaxLayers    = 1 << 10
+	MaxWidth     = 1 << 18
+	MaxInner     = 4 * MaxWidth
+	MaxTableRows = 1 << 24
+)
+
+// CheckFraction refuses a value outside 0 to 1.
+func CheckFraction(key string, value float64) error {
+	if value < 0 || value > 1 {
+		return fmt.Errorf("%s is %v, and must be from 0 to 1", key, value)
+	}
+	return nil
+}
+
+// CheckHeads refuses a width that cannot be split evenly between attention heads.
+func CheckHeads(widthKey string, width int, headsKey string, heads int) error {
+	err := cmp.Or(CheckSize(widthKey, MaxWidth, width), CheckSize(headsKey, MaxWidth, heads))
+	if err == nil && width%heads != 0 {
+		return fmt.Errorf("%s, %d, is not a multiple of %s, %d", widthKey, width, headsKey, heads)
+	}
+	return err
 }
 
 // CheckSize refuses values that are not positive, or are above a limit.

@@ -1,0 +1,79 @@
+package bert
+
+import (
+	"context"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/weights"
+	"github.com/ebbml/ebb/nn"
+)
+
+// A headNetwork is an encoder with the head that its checkpoint has. It takes the tensors of
+// [Encoder.Hidden]. A sequence head gives logits [batch, labels]. The others give
+// [batch, time, labels], with zeros for padding, and a span head's labels are start and end.
+type headNetwork struct {
+	*Encoder
+	perToken bool
+	labels   int
+	pooling  []poolingMode `nn:"-"` // or nil, for the first token
+	top      nn.Block      `nn:"-"`
+}
+
+// A headAdapter is a family whose heads are not BERT's in some way.
+type headAdapter interface {
+	adapt(n *headNetwork, c *config, w weights.Source)
+}
+
+func loadHead(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (n *headNetwork, err error) {
+	if err := c.labels.Check(); err != nil {
+		return nil, err
+	}
+	n = &headNetwork{perToken: c.head() != sequenceHead, labels: c.labels.Count}
+	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) {
+		switch c.head() {
+		case sequenceHead:
+			n.top = c.family.classifier(c, w)
+		case spanHead:
+			n.top, n.labels = w.Linear("qa_outputs", c.Width, 2), 2
+		default:
+			n.top = w.Linear("classifier", c.Width, n.labels)
+		}
+		if f, ok := c.family.(headAdapter); ok {
+			f.adapt(n, c, w)
+		}
+	})
+	return n, err
+}
+
+func (n *headNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
+	return append(outputs, n.forward(s, inputs))
+}
+
+func (n *headNetwork) forward(s ebb.Scope, inputs []ebb.Tensor) ebb.Tensor {
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		if !n.perToken {
+			return n.top.Forward(s, summarize(s, n.Encoder, inputs, n.config.Width, n.pool))
+		}
+		time := 0
+		if len(inputs) > 0 {
+			time = inputs[0].Dim(1)
+		}
+		rows := summarize(s, n.Encoder, inputs, time*n.labels, func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
+			logits := n.top.Forward(s, n.hidden(s, in, b, false))
+			return b.Map(s, func(s ebb.Scope, g encoder.Group) ebb.Tensor {
+				return s.Reshape(s.Pad(g.Of(s, logits), 1, 0, time-g.Length, 0), g.Count, -1)
+			})
+		})
+		return s.Reshape(rows, -1, time, n.labels)
+	})
+}
+
+func (n *headNetwork) pool(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
+	if n.pooling == nil {
+		return n.hidden(s, in, b, true)
+	}
+	return pool(s, n.hidden(s, in, b, false), b, n.pooling)
+}

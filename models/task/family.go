@@ -1,0 +1,77 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/infer"
+)
+
+// A Kind names a task.
+type Kind string
+
+// The tasks, each with its interface.
+const (
+	Embed            Kind = "embedding text"           // [Embedder]
+	Rerank           Kind = "reranking"                // [Reranker]
+	Classify         Kind = "classifying text"         // [Classifier]
+	ClassifyZeroShot Kind = "zero-shot classification" // [ZeroShotClassifier]
+	FindEntities     Kind = "finding entities"         // [EntityFinder]
+	Answer           Kind = "answering questions"      // [Answerer]
+	Generate         Kind = "generating text"          // [Generator]
+	EmbedImages      Kind = "embedding images"         // [ImageEmbedder]
+	ClassifyImages   Kind = "classifying images"       // [ImageClassifier]
+)
+
+// A Family loads the checkpoints of an architecture. Package models finds it by the
+// model_type in their config.json.
+type Family struct {
+	// Tasks lists what a checkpoint can do, its main task first. It reads no weights.
+	Tasks func(ctx context.Context, repo *hub.Repo) ([]Kind, error)
+	// Load returns a model that implements the interface of one of those tasks.
+	Load func(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind Kind, opts Options) (io.Closer, error)
+}
+
+// An Option changes how a model is held or run. It is [WithWeights], or any [infer.Option],
+// such as infer.WithBatchSize.
+type Option interface{ ModelOption() }
+
+type weightsOption ebb.DType
+
+func (weightsOption) ModelOption() {}
+
+// WithWeights holds a model's matrices as Float16 or Int8 in place of Float32, the default.
+// They are rounded as they load, take a half or a quarter of the memory, and count against the
+// budget. Arithmetic stays in Float32. Such a model cannot be trained or saved.
+func WithWeights(dt ebb.DType) Option { return weightsOption(dt) }
+
+// Options are what a list of [Option] values asks of a loader.
+type Options struct {
+	Weights ebb.DType // Float32, Float16 or Int8
+	Infer   []infer.Option
+}
+
+// ModelOption lets Options stand for the list that it came from.
+func (Options) ModelOption() {}
+
+// Collect applies options in order, over the defaults.
+func Collect(opts ...Option) (Options, error) {
+	o := Options{Weights: ebb.Float32}
+	for _, opt := range opts {
+		switch opt := opt.(type) {
+		case nil:
+		case Options:
+			o.Weights, o.Infer = opt.Weights, append(o.Infer, opt.Infer...)
+		case weightsOption:
+			o.Weights = ebb.DType(opt)
+		case infer.Option:
+			o.Infer = append(o.Infer, opt)
+		default:
+			return o, fmt.Errorf("%T is not an option of package task or infer", opt)
+		}
+	}
+	return o, nil
+}

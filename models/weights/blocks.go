@@ -1,0 +1,68 @@
+package weights
+
+import (
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/nn"
+)
+
+// WithBias returns a source whose blocks have a bias, as they do at first, or have none.
+func (w Source) WithBias(bias bool) Source {
+	w.noBias = !bias
+	return w
+}
+
+func (w Source) bias(name string, length int) ebb.Tensor {
+	if w.noBias {
+		return ebb.Tensor{}
+	}
+	return w.tensor(name+".bias", length)
+}
+
+// Linear returns a layer, dense or quantized as [Options] ask.
+func (w Source) Linear(name string, in, out int) *nn.Linear {
+	l := new(nn.Linear)
+	l.Weight, l.Quantized = w.Matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", out, in) })
+	l.Bias = w.bias(name, out)
+	return record(w, name, l)
+}
+
+// TransposedLinear is [Source.Linear] for a weight that is stored as [in, out].
+func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
+	l := &nn.Linear{Transposed: true}
+	l.Weight, l.Quantized = w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", in, out) },
+		func(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *nn.Quantized {
+			return nn.Quantize(s, s.Transpose(weight), to)
+		})
+	l.Bias = w.bias(name, out)
+	return record(w, name, l)
+}
+
+// Embedding returns a table, dense or quantized as [Options] ask.
+func (w Source) Embedding(name string, count, width int) *nn.Embedding {
+	e := new(nn.Embedding)
+	e.Weight, e.Quantized = w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", count, width) }, nn.QuantizeTable)
+	return record(w, name, e)
+}
+
+// LayerNorm returns a norm, which is always Float32.
+func (w Source) LayerNorm(name string, width int, epsilon float64) *nn.LayerNorm {
+	return record(w, name, &nn.LayerNorm{Weight: w.tensor(name+".weight", width), Bias: w.bias(name, width), Epsilon: epsilon})
+}
+
+// Matrix is [Source.Derive] for the weight of an [nn.Linear] or an [nn.Conv2D]. It returns the
+// values of that block's fields Weight and Quantized, of which only one is set.
+func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quantized) {
+	return w.matrix(compute, nn.Quantize)
+}
+
+func (w Source) matrix(compute func(ebb.Scope) ebb.Tensor, quantize func(ebb.Scope, ebb.Tensor, ebb.DType) *nn.Quantized) (_ ebb.Tensor, q *nn.Quantized) {
+	c := w.checkpoint
+	if c.held == ebb.Float32 {
+		return w.Derive(compute), nil
+	}
+	c.keep(func(s ebb.Scope) []ebb.Tensor {
+		q = quantize(s, s.Tidy(compute), c.held)
+		return []ebb.Tensor{q.Values, q.Scale, q.Offset}
+	})
+	return ebb.Tensor{}, q
+}

@@ -1,0 +1,155 @@
+// Package weights hands a model the tensors and blocks of a safetensors checkpoint, checked by
+// name and shape. The checkpoint may hold any float type, and come from the hub, a folder, an
+// fs.FS or bytes: see package hub.
+//
+//	scope, err := weights.Load(ctx, s, repo, weights.Options{Name: "mine"}, func(w weights.Source) {
+//		m.tokens = w.Embedding("tokens", vocabulary, width)
+//		m.up = w.In("layers.%d", 0).Linear("up", width, 4*width)
+//		w.RefuseUnused("layers.")
+//	})
+package weights
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
+	"github.com/ebbml/ebb/safetensors"
+)
+
+// Options adjust [Load].
+type Options struct {
+	// Name is that of the scope that owns the weights, in statistics and errors.
+	Name string
+	// Type is what blocks hold their matrices as: Float32, which is the default, Float16 or Int8.
+	Type ebb.DType
+}
+
+type copyingKey struct{}
+
+// Copying returns a context under which [Load] makes ordinary tensors, even from the hub's
+// cache. A server then counts them as live bytes, and never waits for the disk.
+func Copying(ctx context.Context) context.Context {
+	return context.WithValue(ctx, copyingKey{}, true)
+}
+
+// Load opens a checkpoint, downloading it if need be, and lets build take weights from it. It
+// returns a new child of s that owns what build took. After an error, nothing is left.
+//
+// Weights that are used as the Float32 values of a file on disk cost no budget. The others do.
+func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
+	c := checkpoint{ctx: ctx, held: cmp.Or(opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]safetensors.Entry{}, taken: Named{}}
+	if c.held != ebb.Float32 && c.held != ebb.Float16 && c.held != ebb.Int8 {
+		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16 or int8, not %v", ebb.ErrDType, c.held)
+	}
+	// Models are saved a file at a time, and these must be of the same save as the weights.
+	var companions tensorfile.Group
+	defer companions.Close()
+	if dir := repo.Dir(); dir != "" {
+		if err := companions.Add(filepath.Join(dir, "config.json"), filepath.Join(dir, "tokenizer.json")); err != nil {
+			return ebb.Scope{}, err
+		}
+	}
+	var err error
+	if c.file, err = safetensors.OpenFS(repo.FS(ctx)); err != nil {
+		return ebb.Scope{}, err
+	}
+	defer c.file.Close()
+	for _, e := range c.file.Entries() {
+		c.entries[e.Name] = e
+	}
+	// A model that rounds its matrices copies the rest, or the pages that it read would stay resident.
+	c.ordinary = ctx.Value(copyingKey{}) != nil
+	c.copies = !c.ordinary && c.held != ebb.Float32
+	c.mapWhole = !c.ordinary && !c.copies && tensorfile.IsHubBlob(c.file.Name())
+
+	owner := s.Child(ebb.WithName(cmp.Or(opts.Name, "weights")))
+	// The region takes with it whatever the model does not use as it is.
+	err = owner.Do(func(s ebb.Scope) error {
+		c.region = s
+		if build(Source{checkpoint: &c}); c.err != nil && !errors.Is(c.err, tensorfile.ErrChanged) {
+			return fmt.Errorf("%s: %w", c.file.Name(), c.err)
+		}
+		return cmp.Or(c.err, companions.Check())
+	})
+	if err != nil {
+		_ = owner.Close()
+		return ebb.Scope{}, err
+	}
+	return owner, nil
+}
+
+// A checkpoint is the state of one Load.
+type checkpoint struct {
+	ctx    context.Context
+	region ebb.Scope
+	held   ebb.DType
+	err    error // the first
+
+	file    *safetensors.File
+	entries map[string]safetensors.Entry // by their names after renaming
+	used    map[string]bool
+	taken   Named
+
+	// loaded has every weight of a file that is mapped whole, and otherwise only the latest. So
+	// a model that converts its weights never holds the file as well.
+	loaded   map[string]ebb.Tensor
+	mapWhole bool
+	ordinary bool // whether weights are read into ordinary tensors
+	copies   bool // whether those that are kept as they are must be copied into such
+}
+
+// load returns a tensor by its name in the file. It lives at least until the next call.
+func (c *checkpoint) load(name string) ebb.Tensor {
+	if t, ok := c.loaded[name]; ok {
+		return t
+	}
+	for t := range maps.Values(c.loaded) {
+		t.Release()
+	}
+	names := []string{name}
+	if c.mapWhole {
+		names = nil
+		for _, e := range c.entries {
+			if e.DType != 0 {
+				names = append(names, e.Name)
+			}
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name) // for the error that names its type
+		}
+	}
+	load := c.file.Load
+	if c.ordinary {
+		load = c.file.Read
+	}
+	c.loaded, c.err = load(c.region, names...)
+	return c.loaded[name]
+}
+
+// keep runs compute in a region, and keeps the tensors that it returns for the model. The end of
+// the region frees what was read for them before more is.
+func (c *checkpoint) keep(compute func(ebb.Scope) []ebb.Tensor) {
+	if c.err != nil {
+		return
+	}
+	var kept []ebb.Tensor
+	err := c.region.Do(func(s ebb.Scope) error {
+		kept = slices.DeleteFunc(compute(s), func(t ebb.Tensor) bool { return t == ebb.Tensor{} })
+		for _, t := range kept {
+			c.region.Keep(s.Keep(t))
+		}
+		return nil
+	})
+	c.err = cmp.Or(c.err, err)
+	for _, t := range kept {
+		c.err = cmp.Or(c.err, t.Err())
+	}
+}

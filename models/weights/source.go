@@ -1,0 +1,147 @@
+package weights
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/safetensors"
+)
+
+// A Source hands out the weights under a prefix, during [Load]. After the first that it cannot,
+// it hands out zero Tensors, and Load returns that error. So the calls need no checks.
+type Source struct {
+	checkpoint *checkpoint
+	prefix     string
+	noBias     bool
+}
+
+// In returns the source of the weights under a path, which is formatted as by [fmt.Sprintf].
+func (w Source) In(format string, args ...any) Source {
+	w.prefix += fmt.Sprintf(format, args...) + "."
+	return w
+}
+
+// Rename changes the names of the checkpoint's weights. Call it before taking any. Where a new
+// name is also an old one, the renamed weight wins.
+func (w Source) Rename(rename func(name string) string) {
+	renamed := map[string]safetensors.Entry{}
+	for _, name := range slices.Sorted(maps.Keys(w.checkpoint.entries)) {
+		if to := rename(name); to != name {
+			renamed[to] = w.checkpoint.entries[name]
+			delete(w.checkpoint.entries, name)
+		}
+	}
+	maps.Copy(w.checkpoint.entries, renamed)
+}
+
+// TrimPrefix renames the weights that start with a prefix, such as "bert.", which a checkpoint
+// has only if it was saved with a head.
+func (w Source) TrimPrefix(prefix string) {
+	w.Rename(func(name string) string { return strings.TrimPrefix(name, prefix) })
+}
+
+// Has reports whether the checkpoint has a weight.
+func (w Source) Has(name string) bool {
+	_, ok := w.checkpoint.entries[w.prefix+name]
+	return ok
+}
+
+// Failed reports whether a weight could not be had, so that a loop can stop early.
+func (w Source) Failed() bool { return w.checkpoint.err != nil }
+
+// Tensor returns a Float32 weight for the model to keep.
+func (w Source) Tensor(name string, shape ...int) ebb.Tensor {
+	return record(w, name, w.tensor(name, shape...))
+}
+
+func (w Source) tensor(name string, shape ...int) ebb.Tensor {
+	return w.Derive(func(s ebb.Scope) ebb.Tensor {
+		t := w.Read(s, name, shape...)
+		if w.checkpoint.copies {
+			return s.Clone(t)
+		}
+		return t
+	})
+}
+
+// Derive returns the result of compute for the model to keep. Inside it, use [Source.Read].
+func (w Source) Derive(compute func(ebb.Scope) ebb.Tensor) (t ebb.Tensor) {
+	w.checkpoint.keep(func(s ebb.Scope) []ebb.Tensor {
+		t = s.Tidy(compute)
+		return []ebb.Tensor{t}
+	})
+	return t
+}
+
+// Read returns a Float32 weight that s owns.
+func (w Source) Read(s ebb.Scope, name string, shape ...int) ebb.Tensor {
+	c, name := w.checkpoint, w.prefix+name
+	switch e, ok := c.entries[name]; {
+	case c.err != nil:
+	case c.ctx.Err() != nil:
+		c.err = c.ctx.Err()
+	case !ok:
+		c.err = fmt.Errorf("the weight %s is missing", name)
+	case !slices.Equal(e.Shape, shape):
+		c.err = fmt.Errorf("the weight %s is %v, but config.json makes it %v: %w", name, e.Shape, shape, ebb.ErrShape)
+	case e.DType != 0 && !e.DType.IsFloat():
+		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.DType, ebb.ErrDType)
+	default:
+		c.used[name] = true
+		if t := c.load(e.Name); c.err == nil {
+			return s.Cast(t, ebb.Float32)
+		}
+	}
+	return ebb.Tensor{}
+}
+
+// Equal reports whether two matrices have the same values, as tied weights do.
+func (w Source) Equal(a, b string, rows, columns int) bool {
+	const step = 64 // so that comparing needs little memory
+	same := true
+	w.checkpoint.keep(func(s ebb.Scope) []ebb.Tensor {
+		x, y := w.Read(s, a, rows, columns), w.Read(s, b, rows, columns)
+		for start := 0; start < rows && same && !w.Failed(); start += step {
+			end := min(start+step, rows)
+			w.checkpoint.err = s.Do(func(s ebb.Scope) (err error) {
+				same, err = ebb.Item[bool](s.All(s.Equal(s.Slice(x, 0, start, end), s.Slice(y, 0, start, end))))
+				return err
+			})
+		}
+		return nil
+	})
+	return same
+}
+
+// RefuseUnused fails the load if a weight under a path, such as "encoder.", has not been read.
+// The model would run without it, and give wrong answers. Names with one of the spare endings
+// hold nothing that was learned.
+func (w Source) RefuseUnused(path string, spare ...string) {
+	c := w.checkpoint
+	var unused []string
+	for name := range c.entries {
+		isSpare := slices.ContainsFunc(spare, func(end string) bool { return strings.HasSuffix(name, end) })
+		if strings.HasPrefix(name, w.prefix+path) && !c.used[name] && !isSpare {
+			unused = append(unused, name)
+		}
+	}
+	if c.err == nil && unused != nil {
+		c.err = fmt.Errorf("config.json has no place for %d of the weights, such as %.200q; does it list too few layers?",
+			len(unused), slices.Min(unused))
+	}
+}
+
+// Named holds tensors and blocks by their names in a checkpoint. A model that embeds it has
+// those names in nn.State and nn.Parameters, whatever its other fields are called.
+type Named map[string]any
+
+// Taken returns what has been handed out under a name, and will be.
+func (w Source) Taken() Named { return w.checkpoint.taken }
+
+func record[T any](w Source, name string, block T) T {
+	w.checkpoint.taken[w.prefix+name] = block
+	return block
+}

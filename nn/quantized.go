@@ -1,0 +1,132 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/ebbml/ebb"
+)
+
+// Quantized is a weight held in fewer bits than Float32. It stands for Values·Scale + Offset,
+// and takes the place of Weight in a [Linear], an [Embedding] or a [Conv2D]. Arithmetic stays
+// in Float32. Training or saving such a block fails with [errors.ErrUnsupported].
+type Quantized struct {
+	Values ebb.Tensor // Float16 or Int8, in the shape of the weight
+	// Scale has a value for each index of the first axis or of the last, and broadcasts to
+	// Values. Offset has one for each index of the last. Either may be the zero Tensor.
+	Scale, Offset ebb.Tensor
+}
+
+var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; load the model without WithWeights", errors.ErrUnsupported)
+
+// Quantize rounds the weight of a [Linear] or a [Conv2D] to Float16, or to Int8 with a scale
+// for each output. The result's tensors belong to s.
+func Quantize(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
+	if to != ebb.Int8 {
+		return halve(s, weight, to)
+	}
+	q := new(Quantized)
+	q.Scale = s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		largest := weight
+		for axis := weight.Rank() - 1; axis > 0; axis-- {
+			largest = s.Unsqueeze(s.Maximum(s.Max(largest, axis), s.Neg(s.Min(largest, axis))), axis)
+		}
+		return s.Scale(largest, 1.0/math.MaxInt8)
+	})
+	q.Values = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(s.Round(s.Div(weight, q.Scale)), to)) })
+	return q
+}
+
+// QuantizeTable is [Quantize] for the table of an [Embedding], which a [Linear] may share.
+//
+// Int8 has a scale and an offset for each feature, not for each row. A few features of a
+// language model are hundreds of times the rest and hardly vary. On the same grid as the
+// others, their rounding alone would add several percent to GPT-2's perplexity.
+func QuantizeTable(s ebb.Scope, table ebb.Tensor, to ebb.DType) *Quantized {
+	if to != ebb.Int8 {
+		return halve(s, table, to)
+	}
+	q := new(Quantized)
+	q.Offset = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Scale(s.Add(s.Min(table, 0), s.Max(table, 0)), 0.5) })
+	q.Scale = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Scale(s.Sub(q.Offset, s.Min(table, 0)), 1.0/math.MaxInt8) })
+	if table.Rank() != 2 {
+		q.Values = s.Fail("QuantizeTable", fmt.Errorf("%w: a table is [count, width]", ebb.ErrShape), table)
+		return q
+	}
+	// A table can be most of a model, so it is rounded a few rows at a time.
+	const elements = 1 << 17
+	q.Values = s.Zeros(to, table.Shape()...)
+	for from, step := 0, 1+elements/max(table.Dim(1), 1); from < table.Dim(0); from += step {
+		end := min(from+step, table.Dim(0))
+		if err := s.Do(func(s ebb.Scope) error {
+			s.Into(s.Slice(q.Values, 0, from, end), func(s ebb.Scope) ebb.Tensor {
+				levels := s.Div(s.Sub(s.Slice(table, 0, from, end), q.Offset), q.Scale)
+				// A feature that varies only in its last bits has an inexact offset, and Cast wraps.
+				return s.Cast(s.Round(s.Clamp(levels, -math.MaxInt8, math.MaxInt8)), to)
+			})
+			return nil
+		}); err != nil {
+			q.Values.Release()
+			q.Values = s.Fail("QuantizeTable", err)
+			break
+		}
+	}
+	return q
+}
+
+func halve(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
+	if to != ebb.Float16 {
+		return &Quantized{Values: s.Fail("Quantize", fmt.Errorf("%w: weights can be rounded to float16 or int8, not %v", ebb.ErrDType, to), weight)}
+	}
+	return &Quantized{Values: s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(weight, to)) })}
+}
+
+// Dense returns the Float32 weight that q stands for.
+func (q *Quantized) Dense(s ebb.Scope) ebb.Tensor {
+	if q == nil {
+		return s.Fail("Quantized", errNilBlock)
+	}
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor { return q.expand(s, q.Values, q.Scale) })
+}
+
+func (q *Quantized) expand(s ebb.Scope, values, scale ebb.Tensor) ebb.Tensor {
+	w := s.Cast(values, ebb.Float32)
+	if scale != none {
+		w = s.Mul(w, scale)
+	}
+	if q.Offset != none {
+		w = s.Add(w, q.Offset)
+	}
+	return w
+}
+
+func (q *Quantized) scalesRows() bool { return q.Scale.Rank() > 1 }
+
+// rows returns the rows of the weight that ids name.
+func (q *Quantized) rows(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
+	scale := q.Scale
+	if q.scalesRows() {
+		scale = s.Take(scale, 0, ids)
+	}
+	return q.expand(s, s.Take(q.Values, 0, ids), scale)
+}
+
+// multiply returns x·weightᵀ, and never builds the weight.
+func (q *Quantized) multiply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	var shift ebb.Tensor
+	if q.Offset != none {
+		shift = s.MatMul(x, s.Unsqueeze(q.Offset, -1))
+	}
+	if q.Scale != none && !q.scalesRows() {
+		x = s.Mul(x, q.Scale)
+	}
+	y := s.MixedMatMul(x, s.Transpose(q.Values))
+	if q.scalesRows() {
+		y = s.Mul(y, s.Squeeze(q.Scale, 1))
+	}
+	if shift != none {
+		y = s.Add(y, shift)
+	}
+	return y
+}
