@@ -3,6 +3,8 @@
 //
 // A block of code sees a context ctx, a scope s, what earlier blocks of its page declared,
 // and the packages below. A comment such as <!-- var x ebb.Tensor --> declares anything else.
+// A block that starts with "package main" is a whole program instead. It is run, and must
+// print the block of text that follows it.
 package doctest
 
 import (
@@ -37,12 +39,16 @@ var (
 )
 
 func forEachPage(t *testing.T, check func(t *testing.T, path, text string)) {
-	paths, err := filepath.Glob(root + "/docs/*.md")
-	if err != nil || len(paths) == 0 {
-		t.Fatal("there are no pages: ", err)
+	var paths []string
+	for _, pattern := range []string{"/*.md", "/docs/*.md", "/docs/*/*.md"} {
+		found, err := filepath.Glob(root + pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("no page matches %s: %v", pattern, err)
+		}
+		paths = append(paths, found...)
 	}
-	for _, path := range append(paths, root+"/README.md", root+"/CONTRIBUTING.md") {
-		t.Run(filepath.Base(path), func(t *testing.T) { check(t, path, read(t, path)) })
+	for _, path := range paths {
+		t.Run(strings.TrimPrefix(filepath.ToSlash(path), root+"/"), func(t *testing.T) { check(t, path, read(t, path)) })
 	}
 }
 
@@ -123,6 +129,9 @@ func program(name, page string) string {
 	declarations, body, depth := "var ctx context.Context\nvar s ebb.Scope\n", "", 0
 	for _, at := range code.FindAllStringSubmatchIndex(page, -1) {
 		from, to := max(at[2], at[4]), max(at[3], at[5])
+		if strings.HasPrefix(page[from:to], mainPackage) {
+			continue
+		}
 		placed := fmt.Sprintf("//line %s:%d\n%s\n", name, 1+strings.Count(page[:from], "\n"), page[from:to])
 		if isComment := at[4] >= 0; isComment || declaration.MatchString(page[from:to]) {
 			declarations += placed
