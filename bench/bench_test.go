@@ -101,7 +101,7 @@ func TestAPeerThatCannotRunIsNoted(t *testing.T) {
 		{name: "twin", start: startSelf},
 		{name: "unwanted", start: startSelf},
 	}
-	m, err := measure(t.Context(), &settings{quick: true, turns: 3, without: regexp.MustCompile("^un")}, trial{&r, 1})
+	m, err := measure(t.Context(), &settings{quick: true, rounds: 3, without: regexp.MustCompile("^un")}, trial{&r, 1})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,11 +136,11 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"no row matches":      {"--rows", "nothing"},
 		"--rows":              {"--rows", "("},
 		"--threads":           {"--threads", "2,0"},
-		"--turns":             {"--turns", "-1"},
+		"--rounds":            {"--rounds", "-1"},
 		"--python":            {"--python", empty},
 		"--write cannot":      {"--write", "--quick"},
 		"unexpected argument": {"add"},
-		pageFile:              {"--docs", empty},
+		".md":                 {"--docs", empty},
 	} {
 		if err := run(args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %q", args, err, want)

@@ -30,7 +30,7 @@ func integers(s ebb.Scope, seed, limit int, shape ...int) ebb.Tensor {
 // forward makes a job of a function whose dense result is dropped at each step.
 func forward(f func() ebb.Tensor) (j job, _ error) {
 	j.Step = func() error {
-		f().Release() // an error stays on the scope, which is checked after each turn
+		f().Release() // an error stays on the scope, which is checked after each round
 		return nil
 	}
 	first := f()

@@ -118,7 +118,7 @@ func (o outcome) speedLines() []line {
 }
 
 func (o outcome) memoryLines() (lines []line) {
-	state := choose(o.aboveState, o.Sides[0].Figures[stateFigure], 0)
+	state := o.stateBytes()
 	add := func(targets []target, title string, aboveLoaded bool) {
 		for _, t := range targets {
 			l := o.line("– peak resident"+title, "MiB", residentGauge(aboveLoaded, state), t.against)
@@ -143,6 +143,11 @@ func (o outcome) memoryLines() (lines []line) {
 		lines = append(lines, l)
 	}
 	return lines
+}
+
+// stateBytes is the size of the weights and optimizer state that the row's memory leaves out.
+func (o outcome) stateBytes() float64 {
+	return choose(o.aboveState, o.Sides[0].Figures[stateFigure], 0)
 }
 
 func residentGauge(aboveLoaded bool, state float64) gauge {

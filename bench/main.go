@@ -1,10 +1,9 @@
-// Bench measures ebb beside its peers, and writes the tables and plots of
-// docs/performance.md, which also describes the method. Run it in its own folder:
+// Bench measures ebb beside its peers, and writes the figures in README.md,
+// docs/performance.md and docs/performance/results.md. Run it in its own folder:
 //
 //	go run -C bench .
 //
-// To add a row, give it a line in rows.go, a function in works, and a function of the
-// same name for each of its peers, under peers.
+// docs/performance/method.md describes the method, and how to add a row.
 package main
 
 import (
@@ -27,7 +26,7 @@ type settings struct {
 	installs
 	pattern, threads, docs    string
 	without                   *regexp.Regexp
-	turns                     int
+	rounds                    int
 	quick, print, list, write bool
 }
 
@@ -46,12 +45,12 @@ func parse(args []string) (*settings, error) {
 		set.without, err = regexp.Compile(pattern)
 		return err
 	})
-	flags.IntVar(&set.turns, "turns", 0, "turns for each side (default: 9, and as few as 3 where a step is slow)")
+	flags.IntVar(&set.rounds, "rounds", 0, "the number of times to time each side (default: 9, and as few as 3 where a step is slow)")
 	flags.BoolVar(&set.list, "list", false, "list the rows, and run none")
 	flags.BoolVar(&set.print, "print", false, "print the tables, and write nothing")
 	flags.BoolVar(&set.quick, "quick", false, "only check, at tiny sizes, that every side runs and that they agree")
-	flags.BoolVar(&set.write, "write", false, "write the page and its plots from the stored results, and run nothing")
-	flags.StringVar(&set.docs, "docs", "../docs", "the `folder` of performance.md")
+	flags.BoolVar(&set.write, "write", false, "write the pages and plots from the stored results, and run nothing")
+	flags.StringVar(&set.docs, "docs", "../docs", "the manual's `folder`, which lies beside README.md")
 	set.register(flags)
 	if err := flags.Parse(args); err != nil {
 		return nil, err
@@ -59,8 +58,8 @@ func parse(args []string) (*settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; pick rows with --rows", flags.Arg(0))
-	case set.turns < 0:
-		return nil, errors.New("--turns cannot be negative")
+	case set.rounds < 0:
+		return nil, errors.New("--rounds cannot be negative")
 	case set.write && (set.quick || set.print):
 		return nil, errors.New("--write cannot go with --quick or --print, which write nothing")
 	}
@@ -142,7 +141,7 @@ func measureAll(ctx context.Context, set *settings, trials []trial) (err error) 
 		}
 	}
 	var failures []error
-	commit := describeCommit(ctx) // before the run itself changes the page
+	commit := describeCommit(ctx) // before the run itself changes the pages
 	for i, t := range trials {
 		began := time.Now()
 		fmt.Fprintf(os.Stderr, "%d/%d %s\n", i+1, len(trials), t.key())

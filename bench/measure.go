@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// turnSeconds is long enough to hide the waking of threads, and short enough that
+	// roundSeconds is long enough to hide the waking of threads, and short enough that
 	// all sides see the same machine.
-	turnSeconds = 0.1
-	// A side takes as many turns as fit in sideSeconds, within these bounds.
-	sideSeconds           = 3
-	leastTurns, mostTurns = 3, 9
+	roundSeconds = 0.1
+	// A side is timed in as many rounds as fit in sideSeconds, within these bounds.
+	sideSeconds             = 3
+	leastRounds, mostRounds = 3, 9
 )
 
 // measure fails if ebb does, or if results differ. A peer that cannot run is noted.
@@ -54,7 +54,7 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 	if t.untimed {
 		return m, nil
 	}
-	return m, takeTurns(running, cmp.Or(set.turns, choose(set.quick, 1, t.turns)), t.latency != 0 || set.quick)
+	return m, timeRounds(running, cmp.Or(set.rounds, choose(set.quick, 1, t.rounds)), t.latency != 0 || set.quick)
 }
 
 func (s side) launch(ctx context.Context, in *installs, o worker.Order, into *sample, trace bool) (*process, error) {
@@ -85,16 +85,17 @@ func fetchModel(ctx context.Context, name string) (string, error) {
 	return repo.Dir(), nil
 }
 
-// takeTurns goes round the sides. One with few turns has them spread over the rounds.
-func takeTurns(running []*process, turns int, singleSteps bool) error {
-	rounds := cmp.Or(turns, mostTurns)
+// timeRounds times each side once in every round. Unless the count of rounds is fixed, a
+// slow side skips some, so that its few timings are still spread over the whole run.
+func timeRounds(running []*process, fixed int, singleSteps bool) error {
+	rounds := cmp.Or(fixed, mostRounds)
 	for round := range rounds {
 		for i, p := range running {
 			var err error
 			if round == 0 {
-				err = p.firstTurn(turns, singleSteps)
-			} else if p.Missing == "" && len(p.Seconds)*(rounds-1) <= round*(p.turns-1) {
-				err = p.turn()
+				err = p.timeFirstRound(fixed, singleSteps)
+			} else if p.Missing == "" && len(p.Seconds)*(rounds-1) <= round*(p.rounds-1) {
+				err = p.timeRound()
 			}
 			if err != nil && i == 0 {
 				return fmt.Errorf("%s: %w", p.Name, err)
@@ -106,27 +107,27 @@ func takeTurns(running []*process, turns int, singleSteps bool) error {
 	return nil
 }
 
-func (p *process) turn() error {
+func (p *process) timeRound() error {
 	seconds, err := p.time(p.steps)
 	p.Seconds = append(p.Seconds, seconds)
 	return err
 }
 
-// firstTurn finds the count of steps that fills a turn, which also warms the worker up.
-func (p *process) firstTurn(turns int, singleSteps bool) error {
+// timeFirstRound finds the count of steps that fills a round, which also warms the worker up.
+func (p *process) timeFirstRound(fixed int, singleSteps bool) error {
 	for p.steps = 1; ; p.steps *= 4 {
 		seconds, err := p.time(p.steps)
 		if err != nil {
 			return err
 		}
-		p.turns = cmp.Or(turns, int(min(max(sideSeconds/seconds, leastTurns), mostTurns)))
-		if p.steps == 1 && (singleSteps || seconds > turnSeconds) {
+		p.rounds = cmp.Or(fixed, int(min(max(sideSeconds/seconds, leastRounds), mostRounds)))
+		if p.steps == 1 && (singleSteps || seconds > roundSeconds) {
 			p.Seconds = []float64{seconds}
 			return nil
 		}
-		if seconds*float64(p.steps) > turnSeconds/4 {
-			p.steps = int(math.Ceil(turnSeconds / seconds))
-			return p.turn()
+		if seconds*float64(p.steps) > roundSeconds/4 {
+			p.steps = int(math.Ceil(roundSeconds / seconds))
+			return p.timeRound()
 		}
 	}
 }

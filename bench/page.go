@@ -13,10 +13,14 @@ import (
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 )
 
+// These pages hold figures. Their paths start from the docs' folder.
 const (
-	pageFile  = "performance.md"
-	endMarker = "<!-- end -->"
+	readmePage  = "../README.md"
+	summaryPage = "performance.md"
+	tablesPage  = "performance/results.md"
 )
+
+const endMarker = "<!-- end -->"
 
 // plots lie beside the results, as SVG files.
 var plots = []struct {
@@ -27,48 +31,62 @@ var plots = []struct {
 	{"concat", "Resident size over time in the concat loop, for ebb and each peer", (*results).concatPlot},
 }
 
-// page returns performance.md with the text between each pair of markers written anew.
-func (r *results) page(docs string) (string, error) {
-	old, err := os.ReadFile(filepath.Join(docs, pageFile))
-	if err != nil {
-		return "", err
-	}
-	parts := map[string]string{"summary": r.summary(), "conditions": r.conditions()}
+// pages returns the new text of each page, by its path from the docs' folder.
+func (r *results) pages(docs string) (map[string]string, error) {
+	tables := map[string]string{"conditions": r.conditions()}
 	for _, name := range sections {
-		parts[name] = r.section(name)
+		tables[name] = r.section(name)
 	}
 	for _, p := range plots {
-		parts[p.name+" plot"] = choose(p.draw(r) == "", "", fmt.Sprintf("![%s](performance/%s.svg)\n", p.description, p.name))
+		tables[p.name+" plot"] = choose(p.draw(r) == "", "", fmt.Sprintf("![%s](%s.svg)\n", p.description, p.name))
 	}
-	text := string(old)
+	pages := map[string]string{}
+	for file, parts := range map[string]map[string]string{
+		readmePage:  {"headlines": r.readmeTable()},
+		summaryPage: {"summary": r.summaryTable(), "verdicts": r.verdicts()},
+		tablesPage:  tables,
+	} {
+		old, err := os.ReadFile(filepath.Join(docs, file))
+		if err != nil {
+			return nil, err
+		}
+		if pages[file], err = fill(string(old), parts); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	return pages, nil
+}
+
+// fill replaces the text between each part's pair of markers.
+func fill(text string, parts map[string]string) (string, error) {
 	for name, part := range parts {
 		marker := "<!-- bench: " + name + " -->"
 		before, rest, _ := strings.Cut(text, marker)
 		between, after, found := strings.Cut(rest, endMarker)
 		if !found || strings.Contains(between, "<!-- bench:") {
-			return "", fmt.Errorf("%s needs %s and then %s", pageFile, marker, endMarker)
+			return "", fmt.Errorf("the page needs %s and then %s", marker, endMarker)
 		}
 		text = before + marker + "\n\n" + cmp.Or(part, "Not measured yet.\n") + "\n" + endMarker + after
 	}
 	return text, nil
 }
 
-// publish writes the results, the page and the plots.
+// publish writes the results, the pages and the plots.
 func (r *results) publish(docs string) error {
-	page, err := r.page(docs)
+	files, err := r.pages(docs)
 	if err != nil {
 		return err
 	}
-	stored, err := r.marshal()
-	if err != nil {
+	if files[resultsFile], err = r.marshal(); err != nil {
 		return err
 	}
-	folder := filepath.Join(docs, filepath.Dir(resultsFile))
-	err = errors.Join(os.MkdirAll(folder, 0o755), writeFile(filepath.Join(docs, resultsFile), stored), writeFile(filepath.Join(docs, pageFile), page))
 	for _, p := range plots {
 		if svg := p.draw(r); svg != "" {
-			err = errors.Join(err, writeFile(filepath.Join(folder, p.name+".svg"), svg))
+			files[filepath.Join(filepath.Dir(tablesPage), p.name+".svg")] = svg
 		}
+	}
+	for file, text := range files {
+		err = errors.Join(err, writeFile(filepath.Join(docs, file), text))
 	}
 	return err
 }

@@ -74,12 +74,17 @@ func read(t *testing.T, path ...string) string {
 	return string(text)
 }
 
-// publishCopy writes results into a copy of the page, and returns its folder.
+// publishCopy writes results into a copy of the pages, and returns the copy's docs folder.
 func publishCopy(t *testing.T, r *results) string {
 	t.Helper()
-	docs := t.TempDir()
-	if err := writeFile(filepath.Join(docs, pageFile), read(t, "../docs", pageFile)); err != nil {
+	docs := filepath.Join(t.TempDir(), "docs")
+	if err := os.MkdirAll(filepath.Join(docs, filepath.Dir(tablesPage)), 0o755); err != nil {
 		t.Fatal(err)
+	}
+	for _, file := range []string{readmePage, summaryPage, tablesPage} {
+		if err := writeFile(filepath.Join(docs, file), read(t, "../docs", file)); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if err := r.publish(docs); err != nil {
 		t.Fatal(err)
@@ -87,13 +92,52 @@ func publishCopy(t *testing.T, r *results) string {
 	return docs
 }
 
-func TestThePageIsWhatTheResultsSay(t *testing.T) {
+func TestThePagesAreWhatTheResultsSay(t *testing.T) {
 	stored, err := loadResults("../docs")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if page, err := stored.page("../docs"); err != nil || page != read(t, "../docs", pageFile) {
-		t.Errorf("%s is out of date (%v); run go run -C bench . --write", pageFile, err)
+	pages, err := stored.pages("../docs")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for file, text := range pages {
+		if text != read(t, "../docs", file) {
+			t.Errorf("%s is out of date; run go run -C bench . --write", file)
+		}
+	}
+}
+
+func TestTheSummary(t *testing.T) {
+	for _, h := range headlines {
+		find(t, h.row)
+	}
+	r := newResults()
+	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6})
+	r.invent(t, "gpt2-f32", []float64{1}, []float64{2}, nil, []float64{1.05}, []float64{4}, []float64{0.9})
+	r.invent(t, "distilgpt2-train", []float64{1}, []float64{3}).Sides[0].Figures = map[string]float64{stateFigure: 40 << 20}
+	r.invent(t, "chain", []float64{1}, []float64{3})
+	r.Trials["resnet-1/2"] = measurement{Threads: 2, Sizes: find(t, "resnet-1").sizes, Failure: "it crashed", Machine: "an abacus"}
+	docs := publishCopy(t, r)
+	for file, wanted := range map[string][]string{
+		summaryPage: {
+			"batches of 32 | 16.0 texts/s | 0.80 × ONNX Runtime | 0.33 × transformers |\n",
+			"greedy decoding | 64.0 tokens/s | 1.05 × llama.cpp |  |\n",
+			"distilgpt2 | 512 tokens/s | 3.00 × PyTorch | 0.091 × PyTorch |\n",
+			"one image at a time † | **failed** |",
+			"† On another machine: an abacus.",
+		},
+		readmePage: {"greedy decoding | 64.0 tokens/s | 1.05 × llama.cpp |\n", "Measured on " + r.Machine},
+	} {
+		page := read(t, docs, file)
+		for _, want := range wanted {
+			if !strings.Contains(page, want) {
+				t.Errorf("%s has no %q", file, want)
+			}
+		}
+	}
+	if strings.Contains(read(t, docs, summaryPage), "chained") || strings.Contains(read(t, docs, readmePage), "batches of 32") {
+		t.Error("a page shows a row that is not among its headlines")
 	}
 }
 
@@ -101,15 +145,15 @@ func TestRunningSomeRowsKeepsTheOthers(t *testing.T) {
 	before := newResults()
 	kept := before.invent(t, "loop-concat", []float64{1}, []float64{3})
 	docs := publishCopy(t, before)
-	if err := run([]string{"--docs", docs, "--rows", "cancel-steps", "--threads", "2", "--turns", "2"}); err != nil {
+	if err := run([]string{"--docs", docs, "--rows", "cancel-steps", "--threads", "2", "--rounds", "2"}); err != nil {
 		t.Fatal(err)
 	}
 	after, err := loadResults(docs)
 	if err != nil || !reflect.DeepEqual(after.Trials["loop-concat/2"], kept) || len(after.Trials["cancel-steps/2"].Sides[0].Seconds) != 2 {
 		t.Fatalf("got %+v, %v", after, err)
 	}
-	page := read(t, docs, pageFile)
-	for _, want := range []string{"3.00 × PyTorch", "Cancelling a Steps loop", "performance/concat.svg", "## Method"} {
+	page := read(t, docs, tablesPage)
+	for _, want := range []string{"3.00 × PyTorch", "Cancelling a Steps loop", "(concat.svg)", "## Growth"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page has no %q", want)
 		}
@@ -122,7 +166,7 @@ func TestRunningSomeRowsKeepsTheOthers(t *testing.T) {
 			t.Errorf("%s: %v, with %q", p.name, err, svg.Text)
 		}
 	}
-	if err := run([]string{"--docs", docs, "--write"}); err != nil || read(t, docs, pageFile) != page {
+	if err := run([]string{"--docs", docs, "--write"}); err != nil || read(t, docs, tablesPage) != page {
 		t.Errorf("writing again changed the page (%v)", err)
 	}
 }
@@ -132,10 +176,10 @@ func TestRowsFromAnotherMachineAreMarked(t *testing.T) {
 	other.Machine = "an abacus"
 	other.invent(t, "chain", []float64{1}, []float64{3})
 	docs := publishCopy(t, other)
-	if err := run([]string{"--docs", docs, "--rows", "cancel-steps", "--threads", "2", "--turns", "1"}); err != nil {
+	if err := run([]string{"--docs", docs, "--rows", "cancel-steps", "--threads", "2", "--rounds", "1"}); err != nil {
 		t.Fatal(err)
 	}
-	page := read(t, docs, pageFile)
+	page := read(t, docs, tablesPage)
 	for _, want := range []string{"an abacus. Measured", "| Ten chained elementwise operations on 64 MiB |", "256³ products † |", "† On another machine: " + describeMachine()} {
 		if !strings.Contains(page, want) {
 			t.Errorf("some rows: the page lacks %q", want)
@@ -148,10 +192,10 @@ func TestRowsFromAnotherMachineAreMarked(t *testing.T) {
 
 func TestALostMarkerIsNamed(t *testing.T) {
 	docs := publishCopy(t, newResults())
-	if err := writeFile(filepath.Join(docs, pageFile), strings.Replace(read(t, docs, pageFile), endMarker, "", 1)); err != nil {
+	if err := writeFile(filepath.Join(docs, tablesPage), strings.Replace(read(t, docs, tablesPage), endMarker, "", 1)); err != nil {
 		t.Fatal(err)
 	}
-	if err := newResults().publish(docs); err == nil || !strings.Contains(err.Error(), "bench: summary") {
+	if err := newResults().publish(docs); err == nil || !strings.Contains(err.Error(), "results.md: the page needs <!-- bench: speed plot") {
 		t.Errorf("got %v", err)
 	}
 }

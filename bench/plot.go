@@ -72,7 +72,7 @@ func (r *results) speedPlot() string {
 		}
 		c.text(axis.from-8, y+4, "end", ink, title)
 		c.line(axis.at(1), y, axis.at(l.ratio), y, choose(l.ratio >= 1, ebbColour, shortage), 12)
-		c.text(axis.at(max(l.ratio, 1))+6, y+4, "start", ink, l.ratioText()+" × "+l.against)
+		c.text(axis.at(max(l.ratio, 1))+6, y+4, "start", ink, l.comparison())
 	}
 	return c.finish()
 }

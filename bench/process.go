@@ -15,13 +15,13 @@ import (
 	"github.com/ebbml/ebb/bench/internal/worker"
 )
 
-// A process is a running worker. It is paused between its turns, so that its spinning
+// A process is a running worker. It is paused between its rounds, so that its spinning
 // threads, compiler and collector take nothing from the next side.
 type process struct {
 	*sample
 	result []float64
-	steps  int // in a turn
-	turns  int
+	steps  int // in a round
+	rounds int
 
 	cmd    *exec.Cmd
 	in     io.Writer

@@ -17,7 +17,7 @@ import (
 	"strings"
 )
 
-// resultsFile, in the docs' folder, holds all that the page and its plots are made of.
+// resultsFile, in the docs' folder, holds all that the pages and plots are made of.
 const resultsFile = "performance/results.json"
 
 type results struct {
@@ -42,7 +42,7 @@ type sample struct {
 	Versions string `json:",omitempty"`
 	// Missing says why the side could not run.
 	Missing string `json:",omitempty"`
-	// Seconds holds the time of a step in each turn.
+	// Seconds holds the time of a step in each round.
 	Seconds []float64 `json:",omitempty"`
 	// Resident sizes: with the library loaded and no work done, and at the peak.
 	LoadedBytes, PeakBytes int64
@@ -73,7 +73,7 @@ func loadResults(docs string) (*results, error) {
 	return stored, nil
 }
 
-// resultsToExtend makes sure that the page can be written before anything is measured.
+// resultsToExtend makes sure that the pages can be written before anything is measured.
 // A whole run on another machine starts afresh.
 func resultsToExtend(docs string, someRows bool) (*results, error) {
 	stored, err := loadResults(docs)
@@ -83,7 +83,7 @@ func resultsToExtend(docs string, someRows bool) (*results, error) {
 	if here := newResults(); stored.Machine != here.Machine && (len(stored.Trials) == 0 || !someRows) {
 		stored = here
 	}
-	_, err = stored.page(docs)
+	_, err = stored.pages(docs)
 	return stored, err
 }
 

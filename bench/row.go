@@ -23,7 +23,7 @@ type row struct {
 	// subset marks the rows that run at every count of threads, and not just the first.
 	subset       bool
 	leastThreads int
-	turns        int
+	rounds       int
 	untimed      bool
 	// traced records resident size over the first step, for the plot.
 	traced bool

@@ -20,7 +20,7 @@ const (
 	limitName = "the limit"
 )
 
-// sections are the parts of the page that hold tables.
+// sections are the parts of the results page that hold tables.
 var sections = []string{"limits", "products", "decoding", "quality", "models", "operations", "loops", "heap", "training", "engines", "goroutines", "growth"}
 
 var rows = slices.Concat(limitRows, productRows, decodingRows, modelRows, operationRows, loopRows, heapRows, trainingRows, engineRows, goroutineRows, growthRows)
@@ -68,7 +68,7 @@ func productRow(name, title string, sizes ...int) *row {
 	return r
 }
 
-// addLimit adds a side that does the least that the row's work must, in the same turns.
+// addLimit adds a side that does the least that the row's work must, and is timed in the same rounds.
 func (r *row) addLimit(work string, sizes func([]int) []int, share float64) *row {
 	r.sides = append(r.sides, variant(limitName, func(o *worker.Order) { o.Work, o.Sizes = work, sizes(o.Sizes) }))
 	r.speed = append(r.speed, target{share, limitName})
@@ -174,7 +174,7 @@ func loopRow(name, title, work string, sizes, quick []int, leastFloats int) []*r
 
 var heapRows = []*row{{
 	name: "heap", title: "1,000 plain adds of 4 MiB", section: "heap", work: "beside_heap", sizes: []int{1 << 30, 1 << 20, 10}, quick: []int{1 << 10, 1 << 16, 1},
-	sides: []side{variant("a Go heap of 1 GiB", nil), variant("a small heap", func(o *worker.Order) { o.Sizes = append([]int{0}, o.Sizes[1:]...) })}, turns: 3,
+	sides: []side{variant("a Go heap of 1 GiB", nil), variant("a small heap", func(o *worker.Order) { o.Sizes = append([]int{0}, o.Sizes[1:]...) })}, rounds: 3,
 }}
 
 var trainingRows = []*row{
@@ -223,7 +223,7 @@ func goroutineRow(name, where, work string) *row {
 func cancelRow(name, what, work string, size int) *row {
 	return &row{
 		name: "cancel-" + name, title: "Cancelling " + what, section: "goroutines", sides: []side{ours},
-		work: work, sizes: []int{size}, latency: 50 * time.Millisecond, turns: 21,
+		work: work, sizes: []int{size}, latency: 50 * time.Millisecond, rounds: 21,
 	}
 }
 
@@ -231,8 +231,8 @@ var growthRows = []*row{
 	growthRow("size", "Tensor size: the chain on 64 MiB", "chain", []int{16 << 20}, []int{1000}),
 	growthRow("live", "Live tensors: 20,000 of 1 KiB", "live", []int{20_000}, []int{10}),
 	growthRow("carried", "Carried tensors: 2,000 in each of 4 iterations", "carried", []int{2000}, []int{10}),
-	growthRow("tape", "Steps on a tape: 2,000 turns of the concat loop inside `Backward`", "recorded_concat", []int{2000, 16}, []int{3, 8}),
-	growthRow("loop", "Loop length: 10,000 turns of the concat loop", "concat", []int{10_000, 1024}, []int{3, 8}),
+	growthRow("tape", "Steps on a tape: 2,000 iterations of the concat loop inside `Backward`", "recorded_concat", []int{2000, 16}, []int{3, 8}),
+	growthRow("loop", "Loop length: 10,000 iterations of the concat loop", "concat", []int{10_000, 1024}, []int{3, 8}),
 	growthRow("goroutines", "Goroutines: 200, each with 400 small adds", "region_adds", []int{200, 400}, []int{2, 8}),
 }
 

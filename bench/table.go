@@ -13,7 +13,7 @@ func (r *results) section(name string) string {
 		parts = append(parts, table(group))
 		for _, o := range group {
 			if o.Machine != "" {
-				notes = appendNew(notes, fmt.Sprintf("† On another machine: %s.\n", o.Machine))
+				notes = appendNew(notes, machineNote(o.Machine))
 			}
 			if o.Failure != "" {
 				notes = appendNew(notes, fmt.Sprintf("%s failed: %s\n", o.title, code(o.Failure)))
@@ -27,6 +27,8 @@ func (r *results) section(name string) string {
 	}
 	return strings.Join(append(parts, notes...), "\n")
 }
+
+func machineNote(machine string) string { return fmt.Sprintf("† On another machine: %s.\n", machine) }
 
 // groupLines takes one section's outcomes at one count of threads.
 func groupLines(group []outcome) (lines []line) {
@@ -62,10 +64,13 @@ func table(group []outcome) string {
 		for i, name := range columns {
 			cells[i] = l.cells[name]
 		}
-		write([]string{l.title, l.unit}, cells, []string{choose(l.against == "", "", l.ratioText()+" × "+l.against), l.goal, string(l.verdict)})
+		write([]string{l.title, l.unit}, cells, []string{l.comparison(), l.goal, string(l.verdict)})
 	}
 	return b.String()
 }
+
+// comparison gives the ratio and the side that it is to, if there is one.
+func (l line) comparison() string { return choose(l.against == "", "", l.ratioText()+" × "+l.against) }
 
 // ratioText has a third decimal near 1, where two could hide which side is ahead.
 func (l line) ratioText() string {
@@ -74,8 +79,8 @@ func (l line) ratioText() string {
 
 func withThreads(n int) string { return fmt.Sprintf("With %d thread%s", n, choose(n == 1, "", "s")) }
 
-// summary counts the verdicts.
-func (r *results) summary() string {
+// verdicts counts the targets that were met and missed.
+func (r *results) verdicts() string {
 	var b strings.Builder
 	for _, all := range byThreads(r.outcomes("")) {
 		counts := map[verdict]int{}
@@ -86,7 +91,7 @@ func (r *results) summary() string {
 				}
 			}
 		}
-		fmt.Fprintf(&b, "- %s, on %d rows: %d targets met, %d missed", withThreads(all[0].Threads), len(all), counts[met], counts[missed])
+		fmt.Fprintf(&b, "- %s, over %d benchmarks: %d targets met, %d missed", withThreads(all[0].Threads), len(all), counts[met], counts[missed])
 		if n := counts[failed] + counts[unjudged]; n > 0 {
 			fmt.Fprintf(&b, ", %d not measured", n)
 		}
@@ -112,7 +117,7 @@ func (r *results) conditions() string {
 	if len(runs) == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%s. Measured at %s.\n\n| Side | Version | Resident once loaded, MiB |\n|---|---|--:|\n", r.Machine, strings.Join(runs, ", and "))
+	text := fmt.Sprintf("%s. Measured at %s.\n\n| Side | Version | Resident once loaded, MiB |\n|---|---|--:|\n", r.Machine, strings.Join(runs, "; "))
 	for _, key := range versions {
 		text += fmt.Sprintf("%s %s |\n", key, choose(loaded[key] == 0, "", fmt.Sprint(loaded[key]>>20)))
 	}

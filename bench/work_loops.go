@@ -16,10 +16,10 @@ func concat(e *env) (job, error) {
 	})
 }
 
-func inSteps(e *env, turn func(ebb.Scope) ebb.Tensor) (job, error) {
+func inSteps(e *env, iteration func(ebb.Scope) ebb.Tensor) (job, error) {
 	return forward(func() (y ebb.Tensor) {
 		for _, s := range e.s.Steps(e.Sizes[0], &y) {
-			y = turn(s)
+			y = iteration(s)
 		}
 		return y
 	})

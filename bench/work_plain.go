@@ -40,10 +40,10 @@ func plainConcat(e *env) (job, error) {
 	})
 }
 
-func plainRepeat(e *env, turn func(ebb.Scope) ebb.Tensor) (job, error) {
+func plainRepeat(e *env, iteration func(ebb.Scope) ebb.Tensor) (job, error) {
 	return plainLoop(e, func() (y ebb.Tensor) {
 		for range e.Sizes[0] {
-			y = turn(e.s)
+			y = iteration(e.s)
 		}
 		return y
 	})

@@ -3,7 +3,7 @@
 //	go vet -vettool=$(which ebbvet) ./...
 //
 // It also runs by itself, as ebbvet ./... does. The checks, and the comment that
-// silences one, are described in docs/leaks.md.
+// silences one, are described in docs/ebbvet.md.
 package main
 
 import (

@@ -10,10 +10,10 @@ func Instructions() string {
 	return ""
 }
 
-// A turn of multiply is 12 independent instructions on 8 lanes.
+// An iteration of multiply is 12 independent instructions on 8 lanes.
 const multiplyOperations = 12 * 8 * 2
 
-func multiply(turns int)
+func multiply(iterations int)
 
 //go:noescape
 func read(data *float32, n int) float32

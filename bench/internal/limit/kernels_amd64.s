@@ -1,8 +1,8 @@
 #include "textflag.h"
 
-// func multiply(turns int)
+// func multiply(iterations int)
 TEXT ·multiply(SB), NOSPLIT, $0-8
-	MOVQ turns+0(FP), CX
+	MOVQ iterations+0(FP), CX
 	VZEROALL
 	PCALIGN $32
 

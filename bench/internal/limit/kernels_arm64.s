@@ -1,8 +1,8 @@
 #include "textflag.h"
 
-// func multiply(turns int)
+// func multiply(iterations int)
 TEXT ·multiply(SB), NOSPLIT, $0-8
-	MOVD turns+0(FP), R0
+	MOVD iterations+0(FP), R0
 	VEOR V24.B16, V24.B16, V24.B16
 
 loop:

@@ -4,15 +4,15 @@ package limit
 
 import "sync"
 
-// readBlock is the count of floats that the read kernel takes in one turn.
+// readBlock is the count of floats that the read kernel takes in one iteration.
 const readBlock = 128
 
 // Multiply does about so many float32 operations, as fused multiply-adds on registers,
 // shared among threads. It returns how many were done.
 func Multiply(threads int, operations float64) float64 {
-	turns := max(int(operations/multiplyOperations)/threads, 1)
-	share(threads, func(int) { multiply(turns) })
-	return float64(turns) * multiplyOperations * float64(threads)
+	iterations := max(int(operations/multiplyOperations)/threads, 1)
+	share(threads, func(int) { multiply(iterations) })
+	return float64(iterations) * multiplyOperations * float64(threads)
 }
 
 // Read reads data so many times, shared among threads, but for a remainder of under

@@ -47,7 +47,7 @@ type Job struct {
 	Step func() error
 	// Latency stands in for Step where only a part of the work counts.
 	Latency func() (time.Duration, error)
-	// Check, if set, reports after each turn what went wrong in it.
+	// Check, if set, reports after each round what went wrong in it.
 	Check func() error
 }
 

@@ -20,8 +20,8 @@ final class Djl {
   static boolean byHand;
   static NDManager root;
 
-  /** One turn. Its result and temporaries belong to the manager. */
-  interface Turn {
+  /** One iteration. Its result and temporaries belong to the manager. */
+  interface Iteration {
     NDArray run(NDManager manager) throws Exception;
   }
 
@@ -48,12 +48,12 @@ final class Djl {
     return root.create(Worker.floats(seed, (int) shape.size(), scale), shape);
   }
 
-  static Worker.Step concat(int turns, int width) {
+  static Worker.Step concat(int iterations, int width) {
     float[] values = Worker.floats(1, width, 1);
     return wanted -> {
       try (NDManager manager = root.newSubManager()) {
         NDArray delta = manager.create(values, new Shape(1, width)), x = delta.duplicate();
-        for (int i = 0; i < turns; i++) {
+        for (int i = 0; i < iterations; i++) {
           NDArray old = x;
           x = x.concat(delta);
           if (byHand) {
@@ -65,25 +65,25 @@ final class Djl {
     };
   }
 
-  static Worker.Step repeat(int turns, Turn turn) {
+  static Worker.Step repeat(int iterations, Iteration iteration) {
     return wanted -> {
       try (NDManager manager = root.newSubManager()) {
-        for (int i = 1; i < turns; i++) {
+        for (int i = 1; i < iterations; i++) {
           if (byHand) {
             try (NDManager inner = manager.newSubManager()) {
-              turn.run(inner);
+              iteration.run(inner);
             }
           } else {
-            turn.run(manager);
+            iteration.run(manager);
           }
         }
-        NDArray last = turn.run(manager);
+        NDArray last = iteration.run(manager);
         return wanted ? last.toFloatArray() : null;
       }
     };
   }
 
-  /** A result belongs to the manager of its first operand, so that must be the turn's. */
+  /** A result belongs to the manager of its first operand, so that must be the iteration's. */
   static void lend(NDManager manager, NDArray... arrays) {
     for (NDArray array : arrays) {
       if (array.getManager() != manager) {
@@ -92,21 +92,21 @@ final class Djl {
     }
   }
 
-  static Worker.Step transposed(int turns, Shape shape) {
+  static Worker.Step transposed(int iterations, Shape shape) {
     NDArray a = floats(1, shape, 1), b = floats(2, shape, 1);
     return repeat(
-        turns,
+        iterations,
         manager -> {
           lend(manager, a, b);
           return a.matMul(b.transpose());
         });
   }
 
-  static Worker.Step zeroGrad(int turns, int n) {
+  static Worker.Step zeroGrad(int iterations, int n) {
     NDArray w = floats(1, new Shape(n), 1);
     w.setRequiresGradient(true);
     return repeat(
-        turns,
+        iterations,
         manager -> {
           lend(manager, w);
           try (GradientCollector collector = Engine.getInstance().newGradientCollector()) {
@@ -124,7 +124,7 @@ final class Djl {
     return layer;
   }
 
-  static Worker.Step predict(int turns, int batch, int in, int hidden, int out) {
+  static Worker.Step predict(int iterations, int batch, int in, int hidden, int out) {
     Model model = Model.newInstance("perceptron");
     model.setBlock(
         new SequentialBlock()
@@ -132,7 +132,7 @@ final class Djl {
     Predictor<NDList, NDList> predictor = model.newPredictor(new NoopTranslator());
     NDArray x = floats(1, new Shape(batch, in), 1);
     return repeat(
-        turns,
+        iterations,
         manager -> {
           lend(manager, x);
           return predictor.predict(new NDList(x)).singletonOrThrow();

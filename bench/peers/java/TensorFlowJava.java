@@ -15,7 +15,7 @@ import org.tensorflow.types.TFloat32;
 
 /**
  * TensorFlow Java's side of each loop. Formulas run in an eager session that closes after the
- * loop. Gradients and models need a graph, whose results are closed at each turn.
+ * loop. Gradients and models need a graph, whose results are closed at each iteration.
  */
 final class TensorFlowJava {
   static final ConfigProto CONFIG =
@@ -62,25 +62,25 @@ final class TensorFlowJava {
     };
   }
 
-  static Worker.Step concat(int turns, int width) {
+  static Worker.Step concat(int iterations, int width) {
     TFloat32 values = floats(1, Shape.of(1, width), 1);
     return eager(
         tf -> {
           Operand<TFloat32> delta = tf.constantOf(values), x = delta;
           var axis = tf.constant(0);
-          for (int i = 0; i < turns; i++) {
+          for (int i = 0; i < iterations; i++) {
             x = tf.concat(List.of(x, delta), axis);
           }
           return x;
         });
   }
 
-  static Worker.Step transposed(int turns, Shape shape) {
+  static Worker.Step transposed(int iterations, Shape shape) {
     TFloat32 left = floats(1, shape, 1), right = floats(2, shape, 1);
     return eager(
         tf -> {
           Operand<TFloat32> a = tf.constantOf(left), b = tf.constantOf(right), y = null;
-          for (int i = 0; i < turns; i++) {
+          for (int i = 0; i < iterations; i++) {
             y = tf.linalg.matMul(a, b, MatMul.transposeB(true));
           }
           return y;
@@ -88,13 +88,14 @@ final class TensorFlowJava {
   }
 
   /** The input is fed, so that the graph is not folded into a constant. */
-  static Worker.Step repeat(int turns, Graph graph, Operand<?> in, TFloat32 x, Operand<?> out) {
+  static Worker.Step repeat(
+      int iterations, Graph graph, Operand<?> in, TFloat32 x, Operand<?> out) {
     Session session = new Session(graph, CONFIG);
     return wanted -> {
       float[] values = null;
-      for (int i = 1; i <= turns; i++) {
+      for (int i = 1; i <= iterations; i++) {
         try (Result result = session.runner().feed(in, x).fetch(out).run()) {
-          values = wanted && i == turns ? read((TFloat32) result.get(0)) : null;
+          values = wanted && i == iterations ? read((TFloat32) result.get(0)) : null;
         }
       }
       return values;
@@ -102,12 +103,13 @@ final class TensorFlowJava {
   }
 
   /** There is nothing to zero: a gradient is an output of the graph. */
-  static Worker.Step zeroGrad(int turns, int n) {
+  static Worker.Step zeroGrad(int iterations, int n) {
     Graph graph = new Graph();
     Ops tf = Ops.create(graph);
     var w = tf.placeholder(TFloat32.class, Placeholder.shape(Shape.of(n)));
     var loss = tf.sum(tf.math.mul(w, w), tf.constant(0));
-    return repeat(turns, graph, w, floats(1, Shape.of(n), 1), tf.gradients(loss, List.of(w)).dy(0));
+    return repeat(
+        iterations, graph, w, floats(1, Shape.of(n), 1), tf.gradients(loss, List.of(w)).dy(0));
   }
 
   static Operand<TFloat32> layer(Ops tf, Operand<TFloat32> x, int seed, int in, int out) {
@@ -117,11 +119,11 @@ final class TensorFlowJava {
     }
   }
 
-  static Worker.Step predict(int turns, int batch, int in, int hidden, int out) {
+  static Worker.Step predict(int iterations, int batch, int in, int hidden, int out) {
     Graph graph = new Graph();
     Ops tf = Ops.create(graph);
     var x = tf.placeholder(TFloat32.class, Placeholder.shape(Shape.of(batch, in)));
     var y = layer(tf, tf.nn.relu(layer(tf, x, 3, in, hidden)), 4, hidden, out);
-    return repeat(turns, graph, x, floats(1, Shape.of(batch, in), 1), y);
+    return repeat(iterations, graph, x, floats(1, Shape.of(batch, in), 1), y);
   }
 }

@@ -52,37 +52,37 @@ def chain(n: int) -> Job:
     return forward(lambda: (((x * y + x).relu() * 0.5 - y).tanh() * x + y).abs() * 0.25)
 
 
-def concat(turns: int, width: int) -> Job:
+def concat(iterations: int, width: int) -> Job:
     delta = floats(1, 1, width)
 
     def step() -> Tensor:
         x = delta
-        for _ in range(turns):
+        for _ in range(iterations):
             x = torch.cat([x, delta])
         return x
 
     return forward(step)
 
 
-def repeat(turns: int, turn: Step) -> Job:
+def repeat(iterations: int, iteration: Step) -> Job:
     def step() -> Tensor:
-        for _ in range(turns):
-            y = turn()
+        for _ in range(iterations):
+            y = iteration()
         return y
 
     return forward(step)
 
 
-def transposed(turns: int, m: int, k: int) -> Job:
+def transposed(iterations: int, m: int, k: int) -> Job:
     a, b = floats(1, m, k), floats(2, m, k)
-    return repeat(turns, lambda: a @ b.T)
+    return repeat(iterations, lambda: a @ b.T)
 
 
-def zero_grad(turns: int, n: int) -> Job:
+def zero_grad(iterations: int, n: int) -> Job:
     w = floats(1, n).requires_grad_()
 
     def step() -> Any:
-        for _ in range(turns):
+        for _ in range(iterations):
             w.grad = None  # as an optimizer's zero_grad does
             torch.autograd.backward((w * w).sum())
         return w.grad
@@ -99,9 +99,9 @@ def perceptron(width: int, hidden: int, out: int) -> torch.nn.Module:
     return torch.nn.Sequential(first, torch.nn.ReLU(), second)
 
 
-def predict(turns: int, batch: int, width: int, hidden: int, out: int) -> Job:
+def predict(iterations: int, batch: int, width: int, hidden: int, out: int) -> Job:
     model = perceptron(width, hidden, out).eval()
-    return repeat(turns, partial(model, floats(1, batch, width)))
+    return repeat(iterations, partial(model, floats(1, batch, width)))
 
 
 def greedy(tokens: int, **search: Any) -> Job:

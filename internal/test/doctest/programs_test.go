@@ -39,7 +39,7 @@ func checkProgram(t *testing.T, source, want string) {
 	}
 	// A program that downloads a model is only compiled, unless models are known to be in reach.
 	verb := "run"
-	if strings.Contains(source, "hub.Open") && os.Getenv("EBB_REQUIRE_MODELS") != "1" {
+	if strings.Contains(source, "hub.Open") && os.Getenv("EBB_REQUIRE_MODELS") == "" {
 		verb, want = "vet", ""
 	}
 	var stderr strings.Builder

@@ -41,9 +41,9 @@ func forward(f func() tensor) (j worker.Job, _ error) {
 	return j, err
 }
 
-func repeat(turns int, exec *graph.Exec, args ...any) (worker.Job, error) {
+func repeat(iterations int, exec *graph.Exec, args ...any) (worker.Job, error) {
 	return forward(func() tensor {
-		for range turns - 1 {
+		for range iterations - 1 {
 			exec.MustExec1(args...).MustFinalizeAll()
 		}
 		return exec.MustExec1(args...)

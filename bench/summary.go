@@ -1,0 +1,73 @@
+package main
+
+import (
+	"slices"
+	"strings"
+)
+
+// A headline is a row that the summary shows, under a title that needs no context.
+type headline struct {
+	row, title string
+	inReadme   bool
+}
+
+// headlines must fit on one screen, and include work at which ebb is slower.
+var headlines = []headline{
+	{"matmul-1024", "Float32 matrix product, 1024³", true},
+	{"gpt2-f32", "GPT-2, greedy decoding", true},
+	{"gpt2-int8", "GPT-2, greedy decoding with 8-bit weights", true},
+	{"gpt2-contrastive", "GPT-2, contrastive search", false},
+	{"gpt2-start", "GPT-2, from process start to the first token", false},
+	{"minilm-1", "MiniLM embeddings, one text at a time", true},
+	{"minilm-32", "MiniLM embeddings, in batches of 32", false},
+	{"resnet-1", "ResNet-50, one image at a time", true},
+	{"mlp-adam", "Training a small MLP with Adam", false},
+	{"distilgpt2-train", "Fine-tuning distilgpt2", true},
+	{"loop-concat", "1,000 concatenations in a `Steps` loop", false},
+	{"plain-concat", "1,000 concatenations in a plain `for` loop", false},
+}
+
+// summaryTable has every headline, with its speed and its memory.
+func (r *results) summaryTable() string { return r.headlineTable(headlines, true) }
+
+// readmeTable has a few headlines, with their speed alone.
+func (r *results) readmeTable() string {
+	return r.headlineTable(slices.DeleteFunc(slices.Clone(headlines), func(h headline) bool { return !h.inReadme }), false)
+}
+
+// headlineTable compares ebb with the best peer on each row, at the most threads that were measured.
+func (r *results) headlineTable(shown []headline, withMemory bool) string {
+	groups := byThreads(r.outcomes(""))
+	if len(groups) == 0 {
+		return ""
+	}
+	all := groups[0]
+	var b strings.Builder
+	write := func(work, figure, speed, memory string) {
+		b.WriteString("| " + work + " | " + figure + " | " + speed + choose(withMemory, " | "+memory, "") + " |\n")
+	}
+	write(withThreads(all[0].Threads), "ebb", "Speed, relative to the fastest peer", "Memory, relative to the smallest peer")
+	write("---", "--:", "---", "---")
+	notes := []string{"Measured on " + r.Machine + ".\n"}
+	for _, h := range shown {
+		i := slices.IndexFunc(all, func(o outcome) bool { return o.name == h.row })
+		if i < 0 {
+			continue
+		}
+		o, title := all[i], h.title
+		if o.Machine != "" {
+			title, notes = title+" †", appendNew(notes, machineNote(o.Machine))
+		}
+		if o.Failure != "" {
+			write(title, string(failed), "", "")
+			continue
+		}
+		speed, memory := o.speedLine(target{}), line{}
+		if len(o.growth) > 0 {
+			memory = o.line("", "", residentGauge(true, o.stateBytes()), "")
+		}
+		median, _, _ := strings.Cut(speed.cells[ours.name], " ")
+		write(title, median+" "+speed.unit, speed.comparison(), memory.comparison())
+	}
+	return b.String() + "\n" + strings.Join(notes, "\n")
+}
