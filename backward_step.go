@@ -18,7 +18,7 @@ type step struct {
 }
 
 type current struct {
-	*op.Attr
+	args     *op.Args
 	entry    *entry
 	operands []operand
 	// g is the gradient of the result. A rule sees it, and all other 16-bit floats,
@@ -40,7 +40,7 @@ func (x *step) inRegion(f func()) (err error) {
 }
 
 func (x *step) run(e *entry) {
-	x.current = current{Attr: e.attr, entry: e, operands: e.operands, g: e.grad}
+	x.current = current{args: e.args, entry: e, operands: e.operands, g: e.grad}
 	if e.kept != nil {
 		array := x.arrayOf(e.grad)
 		x.deliver(&operand{array: x.tape.internArray(&array), flow: flow{leaf: e.kept}}, e.grad)
@@ -127,7 +127,7 @@ func (x *step) throughView() {
 		switch {
 		case view.IsDense():
 			part := x.view(x.entry.name, x.accumulator(o), rule)
-			x.write("Backward", op.Add, op.Attr{}, part, part, g)
+			x.write("Backward", op.Add, op.Args{}, part, part, g)
 		case o.leaf != nil:
 			whole := x.Zeros(DType(o.array.DType), o.array.Dims()...)
 			x.Assign(x.view(x.entry.name, whole, rule), g)
@@ -153,7 +153,7 @@ func (x *step) deliver(o *operand, g Tensor) {
 	g = x.Cast(x.sumTo(g, o.array.Dims()), DType(o.array.DType))
 	if o.leaf != nil || x.tape.entry(o.entry).gradIsOwn {
 		total := x.accumulator(o)
-		x.write("Backward", op.Add, op.Attr{}, total, total, g)
+		x.write("Backward", op.Add, op.Args{}, total, total, g)
 		return
 	}
 	e := x.tape.entry(o.entry)
@@ -262,8 +262,9 @@ func (x *step) replay(e *entry) (err error) {
 	for i := range e.ins {
 		ins = append(ins, x.value(&e.operands[i]))
 	}
-	var results [2]Tensor
-	x.produce(e.name, e.code, *e.attr, outputs[0].array, ins, results[:len(outputs)])
+	var room [2]Tensor
+	results := slices.Grow(room[:0], len(outputs))[:len(outputs)]
+	x.produce(e.name, e.code, *e.args, outputs[0].array, ins, results)
 	for i := 0; err == nil && i < len(outputs); i++ {
 		outputs[i].saved, err = x.tape.save(results[i], 0, x.home.p)
 	}

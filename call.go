@@ -9,31 +9,31 @@ import (
 )
 
 // apply calls an operation that has one result.
-func (s Scope) apply(code op.Code, attr op.Attr, ins ...Tensor) Tensor {
-	return s.applyAs(code.String(), code, attr, ins...)
+func (s Scope) apply(code op.Code, args op.Args, ins ...Tensor) Tensor {
+	return s.applyAs(code.String(), code, args, ins...)
 }
 
 // applyAs is apply for a step of the operation name, which its errors then blame.
-func (s Scope) applyAs(name string, code op.Code, attr op.Attr, ins ...Tensor) Tensor {
+func (s Scope) applyAs(name string, code op.Code, args op.Args, ins ...Tensor) Tensor {
 	var result [1]Tensor
-	s.produce(name, code, attr, nil, ins, result[:])
+	s.produce(name, code, args, nil, ins, result[:])
 	return result[0]
 }
 
 // create calls an operation whose caller chooses the result's type and shape.
-func (s Scope) create(name string, code op.Code, attr op.Attr, dt DType, shape []int, ins ...Tensor) Tensor {
+func (s Scope) create(name string, code op.Code, args op.Args, dt DType, shape []int, ins ...Tensor) Tensor {
 	out := op.Array{DType: op.DType(dt)}
 	if err := out.SetDense(shape...); err != nil {
 		return s.fail(name, err)
 	}
 	var result [1]Tensor
-	s.produce(name, code, attr, &out, ins, result[:])
+	s.produce(name, code, args, &out, ins, result[:])
 	return result[0]
 }
 
 // produce is the path of every operation that makes new storage.
-func (s Scope) produce(name string, code op.Code, attr op.Attr, out *op.Array, ins, results []Tensor) {
-	if err := s.tryProduce(name, code, attr, out, ins, results); err != nil {
+func (s Scope) produce(name string, code op.Code, args op.Args, out *op.Array, ins, results []Tensor) {
+	if err := s.tryProduce(name, code, args, out, ins, results); err != nil {
 		s.enrollOperands(ins...)
 		failure := s.fail(name, err, ins...)
 		for i, t := range results {
@@ -43,8 +43,8 @@ func (s Scope) produce(name string, code op.Code, attr op.Attr, out *op.Array, i
 	}
 }
 
-func (s Scope) tryProduce(name string, code op.Code, attr op.Attr, out *op.Array, ins, results []Tensor) error {
-	p, n, err := s.start(name, code, attr, ins)
+func (s Scope) tryProduce(name string, code op.Code, args op.Args, out *op.Array, ins, results []Tensor) error {
+	p, n, err := s.start(name, code, args, ins)
 	if err != nil {
 		return err
 	}
@@ -61,9 +61,9 @@ func (s Scope) tryProduce(name string, code op.Code, attr op.Attr, out *op.Array
 	}
 	p.account.Retain()
 	defer p.leave()
-	attr = c.Attr
+	args = c.Args
 	if err = p.submitFor(n, results); err == nil && p.taping.isRecording() {
-		err = s.recordOperation(name, code, &attr, ins, results)
+		err = s.recordOperation(name, code, &args, ins, results)
 	}
 	return err
 }
@@ -84,14 +84,14 @@ func (p *scope) submitFor(n *queue.Node, results []Tensor) error {
 }
 
 // start enters s and makes a node that holds the inputs.
-func (s Scope) start(name string, code op.Code, attr op.Attr, ins []Tensor) (*scope, *queue.Node, error) {
+func (s Scope) start(name string, code op.Code, args op.Args, ins []Tensor) (*scope, *queue.Node, error) {
 	p, err := s.enter()
 	if err != nil {
 		return nil, nil, err
 	}
 	p.expect(0)
 	n := queue.NewNode(p, code, name)
-	n.Call.Attr = attr
+	n.Call.Args = args
 	for _, t := range ins {
 		st, err := t.lockHealthy()
 		if err != nil {
@@ -129,12 +129,12 @@ func (p *scope) submit(n *queue.Node, later bool) error {
 }
 
 // write calls an operation whose output is an existing tensor.
-func (s Scope) write(name string, code op.Code, attr op.Attr, dst Tensor, ins ...Tensor) {
-	s.writeAll(name, code, attr, []Tensor{dst}, ins)
+func (s Scope) write(name string, code op.Code, args op.Args, dst Tensor, ins ...Tensor) {
+	s.writeAll(name, code, args, []Tensor{dst}, ins)
 }
 
-func (s Scope) writeAll(name string, code op.Code, attr op.Attr, dsts, ins []Tensor) {
-	if p, n := s.startWrite(name, code, attr, dsts, ins); n != nil && code == op.Copy {
+func (s Scope) writeAll(name string, code op.Code, args op.Args, dsts, ins []Tensor) {
+	if p, n := s.startWrite(name, code, args, dsts, ins); n != nil && code == op.Copy {
 		p.submitAssign(n, dsts[0], ins[0], p.defers(n))
 	} else if n != nil {
 		_ = p.submit(n, p.defers(n)) // the scope has recorded it
@@ -157,8 +157,8 @@ func (p *scope) submitAssign(n *queue.Node, dst, src Tensor, later bool) {
 }
 
 // startWrite returns a node that is ready to submit, or records an error.
-func (s Scope) startWrite(name string, code op.Code, attr op.Attr, dsts, ins []Tensor) (*scope, *queue.Node) {
-	p, n, err := s.start(name, code, attr, ins)
+func (s Scope) startWrite(name string, code op.Code, args op.Args, dsts, ins []Tensor) (*scope, *queue.Node) {
+	p, n, err := s.start(name, code, args, ins)
 	if err == nil {
 		if err = addDestinations(n, dsts); err == nil {
 			return p, n
@@ -205,11 +205,7 @@ func checkValues(n *queue.Node) error {
 	if !op.Integers.Has(c.In[1].DType) {
 		return nil
 	}
-	limit := 0
-	if c.Op.Spec().Check == op.InRange {
-		limit = c.In[0].Shape[c.Axis]
-	}
-	return n.InspectInput(1, limit, func(bytes []byte) error { return op.CheckValues(c, bytes) })
+	return n.InspectInput(1, op.IndexLimit(c), func(bytes []byte) error { return op.CheckValues(c, bytes) })
 }
 
 // A viewRule gives the layout of a view, and the offset of its first element.

@@ -308,7 +308,7 @@ func (s Scope) ZeroGrad(ts ...Tensor) {
 		values := g.values
 		g.mu.Unlock()
 		if g.status.Store(0); values != (Tensor{}) {
-			s.write("ZeroGrad", op.Fill, op.Attr{}, values)
+			s.write("ZeroGrad", op.Fill, op.Scalar(0), values)
 		}
 		runtime.KeepAlive(t.token)
 	}

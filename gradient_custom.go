@@ -46,7 +46,7 @@ func (s Scope) Apply(f *Function, inputs ...Tensor) Tensor {
 			return result
 		}
 		e := entry{name: name, function: f, kind: byFunction}
-		if err := r.record(&e, &op.Attr{}, own, []Tensor{result}); err != nil {
+		if err := r.record(&e, &op.Args{}, own, []Tensor{result}); err != nil {
 			return r.fail(name, err, inputs...)
 		}
 		return result

@@ -17,8 +17,8 @@ func (x *step) isZero(t Tensor) Tensor { return x.Equal(t, x.number(0)) }
 
 // clampGradient is 0 on the bounds too.
 func clampGradient(x *step, _ int) Tensor {
-	a := x.in(0)
-	return x.Where(x.And(x.Greater(a, x.number(x.X)), x.Less(a, x.number(x.Y))), x.g, x.number(0))
+	a, bounds := x.in(0), x.args.Clamp()
+	return x.Where(x.And(x.Greater(a, x.number(bounds.Low)), x.Less(a, x.number(bounds.High))), x.g, x.number(0))
 }
 
 // atan2Gradient is 0 at the origin.
@@ -28,10 +28,11 @@ func atan2Gradient(x *step, i int) Tensor {
 }
 
 func powScalarGradient(x *step, _ int) Tensor {
-	if x.X == 0 {
+	exponent := x.args.Scalar()
+	if exponent == 0 {
 		return Tensor{}
 	}
-	return x.Mul(x.Scale(x.PowScalar(x.in(0), x.X-1), x.X), x.g)
+	return x.Mul(x.Scale(x.PowScalar(x.in(0), exponent-1), exponent), x.g)
 }
 
 func powBaseGradient(x *step) Tensor {
@@ -75,7 +76,7 @@ func geluTanhSlope(x *step, a Tensor) Tensor {
 func (x *step) spread(t Tensor) Tensor {
 	kept := x.operands[0].array.Layout
 	for axis := range kept.Rank {
-		if x.Axes.Has(axis) {
+		if x.args.Reduce().Axes.Has(axis) {
 			kept.Shape[axis] = 1
 		}
 	}
@@ -84,13 +85,13 @@ func (x *step) spread(t Tensor) Tensor {
 
 // again reduces another tensor along the same axes, and spreads the result.
 func (x *step) again(code op.Code, t Tensor) Tensor {
-	return x.spread(x.apply(code, op.Attr{Axes: x.Axes}, t))
+	return x.spread(x.apply(code, *x.args, t))
 }
 
 func (x *step) reducedCount() float64 {
 	count := 1.0
 	for axis, size := range x.shape(0) {
-		if x.Axes.Has(axis) {
+		if x.args.Reduce().Axes.Has(axis) {
 			count *= float64(size)
 		}
 	}
@@ -126,21 +127,26 @@ func logSumExpGradient(x *step, _ int) Tensor {
 
 func varGradient(x *step, _ int) Tensor {
 	a := x.in(0)
-	return x.Mul(x.Sub(a, x.again(op.Mean, a)), x.spread(x.Scale(x.g, 2/max(x.reducedCount()-x.X, 0))))
+	return x.Mul(x.Sub(a, x.again(op.Mean, a)), x.spread(x.Scale(x.g, 2/max(x.reducedCount()-x.args.Reduce().Correction, 0))))
 }
 
 func stdGradient(x *step, _ int) Tensor {
 	a := x.in(0)
-	return x.throughRoot(op.Std, x.Sub(a, x.again(op.Mean, a)), x.Scale(x.g, 1/max(x.reducedCount()-x.X, 0)))
+	return x.throughRoot(op.Std, x.Sub(a, x.again(op.Mean, a)), x.Scale(x.g, 1/max(x.reducedCount()-x.args.Reduce().Correction, 0)))
 }
 
 // throughRoot returns g times terms over the result of Norm or Std. It computes that
 // again, since a 16-bit result may have overflowed. Both have a corner at 0, where
 // PyTorch takes 0 as the gradient.
 func (x *step) throughRoot(code op.Code, terms, g Tensor) Tensor {
-	root := x.apply(code, op.Attr{Axes: x.Axes, X: x.X}, x.in(0))
+	root := x.apply(code, *x.args, x.in(0))
 	corner := x.isZero(root)
 	return x.Mul(x.Div(terms, x.spread(x.Where(corner, x.number(1), root))), x.spread(x.unless(corner, g)))
+}
+
+func cumSumGradient(x *step, _ int) Tensor {
+	axis := x.args.Axis()
+	return x.Flip(x.CumSum(x.Flip(x.g, axis), axis), axis)
 }
 
 func (x *step) sumKeeping(t Tensor, axis int) Tensor {
@@ -158,9 +164,9 @@ func layerNormGradient(x *step, i int) Tensor {
 	if i == 2 {
 		return x.g
 	}
-	normal := &x.shared[0]
+	normal, epsilon := &x.shared[0], x.args.Norm().Epsilon
 	if *normal == (Tensor{}) {
-		*normal = x.LayerNorm(x.in(0), Tensor{}, Tensor{}, x.X)
+		*normal = x.LayerNorm(x.in(0), Tensor{}, Tensor{}, epsilon)
 	}
 	if i == 1 {
 		return x.Mul(x.g, *normal)
@@ -171,13 +177,13 @@ func layerNormGradient(x *step, i int) Tensor {
 	}
 	mean := func(t Tensor) Tensor { return x.Unsqueeze(x.Mean(t, -1), -1) }
 	along := x.Mul(*normal, mean(x.Mul(g, *normal)))
-	return x.Mul(x.Sub(x.Sub(g, mean(g)), along), x.Unsqueeze(x.Rsqrt(x.AddScalar(x.Var(x.in(0), 0, -1), x.X)), -1))
+	return x.Mul(x.Sub(x.Sub(g, mean(g)), along), x.Unsqueeze(x.Rsqrt(x.AddScalar(x.Var(x.in(0), 0, -1), epsilon)), -1))
 }
 
-// addAt adds values to the gradient of the first input, at positions along the axis.
-func (x *step) addAt(positions, values Tensor) Tensor {
+// addAt adds values to the gradient of the first input, at positions along an axis.
+func (x *step) addAt(axis int, positions, values Tensor) Tensor {
 	total := x.accumulator(&x.operands[0])
-	x.write("Backward", op.ScatterAdd, op.Attr{Axis: x.Axis}, total, total, positions, values)
+	x.write("Backward", op.ScatterAdd, op.Along(axis), total, total, positions, values)
 	return Tensor{}
 }
 
@@ -185,42 +191,48 @@ func sortGradient(x *step, _ int) Tensor {
 	if len(x.shape(0)) == 0 {
 		return x.g
 	}
-	return x.addAt(x.out(1), x.g)
+	return x.addAt(x.args.Sort().Axis, x.out(1), x.g)
 }
 
 func takeGradient(x *step, _ int) Tensor {
 	taken, along := x.operands[0].array.Layout, [op.MaxRank]int{1, 1, 1, 1, 1, 1, 1, 1}
-	count := x.operands[1].array.Len()
-	taken.Shape[x.Axis], along[x.Axis] = count, count
-	return x.addAt(x.Reshape(x.in(1), along[:taken.Rank]...), x.Reshape(x.g, taken.Dims()...))
+	axis, count := x.args.Axis(), x.operands[1].array.Len()
+	taken.Shape[axis], along[axis] = count, count
+	return x.addAt(axis, x.Reshape(x.in(1), along[:taken.Rank]...), x.Reshape(x.g, taken.Dims()...))
 }
 
 func scatterGradient(x *step, i int) Tensor {
-	positions := x.in(1)
+	axis, positions := x.args.Axis(), x.in(1)
 	if i == 0 {
-		return x.Scatter(x.g, x.Axis, positions, x.number(0))
+		return x.Scatter(x.g, axis, positions, x.number(0))
 	}
 	// Of the values written to one place, only the last has any effect.
 	along := [op.MaxRank]int{1, 1, 1, 1, 1, 1, 1, 1}
-	along[x.Axis] = positions.Dim(x.Axis)
-	turn := x.Reshape(x.Arange(Int64, 0, float64(along[x.Axis]), 1), along[:positions.Rank()]...)
-	last := x.Scatter(x.BroadcastTo(x.Zeros(Int64), x.shape(0)...), x.Axis, positions, turn)
-	return x.unless(x.NotEqual(x.Gather(last, x.Axis, positions), turn), x.Gather(x.g, x.Axis, positions))
+	along[axis] = positions.Dim(axis)
+	order := x.Reshape(x.Arange(Int64, 0, float64(along[axis]), 1), along[:positions.Rank()]...)
+	last := x.Scatter(x.BroadcastTo(x.Zeros(Int64), x.shape(0)...), axis, positions, order)
+	return x.unless(x.NotEqual(x.Gather(last, axis, positions), order), x.Gather(x.g, axis, positions))
 }
 
 func scatterAddGradient(x *step, i int) Tensor {
 	if i == 0 {
 		return x.g
 	}
-	return x.Gather(x.g, x.Axis, x.in(1))
+	return x.Gather(x.g, x.args.Axis(), x.in(1))
 }
 
 func concatGradient(x *step, i int) Tensor {
+	axis := x.args.Axis()
 	// Inputs are asked for in order, so each start follows from the last.
 	for ; x.counted < i; x.counted++ {
-		x.reached += x.shape(x.counted)[x.Axis]
+		x.reached += x.shape(x.counted)[axis]
 	}
-	return x.Slice(x.g, x.Axis, x.reached, x.reached+x.shape(i)[x.Axis])
+	return x.Slice(x.g, axis, x.reached, x.reached+x.shape(i)[axis])
+}
+
+func padGradient(x *step, _ int) Tensor {
+	pad := x.args.Pad()
+	return x.Slice(x.g, pad.Axis, pad.Before, pad.Before+x.shape(0)[pad.Axis])
 }
 
 func (x *step) transposed(t Tensor) Tensor { return x.SwapAxes(t, -1, -2) }
@@ -277,9 +289,9 @@ func attentionGradient(x *step, i int) Tensor {
 	}
 	switch i {
 	case 0:
-		return x.Scale(x.MatMul(*scoreGrad, x.in(1)), x.X)
+		return x.Scale(x.MatMul(*scoreGrad, x.in(1)), x.args.Attention().Scale)
 	case 1:
-		return x.Scale(x.MatMul(x.transposed(*scoreGrad), x.in(0)), x.X)
+		return x.Scale(x.MatMul(x.transposed(*scoreGrad), x.in(0)), x.args.Attention().Scale)
 	case 2:
 		return x.MatMul(x.transposed(*weights), x.g)
 	}
@@ -289,14 +301,14 @@ func attentionGradient(x *step, i int) Tensor {
 func attentionWeights(x *step) Tensor {
 	q, k, hidden := x.in(0), x.in(1), x.number(math.Inf(-1))
 	queries, keys := q.Dim(-2), k.Dim(-2)
-	scores := x.MatMul(x.Scale(q, x.X), x.transposed(k))
+	scores := x.MatMul(x.Scale(q, x.args.Attention().Scale), x.transposed(k))
 	masked := x.entry.ins > 3
 	if masked && x.operands[3].array.DType == op.Bool {
 		scores = x.Where(x.in(3), scores, hidden)
 	} else if masked {
 		scores = x.Add(scores, x.in(3))
 	}
-	if x.Flag {
+	if x.args.Attention().Causal {
 		scores = x.Add(scores, x.Triu(x.BroadcastTo(hidden, queries, keys), keys-queries+1))
 	}
 	if keys == 0 || !masked && queries <= keys {

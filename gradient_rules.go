@@ -15,12 +15,12 @@ const (
 	in2
 	in3 // and all later inputs
 	out0
-	out1
+	out1       // and all later outputs
 	everything = in0 | in1 | in2 | in3 | out0 | out1
 )
 
 func (s operandSet) hasInput(i int) bool  { return s&(in0<<min(i, 3)) != 0 }
-func (s operandSet) hasOutput(i int) bool { return s&(out0<<i) != 0 }
+func (s operandSet) hasOutput(i int) bool { return s&(out0<<min(i, 1)) != 0 }
 
 // A rule differentiates one operation. One with no function passes no gradient on.
 type rule struct {
@@ -77,7 +77,7 @@ func init() {
 		op.Copy:      needing(0, func(x *step, _ int) Tensor { return x.g }),
 		op.AddScalar: moving(0, func(x *step, _ int) Tensor { return x.g }),
 		op.Neg:       moving(0, func(x *step, _ int) Tensor { return x.Neg(x.g) }),
-		op.Scale:     moving(0, func(x *step, _ int) Tensor { return x.Scale(x.g, x.X) }),
+		op.Scale:     moving(0, func(x *step, _ int) Tensor { return x.Scale(x.g, x.args.Scalar()) }),
 
 		op.Abs:        slopeAtInput(func(x *step, a Tensor) Tensor { return x.Sign(a) }),
 		op.Exp:        slopeAtOutput(func(_ *step, y Tensor) Tensor { return y }),
@@ -100,10 +100,10 @@ func init() {
 		op.GeluTanh:   slopeAtInput(geluTanhSlope),
 		op.Relu:       needing(out0, func(x *step, _ int) Tensor { return x.unless(x.LessEqual(x.out(0), x.number(0)), x.g) }),
 		op.LeakyRelu: needing(in0, func(x *step, _ int) Tensor {
-			return x.Where(x.Greater(x.in(0), x.number(0)), x.g, x.Scale(x.g, x.X))
+			return x.Where(x.Greater(x.in(0), x.number(0)), x.g, x.Scale(x.g, x.args.Scalar()))
 		}),
 		op.Elu: slopeAtInput(func(x *step, a Tensor) Tensor {
-			return x.Where(x.LessEqual(a, x.number(0)), x.Scale(x.Exp(a), x.X), x.number(1))
+			return x.Where(x.LessEqual(a, x.number(0)), x.Scale(x.Exp(a), x.args.Scalar()), x.number(1))
 		}),
 		op.Clamp: needing(in0, clampGradient),
 
@@ -136,24 +136,24 @@ func init() {
 
 		op.LogSumExp: needing(in0|out0, logSumExpGradient),
 
-		op.CumSum:  needing(0, func(x *step, _ int) Tensor { return x.Flip(x.CumSum(x.Flip(x.g, x.Axis), x.Axis), x.Axis) }),
-		op.Flip:    moving(0, func(x *step, _ int) Tensor { return x.Flip(x.g, x.Axis) }),
-		op.Softmax: needing(out0, func(x *step, _ int) Tensor { return x.throughSoftmax(x.out(0), x.g, x.Axis) }),
+		op.CumSum:  needing(0, cumSumGradient),
+		op.Flip:    moving(0, func(x *step, _ int) Tensor { return x.Flip(x.g, x.args.Axis()) }),
+		op.Softmax: needing(out0, func(x *step, _ int) Tensor { return x.throughSoftmax(x.out(0), x.g, x.args.Axis()) }),
 		op.LogSoftmax: needing(out0, func(x *step, _ int) Tensor {
-			return x.Sub(x.g, x.Mul(x.Exp(x.out(0)), x.sumKeeping(x.g, x.Axis)))
+			return x.Sub(x.g, x.Mul(x.Exp(x.out(0)), x.sumKeeping(x.g, x.args.Axis())))
 		}),
 		op.Sort:      moving(out1, sortGradient),
 		op.TopK:      moving(out1, sortGradient),
 		op.LayerNorm: {needs: []operandSet{in0 | in1, in0, 0}, of: layerNormGradient},
-		op.Triu:      moving(0, func(x *step, _ int) Tensor { return x.Triu(x.g, x.K) }),
-		op.Tril:      moving(0, func(x *step, _ int) Tensor { return x.Tril(x.g, x.K) }),
+		op.Triu:      moving(0, func(x *step, _ int) Tensor { return x.Triu(x.g, x.args.Triangle().Diagonal) }),
+		op.Tril:      moving(0, func(x *step, _ int) Tensor { return x.Tril(x.g, x.args.Triangle().Diagonal) }),
 
 		op.Take:       moving(in1, takeGradient),
-		op.Gather:     moving(in1, func(x *step, _ int) Tensor { return x.addAt(x.in(1), x.g) }),
+		op.Gather:     moving(in1, func(x *step, _ int) Tensor { return x.addAt(x.args.Axis(), x.in(1), x.g) }),
 		op.Scatter:    needing(in1, scatterGradient),
 		op.ScatterAdd: {needs: []operandSet{0, in1}, of: scatterAddGradient},
 		op.Concat:     moving(0, concatGradient),
-		op.Pad:        moving(0, func(x *step, _ int) Tensor { return x.Slice(x.g, x.Axis, x.K, x.K+x.shape(0)[x.Axis]) }),
+		op.Pad:        moving(0, padGradient),
 
 		op.MatMul:      {needs: []operandSet{in1, in0}, of: matMulGradient},
 		op.MixedMatMul: {needs: []operandSet{in1, in0}, of: mixedMatMulGradient},

@@ -5,7 +5,7 @@ import "github.com/ebbml/ebb/internal/op"
 // throughWindows runs the operation that gives the gradient of input i of a
 // convolution or pooling.
 func (x *step) throughWindows(code op.Code, i int, ins ...Tensor) Tensor {
-	return x.create(x.entry.name, code, *x.Attr, x.g.DType(), x.shape(i), ins...)
+	return x.create(x.entry.name, code, *x.args, x.g.DType(), x.shape(i), ins...)
 }
 
 func convGradient(x *step, i int) Tensor {

@@ -95,7 +95,7 @@ func (internals) Ties(ts []Tensor) (isView []bool, twins []int) {
 // Run calls a model as one operation, and appends a result for each of outs. The model
 // lives as long as the storage of anchor. With no outs, it has finished when Run returns.
 func (internals) Run(s Scope, name string, model op.ModelRunner, anchor Tensor, ins []Tensor, outs []op.Array, results []Tensor) ([]Tensor, error) {
-	p, n, err := s.start(name, op.Model, op.Attr{}, ins)
+	p, n, err := s.start(name, op.Model, op.Args{}, ins)
 	if err != nil {
 		return results, err
 	}

@@ -9,7 +9,7 @@ import "github.com/ebbml/ebb/internal/op"
 // Keep caches that grow time-major, and append under the budget that pays for them:
 // under another one, Concat copies.
 func (s Scope) Concat(axis int, ts ...Tensor) Tensor {
-	return s.apply(op.Concat, op.Attr{Axis: axis}, ts...)
+	return s.apply(op.Concat, op.Along(axis), ts...)
 }
 
 // Stack joins tensors of one shape along a new axis.
@@ -36,13 +36,13 @@ func (s Scope) Stack(axis int, ts ...Tensor) Tensor {
 		for _, t := range ts {
 			parts = append(parts, s.Unsqueeze(t, axis))
 		}
-		return s.applyAs("Stack", op.Concat, op.Attr{Axis: axis}, parts...)
+		return s.applyAs("Stack", op.Concat, op.Along(axis), parts...)
 	})
 }
 
 // Pad adds elements of value v before and after t along an axis.
 func (s Scope) Pad(t Tensor, axis, before, after int, v float64) Tensor {
-	return s.apply(op.Pad, op.Attr{Axis: axis, K: before, Y: float64(after), X: v}, t)
+	return s.apply(op.Pad, op.Pack(op.PadArgs{Axis: axis, Before: before, After: after, Value: v}), t)
 }
 
 // Tile returns n copies of t, one after another along an axis: a b becomes a b a b.
@@ -73,13 +73,13 @@ func (s Scope) repeat(name string, t Tensor, axis, n, after int) Tensor {
 	wide.Shape[at] = n
 	a.Shape[axis] *= n
 	return s.composite(name, func(s Scope) Tensor {
-		copies := s.create(name, op.Copy, op.Attr{}, DType(a.DType), wide.Dims(), s.Reshape(t, narrow.Dims()...))
+		copies := s.create(name, op.Copy, op.Args{}, DType(a.DType), wide.Dims(), s.Reshape(t, narrow.Dims()...))
 		return s.Reshape(copies, a.Dims()...)
 	})
 }
 
 // Flip returns a copy of t in reverse order along an axis.
-func (s Scope) Flip(t Tensor, axis int) Tensor { return s.apply(op.Flip, op.Attr{Axis: axis}, t) }
+func (s Scope) Flip(t Tensor, axis int) Tensor { return s.apply(op.Flip, op.Along(axis), t) }
 
 // Roll moves the elements shift places up an axis, and those that fall off its end
 // to its start.
@@ -99,7 +99,11 @@ func (s Scope) Roll(t Tensor, axis, shift int) Tensor {
 
 // Triu zeroes what lies below a diagonal of the last two axes. Diagonal 0 is the
 // main one, and 1 is just above it.
-func (s Scope) Triu(t Tensor, diagonal int) Tensor { return s.apply(op.Triu, op.Attr{K: diagonal}, t) }
+func (s Scope) Triu(t Tensor, diagonal int) Tensor {
+	return s.apply(op.Triu, op.Pack(op.TriangleArgs{Diagonal: diagonal}), t)
+}
 
 // Tril zeroes what lies above a diagonal; see [Scope.Triu].
-func (s Scope) Tril(t Tensor, diagonal int) Tensor { return s.apply(op.Tril, op.Attr{K: diagonal}, t) }
+func (s Scope) Tril(t Tensor, diagonal int) Tensor {
+	return s.apply(op.Tril, op.Pack(op.TriangleArgs{Diagonal: diagonal}), t)
+}

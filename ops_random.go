@@ -43,21 +43,28 @@ func (g *Generator) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (s Scope) draw(name string, code op.Code, g *Generator, x, y float64, dt DType, shape []int) Tensor {
+// nextKey returns the key of a new draw.
+func (g *Generator) nextKey() op.RandomKey { return op.RandomKey{Seed: g.seed, Stream: g.draws.Add(1)} }
+
+// uniform calls Uniform or RandInt as a step of the named operation.
+func (s Scope) uniform(name string, code op.Code, g *Generator, low, high float64, dt DType, shape []int) Tensor {
 	if g == nil {
 		return s.fail(name, errNilGenerator)
 	}
-	return s.create(name, code, op.Attr{X: x, Y: y, Seed: g.seed, Stream: g.draws.Add(1)}, dt, shape)
+	return s.create(name, code, op.Pack(op.UniformArgs{Low: low, High: high, Key: g.nextKey()}), dt, shape)
 }
 
 // Uniform draws floats evenly from [low, high).
 func (s Scope) Uniform(g *Generator, dt DType, low, high float64, shape ...int) Tensor {
-	return s.draw("Uniform", op.Uniform, g, low, high, dt, shape)
+	return s.uniform("Uniform", op.Uniform, g, low, high, dt, shape)
 }
 
 // Normal draws floats from a normal distribution.
 func (s Scope) Normal(g *Generator, dt DType, mean, std float64, shape ...int) Tensor {
-	return s.draw("Normal", op.Normal, g, mean, std, dt, shape)
+	if g == nil {
+		return s.fail("Normal", errNilGenerator)
+	}
+	return s.create("Normal", op.Normal, op.Pack(op.NormalArgs{Mean: mean, Std: std, Key: g.nextKey()}), dt, shape)
 }
 
 // RandInt draws integers evenly from [low, high), whose ends lie within ±2⁵³.
@@ -65,7 +72,7 @@ func (s Scope) RandInt(g *Generator, dt DType, low, high int64, shape ...int) Te
 	if low < -1<<53 || high > 1<<53 {
 		return s.fail("RandInt", op.Errorf(ErrIndex, "the range [%d, %d) goes beyond ±2^53", low, high))
 	}
-	return s.draw("RandInt", op.RandInt, g, float64(low), float64(high), dt, shape)
+	return s.uniform("RandInt", op.RandInt, g, float64(low), float64(high), dt, shape)
 }
 
 // Bernoulli draws bools that are true with probability p.
@@ -74,14 +81,14 @@ func (s Scope) Bernoulli(g *Generator, p float64, shape ...int) Tensor {
 		return s.fail("Bernoulli", op.Errorf(ErrIndex, "the probability is %v", p))
 	}
 	return s.composite("Bernoulli", func(s Scope) Tensor {
-		return s.Less(s.draw("Bernoulli", op.Uniform, g, 0, 1, Float32, shape), s.Full(Float32, p))
+		return s.Less(s.uniform("Bernoulli", op.Uniform, g, 0, 1, Float32, shape), s.Full(Float32, p))
 	})
 }
 
 // Permutation returns the Int64 numbers from 0 to n-1 in random order.
 func (s Scope) Permutation(g *Generator, n int) Tensor {
 	return s.composite("Permutation", func(s Scope) Tensor {
-		return s.ArgSort(s.draw("Permutation", op.Uniform, g, 0, 1, Float64, []int{n}), 0, Ascending)
+		return s.ArgSort(s.uniform("Permutation", op.Uniform, g, 0, 1, Float64, []int{n}), 0, Ascending)
 	})
 }
 
@@ -99,7 +106,7 @@ func (s Scope) Categorical(g *Generator, logits Tensor) Tensor {
 	// logits are shifted to 0 so that huge ones do not round it away.
 	return s.composite("Categorical", func(s Scope) Tensor {
 		peak := s.Unsqueeze(s.reduceAs("Categorical", op.PeakLogit, 0, logits, []int{-1}), -1)
-		noise := s.Log(s.Neg(s.Log(s.draw("Categorical", op.Uniform, g, 0x1p-1022, 1, Float64, a.Dims()))))
+		noise := s.Log(s.Neg(s.Log(s.uniform("Categorical", op.Uniform, g, 0x1p-1022, 1, Float64, a.Dims()))))
 		shifted := s.Sub(s.Cast(logits, Float64), s.Cast(peak, Float64))
 		return s.reduceAs("Categorical", op.ArgMax, 0, s.Sub(shifted, noise), []int{-1})
 	})

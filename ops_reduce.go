@@ -2,20 +2,20 @@ package ebb
 
 import "github.com/ebbml/ebb/internal/op"
 
-func (s Scope) reduce(code op.Code, x float64, t Tensor, axes []int) Tensor {
-	return s.reduceAs(code.String(), code, x, t, axes)
+func (s Scope) reduce(code op.Code, correction float64, t Tensor, axes []int) Tensor {
+	return s.reduceAs(code.String(), code, correction, t, axes)
 }
 
-func (s Scope) reduceAs(name string, code op.Code, x float64, t Tensor, axes []int) Tensor {
+func (s Scope) reduceAs(name string, code op.Code, correction float64, t Tensor, axes []int) Tensor {
 	a, err := t.array()
-	attr := op.Attr{X: x}
+	args := op.ReduceArgs{Correction: correction}
 	if err == nil {
-		attr.Axes, err = a.AxisSet(axes)
+		args.Axes, err = a.AxisSet(axes)
 	}
 	if err != nil {
 		return s.fail(name, err, t)
 	}
-	return s.applyAs(name, code, attr, t)
+	return s.applyAs(name, code, op.Pack(args), t)
 }
 
 func (t Tensor) floatArray() (op.Array, error) {
@@ -75,4 +75,4 @@ func (s Scope) Std(t Tensor, correction float64, axes ...int) Tensor {
 func (s Scope) Norm(t Tensor, axes ...int) Tensor { return s.reduce(op.Norm, 0, t, axes) }
 
 // CumSum returns the running totals along an axis. Integers and bools give Int64.
-func (s Scope) CumSum(t Tensor, axis int) Tensor { return s.apply(op.CumSum, op.Attr{Axis: axis}, t) }
+func (s Scope) CumSum(t Tensor, axis int) Tensor { return s.apply(op.CumSum, op.Along(axis), t) }

@@ -25,9 +25,8 @@ func (s Scope) SGDUpdate(w, grad, momentum Tensor, opts SGDOptions) {
 	if momentum == (Tensor{}) && opts.Momentum == 0 {
 		dsts = dsts[:1]
 	}
-	s.update(op.SGDUpdate, op.Update{
-		Rate: opts.LR, Decay: opts.WeightDecay, A: opts.Momentum, B: 1 - opts.Dampening, Flag: opts.Nesterov,
-	}, dsts, grad)
+	args := op.SGDArgs{Rate: opts.LR, Decay: opts.WeightDecay, Momentum: opts.Momentum, Dampening: opts.Dampening, Nesterov: opts.Nesterov}
+	s.update(op.SGDUpdate, op.Pack(args), dsts, grad, args.Rate, args.Decay, args.Momentum, args.Dampening)
 }
 
 // AdamOptions holds the coefficients of [Scope.AdamUpdate]. None has a default.
@@ -50,26 +49,26 @@ func (s Scope) AdamUpdate(w, grad, average, averageSquare Tensor, opts AdamOptio
 	// Both corrections for starting at zero fold into the rate and epsilon.
 	step := float64(opts.Step)
 	root := math.Sqrt(1 - math.Pow(opts.Beta2, step))
-	u := op.Update{
+	args := op.AdamArgs{
 		Rate:  opts.LR * root / (1 - math.Pow(opts.Beta1, step)),
-		Decay: opts.WeightDecay, A: opts.Beta1, B: opts.Beta2, Epsilon: opts.Epsilon * root, Flag: opts.Decoupled,
+		Decay: opts.WeightDecay, Beta1: opts.Beta1, Beta2: opts.Beta2, Epsilon: opts.Epsilon * root, Decoupled: opts.Decoupled,
 	}
 	if opts.Decoupled {
-		u.Decay *= opts.LR
+		args.Decay *= opts.LR
 	}
-	s.update(op.AdamUpdate, u, []Tensor{w, average, averageSquare}, grad)
+	s.update(op.AdamUpdate, op.Pack(args), []Tensor{w, average, averageSquare}, grad, args.Rate, args.Decay, args.Epsilon)
 }
 
-func (s Scope) update(code op.Code, u op.Update, dsts []Tensor, grad Tensor) {
-	if err := checkUpdate(u, dsts, grad); err != nil {
+func (s Scope) update(code op.Code, args op.Args, dsts []Tensor, grad Tensor, coefficients ...float64) {
+	if err := checkUpdate(dsts, grad, coefficients); err != nil {
 		s.Fail(code.String(), err, append(slices.Clone(dsts), grad)...)
 		return
 	}
-	s.writeAll(code.String(), code, op.Attr{Update: u}, dsts, []Tensor{grad})
+	s.writeAll(code.String(), code, args, dsts, []Tensor{grad})
 }
 
-func checkUpdate(u op.Update, dsts []Tensor, grad Tensor) error {
-	if sum := u.Rate + u.Decay + u.A + u.B + u.Epsilon; math.IsNaN(sum) || math.IsInf(sum, 0) {
+func checkUpdate(dsts []Tensor, grad Tensor, coefficients []float64) error {
+	if slices.ContainsFunc(coefficients, func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }) {
 		return op.Errorf(ErrIndex, "a coefficient is not finite")
 	}
 	// The kernel compares addresses too, for borrowed slices, but it may run later.

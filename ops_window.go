@@ -23,18 +23,18 @@ type ConvOptions struct {
 // channels / Groups, height, width], and adds bias [filters] unless that is the
 // zero Tensor. The result is [batch, filters, height, width], as in PyTorch.
 func (s Scope) Conv2D(x, weight, bias Tensor, opts ConvOptions) Tensor {
-	attr := op.Attr{K: cmp.Or(opts.Groups, 1)}
+	args := op.ConvArgs{Groups: cmp.Or(opts.Groups, 1)}
 	if err := cmp.Or(
-		setPair(&attr.Window.Stride, "Stride", opts.Stride, [2]int{1, 1}),
-		setPair(&attr.Window.Padding, "Padding", opts.Padding, [2]int{}),
-		setPair(&attr.Window.Dilation, "Dilation", opts.Dilation, [2]int{1, 1}),
+		setPair(&args.Stride, "Stride", opts.Stride, [2]int{1, 1}),
+		setPair(&args.Padding, "Padding", opts.Padding, [2]int{}),
+		setPair(&args.Dilation, "Dilation", opts.Dilation, [2]int{1, 1}),
 	); err != nil {
 		return s.fail("Conv2D", err, x, weight)
 	}
 	if bias == (Tensor{}) {
-		return s.apply(op.Conv2D, attr, x, weight)
+		return s.apply(op.Conv2D, op.Pack(args), x, weight)
 	}
-	return s.apply(op.Conv2D, attr, x, weight, bias)
+	return s.apply(op.Conv2D, op.Pack(args), x, weight, bias)
 }
 
 // PoolOptions describes the windows of [Scope.MaxPool2D] and [Scope.AvgPool2D].
@@ -69,7 +69,7 @@ func (s Scope) pool(code op.Code, x Tensor, opts PoolOptions) Tensor {
 	); err != nil {
 		return s.fail(code.String(), err, x)
 	}
-	return s.apply(code, op.Attr{Window: w}, x)
+	return s.apply(code, op.Pack(w), x)
 }
 
 // setPair stores an option in a field of a window, with its default in place of 0.

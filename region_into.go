@@ -56,7 +56,7 @@ func (s Scope) storeAll(name string, dsts, results []Tensor) (exposed bool) {
 		}
 	}
 	for i, dst := range dsts {
-		if p, n := s.startWrite(name, op.Copy, op.Attr{}, dsts[i:i+1], sources[i:i+1]); n != nil {
+		if p, n := s.startWrite(name, op.Copy, op.Args{}, dsts[i:i+1], sources[i:i+1]); n != nil {
 			exposed = exposed || n.Exposed()
 			p.submitAssign(n, dst, sources[i], p.queue != nil)
 		}

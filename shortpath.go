@@ -9,10 +9,10 @@ import (
 	"github.com/ebbml/ebb/internal/track"
 )
 
-// An elementwise operation on a few numbers costs far less than taking its turn, so
-// a plain scope has a short path for it. That locks the operands for the few
-// nanoseconds of arithmetic, which is a turn too, and reuses a result that was
-// released, whole. Whatever is unusual, or could fail, takes the long path.
+// An elementwise operation on a few numbers costs far less than ordering it among the
+// other users of its operands, so a plain scope has a short path for it. That holds the
+// operands' locks for the few nanoseconds of arithmetic, and reuses the handle and memory
+// of a released result. Whatever is unusual, or could fail, takes the long path.
 const (
 	smallBytes = 1024
 	maxSpares  = 8
@@ -23,20 +23,31 @@ const (
 type spares struct {
 	count   int
 	handles [maxSpares]*handle
+	args    op.Args // of the running operation; on the stack, they would escape
 }
 
-// elementwise calls an operation on a and b, or on a alone with the scalar x.
-func (s Scope) elementwise(code op.Code, x float64, ins ...Tensor) Tensor {
+// elementwise calls an operation on one or two tensors.
+func (s Scope) elementwise(code op.Code, ins ...Tensor) Tensor {
 	if p := s.p; p != nil && !s.isRegion() && p.hasShortPath && !track.Everywhere() && p.cancelled() == nil {
-		if result := p.runSmall(code, x, ins[0], ins[len(ins)-1]); result.h != nil {
+		if result := p.runSmall(code, 0, ins[0], ins[len(ins)-1]); result.h != nil {
 			return result
 		}
 	}
-	return s.apply(code, op.Attr{X: x}, ins...)
+	return s.apply(code, op.Args{}, ins...)
+}
+
+// withScalar calls an elementwise operation on a tensor and a number.
+func (s Scope) withScalar(code op.Code, t Tensor, scalar float64) Tensor {
+	if p := s.p; p != nil && !s.isRegion() && p.hasShortPath && !track.Everywhere() && p.cancelled() == nil {
+		if result := p.runSmall(code, scalar, t, t); result.h != nil {
+			return result
+		}
+	}
+	return s.apply(code, op.Scalar(scalar), t)
 }
 
 // runSmall returns the zero Tensor if it has done nothing.
-func (p *scope) runSmall(code op.Code, x float64, a, b Tensor) (result Tensor) {
+func (p *scope) runSmall(code op.Code, scalar float64, a, b Tensor) (result Tensor) {
 	if b.h == nil {
 		return result
 	}
@@ -47,7 +58,7 @@ func (p *scope) runSmall(code op.Code, x float64, a, b Tensor) (result Tensor) {
 	// Not waiting for the second lock makes their order no matter.
 	if second := b.h.storage.Load(); second == first || second.TryLock() {
 		if b.h.gen.Load() == b.gen && a.h.suits(first) && b.h.suits(second) {
-			result = p.runLocked(code, x, a.h, b.h)
+			result = p.runLocked(code, scalar, a.h, b.h)
 		}
 		if second != first {
 			second.Unlock()
@@ -63,7 +74,7 @@ func (h *handle) suits(st *queue.Storage) bool {
 
 func (h *handle) data() unsafe.Pointer { return unsafe.Add(h.storage.Load().Data(), h.offset) }
 
-func (p *scope) runLocked(code op.Code, x float64, a, b *handle) (result Tensor) {
+func (p *scope) runLocked(code op.Code, scalar float64, a, b *handle) (result Tensor) {
 	dtype := a.array.DType
 	n := a.array.DenseLenLike(&b.array.Layout)
 	bytes := n * dtype.Size()
@@ -73,7 +84,8 @@ func (p *scope) runLocked(code op.Code, x float64, a, b *handle) (result Tensor)
 	// While p is locked and open it cannot go, so it need not be entered.
 	p.mu.Lock()
 	if h := p.takeSpare(bytes); h != nil {
-		cpu.RunDense(code, dtype, h.data(), a.data(), b.data(), n, x)
+		p.spares.args.SetScalar(scalar)
+		cpu.RunDense(code, dtype, h.data(), a.data(), b.data(), n, &p.spares.args)
 		h.array.DType, h.array.Rank, h.array.Shape = dtype, a.array.Rank, a.array.Shape
 		h.array.Pack()
 		result = h.issue()

@@ -22,7 +22,7 @@ type tape struct {
 	values   interner[savedValue]
 	bypasses slab[bypass]
 	arrays   interner[op.Array]
-	attrs    interner[op.Attr]
+	args     interner[op.Args]
 	leaves   []*gradient // that it has seen
 	reached  []*gradient // that the loss leads to
 	segments int32
@@ -61,7 +61,7 @@ type recipe struct {
 // outputs. The output of a view says where its elements lie in a dense copy of its input.
 type entry struct {
 	name     string
-	attr     *op.Attr
+	args     *op.Args
 	operands []operand
 	function *Function
 	kept     *gradient // if RequireGrad was called on the result
@@ -236,7 +236,7 @@ func (tp *tape) finish(status uint32) {
 	tp.values.reset()
 	tp.bypasses.reset()
 	tp.arrays.reset()
-	tp.attrs.reset()
+	tp.args.reset()
 	clear(tp.leaves)
 	clear(tp.reached)
 	tp.leaves, tp.reached, tp.segments, tp.step = tp.leaves[:0], tp.reached[:0], 0, step{}

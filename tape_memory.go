@@ -1,8 +1,6 @@
 package ebb
 
 import (
-	"math"
-
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/pace"
 )
@@ -79,11 +77,16 @@ func (tp *tape) internArray(a *op.Array) *op.Array {
 	return *slot
 }
 
-func (tp *tape) internAttr(a *op.Attr) *op.Attr {
-	slot := tp.attrs.slot(math.Float64bits(a.X)>>32 + uint64(a.Axis)*31 + uint64(a.K)*7 + uint64(a.Axes))
-	// Zeros of both signs compare equal.
-	if b := *slot; b == nil || *a != *b || math.Signbit(a.X) != math.Signbit(b.X) || math.Signbit(a.Y) != math.Signbit(b.Y) {
-		*slot = tp.attrs.add(*a)
+var noArgs op.Args
+
+func (tp *tape) internArgs(code op.Code, a *op.Args) *op.Args {
+	if a.IsEmpty() {
+		return &noArgs
+	}
+	// The code keeps apart arguments whose types differ and whose bits do not.
+	slot := tp.args.slot(a.Hash() + uint64(code)<<16)
+	if b := *slot; b == nil || *a != *b {
+		*slot = tp.args.add(*a)
 	}
 	return *slot
 }

@@ -91,7 +91,7 @@ func (s Scope) unrecorded(name string, f func(Scope) Tensor) Tensor {
 
 // record adds an operation to the tape of s, which the caller has entered, if a
 // gradient flows through it or a checkpoint may need it.
-func (s Scope) record(e *entry, attr *op.Attr, ins, results []Tensor) error {
+func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 	t := &s.p.taping
 	var buf [4]sighting
 	operands := buf[:0]
@@ -134,7 +134,7 @@ func (s Scope) record(e *entry, attr *op.Attr, ins, results []Tensor) error {
 	}
 	var index int32
 	if err == nil {
-		index, err = t.add(e, attr, operands, replayable)
+		index, err = t.add(e, args, operands, replayable)
 	}
 	for i := range operands {
 		if operands[i].isCopy {
@@ -156,7 +156,7 @@ func (s Scope) record(e *entry, attr *op.Attr, ins, results []Tensor) error {
 }
 
 // add appends an entry, whose outputs are the operands after its inputs.
-func (t *taping) add(e *entry, attr *op.Attr, operands []sighting, replayable bool) (index int32, err error) {
+func (t *taping) add(e *entry, args *op.Args, operands []sighting, replayable bool) (index int32, err error) {
 	tp := t.tape
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
@@ -164,7 +164,7 @@ func (t *taping) add(e *entry, attr *op.Attr, operands []sighting, replayable bo
 		return 0, errEnded
 	}
 	index = int32(tp.entries.len + 1)
-	e.attr, e.operands = tp.internAttr(attr), tp.operands.take(len(operands))
+	e.args, e.operands = tp.internArgs(e.code, args), tp.operands.take(len(operands))
 	for i := range operands {
 		seen, o := &operands[i], &e.operands[i]
 		*o = operand{array: tp.internArray(&seen.array), offset: seen.offset, flow: seen.flow}
@@ -198,8 +198,8 @@ func (t Tensor) setTrace(tr trace) {
 	}
 }
 
-func (s Scope) recordOperation(name string, code op.Code, attr *op.Attr, ins, results []Tensor) error {
-	return s.record(&entry{name: name, code: code, kind: byRule}, attr, ins, results)
+func (s Scope) recordOperation(name string, code op.Code, args *op.Args, ins, results []Tensor) error {
+	return s.record(&entry{name: name, code: code, kind: byRule}, args, ins, results)
 }
 
 // recordView traces v, which rule made from x.
@@ -228,7 +228,7 @@ func (s Scope) recordView(name string, x, v Tensor, rule viewRule) error {
 // addView takes where the view's elements lie in a dense copy of its input.
 func (t *taping) addView(name string, input *sighting, view *op.Layout, at int) (int32, error) {
 	operands := [...]sighting{*input, {array: op.Array{Layout: *view}, offset: at}}
-	return t.add(&entry{name: name, ins: 1, kind: throughView}, &op.Attr{}, operands[:], false)
+	return t.add(&entry{name: name, ins: 1, kind: throughView}, &op.Args{}, operands[:], false)
 }
 
 // recordEarlierView adds a view of a parameter that was made outside the tape.
@@ -253,7 +253,7 @@ func (t *taping) recordAssign(dst Tensor, from *sighting, followed bool) {
 		return
 	}
 	e := entry{name: "Assign", code: op.Copy, ins: 1, kind: byRule}
-	if index, err := t.add(&e, &op.Attr{}, []sighting{*from}, false); err == nil {
+	if index, err := t.add(&e, &op.Args{}, []sighting{*from}, false); err == nil {
 		dst.setTrace(trace{tape: t.tape, serial: t.serial, entry: index})
 	}
 }

@@ -87,9 +87,9 @@ func withScalar(name string) native.Kernel {
 		}
 		scalar := op.Array{Data: unsafe.Pointer(&memory[0]), DType: out.DType}
 		if scalar.DType == op.Float32 {
-			*(*float32)(scalar.Data) = float32(c.X)
+			*(*float32)(scalar.Data) = float32(c.Args.Scalar())
 		} else {
-			*(*float64)(scalar.Data) = c.X
+			*(*float64)(scalar.Data) = c.Args.Scalar()
 		}
 		ins[1] = native.Shaped(&scalar, 1)
 		return o.run(c, ins[:2], out, 0)
@@ -116,7 +116,7 @@ func reduction(name string, types op.TypeSet) native.Kernel {
 func softmax(name string) native.Kernel {
 	o := newOperator(name, "axis")
 	return func(c native.Call) error {
-		in, ok := native.Around(&c.In[0], c.Axis)
+		in, ok := native.Around(&c.In[0], c.Args.Axis())
 		if !ok || !accepts(c, floats) {
 			return native.ErrFallback
 		}

@@ -98,12 +98,12 @@ func withScalar(name string, types op.TypeSet) native.Kernel {
 	o := newOperator(name)
 	return func(c native.Call) error {
 		ins, _, ok := native.Unbroadcast(c.Call)
-		in := &ins[0]
-		if !ok || !types.Has(in.DType) || c.X != 0 && math.Abs(c.X) < leastFloat32 || wouldFlush(*in) {
+		in, scalar := &ins[0], c.Args.Scalar()
+		if !ok || !types.Has(in.DType) || scalar != 0 && math.Abs(scalar) < leastFloat32 || wouldFlush(*in) {
 			return native.ErrFallback
 		}
 		r := start(c)
-		return r.finish(o, r.operand(in), r.scalar(in.DType, c.X))
+		return r.finish(o, r.operand(in), r.scalar(in.DType, scalar))
 	}
 }
 
@@ -111,7 +111,7 @@ var pow = withScalar("Pow", floats)
 
 func powScalar(c native.Call) error {
 	// These are square roots, which differ from powers at -0 and -Inf.
-	if math.Abs(c.X) == 0.5 {
+	if math.Abs(c.Args.Scalar()) == 0.5 {
 		return native.ErrFallback
 	}
 	return pow(c)
@@ -140,7 +140,7 @@ var transpose = newOperator("Transpose")
 func softmax(name string) native.Kernel {
 	o := newOperator(name)
 	return func(c native.Call) error {
-		in, ok := native.Around(&c.In[0], c.Axis)
+		in, ok := native.Around(&c.In[0], c.Args.Axis())
 		if !ok || !floats.Has(in.DType) || in.Len() > math.MaxInt32 {
 			return native.ErrFallback
 		}
@@ -158,7 +158,7 @@ func softmax(name string) native.Kernel {
 var gather = newOperator("GatherV2")
 
 func take(c native.Call) error {
-	in, ok := native.Around(&c.In[0], c.Axis)
+	in, ok := native.Around(&c.In[0], c.Args.Axis())
 	if !ok || !numbers.Has(in.DType) || !c.In[1].IsDense() || in.Len() > math.MaxInt32 {
 		return native.ErrFallback
 	}

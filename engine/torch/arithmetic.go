@@ -38,12 +38,12 @@ func addScalar(f *frame) {
 	case dtype != f.dtype():
 		f.wideOut(f.Out[0].Dims(), func(out tensor) {
 			f.copy(out, f.in(0))
-			f.accumulate(dtype, out, f.scalar(dtype, f.X), 1)
+			f.accumulate(dtype, out, f.scalar(dtype, f.Args.Scalar()), 1)
 		})
-	case !f.addByShim(f.in(0), f.scalar(dtype, f.X), 1, f.In[0].IsDense()):
+	case !f.addByShim(f.in(0), f.scalar(dtype, f.Args.Scalar()), 1, f.In[0].IsDense()):
 		out := f.out()
 		f.startFrom(out, f.in(0))
-		f.accumulate(dtype, out, f.scalar(dtype, f.X), 1)
+		f.accumulate(dtype, out, f.scalar(dtype, f.Args.Scalar()), 1)
 	}
 }
 

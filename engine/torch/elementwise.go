@@ -22,7 +22,7 @@ func allocating(operator string) kernel {
 	}
 }
 
-func fill(f *frame) { f.call("fill_.Tensor", f.out(), f.scalar(f.Out[0].DType, f.X)) }
+func fill(f *frame) { f.call("fill_.Tensor", f.out(), f.scalar(f.Out[0].DType, f.Args.Scalar())) }
 
 func convert(f *frame) {
 	if op.Floats.Has(f.dtype()) && op.Integers.Has(f.Out[0].DType) {
@@ -67,18 +67,18 @@ func leakyRelu(f *frame) { f.rectify(f.wideIn(0)) }
 
 func elu(f *frame) { f.rectify(f.call("expm1", f.wideIn(0))) }
 
-// rectify gives the input where it is positive, and elsewhere X times below.
+// rectify gives the input where it is positive, and elsewhere the scalar times below.
 func (f *frame) rectify(below tensor) {
 	x := f.in(0)
-	below = f.cast(f.call("mul.Tensor", below, f.scalar(wide(f.dtype()), f.X)), f.dtype())
+	below = f.cast(f.call("mul.Tensor", below, f.scalar(wide(f.dtype()), f.Args.Scalar())), f.dtype())
 	f.write("where.self_out", f.call("gt.Tensor", x, f.scalar(f.dtype(), 0)), x, below)
 }
 
-func scale(f *frame) { f.write("mul.out", f.in(0), f.scalar(wide(f.dtype()), f.X)) }
+func scale(f *frame) { f.write("mul.out", f.in(0), f.scalar(wide(f.dtype()), f.Args.Scalar())) }
 
 func powScalar(f *frame) {
 	// PyTorch's power of a number takes these short cuts, which differ at 0 and -Inf.
-	switch f.X {
+	switch f.Args.Scalar() {
 	case 0.5:
 		f.write("sqrt.out", f.in(0))
 	case -0.5:
@@ -86,17 +86,17 @@ func powScalar(f *frame) {
 	case 2:
 		f.write("mul.out", f.in(0), f.in(0))
 	default:
-		f.write("pow.Tensor_Tensor_out", f.wideIn(0), f.scalar(wide(f.dtype()), f.X))
+		f.write("pow.Tensor_Tensor_out", f.wideIn(0), f.scalar(wide(f.dtype()), f.Args.Scalar()))
 	}
 }
 
 func clamp(f *frame) {
-	x, out, dtype := f.in(0), f.out(), f.dtype()
-	if dtype.Holds(f.X) && !math.IsInf(f.X, -1) {
-		x = f.call("maximum.out", x, f.scalar(dtype, f.X), out)
+	x, out, dtype, bounds := f.in(0), f.out(), f.dtype(), f.Args.Clamp()
+	if dtype.Holds(bounds.Low) && !math.IsInf(bounds.Low, -1) {
+		x = f.call("maximum.out", x, f.scalar(dtype, bounds.Low), out)
 	}
-	if dtype.Holds(f.Y) {
-		f.call("minimum.out", x, f.scalar(dtype, f.Y), out)
+	if dtype.Holds(bounds.High) {
+		f.call("minimum.out", x, f.scalar(dtype, bounds.High), out)
 	} else {
 		f.copy(out, x)
 	}

@@ -51,12 +51,12 @@ func attention(f *frame) {
 	if len(f.In) > 3 {
 		mask = some{f.heads(3)}
 	}
-	causal := f.Flag && queries > 1
+	causal := f.Args.Attention().Causal && queries > 1
 	// libtorch's own triangle starts at the first key, and cannot go with a mask.
 	if causal && (queries != keys || mask != nil) {
 		causal, mask = false, some{f.causalMask(queries, keys)}
 	}
-	result := f.call("scaled_dot_product_attention", f.heads(0), f.heads(1), f.heads(2), mask, 0.0, causal, some{f.X}, false)
+	result := f.call("scaled_dot_product_attention", f.heads(0), f.heads(1), f.heads(2), mask, 0.0, causal, some{f.Args.Attention().Scale}, false)
 	if rank != 4 {
 		result = f.call("reshape", result, f.Out[0].Dims())
 	}

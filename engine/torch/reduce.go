@@ -4,12 +4,12 @@ import "github.com/ebbml/ebb/internal/op"
 
 // reduced lists the axes to remove from x. Given none, libtorch would remove them all.
 func (f *frame) reduced(x tensor) (tensor, []int) {
-	if f.Axes == 0 {
+	if f.Args.Reduce().Axes == 0 {
 		return f.call("unsqueeze", x, 0), []int{0}
 	}
 	axes := make([]int, 0, op.MaxRank)
 	for axis := range f.In[0].Rank {
-		if f.Axes.Has(axis) {
+		if f.Args.Reduce().Axes.Has(axis) {
 			axes = append(axes, axis)
 		}
 	}
@@ -24,7 +24,7 @@ func (f *frame) merged(x tensor) (tensor, int) {
 	}
 	order := make([]int, 0, op.MaxRank)
 	for axis := range f.In[0].Rank {
-		if !f.Axes.Has(axis) {
+		if !f.Args.Reduce().Axes.Has(axis) {
 			order = append(order, axis)
 		}
 	}
@@ -87,8 +87,8 @@ func variance(f *frame) {
 	f.wideOut(f.Out[0].Dims(), func(out tensor) {
 		// The correction is a Scalar, so scale the mean square instead.
 		f.call("var.out", x, some{axes}, false, false, out)
-		if f.X != 0 {
-			f.call("mul_.Tensor", out, f.scalar(wide(f.dtype()), count/max(count-f.X, 0)))
+		if correction := f.Args.Reduce().Correction; correction != 0 {
+			f.call("mul_.Tensor", out, f.scalar(wide(f.dtype()), count/max(count-correction, 0)))
 		}
 	})
 }

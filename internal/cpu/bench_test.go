@@ -23,68 +23,68 @@ func BenchmarkKernels(b *testing.B) {
 		small, row, logits = normal(f32, 16), normal(f32, 768), normal(f32, vocabulary)
 		x, y, halves       = normal(f32, 512, 768), normal(f32, 512, 768), normal(op.Float16, 512, 768)
 		square, cache      = normal(f32, 1024, 1024), normal(f32, 256, 4, 12, 64)
-		points, mask       = normal(f32, 100000, 3), apply(b, op.Less, op.Attr{}, x, y)
+		points, mask       = normal(f32, 100000, 3), apply(b, op.Less, op.Args{}, x, y)
 		columns            = square
 	)
 	columns.Shape[1] = 768
-	type attr = op.Attr
+	var none op.Args
 	in := func(in ...tensor) []tensor { return in }
 	for _, c := range []struct {
 		name string
 		code op.Code
-		attr attr
+		args op.Args
 		out  *tensor
 		in   []tensor
 	}{
-		{"add16", op.Add, attr{}, nil, in(small, small)},
-		{"add", op.Add, attr{}, nil, in(x, y)},
-		{"addHalves", op.Add, attr{}, nil, in(halves, halves)},
-		{"addBias", op.Add, attr{}, nil, in(x, row)},
-		{"addColumn", op.Add, attr{}, nil, in(x, normal(f32, 512, 1))},
-		{"addShortRows", op.Add, attr{}, nil, in(points, normal(f32, 3))},
-		{"addTransposed", op.Add, attr{}, nil, in(square, square.transposed())},
-		{"less", op.Less, attr{}, nil, in(x, y)},
-		{"where", op.Where, attr{}, nil, in(mask, x, y)},
-		{"neg", op.Neg, attr{}, nil, in(x)},
-		{"exp", op.Exp, attr{}, nil, in(x)},
-		{"tanh", op.Tanh, attr{}, nil, in(x)},
-		{"gelu", op.Gelu, attr{}, nil, in(x)},
-		{"geluTanh", op.GeluTanh, attr{}, nil, in(x)},
-		{"erf", op.Erf, attr{}, nil, in(x)},
-		{"sin", op.Sin, attr{}, nil, in(x)},
-		{"fill", op.Fill, attr{X: 1}, into(f32, 512, 768), nil},
-		{"normal", op.Normal, attr{Y: 1}, into(f32, 512, 768), nil},
-		{"copyTransposed", op.Copy, attr{}, into(f32, 1024, 1024), in(square.transposed())},
-		{"copyRows", op.Copy, attr{}, into(f32, 1024, 768), in(columns)},
-		{"copyHeads", op.Copy, attr{}, into(f32, 4, 12, 256, 64), in(cache.transposed(1, 2, 0, 3))},
-		{"castToHalf", op.Copy, attr{}, into(op.Float16, 512, 768), in(x)},
-		{"castToInt", op.Copy, attr{}, into(op.Int32, 512, 768), in(x)},
-		{"castFromBool", op.Copy, attr{}, into(f32, 512, 768), in(mask)},
-		{"takeRows", op.Take, attr{}, nil, in(x, positions(512, 512))},
-		{"takeBeams", op.Take, attr{Axis: 1}, nil, in(cache, positions(4, 4))},
-		{"takeElements", op.Take, attr{}, nil, in(logits, positions(vocabulary, vocabulary))},
-		{"argMax", op.ArgMax, attr{Axes: 1}, nil, in(logits)},
-		{"softmax", op.Softmax, attr{}, nil, in(logits)},
-		{"logSoftmax", op.LogSoftmax, attr{}, nil, in(logits)},
-		{"topK", op.TopK, attr{K: 50, Flag: true}, nil, in(logits)},
-		{"sort", op.Sort, attr{Flag: true}, nil, in(logits)},
-		{"cumSum", op.CumSum, attr{}, nil, in(logits)},
-		{"softmaxRows", op.Softmax, attr{Axis: 3}, nil, in(cache)},
-		{"softmaxOuter", op.Softmax, attr{}, nil, in(x)},
-		{"layerNormRow", op.LayerNorm, attr{X: 1e-5}, nil, in(row, row, row)},
-		{"layerNorm", op.LayerNorm, attr{X: 1e-5}, nil, in(x, row, row)},
-		{"sum", op.Sum, attr{Axes: 3}, nil, in(x)},
-		{"sumInner", op.Sum, attr{Axes: 2}, nil, in(x)},
-		{"sumOuter", op.Sum, attr{Axes: 1}, nil, in(x)},
-		{"sumShortRows", op.Sum, attr{Axes: 2}, nil, in(points)},
-		{"sumFewColumns", op.Sum, attr{Axes: 1}, nil, in(points)},
-		{"maxInner", op.Max, attr{Axes: 2}, nil, in(x)},
-		{"maxOuter", op.Max, attr{Axes: 1}, nil, in(x)},
-		{"varOuter", op.Var, attr{Axes: 1, X: 1}, nil, in(x)},
-		{"any", op.Any, attr{Axes: 3}, nil, in(mask)},
+		{"add16", op.Add, none, nil, in(small, small)},
+		{"add", op.Add, none, nil, in(x, y)},
+		{"addHalves", op.Add, none, nil, in(halves, halves)},
+		{"addBias", op.Add, none, nil, in(x, row)},
+		{"addColumn", op.Add, none, nil, in(x, normal(f32, 512, 1))},
+		{"addShortRows", op.Add, none, nil, in(points, normal(f32, 3))},
+		{"addTransposed", op.Add, none, nil, in(square, square.transposed())},
+		{"less", op.Less, none, nil, in(x, y)},
+		{"where", op.Where, none, nil, in(mask, x, y)},
+		{"neg", op.Neg, none, nil, in(x)},
+		{"exp", op.Exp, none, nil, in(x)},
+		{"tanh", op.Tanh, none, nil, in(x)},
+		{"gelu", op.Gelu, none, nil, in(x)},
+		{"geluTanh", op.GeluTanh, none, nil, in(x)},
+		{"erf", op.Erf, none, nil, in(x)},
+		{"sin", op.Sin, none, nil, in(x)},
+		{"fill", op.Fill, op.Scalar(1), into(f32, 512, 768), nil},
+		{"normal", op.Normal, op.Pack(op.NormalArgs{Std: 1}), into(f32, 512, 768), nil},
+		{"copyTransposed", op.Copy, none, into(f32, 1024, 1024), in(square.transposed())},
+		{"copyRows", op.Copy, none, into(f32, 1024, 768), in(columns)},
+		{"copyHeads", op.Copy, none, into(f32, 4, 12, 256, 64), in(cache.transposed(1, 2, 0, 3))},
+		{"castToHalf", op.Copy, none, into(op.Float16, 512, 768), in(x)},
+		{"castToInt", op.Copy, none, into(op.Int32, 512, 768), in(x)},
+		{"castFromBool", op.Copy, none, into(f32, 512, 768), in(mask)},
+		{"takeRows", op.Take, op.Along(0), nil, in(x, positions(512, 512))},
+		{"takeBeams", op.Take, op.Along(1), nil, in(cache, positions(4, 4))},
+		{"takeElements", op.Take, op.Along(0), nil, in(logits, positions(vocabulary, vocabulary))},
+		{"argMax", op.ArgMax, reducing(1), nil, in(logits)},
+		{"softmax", op.Softmax, op.Along(0), nil, in(logits)},
+		{"logSoftmax", op.LogSoftmax, op.Along(0), nil, in(logits)},
+		{"topK", op.TopK, op.Pack(op.SortArgs{Count: 50, Descending: true}), nil, in(logits)},
+		{"sort", op.Sort, op.Pack(op.SortArgs{Descending: true}), nil, in(logits)},
+		{"cumSum", op.CumSum, op.Along(0), nil, in(logits)},
+		{"softmaxRows", op.Softmax, op.Along(3), nil, in(cache)},
+		{"softmaxOuter", op.Softmax, op.Along(0), nil, in(x)},
+		{"layerNormRow", op.LayerNorm, op.Pack(op.NormArgs{Epsilon: 1e-5}), nil, in(row, row, row)},
+		{"layerNorm", op.LayerNorm, op.Pack(op.NormArgs{Epsilon: 1e-5}), nil, in(x, row, row)},
+		{"sum", op.Sum, reducing(3), nil, in(x)},
+		{"sumInner", op.Sum, reducing(2), nil, in(x)},
+		{"sumOuter", op.Sum, reducing(1), nil, in(x)},
+		{"sumShortRows", op.Sum, reducing(2), nil, in(points)},
+		{"sumFewColumns", op.Sum, reducing(1), nil, in(points)},
+		{"maxInner", op.Max, reducing(2), nil, in(x)},
+		{"maxOuter", op.Max, reducing(1), nil, in(x)},
+		{"varOuter", op.Var, op.Pack(op.ReduceArgs{Axes: 1, Correction: 1}), nil, in(x)},
+		{"any", op.Any, reducing(3), nil, in(mask)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			call := prepare(b, c.code, c.attr, c.out, c.in...)
+			call := prepare(b, c.code, c.args, c.out, c.in...)
 			call.host.clean = true
 			for b.Loop() {
 				call.host.lent = 0

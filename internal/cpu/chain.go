@@ -28,7 +28,7 @@ const maxStrided = 2 * op.MaxChain
 // A stage is one operation of a chain.
 type stage struct {
 	loop   loop
-	x, y   float64
+	args   *op.Args
 	inputs int
 	in     [2]source
 	out    source
@@ -110,7 +110,7 @@ func (ch *chain) set(links []op.Link, first int) {
 	output := source{data: ch.out.data, walk: inOrder}
 	for i := first; i <= last; i++ {
 		l, s := &links[i], &ch.stages[i-first]
-		s.loop, s.x, s.y, s.inputs = loops[ch.out.dtype][l.Op], l.X, l.Y, len(l.In)
+		s.loop, s.args, s.inputs = loops[ch.out.dtype][l.Op], &l.Args, len(l.In)
 		ch.cost += costs[l.Op]
 		var spent *source
 		for k, from := range l.From[:s.inputs] {

@@ -65,7 +65,7 @@ func (p *pass) run(a area) {
 		if s.inputs > 1 {
 			y = p.locate(&s.in[1], &a)
 		}
-		dst, loop, args := p.locate(&s.out, &a), s.loop, args{nil, s.x, s.y}
+		dst, loop, args := p.locate(&s.out, &a), s.loop, args{Args: s.args}
 		if dst.step == bytes && x.step == bytes && y.step == bytes {
 			loop(block{dst.data, x.data, y.data, a.rows * a.cols}, args)
 			continue

@@ -10,7 +10,7 @@ import (
 
 func runCopy(j *job) error { return j.copyArray(&j.Out[0], &j.In[0]) }
 
-func runFill(j *job) error { return j.fill(j.X) }
+func runFill(j *job) error { return j.fill(j.Args.Scalar()) }
 
 // fill sets every element of the output to v.
 func (j *job) fill(v float64) error {
@@ -29,10 +29,10 @@ func (j *job) fill(v float64) error {
 }
 
 func runFlip(j *job) error {
-	in := &j.In[0]
+	in, axis := &j.In[0], j.Args.Axis()
 	reversed := *in
-	reversed.Data = operandOf(in).at((in.Shape[j.Axis] - 1) * in.Strides[j.Axis]).data
-	reversed.Strides[j.Axis] *= -1
+	reversed.Data = operandOf(in).at((in.Shape[axis] - 1) * in.Strides[axis]).data
+	reversed.Strides[axis] *= -1
 	return j.copyArray(&j.Out[0], &reversed)
 }
 
@@ -118,14 +118,14 @@ func runTriangle(j *job) error {
 func copyTriangle(j *job, _ thread, from, to int) error {
 	in := &j.In[0]
 	height, width, step := in.Shape[in.Rank-2], in.Shape[in.Rank-1], in.Strides[in.Rank-1]
-	zero := operand{unsafe.Pointer(&j.constant), in.DType}
+	zero, diagonal := operand{unsafe.Pointer(&j.constant), in.DType}, j.Args.Triangle().Diagonal
 	var c cursor
 	for c.start(&j.walk, from/width, ceilDiv(to, width)); c.nextRun(1); {
 		first := c.pos * width
 		start, end := max(from-first, 0), min(to-first, width)
-		keepFrom, keepTo := min(max(c.pos%height+j.K, start), end), end
+		keepFrom, keepTo := min(max(c.pos%height+diagonal, start), end), end
 		if j.Op == op.Tril {
-			keepFrom, keepTo = start, min(max(c.pos%height+j.K+1, start), end)
+			keepFrom, keepTo = start, min(max(c.pos%height+diagonal+1, start), end)
 		}
 		write := func(from, to int, source operand, step int) {
 			if from < to {

@@ -49,7 +49,7 @@ func TestCornersAgreeWithPyTorch(t *testing.T) {
 		tolerance := map[op.DType]float64{op.Float32: 1e-6, op.Float64: 1e-13}[d]
 		for _, level := range isa.Available() {
 			restore := isa.Use(level)
-			got := apply(t, code, op.Attr{X: parseFloats(t, fields[2])[0], Axes: 1}, in...).values()
+			got := apply(t, code, numbers{first: parseFloats(t, fields[2])[0]}.of(code), in...).values()
 			restore()
 			for i, w := range want {
 				near := isFinite(w) && got[i] != w && math.Abs(got[i]-w) <= tolerance*max(math.Abs(w), 0x1p-126)
@@ -76,7 +76,7 @@ func TestEveryOperationHasAKernel(t *testing.T) {
 
 func TestIntegerDivisionByZeroGivesZero(t *testing.T) {
 	for _, code := range []op.Code{op.FloorDiv, op.Mod} {
-		expect(t, code, apply(t, code, op.Attr{}, vector(op.Int8, 5, -5), vector(op.Int8, 0, 0)), []float64{0, 0}, 0)
+		expect(t, code, apply(t, code, op.Args{}, vector(op.Int8, 5, -5), vector(op.Int8, 0, 0)), []float64{0, 0}, 0)
 	}
 }
 
@@ -90,7 +90,7 @@ func TestFloatsSaturateAndThenWrap(t *testing.T) {
 	} {
 		for _, from := range []op.DType{op.Float32, op.Float64} {
 			out := dense(d, len(in))
-			if got := prepare(t, op.Copy, op.Attr{}, &out, vector(from, in...)).run(t).raw(); !slices.Equal(got, want) {
+			if got := prepare(t, op.Copy, op.Args{}, &out, vector(from, in...)).run(t).raw(); !slices.Equal(got, want) {
 				t.Errorf("%v to %v: got %v, want %v", from, d, got, want)
 			}
 		}
@@ -105,7 +105,7 @@ func TestInt64KeepsEveryBit(t *testing.T) {
 		op.Sum: {big - 1}, op.Max: {big}, op.ArgMax: {1}, op.Sort: {-big, big - 1, big},
 		op.CumSum: {big - 1, -2*(big-1) + 1, big - 1}, op.AddScalar: {big, big + 1, 1 - big},
 	} {
-		out := apply(t, code, op.Attr{Axes: 1, X: 1}, x)
+		out := apply(t, code, numbers{first: 1}.of(code), x)
 		if got := slice[int64](out.Data, out.Len()); !slices.Equal(got, want) {
 			t.Errorf("%v: got %v, want %v", code, got, want)
 		}
@@ -114,8 +114,8 @@ func TestInt64KeepsEveryBit(t *testing.T) {
 
 func TestClampBeyondAnIntegerType(t *testing.T) {
 	x := vector(op.Int8, -128, 0, 127)
-	expect(t, op.Clamp, apply(t, op.Clamp, op.Attr{X: -inf, Y: 5}, x), []float64{-128, 0, 5}, 0)
-	expect(t, op.Clamp, apply(t, op.Clamp, op.Attr{X: 1, Y: 1000}, x), []float64{1, 1, 127}, 0)
+	expect(t, op.Clamp, apply(t, op.Clamp, op.Pack(op.ClampArgs{Low: -inf, High: 5}), x), []float64{-128, 0, 5}, 0)
+	expect(t, op.Clamp, apply(t, op.Clamp, op.Pack(op.ClampArgs{Low: 1, High: 1000}), x), []float64{1, 1, 127}, 0)
 }
 
 func TestExtremesCarryAcrossBlocks(t *testing.T) {
@@ -130,7 +130,7 @@ func TestExtremesCarryAcrossBlocks(t *testing.T) {
 	} {
 		x := vector(op.Float32, slices.Repeat([]float64{c.rest}, n)...)
 		write(x.DType, x.address(at), c.odd)
-		expect(t, c.code, apply(t, c.code, op.Attr{Axes: 1}, x), []float64{c.wants}, 0)
+		expect(t, c.code, apply(t, c.code, reducing(1), x), []float64{c.wants}, 0)
 	}
 }
 
@@ -138,9 +138,9 @@ func TestLongSumsAreAccurateOnEitherAxis(t *testing.T) {
 	const n = 1 << 17
 	for d, tolerance := range map[op.DType]float64{op.Float32: 0x1p-24, op.Float64: 0x1p-47} {
 		x := dense(d, n, 32)
-		prepare(t, op.Fill, op.Attr{X: 0.1}, &x).run(t)
+		prepare(t, op.Fill, op.Scalar(0.1), &x).run(t)
 		for axes, count := range map[op.AxisSet]float64{1: n, 3: 32 * n} {
-			got, want := apply(t, op.Sum, op.Attr{Axes: axes}, x).values()[0], count*rounded(d, 0.1)
+			got, want := apply(t, op.Sum, reducing(axes), x).values()[0], count*rounded(d, 0.1)
 			if math.Abs(got/want-1) > tolerance {
 				t.Errorf("%v over axes %b: got %v, want %v", d, axes, got, want)
 			}

@@ -15,8 +15,8 @@ type block struct {
 // args holds the rest of what a loop may need. It is apart from block so that
 // both stay in registers.
 type args struct {
-	c    unsafe.Pointer // the third input
-	x, y float64
+	c unsafe.Pointer // the third input
+	*op.Args
 }
 
 // A loop does an elementwise operation on a block. The output may be an input.
@@ -41,7 +41,7 @@ func runElementwise(c *op.Call) error {
 		return withJob(c, planElementwise)
 	}
 	last := len(c.In) - 1
-	loop(block{out.Data, c.In[0].Data, c.In[min(1, last)].Data, n}, args{c.In[last].Data, c.X, c.Y})
+	loop(block{out.Data, c.In[0].Data, c.In[min(1, last)].Data, n}, args{c.In[last].Data, &c.Args})
 	return nil
 }
 
@@ -50,8 +50,8 @@ func ComputesIn(dtype op.DType) bool { return computeType(dtype) == dtype }
 
 // RunDense runs an elementwise operation with one or two inputs, on the calling
 // thread, for n dense elements of a type that the engine computes in.
-func RunDense(code op.Code, dtype op.DType, dst, a, b unsafe.Pointer, n int, x float64) {
-	loops[dtype][code](block{dst, a, b, n}, args{x: x})
+func RunDense(code op.Code, dtype op.DType, dst, a, b unsafe.Pointer, n int, arguments *op.Args) {
+	loops[dtype][code](block{dst, a, b, n}, args{Args: arguments})
 }
 
 func planElementwise(j *job) error {
@@ -82,7 +82,7 @@ func mapTiles(j *job, t thread, from, to int) error {
 		}
 		dst := out.at(c.pos).row(c.rows * c.cols)
 		result := t.target(&dst)
-		j.elementwise.loop(block{result, in[0], in[1], dst.cols}, args{in[2], j.X, j.Y})
+		j.elementwise.loop(block{result, in[0], in[1], dst.cols}, args{in[2], &j.Args})
 		t.store(&dst, result)
 	}
 	return nil

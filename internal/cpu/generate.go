@@ -34,25 +34,25 @@ func generateBlocks(j *job, t thread, from, to int) error {
 
 func runArange(j *job) error {
 	exact := func(v float64) bool { return v == math.Trunc(v) && op.Int64.Holds(v) }
-	if op.Integers.Has(j.Out[0].DType) && exact(j.X) && exact(j.Y) {
+	if a := j.Args.Arange(); op.Integers.Has(j.Out[0].DType) && exact(a.Start) && exact(a.Step) {
 		return j.generate(4, generatorState{next: count[int64], dtype: op.Int64})
 	}
 	return j.generate(4, generatorState{next: count[float64], dtype: op.Float64})
 }
 
 func count[T int64 | float64](j *job, block unsafe.Pointer, first, n int) {
-	dst, start, step := slice[T](block, n), T(j.X), T(j.Y)
+	dst, start, step := slice[T](block, n), T(j.Args.Arange().Start), T(j.Args.Arange().Step)
 	for i := range dst {
 		dst[i] = start + T(T(first+i)*step) //nolint:unconvert // it rules out a fused multiply-add
 	}
 }
 
 func runUniform(j *job) error {
-	d := j.Out[0].DType
-	low, _ := neighbours(d, j.X)
-	_, high := neighbours(d, j.Y)
+	d, a := j.Out[0].DType, j.Args.Uniform()
+	low, _ := neighbours(d, a.Low)
+	_, high := neighbours(d, a.High)
 	if low > high {
-		return op.Errorf(op.ErrIndex, "no %v lies in [%v, %v)", d, j.X, j.Y)
+		return op.Errorf(op.ErrIndex, "no %v lies in [%v, %v)", d, a.Low, a.High)
 	}
 	return j.generate(16, generatorState{uniform, op.Float64, low, high})
 }
@@ -83,8 +83,9 @@ func neighbours(d op.DType, v float64) (atLeast, below float64) {
 }
 
 func uniform(j *job, block unsafe.Pointer, first, n int) {
-	dst, start, width, low, high := slice[float64](block, n), j.X, j.Y-j.X, j.generator.low, j.generator.high
-	for i, word := range j.randomWords(block, first, n) {
+	a := j.Args.Uniform()
+	dst, start, width, low, high := slice[float64](block, n), a.Low, a.High-a.Low, j.generator.low, j.generator.high
+	for i, word := range randomWords(a.Key, block, first, n) {
 		v := start + float64(float64(int64(word>>11))*0x1p-53*width)
 		if v < low {
 			v = low
@@ -96,10 +97,10 @@ func uniform(j *job, block unsafe.Pointer, first, n int) {
 }
 
 func runRandInt(j *job) error {
-	d := j.Out[0].DType
-	low, end := math.Ceil(j.X), math.Ceil(j.Y)
+	d, a := j.Out[0].DType, j.Args.Uniform()
+	low, end := math.Ceil(a.Low), math.Ceil(a.High)
 	if low >= end || !d.Holds(end-1) {
-		return op.Errorf(op.ErrIndex, "[%v, %v) is not a range of %v", j.X, j.Y, d)
+		return op.Errorf(op.ErrIndex, "[%v, %v) is not a range of %v", a.Low, a.High, d)
 	}
 	return j.generate(16, generatorState{randInt, op.Int64, low, end})
 }
@@ -107,13 +108,13 @@ func runRandInt(j *job) error {
 // randInt is Lemire's method: it scales a word to the range, and draws again in
 // the few cases that would make some results more likely than others.
 func randInt(j *job, block unsafe.Pointer, first, n int) {
-	dst, low := slice[int64](block, n), int64(j.generator.low)
+	dst, low, key := slice[int64](block, n), int64(j.generator.low), j.Args.Uniform().Key
 	width := uint64(int64(j.generator.high) - low)
 	reject := -width % width
-	for i, word := range j.randomWords(block, first, n) {
+	for i, word := range randomWords(key, block, first, n) {
 		offset, rest := bits.Mul64(word, width)
 		for attempt := uint64(1); rest < reject; attempt++ {
-			word, _, _, _ = philox(uint64(first+i), attempt, j.Seed, j.Stream)
+			word, _, _, _ = philox(uint64(first+i), attempt, key.Seed, key.Stream)
 			offset, rest = bits.Mul64(word, width)
 		}
 		dst[i] = low + int64(offset)
@@ -122,11 +123,11 @@ func randInt(j *job, block unsafe.Pointer, first, n int) {
 
 // randomWords fills a block with a word for each of n positions from first,
 // which is a multiple of 4.
-func (j *job) randomWords(block unsafe.Pointer, first, n int) []uint64 {
+func randomWords(key op.RandomKey, block unsafe.Pointer, first, n int) []uint64 {
 	groups := slice[[4]uint64](block, ceilDiv(n, 4))
 	for i := range groups {
 		g := &groups[i]
-		g[0], g[1], g[2], g[3] = philox(uint64(first/4+i), 0, j.Seed, j.Stream)
+		g[0], g[1], g[2], g[3] = philox(uint64(first/4+i), 0, key.Seed, key.Stream)
 	}
 	return slice[uint64](block, n)
 }

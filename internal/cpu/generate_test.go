@@ -12,24 +12,32 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-func generated(t *testing.T, code op.Code, d op.DType, n int, attr op.Attr) []float64 {
+func generated(t *testing.T, code op.Code, d op.DType, n int, args op.Args) []float64 {
 	t.Helper()
 	out := dense(d, n)
-	return prepare(t, code, attr, &out).run(t).values()
+	return prepare(t, code, args, &out).run(t).values()
+}
+
+// randomArgs takes the two parameters of the distribution that code draws from.
+func randomArgs(code op.Code, x, y float64, key op.RandomKey) op.Args {
+	if code == op.Normal {
+		return op.Pack(op.NormalArgs{Mean: x, Std: y, Key: key})
+	}
+	return op.Pack(op.UniformArgs{Low: x, High: y, Key: key})
 }
 
 func TestArange(t *testing.T) {
 	for _, d := range typesOf(op.Arange) {
-		for _, attr := range []op.Attr{{X: 100, Y: -0.02}, {X: 0.5, Y: 0.025}, {X: 7}} {
-			for i, v := range generated(t, op.Arange, d, 5000, attr) {
-				if want := rounded(d, attr.X+float64(float64(i)*attr.Y)); v != want {
-					t.Fatalf("%v from %v by %v: element %d is %v, want %v", d, attr.X, attr.Y, i, v, want)
+		for _, args := range []op.ArangeArgs{{Start: 100, Step: -0.02}, {Start: 0.5, Step: 0.025}, {Start: 7}} {
+			for i, v := range generated(t, op.Arange, d, 5000, op.Pack(args)) {
+				if want := rounded(d, args.Start+float64(float64(i)*args.Step)); v != want {
+					t.Fatalf("%v from %v by %v: element %d is %v, want %v", d, args.Start, args.Step, i, v, want)
 				}
 			}
 		}
 	}
 	out := dense(op.Int64, 2)
-	prepare(t, op.Arange, op.Attr{X: 1 << 60, Y: 1}, &out).run(t)
+	prepare(t, op.Arange, op.Pack(op.ArangeArgs{Start: 1 << 60, Step: 1}), &out).run(t)
 	if got := slice[int64](out.Data, 2)[1]; got != 1<<60+1 {
 		t.Errorf("the integer after 2^60 is %d", got)
 	}
@@ -37,9 +45,8 @@ func TestArange(t *testing.T) {
 
 func TestPhiloxAgreesWithNumPy(t *testing.T) {
 	var block [12]uint64
-	j := job{Call: &op.Call{Attr: op.Attr{Seed: 2026, Stream: 7}}}
 	var got []string
-	for _, word := range j.randomWords(unsafe.Pointer(&block), 0, len(block)) {
+	for _, word := range randomWords(op.RandomKey{Seed: 2026, Stream: 7}, unsafe.Pointer(&block), 0, len(block)) {
 		got = append(got, strconv.FormatUint(word, 10))
 	}
 	if want := strings.Fields(readFile(t, "philox.txt")); !slices.Equal(got, want) {
@@ -83,7 +90,7 @@ func TestRandomDistributions(t *testing.T) {
 		{op.RandInt, op.Int64, -0x1p63, 0x1p62},
 	} {
 		draw := func(seed, stream uint64) []float64 {
-			values := generated(t, c.code, c.d, n, op.Attr{X: c.x, Y: c.y, Seed: seed, Stream: stream})
+			values := generated(t, c.code, c.d, n, randomArgs(c.code, c.x, c.y, op.RandomKey{Seed: seed, Stream: stream}))
 			for i, v := range values {
 				if values[i] = (v - c.x) / (c.y - c.x); c.code == op.Normal {
 					values[i] = math.Erfc((c.x-v)/c.y/math.Sqrt2) / 2
@@ -103,7 +110,7 @@ func TestNormalPeakAndTails(t *testing.T) {
 	if top, base := widths[layers-1]*(1-density(widths[layers-1])), widths[0]*density(tailStart); math.Abs(top/base-1) > 1e-9 {
 		t.Errorf("the top layer has area %v, and the others %v", top, base)
 	}
-	values := generated(t, op.Normal, op.Float32, n, op.Attr{Y: 1})
+	values := generated(t, op.Normal, op.Float32, n, op.Pack(op.NormalArgs{Std: 1}))
 	edges := []float64{-inf, -4, -tailStart, -3, -2, -0.2, -0.1, 0, 0.1, 0.2, 2, 3, tailStart, 4, inf}
 	counts := make([]float64, len(edges))
 	for _, v := range values {
@@ -123,7 +130,7 @@ func TestNormalPeakAndTails(t *testing.T) {
 func TestRandIntHasNoBias(t *testing.T) {
 	const n = 30000
 	out := dense(op.Int64, n)
-	prepare(t, op.RandInt, op.Attr{X: -0x1p63, Y: 0x1p62}, &out).run(t)
+	prepare(t, op.RandInt, op.Pack(op.UniformArgs{Low: -0x1p63, High: 0x1p62}), &out).run(t)
 	var counts [3]int
 	for _, v := range slice[uint64](out.Data, n) {
 		counts[(v+1<<63)%3]++
@@ -135,8 +142,8 @@ func TestRandIntHasNoBias(t *testing.T) {
 
 func TestRandomElementsIgnoreTheLength(t *testing.T) {
 	for _, code := range []op.Code{op.Uniform, op.Normal, op.RandInt} {
-		d, attr := typesOf(code)[0], op.Attr{X: 1, Y: 100, Seed: 3}
-		if short := generated(t, code, d, 2051, attr); !slices.Equal(short, generated(t, code, d, 50000, attr)[:len(short)]) {
+		d, args := typesOf(code)[0], randomArgs(code, 1, 100, op.RandomKey{Seed: 3})
+		if short := generated(t, code, d, 2051, args); !slices.Equal(short, generated(t, code, d, 50000, args)[:len(short)]) {
 			t.Errorf("%v depends on the length", code)
 		}
 	}
@@ -156,14 +163,14 @@ func TestRandomRangesHoldAfterRounding(t *testing.T) {
 		{op.RandInt, op.Int8, -128, 128, -128, 127},
 		{op.RandInt, op.Uint8, 0.5, 3.5, 1, 3},
 	} {
-		values := generated(t, c.code, c.d, 10000, op.Attr{X: c.x, Y: c.y})
+		values := generated(t, c.code, c.d, 10000, op.Pack(op.UniformArgs{Low: c.x, High: c.y}))
 		if low, high := slices.Min(values), slices.Max(values); low != c.low || high != c.high {
 			t.Errorf("%v of %v in [%v, %v) spans [%v, %v]", c.code, c.d, c.x, c.y, low, high)
 		}
 	}
 	for code, d := range map[op.Code]op.DType{op.Uniform: op.BFloat16, op.RandInt: op.Int32} {
 		out := dense(d, 1)
-		if err := prepare(t, code, op.Attr{X: 1.001, Y: 1.002}, &out).try(); !errors.Is(err, op.ErrIndex) {
+		if err := prepare(t, code, op.Pack(op.UniformArgs{Low: 1.001, High: 1.002}), &out).try(); !errors.Is(err, op.ErrIndex) {
 			t.Errorf("%v in a range that holds no %v gave %v", code, d, err)
 		}
 	}

@@ -19,22 +19,22 @@ var generalCodes = codesFrom(op.Fill, op.ScatterAdd)
 func sample(t *testing.T, r *rand.Rand, code op.Code, d op.DType, axis int, layout func(op.DType) tensor) *trial {
 	t.Helper()
 	input := func(d op.DType) tensor { return layout(d).randomize(r) }
-	attr := op.Attr{Axis: axis, Axes: 1 << axis, K: 1, X: 1, Y: 3}
+	args := numbers{axis: axis, count: 1, first: 1, second: 3}.of(code)
 	switch x := layout(d); {
 	case code < op.Copy:
 		if code == op.Arange {
-			attr.Y = 1e-4
+			args.Arange().Step = 1e-4
 		}
 		out := dense(d, x.Dims()...)
-		return prepare(t, code, attr, &out)
+		return prepare(t, code, args, &out)
 	case code == op.Copy:
 		out := dense(typesOf(code)[r.IntN(len(typesOf(code)))], x.Dims()...)
-		return prepare(t, code, attr, &out, input(d))
+		return prepare(t, code, args, &out, input(d))
 	case code <= op.Where:
-		return prepare(t, code, attr, nil, elementwiseInputs(code, d, input)...)
+		return prepare(t, code, args, nil, elementwiseInputs(code, d, input)...)
 	case code == op.LayerNorm:
 		weight := scattered(r, d, true, x.Shape[1]).randomize(r)
-		return prepare(t, code, attr, nil, input(d), weight, weight)
+		return prepare(t, code, args, nil, input(d), weight, weight)
 	case code >= op.Take:
 		positions := layout(op.Int32)
 		if code == op.Take {
@@ -44,9 +44,9 @@ func sample(t *testing.T, r *rand.Rand, code op.Code, d op.DType, axis int, layo
 		if code >= op.Scatter {
 			in = append(in, input(d))
 		}
-		return prepare(t, code, attr, nil, in...)
+		return prepare(t, code, args, nil, in...)
 	}
-	return prepare(t, code, attr, nil, input(d))
+	return prepare(t, code, args, nil, input(d))
 }
 
 // results returns the bytes of the outputs, which are dense.
@@ -153,8 +153,8 @@ func TestLayerNormOverItsWeight(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 5))
 	x, weight := dense(op.Float32, 20).randomize(r), dense(op.Float32, 10).randomize(r)
 	x.Shape[0], x.Strides[0] = 10, 2
-	want := apply(t, op.LayerNorm, op.Attr{}, x, weight).values()
-	c := prepare(t, op.LayerNorm, op.Attr{}, &weight, x, weight)
+	want := apply(t, op.LayerNorm, op.Pack(op.NormArgs{}), x, weight).values()
+	c := prepare(t, op.LayerNorm, op.Pack(op.NormArgs{}), &weight, x, weight)
 	expect(t, c, c.run(t), want, 0)
 }
 
@@ -211,7 +211,7 @@ func TestRefusedMemoryIsReported(t *testing.T) {
 func TestOnlyScratchThatGrowsIsCharged(t *testing.T) {
 	x := dense(op.Float32, 1<<18)
 	for code, want := range map[op.Code]int{op.Sort: 16 * x.Len(), op.TopK: 0, op.Softmax: 0, op.Sum: 0} {
-		c := prepare(t, code, op.Attr{K: 50, Axes: 1}, nil, x)
+		c := prepare(t, code, numbers{count: 50}.of(code), nil, x)
 		if c.run(t); c.host.temp != want {
 			t.Errorf("%v was charged %d bytes, want %d", code, c.host.temp, want)
 		}
@@ -228,7 +228,7 @@ func TestBadPositionsAreRefused(t *testing.T) {
 		}
 		c.checkGaps(t)
 	})
-	if err := prepare(t, op.Take, op.Attr{}, nil, dense(op.Float32, 0, 3), vector(op.Int64, 0)).try(); !errors.Is(err, op.ErrIndex) {
+	if err := prepare(t, op.Take, op.Along(0), nil, dense(op.Float32, 0, 3), vector(op.Int64, 0)).try(); !errors.Is(err, op.ErrIndex) {
 		t.Errorf("taking from an empty axis gave %v", err)
 	}
 }

@@ -61,6 +61,39 @@ func (h *testHost) Err() error {
 	return nil
 }
 
+// numbers holds arguments for the tests that try many operations alike.
+type numbers struct {
+	axis, count   int
+	first, second float64
+}
+
+// of returns the arguments in the type that an operation takes.
+func (n numbers) of(code op.Code) op.Args {
+	switch {
+	case code == op.Arange:
+		return op.Pack(op.ArangeArgs{Start: n.first, Step: n.second})
+	case code == op.Uniform || code == op.RandInt:
+		return op.Pack(op.UniformArgs{Low: n.first, High: n.second})
+	case code == op.Normal:
+		return op.Pack(op.NormalArgs{Mean: n.first, Std: n.second})
+	case code == op.Clamp:
+		return op.Pack(op.ClampArgs{Low: n.first, High: n.second})
+	case code <= op.Where:
+		return op.Scalar(n.first)
+	case code <= op.ArgMin:
+		return op.Pack(op.ReduceArgs{Axes: 1 << n.axis, Correction: n.first})
+	case code == op.Sort || code == op.TopK:
+		return op.Pack(op.SortArgs{Axis: n.axis, Count: n.count})
+	case code == op.LayerNorm:
+		return op.Pack(op.NormArgs{Epsilon: n.first})
+	case code == op.Triu || code == op.Tril:
+		return op.Pack(op.TriangleArgs{Diagonal: n.count})
+	}
+	return op.Along(n.axis)
+}
+
+func reducing(axes op.AxisSet) op.Args { return op.Pack(op.ReduceArgs{Axes: axes}) }
+
 // A trial is a call with the memory of its operands.
 type trial struct {
 	op.Call
@@ -70,9 +103,9 @@ type trial struct {
 }
 
 // prepare infers a call, and allocates its outputs unless given one.
-func prepare(t testing.TB, code op.Code, attr op.Attr, out *tensor, in ...tensor) *trial {
+func prepare(t testing.TB, code op.Code, args op.Args, out *tensor, in ...tensor) *trial {
 	t.Helper()
-	c := &trial{Call: op.Call{Op: code, Attr: attr, Out: make([]op.Array, code.Outputs())}, inputs: in}
+	c := &trial{Call: op.Call{Op: code, Args: args, Out: make([]op.Array, 1+code.Spec().ExtraOutputs)}, inputs: in}
 	c.Host = &c.host
 	for _, x := range in {
 		c.In = append(c.In, x.Array)
@@ -91,7 +124,7 @@ func prepare(t testing.TB, code op.Code, attr op.Attr, out *tensor, in ...tensor
 }
 
 func (c *trial) String() string {
-	s := fmt.Sprintf("%v %+v", c.Op, c.Attr)
+	s := fmt.Sprintf("%v %+v", c.Op, c.Args)
 	for _, a := range slices.Concat(c.In, c.Out) {
 		s += fmt.Sprintf(" %v%v/%v", a.DType, a.Dims(), a.Strides[:a.Rank])
 	}
@@ -141,9 +174,9 @@ func (c *trial) checkGaps(t testing.TB) {
 	}
 }
 
-func apply(t testing.TB, code op.Code, attr op.Attr, in ...tensor) tensor {
+func apply(t testing.TB, code op.Code, args op.Args, in ...tensor) tensor {
 	t.Helper()
-	return prepare(t, code, attr, nil, in...).run(t)
+	return prepare(t, code, args, nil, in...).run(t)
 }
 
 func identical(a, b float64) bool {

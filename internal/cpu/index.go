@@ -94,7 +94,7 @@ func runTake(j *job) error {
 	table, positions := &j.In[0], &j.In[1]
 	j.walk.reset()
 	for i := table.Rank - 1; i >= 0; i-- {
-		if i != j.Axis {
+		if i != j.Args.Axis() {
 			j.walk.wrap(table.Shape[i], steps{table.Strides[i]})
 			continue
 		}
@@ -107,14 +107,14 @@ func runTake(j *job) error {
 
 func runGather(j *job) error {
 	starts := j.In[0].Layout
-	starts.Shape, starts.Strides[j.Axis] = j.In[1].Shape, 0
+	starts.Shape, starts.Strides[j.Args.Axis()] = j.In[1].Shape, 0
 	j.walk.over(allAxes, &starts, &j.In[1].Layout)
 	return j.gather()
 }
 
 func (j *job) gather() error {
-	if j.In[0].Shape[j.Axis] == 0 {
-		return errIndex(j.Axis, 0)
+	if j.In[0].Shape[j.Args.Axis()] == 0 {
+		return errIndex(j.Args.Axis(), 0)
 	}
 	p := plan{units: j.walk.len, cost: 8, body: gatherRuns}
 	if j.walk.axes[0].steps == (steps{1, 0}) && j.walk.axes[0].size >= shortRow {
@@ -125,19 +125,19 @@ func (j *job) gather() error {
 
 func gatherRuns(j *job, _ thread, from, to int) error {
 	out, table, positions := operandOf(&j.Out[0]), operandOf(&j.In[0]), operandOf(&j.In[1])
-	size, step, loop := j.In[0].Shape[j.Axis], j.In[0].Strides[j.Axis], pickers[table.dtype][positions.dtype]
+	size, step, loop := j.In[0].Shape[j.Args.Axis()], j.In[0].Strides[j.Args.Axis()], pickers[table.dtype][positions.dtype]
 	row := &j.walk.axes[0].steps
 	var c cursor
 	for c.start(&j.walk, from, to); c.nextRun(to); {
 		if row[1] != 0 {
 			if !loop(indexed{out.at(c.pos).row(c.cols), c.tile(0, table), c.tile(1, positions), size, step}) {
-				return errIndex(j.Axis, size)
+				return errIndex(j.Args.Axis(), size)
 			}
 			continue
 		}
 		pos := readPosition(positions.at(c.offsets[1]))
 		if uint64(pos) >= uint64(size) {
-			return errIndex(j.Axis, size)
+			return errIndex(j.Args.Axis(), size)
 		}
 		dst := tile{out.at(c.pos), 1, c.cols, 0, 1}
 		src := tile{table.at(c.offsets[0] + int(pos)*step), 1, c.cols, 0, row[0]}
@@ -169,11 +169,11 @@ func runScatter(j *job) error {
 		}
 	}
 	starts := table.Layout
-	starts.Strides[j.Axis] = 0
+	starts.Strides[j.Args.Axis()] = 0
 	j.walk.over(allAxes, &j.In[1].Layout, &starts, &j.In[2].Layout)
-	// Only the axes before Axis keep writes apart in row-major order.
+	// Only the axes before that one keep writes apart in row-major order.
 	units := 1
-	for _, size := range out.Shape[:j.Axis] {
+	for _, size := range out.Shape[:j.Args.Axis()] {
 		units *= size
 	}
 	j.dst = operandOf(&table)
@@ -190,7 +190,7 @@ func runScatter(j *job) error {
 
 func scatterRuns(j *job, t thread, from, to int) error {
 	positions, values, pace := operandOf(&j.In[1]), operandOf(&j.In[2]), pacer{host: j.Host}
-	size, step, loop := j.Out[0].Shape[j.Axis], j.Out[0].Strides[j.Axis], putters[j.dst.dtype][positions.dtype]
+	size, step, loop := j.Out[0].Shape[j.Args.Axis()], j.Out[0].Strides[j.Args.Axis()], putters[j.dst.dtype][positions.dtype]
 	if j.Op == op.ScatterAdd {
 		loop = adders[j.dst.dtype][positions.dtype]
 	}
@@ -202,7 +202,7 @@ func scatterRuns(j *job, t thread, from, to int) error {
 			src = operand{t.load(t.in[0].data(), &src), j.dst.dtype}.row(c.cols)
 		}
 		if !loop(indexed{src, c.tile(1, j.dst), c.tile(0, positions), size, step}) {
-			return errIndex(j.Axis, size)
+			return errIndex(j.Args.Axis(), size)
 		}
 		if err := pace.did(c.cols); err != nil {
 			return err

@@ -17,8 +17,8 @@ func TestFillAndCopy(t *testing.T) {
 		shape := randomShape(r, 0)
 		out := scattered(r, d, false, shape...)
 		if code == op.Fill {
-			c := prepare(t, code, op.Attr{X: float64(r.IntN(3)) * 1.25}, &out)
-			expect(t, c, c.run(t), slices.Repeat([]float64{c.X}, out.Len()), 0)
+			c := prepare(t, code, op.Scalar(float64(r.IntN(3))*1.25), &out)
+			expect(t, c, c.run(t), slices.Repeat([]float64{c.Args.Scalar()}, out.Len()), 0)
 			return
 		}
 		from := d
@@ -26,7 +26,7 @@ func TestFillAndCopy(t *testing.T) {
 			from = typesOf(code)[r.IntN(len(typesOf(code)))]
 		}
 		in := scattered(r, from, true, shape...).randomize(r)
-		c := prepare(t, code, op.Attr{}, &out, in)
+		c := prepare(t, code, op.Args{}, &out, in)
 		expect(t, c, c.run(t), in.values(), 0)
 	})
 }
@@ -44,11 +44,11 @@ func elementwiseInputs(code op.Code, d op.DType, input func(op.DType) tensor) []
 // An element's result must be that of its values alone, in a call of their own.
 func TestElementwiseIgnoresLayout(t *testing.T) {
 	forRandomCases(t, 4, codesFrom(op.Neg, op.Where), func(t *testing.T, r *rand.Rand, code op.Code, d op.DType) {
-		shape, attr := randomShape(r, 0), op.Attr{X: float64(r.IntN(6) - 2), Y: 3}
+		shape, args := randomShape(r, 0), numbers{first: float64(r.IntN(6) - 2), second: 3}.of(code)
 		in := elementwiseInputs(code, d, func(d op.DType) tensor { return scattered(r, d, true, shape...).randomize(r) })
-		c := prepare(t, code, attr, nil, in...)
+		c := prepare(t, code, args, nil, in...)
 		got := c.run(t)
-		single := prepare(t, code, attr, nil, elementwiseInputs(code, d, func(d op.DType) tensor { return dense(d) })...)
+		single := prepare(t, code, args, nil, elementwiseInputs(code, d, func(d op.DType) tensor { return dense(d) })...)
 		want := make([]float64, got.Len())
 		for i := range want {
 			for k := range in {
@@ -136,8 +136,8 @@ func valuesAt(values []float64, positions []int) (picked []float64) {
 func TestReductions(t *testing.T) {
 	forRandomCases(t, 24, codesFrom(op.Sum, op.ArgMin), func(t *testing.T, r *rand.Rand, code op.Code, d op.DType) {
 		shape := randomShape(r, 0)
-		attr := op.Attr{Axes: op.AxisSet(r.IntN(1 << len(shape))), X: float64(r.IntN(2))}
-		if slices.Contains(shape, 0) && (code == op.Max || code == op.Min || code == op.PeakLogit || code.Spec().Positions) {
+		args := op.ReduceArgs{Axes: op.AxisSet(r.IntN(1 << len(shape))), Correction: float64(r.IntN(2))}
+		if slices.Contains(shape, 0) && (code == op.Max || code == op.Min || code == op.PeakLogit || code.Spec().PositionBound != nil) {
 			return
 		}
 		in := scattered(r, d, true, shape...).randomize(r)
@@ -150,10 +150,10 @@ func TestReductions(t *testing.T) {
 		}
 		var want []float64
 		values := in.values()
-		for _, line := range lineUp(shape, attr.Axes) {
-			want = append(want, naiveReduce(code, valuesAt(values, line), attr.X))
+		for _, line := range lineUp(shape, args.Axes) {
+			want = append(want, naiveReduce(code, valuesAt(values, line), args.Correction))
 		}
-		c := prepare(t, code, attr, nil, in)
+		c := prepare(t, code, op.Pack(args), nil, in)
 		expect(t, c, c.run(t), want, 8)
 	})
 }
@@ -172,7 +172,7 @@ func naiveLine(c *trial, x []float64) []float64 {
 		case op.Flip:
 			y[i] = x[len(x)-1-i]
 		case op.LayerNorm:
-			if y[i] = (v - mean) / math.Sqrt(variance+c.X); len(c.In) > 1 {
+			if y[i] = (v - mean) / math.Sqrt(variance+c.Args.Norm().Epsilon); len(c.In) > 1 {
 				y[i] *= read(c.In[1].DType, c.inputs[1].address(i))
 			}
 			if len(c.In) > 2 {
@@ -187,17 +187,17 @@ func TestAlongAnAxis(t *testing.T) {
 	codes := []op.Code{op.CumSum, op.Softmax, op.LogSoftmax, op.Flip, op.LayerNorm}
 	forRandomCases(t, 24, codes, func(t *testing.T, r *rand.Rand, code op.Code, d op.DType) {
 		shape := randomShape(r, int(bit(code == op.LayerNorm)))
-		attr := op.Attr{Axis: r.IntN(max(len(shape), 1)), X: 0.01}
+		axis := r.IntN(max(len(shape), 1))
 		in := []tensor{scattered(r, d, true, shape...).randomize(r)}
 		if code == op.LayerNorm {
-			attr.Axis = len(shape) - 1
+			axis = len(shape) - 1
 			for range r.IntN(3) {
-				in = append(in, scattered(r, d, true, shape[attr.Axis]).randomize(r))
+				in = append(in, scattered(r, d, true, shape[axis]).randomize(r))
 			}
 		}
-		c := prepare(t, code, attr, nil, in...)
+		c := prepare(t, code, numbers{axis: axis, first: 0.01}.of(code), nil, in...)
 		values, want := in[0].values(), make([]float64, in[0].Len())
-		for _, line := range lineUp(shape, 1<<attr.Axis) {
+		for _, line := range lineUp(shape, 1<<axis) {
 			for i, v := range naiveLine(c, valuesAt(values, line)) {
 				want[line[i]] = v
 			}
@@ -215,19 +215,19 @@ func TestSortAndTopK(t *testing.T) {
 				write(d, in.address(r.IntN(in.Len())), specials[r.IntN(len(specials))])
 			}
 		}
-		attr := op.Attr{Axis: r.IntN(max(len(shape), 1)), Flag: r.IntN(2) == 0, K: 1}
+		args := op.SortArgs{Axis: r.IntN(max(len(shape), 1)), Descending: r.IntN(2) == 0, Count: 1}
 		if len(shape) > 0 {
-			attr.K = min(1+r.IntN(1+shape[attr.Axis]>>r.IntN(8)), shape[attr.Axis])
+			args.Count = min(1+r.IntN(1+shape[args.Axis]>>r.IntN(8)), shape[args.Axis])
 		}
-		c := prepare(t, code, attr, nil, in)
+		c := prepare(t, code, op.Pack(args), nil, in)
 		got := c.run(t)
 		values, want, wantAt := in.values(), make([]float64, got.Len()), make([]float64, got.Len())
-		outLines := lineUp(got.Dims(), 1<<attr.Axis)
-		for n, line := range lineUp(shape, 1<<attr.Axis) {
+		outLines := lineUp(got.Dims(), 1<<args.Axis)
+		for n, line := range lineUp(shape, 1<<args.Axis) {
 			x, order := valuesAt(values, line), r.Perm(len(line))
 			slices.SortFunc(order, func(a, b int) int {
 				descending := cmp.Compare(-x[a], -x[b]) // puts NaN first
-				if !attr.Flag {
+				if !args.Descending {
 					descending = -descending
 				}
 				return cmp.Or(descending, a-b)
@@ -252,7 +252,7 @@ func TestTriangles(t *testing.T) {
 				want[i] = 0
 			}
 		}
-		c := prepare(t, code, op.Attr{K: k}, nil, in)
+		c := prepare(t, code, op.Pack(op.TriangleArgs{Diagonal: k}), nil, in)
 		expect(t, c, c.run(t), want, 0)
 	})
 }
@@ -277,7 +277,7 @@ func TestIndexing(t *testing.T) {
 		if code >= op.Scatter {
 			in = append(in, scattered(r, d, true, picked...).randomize(r))
 		}
-		c := prepare(t, code, op.Attr{Axis: axis}, nil, in...)
+		c := prepare(t, code, op.Along(axis), nil, in...)
 		table, positions := in[0].values(), in[1].values()
 		if code == op.Take {
 			picked[axis] = len(positions)

@@ -51,7 +51,7 @@ func (j *job) findLines(axis int) {
 	}
 }
 
-func runAlongAxis(j *job) error { return j.runLines(j.Axis) }
+func runAlongAxis(j *job) error { return j.runLines(j.Args.Axis()) }
 
 func runLayerNorm(j *job) (err error) {
 	if j.lines.weight, err = j.denseVector(1); err != nil {
@@ -208,7 +208,7 @@ func layerNorm[T float](j *job, dst, src unsafe.Pointer) error {
 	if err != nil {
 		return err
 	}
-	scale := 1 / math.Sqrt(squares/float64(l.len)+j.X)
+	scale := 1 / math.Sqrt(squares/float64(l.len)+j.Args.Norm().Epsilon)
 	return j.inPieces(func(from, to int) {
 		vec.Normalize(y[from:to], x[from:to], optional[T](l.weight, from, to), optional[T](l.bias, from, to), mean, scale)
 	})

@@ -51,14 +51,19 @@ func floatLoops[T float, W word]() *loopTable {
 	t[op.Ceil] = func(b block, _ args) { map1(b, func(x T) T { return T(math.Ceil(float64(x))) }) }
 	t[op.Round] = vector1(vec.Round[T])
 	t[op.Trunc] = func(b block, _ args) { map1(b, func(x T) T { return T(math.Trunc(float64(x))) }) }
-	t[op.Scale] = func(b block, a args) { vec.MulScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.x)) }
-	t[op.AddScalar] = func(b block, a args) { vec.AddScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.x)) }
-	t[op.Clamp] = func(b block, a args) { vec.Clamp(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.x), T(a.y)) }
-	t[op.LeakyRelu] = func(b block, a args) { vec.LeakyRelu(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.x)) }
-	t[op.Elu] = func(b block, a args) { map1(b, func(x T) T { return T(elu(float64(x), a.x)) }) }
-	t[op.PowScalar] = powScalar[T]
-	t[op.Rsqrt] = func(b block, _ args) { powScalar[T](b, args{x: -0.5}) }
-	t[op.Reciprocal] = func(b block, _ args) { powScalar[T](b, args{x: -1}) }
+	t[op.Scale] = func(b block, a args) { vec.MulScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
+	t[op.AddScalar] = func(b block, a args) { vec.AddScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
+	t[op.Clamp] = func(b block, a args) {
+		vec.Clamp(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Clamp().Low), T(a.Clamp().High))
+	}
+	t[op.LeakyRelu] = func(b block, a args) { vec.LeakyRelu(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
+	t[op.Elu] = func(b block, a args) {
+		alpha := a.Scalar()
+		map1(b, func(x T) T { return T(elu(float64(x), alpha)) })
+	}
+	t[op.PowScalar] = func(b block, a args) { powScalar[T](b, a.Scalar()) }
+	t[op.Rsqrt] = func(b block, _ args) { powScalar[T](b, -0.5) }
+	t[op.Reciprocal] = func(b block, _ args) { powScalar[T](b, -1) }
 	t[op.Abs] = vector1(vec.Abs[T])
 	t[op.Relu] = vector1(vec.Relu[T])
 	t[op.Exp] = vector1(vec.Exp[T])
@@ -96,10 +101,16 @@ func integerLoops[T integer, W word]() *loopTable {
 	t[op.Neg] = func(b block, _ args) { map1(b, func(x T) T { return -x }) }
 	t[op.Abs] = func(b block, _ args) { map1(b, func(x T) T { return T(max(int64(x), -int64(x))) }) }
 	t[op.Relu] = func(b block, _ args) { map1(b, func(x T) T { return max(x, 0) }) }
-	t[op.Scale] = func(b block, a args) { map1(b, func(x T) T { return x * T(int64(a.x)) }) }
-	t[op.AddScalar] = func(b block, a args) { map1(b, func(x T) T { return x + T(int64(a.x)) }) }
+	t[op.Scale] = func(b block, a args) {
+		factor := T(int64(a.Scalar()))
+		map1(b, func(x T) T { return x * factor })
+	}
+	t[op.AddScalar] = func(b block, a args) {
+		term := T(int64(a.Scalar()))
+		map1(b, func(x T) T { return x + term })
+	}
 	t[op.Clamp] = func(b block, a args) {
-		low, high := saturate(a.x), saturate(a.y)
+		low, high := saturate(a.Clamp().Low), saturate(a.Clamp().High)
 		map1(b, func(x T) T { return T(min(max(int64(x), low), high)) })
 	}
 	t[op.Not] = func(b block, _ args) { map1(b, func(x T) T { return ^x }) }
@@ -138,9 +149,9 @@ func where[W word](b block, a args) {
 
 // powScalar treats the same exponents apart as PyTorch does, which also decides
 // the results for -0 and -Inf.
-func powScalar[T float](b block, a args) {
+func powScalar[T float](b block, exponent float64) {
 	dst, x := slice[T](b.dst, b.n), slice[T](b.a, b.n)
-	switch a.x {
+	switch exponent {
 	case 2:
 		vec.Mul(dst, x, x)
 	case 3:
@@ -156,6 +167,6 @@ func powScalar[T float](b block, a args) {
 		vec.Mul(dst, x, x)
 		vec.Reciprocal(dst, dst)
 	default:
-		map1(b, func(x T) T { return powFloat(x, T(a.x)) })
+		map1(b, func(x T) T { return powFloat(x, T(exponent)) })
 	}
 }

@@ -38,21 +38,21 @@ func fraction(word uint64) float64 { return float64(word>>11+1) * 0x1p-53 }
 func runNormal(j *job) error { return j.generate(16, generatorState{next: normal, dtype: op.Float64}) }
 
 func normal(j *job, block unsafe.Pointer, first, n int) {
-	dst, mean, deviation := slice[float64](block, n), j.X, j.Y
-	for i, word := range j.randomWords(block, first, n) {
+	dst, a := slice[float64](block, n), *j.Args.Normal()
+	for i, word := range randomWords(a.Key, block, first, n) {
 		layer, x := pointIn(word)
 		if math.Abs(x) >= widths[layer+1] {
-			x = j.settleNormal(first+i, layer, x)
+			x = settleNormal(a.Key, first+i, layer, x)
 		}
-		dst[i] = mean + float64(deviation*x)
+		dst[i] = a.Mean + float64(a.Std*x)
 	}
 }
 
 // settleNormal keeps or replaces a point that may lie above the density, with
 // further words that belong to its position alone.
-func (j *job) settleNormal(position, layer int, x float64) float64 {
+func settleNormal(key op.RandomKey, position, layer int, x float64) float64 {
 	for attempt := uint64(1); math.Abs(x) >= widths[layer+1]; attempt++ {
-		a, b, _, _ := philox(uint64(position), attempt, j.Seed, j.Stream)
+		a, b, _, _ := philox(uint64(position), attempt, key.Seed, key.Stream)
 		if layer == 0 {
 			if beyond := -math.Log(fraction(a)) / tailStart; beyond*beyond < -2*math.Log(fraction(b)) {
 				return math.Copysign(tailStart+beyond, x)

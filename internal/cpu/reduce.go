@@ -49,13 +49,13 @@ func runReduction(j *job) error {
 		r.dtype = op.Int64
 	}
 	r.reducer = &reducers[r.dtype][j.Op]
-	j.walk.over(^j.Axes, &in.Layout)
-	r.reduced.over(j.Axes, &in.Layout)
+	j.walk.over(^j.Args.Reduce().Axes, &in.Layout)
+	r.reduced.over(j.Args.Reduce().Axes, &in.Layout)
 	outputs, count := j.walk.len, r.reduced.len
 	if count == 0 {
 		return j.fill(r.empty)
 	}
-	if !j.Op.Spec().Positions {
+	if j.Op.Spec().PositionBound == nil {
 		r.reduced.sortByStep()
 	}
 	j.chooseGroups()

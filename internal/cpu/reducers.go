@@ -198,7 +198,7 @@ func mergePositions(a, b partial, aLen, _ int) partial {
 
 // finishFloats turns partials that each cover count elements into results.
 func finishFloats(results []float64, partials []partial, c *op.Call, count int) {
-	code, freedom := c.Op, max(float64(count)-c.X, 0)
+	code, freedom := c.Op, max(float64(count)-c.Args.Reduce().Correction, 0)
 	for i := range results {
 		switch p := &partials[i]; code {
 		case op.Sum:
@@ -236,7 +236,7 @@ func checkPeaks(partials []partial, first int) error {
 }
 
 func finishIntegers(results []int64, partials []partial, c *op.Call) {
-	positions := c.Op.Spec().Positions
+	positions := c.Op.Spec().PositionBound != nil
 	for i := range results {
 		if results[i] = partials[i].i; positions {
 			results[i] = int64(partials[i].at)

@@ -20,12 +20,13 @@ func (e entry[K]) before(f entry[K]) bool { return e.key < f.key || e.key == f.k
 func prefersHeap(k, n int) bool { return k <= n/32 || k <= 4 && k < n }
 
 func runSort(j *job) error {
-	j.findLines(j.Axis)
+	a := j.Args.Sort()
+	j.findLines(a.Axis)
 	n := j.lines.len
 	p := plan{units: j.walk.len, cost: 16*n + 256, buffered: true, body: sortLines[uint32]}
 	entries, entryBytes := 2*n, 8
-	if prefersHeap(j.K, n) {
-		entries, p.cost = j.K, 2*n+64*j.K
+	if prefersHeap(a.Count, n) {
+		entries, p.cost = a.Count, 2*n+64*a.Count
 	}
 	if j.src.dtype.Size() == 8 || uint64(n) > math.MaxUint32 {
 		entryBytes, p.body = 16, sortLines[uint64]
@@ -36,16 +37,17 @@ func runSort(j *job) error {
 
 func sortLines[K key](j *job, t thread, from, to int) (err error) {
 	var c cursor
+	count := j.Args.Sort().Count
 	for c.start(&j.walk, from, to); c.nextRun(1); {
 		line := tile{j.src.at(c.offsets[0]), 1, j.lines.len, 0, j.lines.inStep}
 		var sorted []entry[K]
-		if prefersHeap(j.K, line.cols) {
+		if prefersHeap(count, line.cols) {
 			sorted, err = selectFirst[K](j, t, &line)
 		} else {
 			sorted, err = sortAll[K](j, t, &line)
 		}
 		if err == nil {
-			err = writeSorted(j, sorted[:j.K], &line, c.offsets[1])
+			err = writeSorted(j, sorted[:count], &line, c.offsets[1])
 		}
 		if err != nil {
 			return err
@@ -90,7 +92,7 @@ func keyOf[K key](bits K, isFloat, descending bool) K {
 }
 
 func sortAll[K key](j *job, t thread, line *tile) ([]entry[K], error) {
-	n, descending, pace := line.cols, j.Flag, pacer{host: j.Host}
+	n, descending, pace := line.cols, j.Args.Sort().Descending, pacer{host: j.Host}
 	entries := slice[entry[K]](t.extra, 2*n)
 	for from := 0; from < n; from += blockLen {
 		part := entries[from:min(from+blockLen, n)]
@@ -156,10 +158,10 @@ func distribute[K key](dst []entry[K], slots *[256]int, entries []entry[K], shif
 	}
 }
 
-// selectFirst keeps the best j.K entries in a heap whose root is the worst of them.
+// selectFirst keeps the best Count entries in a heap whose root is the worst of them.
 func selectFirst[K key](j *job, t thread, line *tile) ([]entry[K], error) {
 	const stretch = 64 // elements that one vector maximum can rule out
-	heap, descending, pace := slice[entry[K]](t.extra, j.K), j.Flag, pacer{host: j.Host}
+	heap, descending, pace := slice[entry[K]](t.extra, j.Args.Sort().Count), j.Args.Sort().Descending, pacer{host: j.Host}
 	for i := range heap {
 		heap[i] = entry[K]{^K(0), ^K(0)}
 		if err := pace.did(1); err != nil {
@@ -229,7 +231,7 @@ func writeSorted[K key](j *job, sorted []entry[K], line *tile, offset int) error
 		}
 		dst, starts := tile{j.dst.at(at), 1, len(part), 0, step}, tile{line.operand, 1, len(part), 0, 0}
 		if !pickers[line.dtype][op.Int64](indexed{dst, starts, positions, line.cols, line.step}) {
-			return errIndex(j.Axis, line.cols) // only a race on the output gets here
+			return errIndex(j.Args.Sort().Axis, line.cols) // only a race on the output gets here
 		}
 		if err := pace.did(len(part)); err != nil {
 			return err

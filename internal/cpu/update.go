@@ -23,14 +23,13 @@ func runUpdate(j *job) error {
 
 func updateTiles(j *job, t thread, from, to int) error {
 	var c cursor
-	u := j.Update
 	for c.start(&j.walk, from, to); c.next(blockLen); {
 		parameter, gradient := c.tile(0, operandOf(&j.Out[0])), c.tile(1, operandOf(&j.In[0]))
 		p, g := t.load(t.out.data(), &parameter), t.load(t.in[0].data(), &gradient)
 		if parameter.dtype == op.Float64 {
-			updateBlock[float64](j, &u, p, g, c.pos, parameter.len())
+			updateBlock[float64](j, p, g, c.pos, parameter.len())
 		} else {
-			updateBlock[float32](j, &u, p, g, c.pos, parameter.len())
+			updateBlock[float32](j, p, g, c.pos, parameter.len())
 		}
 		t.store(&parameter, p)
 	}
@@ -38,19 +37,19 @@ func updateTiles(j *job, t thread, from, to int) error {
 }
 
 // updateBlock updates n elements, whose states start at a position.
-func updateBlock[T float](j *job, u *op.Update, parameter, gradient unsafe.Pointer, position, n int) {
+func updateBlock[T float](j *job, parameter, gradient unsafe.Pointer, position, n int) {
 	p, g := slice[T](parameter, n), slice[T](gradient, n)
 	state := func(i int) []T { return slice[T](operandOf(&j.Out[i]).at(position).data, n) }
-	switch {
-	case j.Op == op.AdamUpdate:
-		decay, keep := u.Decay, 1.0
-		if u.Flag {
-			decay, keep = 0, 1-u.Decay
+	if j.Op == op.AdamUpdate {
+		a := j.Args.Adam()
+		decay, keep := a.Decay, 1.0
+		if a.Decoupled {
+			decay, keep = 0, 1-a.Decay
 		}
-		vec.Adam(p, g, state(1), state(2), u.Rate, decay, keep, u.A, u.B, u.Epsilon)
-	case len(j.Out) == 1:
-		vec.Descend(p, g, T(u.Rate), T(u.Decay))
-	default:
-		vec.Momentum(p, g, state(1), T(u.Rate), T(u.Decay), T(u.A), T(u.B), u.Flag)
+		vec.Adam(p, g, state(1), state(2), a.Rate, decay, keep, a.Beta1, a.Beta2, a.Epsilon)
+	} else if a := j.Args.SGD(); len(j.Out) == 1 {
+		vec.Descend(p, g, T(a.Rate), T(a.Decay))
+	} else {
+		vec.Momentum(p, g, state(1), T(a.Rate), T(a.Decay), T(a.Momentum), T(1-a.Dampening), a.Nesterov)
 	}
 }

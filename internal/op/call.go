@@ -30,19 +30,6 @@ type Array struct {
 	Layout
 }
 
-// Attr holds the arguments of an operation that are not tensors. The comment on
-// each Code says which it reads.
-type Attr struct {
-	Axis         int // never negative once the shape rule has run
-	K            int
-	X, Y         float64
-	Seed, Stream uint64
-	Window       Window
-	Update       Update
-	Axes         AxisSet // the axes that a reduction removes
-	Flag         bool
-}
-
 // A Call is one operation on its operands.
 //
 // An engine may assume that Infer accepted the call, that the outputs are not
@@ -54,8 +41,8 @@ type Attr struct {
 type Call struct {
 	Op      Code
 	In, Out []Array
-	Attr
-	Host Host
+	Args    Args
+	Host    Host
 }
 
 // A Host lends an engine what it needs during one call, so that the engine

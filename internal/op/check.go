@@ -2,12 +2,20 @@ package op
 
 import "encoding/binary"
 
+// IndexLimit returns the size of the axis that the indices of c refer to, or 0 if it takes none.
+func IndexLimit(c *Call) int {
+	if specs[c.Op].Check != InRange {
+		return 0
+	}
+	return c.In[0].Shape[c.Args.Axis()]
+}
+
 // CheckValues tests the Check of c's operation on In[1], an integer array whose
 // first element starts memory.
 func CheckValues(c *Call, memory []byte) error {
 	values := c.In[1]
 	values.DropRepeats()
-	size, inRange := values.DType.Size(), specs[c.Op].Check == InRange
+	size, inRange, limit := values.DType.Size(), specs[c.Op].Check == InRange, IndexLimit(c)
 	var buf [512]byte
 	for from, total := 0, values.Len(); from < total; from += len(buf) / size {
 		chunk := buf[:min(len(buf), (total-from)*size)]
@@ -23,8 +31,8 @@ func CheckValues(c *Call, memory []byte) error {
 			if !inRange && v == 0 {
 				return Errorf(ErrIndex, "integer division by zero")
 			}
-			if limit := c.In[0].Shape[c.Axis]; inRange && (v < 0 || v >= int64(limit)) {
-				return Errorf(ErrIndex, "index %d on axis %d, whose size is %d", v, c.Axis, limit)
+			if inRange && (v < 0 || v >= int64(limit)) {
+				return Errorf(ErrIndex, "index %d on axis %d, whose size is %d", v, c.Args.Axis(), limit)
 			}
 		}
 	}

@@ -1,11 +1,21 @@
 package op
 
+// ReduceArgs describe a reduction.
+type ReduceArgs struct {
+	// Correction is what Var and Std subtract from the count that they divide by.
+	Correction float64
+	Axes       AxisSet // that it removes
+}
+
+// Reduce returns the arguments of a reduction.
+func (a *Args) Reduce() *ReduceArgs { return unpack[ReduceArgs](a) }
+
 func inferReduction(c *Call, spec *Spec) error {
 	if err := checkTypes(spec, c.In); err != nil {
 		return err
 	}
 	kept := c.In[0]
-	kept.Remove(c.Axes)
+	kept.Remove(c.Args.Reduce().Axes)
 	return like(c, &kept)
 }
 
@@ -24,39 +34,37 @@ func totalType(d DType) DType {
 
 func inferExtreme(c *Call, spec *Spec) error {
 	for axis, size := range c.In[0].Dims() {
-		if size == 0 && c.Axes.Has(axis) {
+		if size == 0 && c.Args.Reduce().Axes.Has(axis) {
 			return Errorf(ErrShape, "axis %d is empty, so it has no extreme", axis)
 		}
 	}
 	err := inferReduction(c, spec)
-	if spec.Positions {
+	if spec.PositionBound != nil {
 		c.Out[0].DType = Int64
 	}
 	return err
 }
 
-// PositionBound returns a number above every position that c writes, for an
-// operation marked Positions.
-func PositionBound(c *Call) int {
-	if c.Op.Outputs() == 2 {
-		return c.In[0].Shape[c.Axis]
-	}
-	return c.In[0].Len() / max(c.Out[0].Len(), 1)
-}
+func reducedCount(c *Call) int { return c.In[0].Len() / max(c.Out[0].Len(), 1) }
 
-// inferAlongAxis treats a scalar input as one element along axis 0, as PyTorch does.
-func inferAlongAxis(c *Call, spec *Spec) error {
+// keepShape gives the output the input's type and shape. It then treats a scalar input
+// as one element along axis 0, as PyTorch does.
+func keepShape(c *Call, spec *Spec) error {
 	in := &c.In[0]
 	if err := checkTypes(spec, c.In); err != nil {
 		return err
 	}
-	if err := like(c, in); err != nil {
+	if err := like(c, in); err != nil || in.Rank > 0 {
 		return err
 	}
-	var err error
-	if c.Axis, err = ResolveAxis(c.Axis, max(in.Rank, 1)); err == nil && in.Rank == 0 {
-		err = in.Insert(0)
+	return in.Insert(0)
+}
+
+func inferAlongAxis(c *Call, spec *Spec) error {
+	if err := keepShape(c, spec); err != nil {
+		return err
 	}
+	_, err := c.Args.resolveAxis(c.In[0].Rank)
 	return err
 }
 
@@ -66,22 +74,46 @@ func inferCumSum(c *Call, spec *Spec) error {
 	return err
 }
 
+// SortArgs describe Sort and TopK.
+type SortArgs struct {
+	Axis int
+	// Count is the number of elements to keep. The shape rule sets it for Sort.
+	Count      int
+	Descending bool
+}
+
+// Sort returns the arguments of Sort and TopK.
+func (a *Args) Sort() *SortArgs { return unpack[SortArgs](a) }
+
 func inferSort(c *Call, spec *Spec) error {
-	if err := inferAlongAxis(c, spec); err != nil {
+	err := keepShape(c, spec)
+	a := c.Args.Sort()
+	if err == nil {
+		a.Axis, err = c.In[0].Axis(a.Axis)
+	}
+	if err != nil {
 		return err
 	}
-	size, out := c.In[0].Shape[c.Axis], &c.Out[0]
+	size, out := sortedCount(c), &c.Out[0]
 	if c.Op == Sort {
-		c.K = size
+		a.Count = size
 	}
-	if c.K < 0 || c.K > size || out.Rank == 0 && c.K != 1 {
-		return Errorf(ErrIndex, "k is %d, and axis %d has size %d", c.K, c.Axis, size)
+	if a.Count < 0 || a.Count > size || out.Rank == 0 && a.Count != 1 {
+		return Errorf(ErrIndex, "k is %d, and axis %d has size %d", a.Count, a.Axis, size)
 	}
-	out.Shape[c.Axis] = c.K
-	err := out.SetDense(out.Dims()...)
+	out.Shape[a.Axis] = a.Count
+	err = out.SetDense(out.Dims()...)
 	c.Out[1] = Array{DType: Int64, Layout: out.Layout}
 	return err
 }
+
+func sortedCount(c *Call) int { return c.In[0].Shape[c.Args.Sort().Axis] }
+
+// NormArgs describe a normalisation, which adds Epsilon to the variance.
+type NormArgs struct{ Epsilon float64 }
+
+// Norm returns the arguments of LayerNorm.
+func (a *Args) Norm() *NormArgs { return unpack[NormArgs](a) }
 
 func inferLayerNorm(c *Call, spec *Spec) error {
 	in := &c.In[0]
@@ -97,19 +129,25 @@ func inferLayerNorm(c *Call, spec *Spec) error {
 			return Errorf(ErrShape, "the weight and bias must have shape [%d]", in.Shape[last])
 		}
 	}
-	if !(c.X >= 0) {
-		return Errorf(ErrIndex, "epsilon is %v, and must be 0 or more", c.X)
+	if epsilon := c.Args.Norm().Epsilon; !(epsilon >= 0) {
+		return Errorf(ErrIndex, "epsilon is %v, and must be 0 or more", epsilon)
 	}
 	return like(c, in)
 }
 
+// TriangleArgs name a diagonal: 0 is the main one, and 1 is just above it.
+type TriangleArgs struct{ Diagonal int }
+
+// Triangle returns the arguments of Triu and Tril.
+func (a *Args) Triangle() *TriangleArgs { return unpack[TriangleArgs](a) }
+
 func inferTriangle(c *Call, _ *Spec) error {
-	in := &c.In[0]
+	in, a := &c.In[0], c.Args.Triangle()
 	if in.Rank < 2 {
 		return Errorf(ErrShape, "a triangle needs at least 2 axes")
 	}
 	// Diagonals beyond the matrix are all alike, and would overflow a kernel's sums.
-	c.K = min(max(c.K, -in.Shape[in.Rank-2]), in.Shape[in.Rank-1])
+	a.Diagonal = min(max(a.Diagonal, -in.Shape[in.Rank-2]), in.Shape[in.Rank-1])
 	return like(c, in)
 }
 
@@ -121,37 +159,45 @@ func inferConcat(c *Call, spec *Spec) error {
 		return err
 	}
 	joined := c.In[0]
-	var err error
-	if c.Axis, err = joined.Axis(c.Axis); err != nil {
+	axis, err := c.Args.resolveAxis(joined.Rank)
+	if err != nil {
 		return err
 	}
 	total := 0
 	for i := range c.In {
 		in := &c.In[i]
-		joined.Shape[c.Axis] = in.Shape[c.Axis]
+		joined.Shape[axis] = in.Shape[axis]
 		if !joined.SameShape(&in.Layout) {
 			return Errorf(ErrShape, "operand %d, %s, differs from the first, %s, off axis %d",
-				i, FormatShape(in.Dims()), FormatShape(c.In[0].Dims()), c.Axis)
+				i, FormatShape(in.Dims()), FormatShape(c.In[0].Dims()), axis)
 		}
-		total = min(total+in.Shape[c.Axis], maxElements+1)
+		total = min(total+in.Shape[axis], maxElements+1)
 	}
-	joined.Shape[c.Axis] = total
+	joined.Shape[axis] = total
 	return like(c, &joined)
 }
 
-// inferPad reads the count to add after the input from Y.
+// PadArgs say how many elements of a value go before and after the input along an axis.
+type PadArgs struct {
+	Axis, Before, After int
+	Value               float64
+}
+
+// Pad returns the arguments of Pad.
+func (a *Args) Pad() *PadArgs { return unpack[PadArgs](a) }
+
 func inferPad(c *Call, _ *Spec) error {
-	padded := c.In[0]
+	padded, a := c.In[0], c.Args.Pad()
 	var err error
-	if c.Axis, err = padded.Axis(c.Axis); err != nil {
+	if a.Axis, err = padded.Axis(a.Axis); err != nil {
 		return err
 	}
-	if c.K < 0 || c.Y < 0 || c.K > maxElements || c.Y > maxElements {
-		return Errorf(ErrShape, "padding of %d and %.0f is negative or overflows", c.K, c.Y)
+	if a.Before < 0 || a.After < 0 || a.Before > maxElements || a.After > maxElements {
+		return Errorf(ErrShape, "padding of %d and %d is negative or overflows", a.Before, a.After)
 	}
-	if err := checkHolds(padded.DType, c.X); err != nil {
+	if err := checkHolds(padded.DType, a.Value); err != nil {
 		return err
 	}
-	padded.Shape[c.Axis] += c.K + int(c.Y)
+	padded.Shape[a.Axis] += a.Before + a.After
 	return like(c, &padded)
 }

@@ -39,29 +39,59 @@ func inferFill(c *Call, spec *Spec) error {
 	if err := checkTypes(spec, c.Out); err != nil {
 		return err
 	}
-	return checkHolds(c.Out[0].DType, c.X)
+	return checkHolds(c.Out[0].DType, c.Args.Scalar())
 }
+
+// ArangeArgs give row-major position i the value Start + i*Step.
+type ArangeArgs struct{ Start, Step float64 }
+
+// Arange returns the arguments of Arange.
+func (a *Args) Arange() *ArangeArgs { return unpack[ArangeArgs](a) }
 
 func inferArange(c *Call, spec *Spec) error {
 	if err := checkTypes(spec, c.Out); err != nil || c.Out[0].Len() == 0 {
 		return err
 	}
-	return checkHolds(c.Out[0].DType, c.X, c.X+float64(c.Out[0].Len()-1)*c.Y)
+	a := c.Args.Arange()
+	return checkHolds(c.Out[0].DType, a.Start, a.Start+float64(c.Out[0].Len()-1)*a.Step)
 }
 
-func inferRange(c *Call, spec *Spec) error {
+// A RandomKey selects a sequence of random numbers. Element i of a result depends on
+// the key and on i alone.
+type RandomKey struct{ Seed, Stream uint64 }
+
+// UniformArgs ask for numbers in [Low, High), which holds after rounding too.
+type UniformArgs struct {
+	Low, High float64
+	Key       RandomKey
+}
+
+// Uniform returns the arguments of Uniform and RandInt.
+func (a *Args) Uniform() *UniformArgs { return unpack[UniformArgs](a) }
+
+func inferUniform(c *Call, spec *Spec) error {
 	if err := checkTypes(spec, c.Out); err != nil {
 		return err
 	}
-	if width := c.Y - c.X; !(width > 0) || math.IsInf(width, 0) {
-		return Errorf(ErrIndex, "the range [%v, %v) is empty or not finite", c.X, c.Y)
+	a := c.Args.Uniform()
+	if width := a.High - a.Low; !(width > 0) || math.IsInf(width, 0) {
+		return Errorf(ErrIndex, "the range [%v, %v) is empty or not finite", a.Low, a.High)
 	}
-	return checkHolds(c.Out[0].DType, c.X, c.Y-1)
+	return checkHolds(c.Out[0].DType, a.Low, a.High-1)
 }
 
+// NormalArgs describe a normal distribution.
+type NormalArgs struct {
+	Mean, Std float64
+	Key       RandomKey
+}
+
+// Normal returns the arguments of Normal.
+func (a *Args) Normal() *NormalArgs { return unpack[NormalArgs](a) }
+
 func inferNormal(c *Call, spec *Spec) error {
-	if !(c.Y >= 0) {
-		return Errorf(ErrIndex, "the standard deviation is %v, and must be 0 or more", c.Y)
+	if std := c.Args.Normal().Std; !(std >= 0) {
+		return Errorf(ErrIndex, "the standard deviation is %v, and must be 0 or more", std)
 	}
 	return checkTypes(spec, c.Out)
 }
@@ -108,21 +138,28 @@ func inferPredicate(c *Call, spec *Spec) error {
 }
 
 func inferWithScalar(c *Call, spec *Spec) error {
-	if d := c.In[0].DType; Integers.Has(d) && (c.X != math.Trunc(c.X) || !Int64.Holds(c.X)) {
-		return Errorf(ErrDType, "%v needs a whole number, not %v; Cast it to a float type", d, c.X)
+	if d, v := c.In[0].DType, c.Args.Scalar(); Integers.Has(d) && (v != math.Trunc(v) || !Int64.Holds(v)) {
+		return Errorf(ErrDType, "%v needs a whole number, not %v; Cast it to a float type", d, v)
 	}
 	return inferElementwise(c, spec)
 }
 
+// ClampArgs are bounds. Either may be infinite, or beyond the range of an integer type.
+type ClampArgs struct{ Low, High float64 }
+
+// Clamp returns the arguments of Clamp.
+func (a *Args) Clamp() *ClampArgs { return unpack[ClampArgs](a) }
+
 func inferClamp(c *Call, spec *Spec) error {
-	if !(c.X <= c.Y) {
-		return Errorf(ErrIndex, "the range [%v, %v] is empty", c.X, c.Y)
+	a := c.Args.Clamp()
+	if !(a.Low <= a.High) {
+		return Errorf(ErrIndex, "the range [%v, %v] is empty", a.Low, a.High)
 	}
 	if d := c.In[0].DType; Integers.Has(d) {
-		if c.X != math.Trunc(c.X) || c.Y != math.Trunc(c.Y) {
-			return Errorf(ErrDType, "%v needs whole bounds, not [%v, %v]", d, c.X, c.Y)
+		if a.Low != math.Trunc(a.Low) || a.High != math.Trunc(a.High) {
+			return Errorf(ErrDType, "%v needs whole bounds, not [%v, %v]", d, a.Low, a.High)
 		}
-		if err := checkHolds(d, max(c.X, 0), min(c.Y, 0)); err != nil {
+		if err := checkHolds(d, max(a.Low, 0), min(a.High, 0)); err != nil {
 			return err
 		}
 	}

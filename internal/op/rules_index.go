@@ -1,37 +1,38 @@
 package op
 
 // checkIndexed checks the types and the axis of an operation that takes positions.
-func checkIndexed(c *Call, spec *Spec) (err error) {
+func checkIndexed(c *Call, spec *Spec) (axis int, err error) {
 	if err := checkType(spec.Types, c.In[0].DType); err != nil {
-		return err
+		return 0, err
 	}
 	if !Indices.Has(c.In[1].DType) {
-		return Errorf(ErrDType, "indices are %v, need %v", c.In[1].DType, Indices)
+		return 0, Errorf(ErrDType, "indices are %v, need %v", c.In[1].DType, Indices)
 	}
-	c.Axis, err = c.In[0].Axis(c.Axis)
-	return err
+	return c.Args.resolveAxis(c.In[0].Rank)
 }
 
 func inferTake(c *Call, spec *Spec) error {
-	if err := checkIndexed(c, spec); err != nil {
+	axis, err := checkIndexed(c, spec)
+	if err != nil {
 		return err
 	}
 	var buf [2 * MaxRank]int
 	dims := c.In[0].Dims()
-	shape := append(append(append(buf[:0], dims[:c.Axis]...), c.In[1].Dims()...), dims[c.Axis+1:]...)
+	shape := append(append(append(buf[:0], dims[:axis]...), c.In[1].Dims()...), dims[axis+1:]...)
 	c.Out[0].DType = c.In[0].DType
 	return c.Out[0].SetDense(shape...)
 }
 
 func inferGather(c *Call, spec *Spec) error {
-	if err := checkIndexed(c, spec); err != nil {
+	axis, err := checkIndexed(c, spec)
+	if err != nil {
 		return err
 	}
 	picked, indices := c.In[0], &c.In[1]
 	if indices.Rank != picked.Rank {
 		return Errorf(ErrShape, "the indices need %d axes, like the tensor", picked.Rank)
 	}
-	picked.Shape[c.Axis] = indices.Shape[c.Axis]
+	picked.Shape[axis] = indices.Shape[axis]
 	if err := like(c, &picked); err != nil {
 		return err
 	}

@@ -81,6 +81,16 @@ func inferProduct(c *Call) error {
 	return nil
 }
 
+// AttentionArgs adjust the scores of Attention.
+type AttentionArgs struct {
+	Scale float64
+	// Causal lets query i see only the keys up to i + keys - queries.
+	Causal bool
+}
+
+// Attention returns the arguments of Attention.
+func (a *Args) Attention() *AttentionArgs { return unpack[AttentionArgs](a) }
+
 func inferAttention(c *Call, spec *Spec) error {
 	qkv := c.In[:3]
 	if err := checkTypes(spec, qkv); err != nil {

@@ -1,18 +1,34 @@
 package op
 
-// Update holds the coefficients of SGDUpdate and AdamUpdate. With the parameter p,
-// its gradient g and its states m and v, they compute:
+// The updates read their outputs as well as write them. In the formulas below, p is the
+// parameter, g is its gradient, and m and v are its states. The states are dense, and p
+// need not be.
+
+// SGDArgs are the coefficients of this step:
 //
-//	SGDUpdate   g += Decay*p;  m = A*m + B*g;  p -= Rate*m
-//	  with Flag, p -= Rate*(g + A*m);  with no state, p -= Rate*g
-//	AdamUpdate  g += Decay*p;  m = A*m + (1-A)*g;  v = B*v + (1-B)*g²;  p -= Rate*m / (√v + Epsilon)
-//	  with Flag, p *= 1-Decay stands in place of the first step
+//	g += Decay*p;  m = Momentum*m + (1-Dampening)*g;  p -= Rate*m
 //
-// The outputs are read as well as written. The states are dense, and p need not be.
-type Update struct {
-	Rate, Decay, A, B, Epsilon float64
-	Flag                       bool
+// With Nesterov it ends in p -= Rate*(g + Momentum*m), and with no state in p -= Rate*g.
+type SGDArgs struct {
+	Rate, Decay, Momentum, Dampening float64
+	Nesterov                         bool
 }
+
+// SGD returns the arguments of SGDUpdate.
+func (a *Args) SGD() *SGDArgs { return unpack[SGDArgs](a) }
+
+// AdamArgs are the coefficients of this step:
+//
+//	g += Decay*p;  m = Beta1*m + (1-Beta1)*g;  v = Beta2*v + (1-Beta2)*g²;  p -= Rate*m / (√v + Epsilon)
+//
+// With Decoupled it starts with p *= 1-Decay instead.
+type AdamArgs struct {
+	Rate, Decay, Beta1, Beta2, Epsilon float64
+	Decoupled                          bool
+}
+
+// Adam returns the arguments of AdamUpdate.
+func (a *Args) Adam() *AdamArgs { return unpack[AdamArgs](a) }
 
 // ErrUpdateOverlap refuses operands of an update that share memory.
 var ErrUpdateOverlap = Errorf(ErrShape, "the parameter, its gradient and its state must not share memory")

@@ -2,7 +2,7 @@ package op
 
 import "math"
 
-// MaxWindow bounds each field of a Window, which keeps Attr small.
+// MaxWindow bounds each field of a Window, which keeps it small enough for Args.
 const MaxWindow = math.MaxUint16
 
 // A Window slides over the last two axes. Only Padding may be 0.
@@ -10,9 +10,21 @@ type Window struct {
 	Size, Stride, Padding, Dilation [2]uint16
 }
 
+// ConvArgs describe a convolution. The shape rule sets Size from the weight.
+type ConvArgs struct {
+	Window
+	Groups int
+}
+
+// Conv returns the arguments of a convolution and of its gradients.
+func (a *Args) Conv() *ConvArgs { return unpack[ConvArgs](a) }
+
+// Pool returns the arguments of a pooling and of its gradients.
+func (a *Args) Pool() *Window { return unpack[Window](a) }
+
 // slide sets the output to channels planes of one element for each window.
-func slide(c *Call, channels int) error {
-	x, w := &c.In[0], &c.Window
+func slide(c *Call, w *Window, channels int) error {
+	x := &c.In[0]
 	var padded, span, count [2]int
 	for i := range count {
 		padded[i] = x.Shape[2+i] + 2*int(w.Padding[i])
@@ -44,11 +56,11 @@ func inferConv(c *Call, spec *Spec) error {
 	if err := checkImages(c, spec); err != nil {
 		return err
 	}
-	weight := &c.In[1]
+	weight, conv := &c.In[1], c.Args.Conv()
 	if weight.Rank != 4 || weight.Len() == 0 {
 		return Errorf(ErrShape, "the weight needs 4 axes that are not empty: filters, channels of a group, height and width")
 	}
-	channels, filters, groups := c.In[0].Shape[1], weight.Shape[0], c.K
+	channels, filters, groups := c.In[0].Shape[1], weight.Shape[0], conv.Groups
 	switch {
 	case groups < 1:
 		return Errorf(ErrShape, "Groups is %d, and must be 1 or more", groups)
@@ -61,19 +73,20 @@ func inferConv(c *Call, spec *Spec) error {
 	case len(c.In) > 2 && (c.In[2].Rank != 1 || c.In[2].Shape[0] != filters):
 		return Errorf(ErrShape, "the bias must have shape [%d]", filters)
 	}
-	c.Window.Size = [2]uint16{uint16(weight.Shape[2]), uint16(weight.Shape[3])}
-	return slide(c, filters)
+	conv.Size = [2]uint16{uint16(weight.Shape[2]), uint16(weight.Shape[3])}
+	return slide(c, &conv.Window, filters)
 }
 
 func inferPool(c *Call, spec *Spec) error {
 	if err := checkImages(c, spec); err != nil {
 		return err
 	}
-	// So every window holds part of the image.
-	if w := c.Window; w.Padding[0] > w.Size[0]/2 || w.Padding[1] > w.Size[1]/2 {
+	w := c.Args.Pool()
+	// This makes every window hold part of the image.
+	if w.Padding[0] > w.Size[0]/2 || w.Padding[1] > w.Size[1]/2 {
 		return Errorf(ErrShape, "Padding %v is more than half of Size %v", w.Padding, w.Size)
 	}
-	return slide(c, c.In[0].Shape[1])
+	return slide(c, w, c.In[0].Shape[1])
 }
 
 // inferWindowGradient trusts the shapes, which come from a call that was checked.

@@ -5,14 +5,14 @@ package op
 // compute in float32 and round once; and integers wrap around.
 type Code uint8
 
-// The operations.
+// The operations. The comments name the type of their Args, if they have any.
 const (
 	// These have no input. The caller sets the type and layout of Out[0].
-	Fill    Code = iota // X everywhere; Out[0] may be strided
-	Arange              // X + i*Y at row-major position i
-	Uniform             // in [X, Y), after rounding too; see Normal
-	Normal              // mean X, deviation Y; element i depends on Seed, Stream and i alone
-	RandInt             // integers in [X, Y), without bias; see Normal
+	Fill    Code = iota // a Scalar everywhere; Out[0] may be strided
+	Arange              // ArangeArgs
+	Uniform             // UniformArgs
+	Normal              // NormalArgs
+	RandInt             // UniformArgs; integers, without bias
 
 	// Copy converts In[0] to the type of Out[0], which the caller sets and which
 	// may be strided. Floats become integers by truncating to int64, saturating,
@@ -28,10 +28,10 @@ const (
 	Ceil
 	Round // halves go to even
 	Trunc
-	Scale     // x * X; X is whole for integers
-	AddScalar // x + X; X is whole for integers
-	PowScalar // x ** X
-	Clamp     // into [X, Y], where either may be infinite or beyond an integer type
+	Scale     // x * Scalar, which is whole for integers
+	AddScalar // x + Scalar, which is whole for integers
+	PowScalar // x ** Scalar
+	Clamp     // ClampArgs
 	Exp
 	Expm1
 	Log
@@ -49,8 +49,8 @@ const (
 	GeluTanh // the tanh approximation
 	Silu
 	Softplus
-	LeakyRelu // slope X
-	Elu       // alpha X
+	LeakyRelu // its Scalar is the slope
+	Elu       // its Scalar is alpha
 	IsNaN
 	IsInf
 	IsFinite
@@ -76,13 +76,13 @@ const (
 	GreaterEqual
 	Where // In[1] where In[0] is true, else In[2]
 
-	// Reductions remove Axes. Long float sums are as accurate as pairwise ones.
+	// Reductions take ReduceArgs. Long float sums are as accurate as pairwise ones.
 	Sum // integers and bools give int64, as in Prod and CumSum
 	Prod
 	Mean
 	Max
 	Min
-	Var       // divides by the count less X
+	Var
 	Std       // the root of Var, which need not fit the type itself
 	Norm      // the root of the sum of squares, which need not either
 	PeakLogit // Max, but ErrIndex where that is not finite, since such logits give no distribution
@@ -92,30 +92,31 @@ const (
 	ArgMax // the row-major position among Axes, as int64; the first wins, and NaN beats all
 	ArgMin
 
-	// These work along Axis.
+	// These work along an Axis.
 	CumSum
 	Softmax
 	LogSoftmax
 	Flip
-	Sort // stable, descending if Flag, NaN above all; Out[1] holds int64 positions
-	TopK // the first K of Sort
 
-	// LayerNorm normalises the last axis with epsilon X, then multiplies by
+	// These take SortArgs. They are stable, and put NaN above all. Out[1] holds int64 positions.
+	Sort
+	TopK
+
+	// LayerNorm normalises the last axis (NormArgs), then multiplies by
 	// In[1] and adds In[2], both vectors. In[2], or both, may be absent.
 	LayerNorm
-	Triu // zeroes what lies below diagonal K of the last two axes
+	Triu // zeroes what lies below a diagonal of the last two axes (TriangleArgs)
 	Tril
 
-	// In these, In[1] holds int32 or int64 positions along Axis of In[0]. The
+	// In these, In[1] holds int32 or int64 positions along an Axis of In[0]. The
 	// core checks them; a kernel that still meets a bad one returns ErrIndex.
 	Take       // NumPy's take: the axes of In[1] stand in place of Axis
 	Gather     // torch.gather; Infer broadcasts the other axes of In[1] to In[0]'s
 	Scatter    // a copy of In[0] with In[2] written at the positions, the last winning; In[1] and In[2] have one shape, which is In[0]'s off Axis
 	ScatterAdd // the same, adding in row-major order; Out[0] may be In[0] itself
 
-	// Concat joins its inputs along Axis, and Pad surrounds In[0] with X along
-	// Axis: K before it, and after it up to the output's size. The core runs both
-	// as Copy and Fill, so engines never see them.
+	// Concat joins its inputs along an Axis, and Pad takes PadArgs. The core runs
+	// both as Copy and Fill, so engines never see them.
 	Concat
 	Pad
 
@@ -126,20 +127,20 @@ const (
 	// MixedMatMul is MatMul of float32 by a matrix of a narrower type, as float32.
 	MixedMatMul
 
-	// Attention is softmax(X * q·kᵀ + mask)·v, for q [batch..., Tq, D],
+	// Attention is softmax(Scale * q·kᵀ + mask)·v, for q [batch..., Tq, D],
 	// k [batch..., Tk, D] and v [batch..., Tk, Dv]. The optional In[3] is a mask
 	// [batch..., Tq, Tk]: bools that are true where attention is allowed, or
-	// floats to add. Infer broadcasts the batch axes and the mask. With Flag,
-	// query i sees keys up to i + Tk - Tq. A query that sees no key gives zeros.
+	// floats to add. Infer broadcasts the batch axes and the mask. It takes
+	// AttentionArgs. A query that sees no key gives zeros.
 	Attention
 
-	// These slide Window over In[0], [batch, channels, height, width], of which
+	// These slide a Window over In[0], [batch, channels, height, width], of which
 	// only the batch may be empty.
-	Conv2D    // by In[1], [filters, channels / K, height, width], in K groups, plus the optional In[2], [filters]; Infer sets Window.Size
+	Conv2D    // ConvArgs; by In[1], [filters, channels / Groups, height, width], plus the optional In[2], [filters]
 	MaxPool2D // padding never wins
 	AvgPool2D // padding counts as zeros
 
-	// These are gradients of the three above, with the same attributes. In[0] is
+	// These are gradients of the three above, with the same arguments. In[0] is
 	// the gradient of the result. The caller sets the type and shape of Out[0].
 	Conv2DInputGradient  // In[1] is the weight
 	Conv2DWeightGradient // In[1] is the images
@@ -147,9 +148,9 @@ const (
 	AvgPool2DGradient
 
 	// These update a parameter, Out[0], and its state, the other outputs, in place.
-	// In[0] is the gradient. For the coefficients, see rules_update.go.
-	SGDUpdate
-	AdamUpdate
+	// In[0] is the gradient.
+	SGDUpdate  // SGDArgs
+	AdamUpdate // AdamArgs
 
 	// Model runs an exported model, which sets its own outputs. Engines never see it.
 	Model
@@ -174,14 +175,16 @@ type Spec struct {
 	Types TypeSet // of the data operands
 	// InPlace says that the output may lie exactly over an input.
 	InPlace bool
-	// Plain holds the types for which elementwise operands of one shape, and any X,
+	// Plain holds the types for which elementwise operands of one shape, and any Scalar,
 	// need no check and give a result of that type and shape.
 	Plain TypeSet
 	Check Check
-	// Positions says that the last output holds positions along the axes that
-	// the operation works on, so they need no check when used as indices.
-	Positions bool
-	rule      func(*Call, *Spec) error
+	// ExtraOutputs counts the results after the first.
+	ExtraOutputs int
+	// PositionBound is set if the last output holds positions. It returns a number above
+	// them all, so that they need no check when they are used as indices.
+	PositionBound func(*Call) int
+	rule          func(*Call, *Spec) error
 }
 
 func elementwise(name string, types TypeSet) Spec {
@@ -207,9 +210,9 @@ func windowGradient(name string) Spec {
 var specs = [NumCodes]Spec{
 	Fill:    {Name: "Fill", Types: AllTypes, rule: inferFill},
 	Arange:  {Name: "Arange", Types: Numbers, rule: inferArange},
-	Uniform: {Name: "Uniform", Types: Floats, rule: inferRange},
+	Uniform: {Name: "Uniform", Types: Floats, rule: inferUniform},
 	Normal:  {Name: "Normal", Types: Floats, rule: inferNormal},
-	RandInt: {Name: "RandInt", Types: Integers, rule: inferRange},
+	RandInt: {Name: "RandInt", Types: Integers, rule: inferUniform},
 	Copy:    {Name: "Copy", Types: AllTypes, InPlace: true, rule: inferCopy},
 
 	Neg:          elementwise("Neg", Numbers),
@@ -280,15 +283,15 @@ var specs = [NumCodes]Spec{
 	LogSumExp: {Name: "LogSumExp", Types: Floats, rule: inferReduction},
 	Any:       {Name: "Any", Types: Bools, rule: inferReduction},
 	All:       {Name: "All", Types: Bools, rule: inferReduction},
-	ArgMax:    {Name: "ArgMax", Types: AllTypes, Positions: true, rule: inferExtreme},
-	ArgMin:    {Name: "ArgMin", Types: AllTypes, Positions: true, rule: inferExtreme},
+	ArgMax:    {Name: "ArgMax", Types: AllTypes, PositionBound: reducedCount, rule: inferExtreme},
+	ArgMin:    {Name: "ArgMin", Types: AllTypes, PositionBound: reducedCount, rule: inferExtreme},
 
 	CumSum:     {Name: "CumSum", Types: AllTypes, InPlace: true, rule: inferCumSum},
 	Softmax:    {Name: "Softmax", Types: Floats, InPlace: true, rule: inferAlongAxis},
 	LogSoftmax: {Name: "LogSoftmax", Types: Floats, InPlace: true, rule: inferAlongAxis},
 	Flip:       {Name: "Flip", Types: AllTypes, rule: inferAlongAxis},
-	Sort:       {Name: "Sort", Types: AllTypes, Positions: true, rule: inferSort},
-	TopK:       {Name: "TopK", Types: AllTypes, Positions: true, rule: inferSort},
+	Sort:       {Name: "Sort", Types: AllTypes, ExtraOutputs: 1, PositionBound: sortedCount, rule: inferSort},
+	TopK:       {Name: "TopK", Types: AllTypes, ExtraOutputs: 1, PositionBound: sortedCount, rule: inferSort},
 	LayerNorm:  {Name: "LayerNorm", Types: Floats, InPlace: true, rule: inferLayerNorm},
 	Triu:       {Name: "Triu", Types: AllTypes, InPlace: true, rule: inferTriangle},
 	Tril:       {Name: "Tril", Types: AllTypes, InPlace: true, rule: inferTriangle},
@@ -323,15 +326,7 @@ func (c Code) Spec() *Spec { return &specs[c] }
 
 func (c Code) String() string { return specs[c].Name }
 
-// Outputs returns the number of results.
-func (c Code) Outputs() int {
-	if c == Sort || c == TopK {
-		return 2
-	}
-	return 1
-}
-
-// Infer checks the operands and attributes of c, and sets the type and layout of
+// Infer checks the operands and arguments of c, and sets the type and layout of
 // each output, for which c.Out has room. It broadcasts the layouts in c.In as
 // the operation's comment says.
 func Infer(c *Call) error {

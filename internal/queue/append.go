@@ -27,9 +27,9 @@ func (n *Node) concat() error {
 	}
 	from := 0
 	for i := range c.In {
-		count := c.In[i].Shape[c.Axis]
+		count := c.In[i].Shape[c.Args.Axis()]
 		if i >= placed {
-			part := n.stretch(from, count)
+			part := n.stretch(c.Args.Axis(), from, count)
 			if err := n.copy(&part, &c.In[i]); err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func (n *Node) placeConcat() (placed int, err error) {
 // and those end where their storage does.
 func (n *Node) appends() bool {
 	first, u := &n.Call.In[0], &n.uses[0]
-	for _, size := range first.Shape[:n.Call.Axis] {
+	for _, size := range first.Shape[:n.Call.Args.Axis()] {
 		if size != 1 {
 			return false
 		}

@@ -57,7 +57,11 @@ func (e *engine) run(chain []op.Link) error {
 					in[k] = *element(&link.In[k], i)
 				}
 			}
-			results[j] = compute(link.Op, int64(link.X), in[0], in[1])
+			var scalar int64
+			if link.Op != op.Copy {
+				scalar = int64(link.Args.Scalar())
+			}
+			results[j] = compute(link.Op, scalar, in[0], in[1])
 		}
 		*element(out, i) = results[last]
 	}

@@ -131,7 +131,7 @@ func (n *Node) copy(dst, src *op.Array) error {
 	if dst.DType == src.DType {
 		n.owner.Account().Tally(mem.Copied, int64(dst.Len()*dst.DType.Size()))
 	}
-	return n.runPart(op.Copy, src, dst)
+	return n.runPart(op.Copy, op.Args{}, src, dst)
 }
 
 // A part is one step of an operation that the core splits up.
@@ -143,9 +143,9 @@ type part struct {
 var parts = sync.Pool{New: func() any { return new(part) }}
 
 // runPart runs an operation with one input, or with none if in is nil.
-func (n *Node) runPart(code op.Code, in, out *op.Array) error {
+func (n *Node) runPart(code op.Code, args op.Args, in, out *op.Array) error {
 	p := parts.Get().(*part)
-	p.Call, p.out[0] = op.Call{Op: code, Attr: n.Call.Attr, Host: n, Out: p.out[:]}, *out
+	p.Call, p.out[0] = op.Call{Op: code, Args: args, Host: n, Out: p.out[:]}, *out
 	if in != nil {
 		p.in[0], p.In = *in, p.in[:]
 	}
@@ -155,9 +155,9 @@ func (n *Node) runPart(code op.Code, in, out *op.Array) error {
 	return err
 }
 
-// stretch returns count indices of the output along the call's axis.
-func (n *Node) stretch(from, count int) op.Array {
-	part, axis := n.Call.Out[0], n.Call.Axis
+// stretch returns count indices of the output along an axis.
+func (n *Node) stretch(axis, from, count int) op.Array {
+	part := n.Call.Out[0]
 	if part.Shape[axis] = count; count > 0 {
 		part.Data = unsafe.Add(part.Data, from*part.Strides[axis]*part.DType.Size())
 	}
@@ -165,15 +165,15 @@ func (n *Node) stretch(from, count int) op.Array {
 }
 
 func (n *Node) pad() error {
-	c := &n.Call
-	end := c.K + c.In[0].Shape[c.Axis]
-	for _, margin := range [...]op.Array{n.stretch(0, c.K), n.stretch(end, c.Out[0].Shape[c.Axis]-end)} {
+	c, pad := &n.Call, n.Call.Args.Pad()
+	end := pad.Before + c.In[0].Shape[pad.Axis]
+	for _, margin := range [...]op.Array{n.stretch(pad.Axis, 0, pad.Before), n.stretch(pad.Axis, end, c.Out[0].Shape[pad.Axis]-end)} {
 		if margin.Len() > 0 {
-			if err := n.runPart(op.Fill, nil, &margin); err != nil {
+			if err := n.runPart(op.Fill, op.Scalar(pad.Value), nil, &margin); err != nil {
 				return err
 			}
 		}
 	}
-	middle := n.stretch(c.K, end-c.K)
+	middle := n.stretch(pad.Axis, pad.Before, end-pad.Before)
 	return n.copy(&middle, &c.In[0])
 }

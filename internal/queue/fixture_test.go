@@ -227,7 +227,9 @@ func (o *owner) slice(v *vector, from, to int) *vector {
 func (o *owner) start(name string, code op.Code, scalar int64, ins ...*vector) *queue.Node {
 	o.account.Retain()
 	n := queue.NewNode(o, code, name)
-	n.Call.X = float64(scalar)
+	if n.Call.Args = op.Scalar(float64(scalar)); code == op.Concat {
+		n.Call.Args = op.Along(0)
+	}
 	for _, v := range ins {
 		v.storage.Lock()
 		n.Read(v.storage, v.offset, &v.array)

@@ -132,8 +132,8 @@ func (n *Node) Produce(w Watcher) *Storage {
 	if !n.Sources.IsEmpty() && op.Floats.Has(out.DType) {
 		st.Sources = n.Sources
 	}
-	if n.Call.Op.Spec().Positions && i == len(n.Call.Out)-1 {
-		st.bound = op.PositionBound(&n.Call)
+	if bound := n.Call.Op.Spec().PositionBound; bound != nil && i == len(n.Call.Out)-1 {
+		st.bound = bound(&n.Call)
 	}
 	st.holds++
 	n.uses = append(n.uses, use{storage: st, role: producing})
@@ -214,7 +214,7 @@ func (n *Node) recycle() {
 	for i := range n.Call.Out {
 		n.Call.Out[i].Data = nil
 	}
-	n.Call.In, n.Call.Out, n.Call.Attr = n.Call.In[:0], n.Call.Out[:0], op.Attr{}
+	n.Call.In, n.Call.Out, n.Call.Args = n.Call.In[:0], n.Call.Out[:0], op.Args{}
 	n.uses, n.job, n.Sources = n.uses[:0], job{}, Sources{}
 	nodes.Put(n)
 	if owner != nil {

@@ -83,7 +83,7 @@ func unrepeated(a *op.Array, axes int) op.Array {
 // Reduction restates the input of a reduction in the order of its memory, with as
 // few axes as it can, of which at least one is reduced.
 func Reduction(c *op.Call) (in op.Array, axes op.AxisSet, ok bool) {
-	a := &c.In[0]
+	a, removed := &c.In[0], c.Args.Reduce().Axes
 	var shape [op.MaxRank + 1]int
 	var reduced [op.MaxRank + 1]bool
 	first, lastKept := len(shape), a.Rank
@@ -93,15 +93,15 @@ func Reduction(c *op.Call) (in op.Array, axes op.AxisSet, ok bool) {
 		for axis >= 0 && (a.Shape[axis] == 1 || a.Strides[axis] != stride) {
 			axis--
 		}
-		if axis < 0 || !c.Axes.Has(axis) && axis > lastKept {
+		if axis < 0 || !removed.Has(axis) && axis > lastKept {
 			return in, 0, false
 		}
-		if !c.Axes.Has(axis) {
+		if !removed.Has(axis) {
 			lastKept = axis
 		}
-		if first == len(shape) || reduced[first] != c.Axes.Has(axis) {
+		if first == len(shape) || reduced[first] != removed.Has(axis) {
 			first--
-			shape[first], reduced[first] = 1, c.Axes.Has(axis)
+			shape[first], reduced[first] = 1, removed.Has(axis)
 		}
 		shape[first] *= a.Shape[axis]
 		stride *= a.Shape[axis]

@@ -82,7 +82,7 @@ func (a *attention[T]) attend(c *op.Call) error {
 		a.mask.set(&c.In[3])
 		a.maskType = c.In[3].DType
 	}
-	a.scale, a.causal = T(c.X), c.Flag
+	a.scale, a.causal = T(c.Args.Attention().Scale), c.Args.Attention().Causal
 	a.out = dense(out.Data, a.q.rows, a.v.cols, out.DType.Size())
 
 	items, queries, width := a.q.len(), a.q.rows, a.q.cols+a.v.cols

@@ -26,9 +26,9 @@ func plainAttention(c *op.Call) []float64 {
 		for j := range tk {
 			key, score := i/tq*tk+j, 0.0
 			for p := range d {
-				score += c.X * q[i*d+p] * k[key*d+p]
+				score += c.Args.Attention().Scale * q[i*d+p] * k[key*d+p]
 			}
-			if c.Flag && j > i%tq+tk-tq || mask != nil && c.In[3].DType == op.Bool && mask[i*tk+j] == 0 {
+			if c.Args.Attention().Causal && j > i%tq+tk-tq || mask != nil && c.In[3].DType == op.Bool && mask[i*tk+j] == 0 {
 				continue
 			}
 			if mask != nil && c.In[3].DType != op.Bool {
@@ -56,7 +56,7 @@ func plainAttention(c *op.Call) []float64 {
 func (f *fixture) checkAttention(scale float64, causal bool, in ...op.Array) {
 	f.tb.Helper()
 	defer f.free()
-	c := f.call(op.Attention, op.Attr{X: scale, Flag: causal}, in...)
+	c := f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: scale, Causal: causal}), in...)
 	f.run(c)
 	f.expect(c, plainAttention(c), 32*max(1, scale))
 }
@@ -95,7 +95,7 @@ func TestAttentionAgreesWithPyTorch(t *testing.T) {
 					}
 					in = append(in, a)
 				}
-				c := f.call(op.Attention, op.Attr{X: given.Scale, Flag: given.Causal}, in...)
+				c := f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: given.Scale, Causal: given.Causal}), in...)
 				f.run(c)
 				f.expect(c, given.Want, 32)
 				f.expect(c, plainAttention(c), 32)

@@ -44,7 +44,7 @@ func BenchmarkMatMul(b *testing.B) {
 		b.Run(fmt.Sprintf("%v_%d_%d_%d_%d_%c%c", dtype, batch, m, k, cols, "nt"[left], "nt"[right]), func(b *testing.B) {
 			f := newFixture(b)
 			x, y := f.bulk(dtype, layoutOf(left, batch, m, k)), f.bulk(dtype, layoutOf(right, batch, k, cols))
-			f.measure(b, 2*batch*m*k*cols, 0, f.call(op.MatMul, op.Attr{}, x, y))
+			f.measure(b, 2*batch*m*k*cols, 0, f.call(op.MatMul, op.Args{}, x, y))
 		})
 	}
 	for _, s := range [][4]int{
@@ -83,7 +83,7 @@ func BenchmarkGPT2(b *testing.B) {
 				var calls []*op.Call
 				elements := 0
 				for _, w := range weights {
-					calls = append(calls, f.call(op.MatMul, op.Attr{}, f.bulk(op.Float32, layoutOf(rowMajor, rows, w.Shape[0])), w))
+					calls = append(calls, f.call(op.MatMul, op.Args{}, f.bulk(op.Float32, layoutOf(rowMajor, rows, w.Shape[0])), w))
 					elements += w.Len()
 				}
 				f.measure(b, 2*rows*elements, 4*elements, calls...)
@@ -110,7 +110,7 @@ func BenchmarkAttention(b *testing.B) {
 			var calls []*op.Call
 			for range layers {
 				k, v := f.bulk(op.Float32, cache), f.bulk(op.Float32, cache)
-				calls = append(calls, f.call(op.Attention, op.Attr{X: 0.125, Flag: true}, q, k, v))
+				calls = append(calls, f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: 0.125, Causal: true}), q, k, v))
 			}
 			pairs := queries*keys - queries*(queries-1)/2
 			f.measure(b, 4*layers*batch*heads*pairs*width, 8*layers*cache.Len(), calls...)

@@ -18,12 +18,12 @@ func (f *fixture) sampleCalls(dtype op.DType) []*op.Call {
 	for _, s := range [][3]int{{1, 600, 700}, {9, 300, 500}, {70, 270, 200}, {200, 40, 50}} {
 		for _, o := range []order{rowMajor, columnMajor} {
 			a, b := f.array(dtype, layoutOf(o, s[0], s[1])), f.array(dtype, layoutOf(o, s[1], s[2]))
-			calls = append(calls, f.call(op.MatMul, op.Attr{}, a, b))
+			calls = append(calls, f.call(op.MatMul, op.Args{}, a, b))
 		}
 	}
 	for _, s := range [][2]int{{1, 600}, {70, 100}} {
 		operand := func(rows int) op.Array { return f.array(dtype, timeMajor(1, 6, rows, 32)) }
-		calls = append(calls, f.call(op.Attention, op.Attr{X: 0.2, Flag: true}, operand(s[0]), operand(s[1]), operand(s[1])))
+		calls = append(calls, f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: 0.2, Causal: true}), operand(s[0]), operand(s[1]), operand(s[1])))
 	}
 	return calls
 }
@@ -95,11 +95,11 @@ func (f *fixture) hugeCalls(dtype op.DType) []*op.Call {
 		return a
 	}
 	return []*op.Call{
-		f.call(op.MatMul, op.Attr{}, wide(1), tall(long, 4096)),
-		f.call(op.MatMul, op.Attr{}, wide(maxStreamRows), tall(long, 9000)),
-		f.call(op.MatMul, op.Attr{}, wide(1200), tall(long, 600)),
-		f.call(op.Attention, op.Attr{}, tall(8, 128), tall(long, 128), tall(long, 128)),
-		f.call(op.Attention, op.Attr{}, tall(200, 128), tall(long, 128), tall(long, 128)),
+		f.call(op.MatMul, op.Args{}, wide(1), tall(long, 4096)),
+		f.call(op.MatMul, op.Args{}, wide(maxStreamRows), tall(long, 9000)),
+		f.call(op.MatMul, op.Args{}, wide(1200), tall(long, 600)),
+		f.call(op.Attention, op.Pack(op.AttentionArgs{}), tall(8, 128), tall(long, 128), tall(long, 128)),
+		f.call(op.Attention, op.Pack(op.AttentionArgs{}), tall(200, 128), tall(long, 128), tall(long, 128)),
 	}
 }
 

@@ -21,10 +21,11 @@ type convBase struct {
 // set describes a convolution of images. Each operand may be its gradient.
 func (c *convBase) set(call *op.Call, images, weight, result *op.Array) {
 	c.kernelSet = newKernelSet(images.DType)
-	c.images.set(images, &call.Window)
+	args := call.Args.Conv()
+	c.images.set(images, &args.Window)
 	c.result.set(result, &onePixel)
-	c.batch, c.groups = images.Shape[0], call.K
-	c.channels, c.filters = weight.Shape[1], weight.Shape[0]/call.K
+	c.batch, c.groups = images.Shape[0], args.Groups
+	c.channels, c.filters = weight.Shape[1], weight.Shape[0]/args.Groups
 	c.sizeTeam(call.Host, &c.kernelSet, float64(result.Len())*float64(c.channels*c.images.taps())*(1+readCost/float64(c.filters)))
 }
 

@@ -16,7 +16,7 @@ func (f *fixture) checkMixed(weights op.DType, a, b op.Layout) {
 	f.tb.Helper()
 	defer f.free()
 	f.atStart, f.skew = f.random.IntN(4) == 0, f.random.IntN(2)*f.random.IntN(64)
-	c := f.call(op.MixedMatMul, op.Attr{}, f.array(op.Float32, a), f.array(weights, b))
+	c := f.call(op.MixedMatMul, op.Args{}, f.array(op.Float32, a), f.array(weights, b))
 	f.run(c)
 	noise := 4 * float64(b.Shape[0])
 	if weights == op.Int8 {
@@ -60,7 +60,7 @@ func TestGEMVTwinsTakeFloat32(t *testing.T) {
 	defer isa.Use(isa.None)()
 	f := newFixture(t)
 	for _, o := range []order{rowMajor, columnMajor} {
-		c := f.call(op.MatMul, op.Attr{}, f.array(op.Float32, layoutOf(rowMajor, 3, 131)), f.array(op.Float32, layoutOf(o, 131, 53)))
+		c := f.call(op.MatMul, op.Args{}, f.array(op.Float32, layoutOf(rowMajor, 3, 131)), f.array(op.Float32, layoutOf(o, 131, 53)))
 		f.place(c)
 		var a, b stack
 		a.set(&c.In[0])
@@ -87,7 +87,7 @@ func TestGEMVIgnoresThreadsAllocatesNothingAndStops(t *testing.T) {
 		{op.MixedMatMul, op.Float16, 7, columnMajor},
 		{op.MixedMatMul, op.Int8, 7, rowMajor},
 	} {
-		call := f.call(c.code, op.Attr{}, f.bulk(op.Float32, layoutOf(rowMajor, c.rows, 403)), f.bulk(c.weights, layoutOf(c.order, 403, 401)))
+		call := f.call(c.code, op.Args{}, f.bulk(op.Float32, layoutOf(rowMajor, c.rows, 403)), f.bulk(c.weights, layoutOf(c.order, 403, 401)))
 		useThreads(t, 1)
 		want := f.run(call)
 		useThreads(t, 3)

@@ -26,7 +26,7 @@ func tripleLoop[T float64 | int64](c *op.Call) []T {
 func (f *fixture) checkProduct(a, b op.Array) {
 	f.tb.Helper()
 	defer f.free()
-	c := f.call(op.MatMul, op.Attr{}, a, b)
+	c := f.call(op.MatMul, op.Args{}, a, b)
 	f.run(c)
 	if op.Floats.Has(a.DType) {
 		f.expect(c, tripleLoop[float64](c), 4*float64(c.In[0].Shape[c.In[0].Rank-1]))

@@ -204,9 +204,9 @@ func values[T float64 | int64](a *op.Array) []T {
 	return list
 }
 
-func (f *fixture) call(code op.Code, attr op.Attr, in ...op.Array) *op.Call {
+func (f *fixture) call(code op.Code, args op.Args, in ...op.Array) *op.Call {
 	f.tb.Helper()
-	c := &op.Call{Op: code, In: in, Out: make([]op.Array, 1), Attr: attr, Host: f}
+	c := &op.Call{Op: code, In: in, Out: make([]op.Array, 1), Args: args, Host: f}
 	if err := op.Infer(c); err != nil {
 		f.tb.Fatal(err)
 	}

@@ -49,10 +49,10 @@ func pool(call *op.Call, images, result *op.Array) error {
 
 func (p *pooling) compute(call *op.Call, images, result *op.Array) error {
 	p.kernelSet, p.code = newKernelSet(images.DType), call.Op
-	p.images.set(images, &call.Window)
+	p.images.set(images, call.Args.Pool())
 	p.result.set(result, &onePixel)
 	if p.code == op.MaxPool2DGradient || p.code == op.AvgPool2DGradient {
-		p.gradient.set(&call.Out[0], &call.Window)
+		p.gradient.set(&call.Out[0], call.Args.Pool())
 	}
 	positions, taps := p.images.positions(), p.images.taps()
 	p.channels, p.columns = images.Shape[1], images.Shape[0]*positions

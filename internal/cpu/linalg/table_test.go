@@ -94,7 +94,7 @@ func TestAVX512TakesTheAlgorithmsThatAVX2Does(t *testing.T) {
 	f := newFixture(t)
 	conv := func(s convShape) *op.Call { return f.windowCalls(op.Float32, s)[0] }
 	product := func(batch, m, k, n int) *op.Call {
-		return f.call(op.MatMul, op.Attr{}, f.bulk(op.Float32, layoutOf(rowMajor, batch, m, k)), f.bulk(op.Float32, layoutOf(rowMajor, batch, k, n)))
+		return f.call(op.MatMul, op.Args{}, f.bulk(op.Float32, layoutOf(rowMajor, batch, m, k)), f.bulk(op.Float32, layoutOf(rowMajor, batch, k, n)))
 	}
 	for _, c := range []struct {
 		call *op.Call

@@ -20,19 +20,20 @@ type convShape struct{ batch, channels, height, width, filters, size, stride int
 func (f *fixture) windowCalls(dtype op.DType, s convShape) []*op.Call {
 	array := func(shape ...int) op.Array { return f.array(dtype, layoutOf(rowMajor, shape...)) }
 	pair := func(v int) [2]uint16 { return [2]uint16{uint16(v), uint16(v)} }
-	attr := op.Attr{K: 1, Window: op.Window{Size: pair(s.size), Stride: pair(s.stride), Padding: pair(s.size / 2), Dilation: pair(1)}}
-	gradient := func(code op.Code, of op.Array, in ...op.Array) *op.Call {
-		c := f.call(code, attr, in...)
+	window := op.Window{Size: pair(s.size), Stride: pair(s.stride), Padding: pair(s.size / 2), Dilation: pair(1)}
+	convArgs, poolArgs := op.Pack(op.ConvArgs{Window: window, Groups: 1}), op.Pack(window)
+	gradient := func(code op.Code, args op.Args, of op.Array, in ...op.Array) *op.Call {
+		c := f.call(code, args, in...)
 		c.Out[0] = of
 		return c
 	}
 	x, weight := array(s.batch, s.channels, s.height, s.width), array(s.filters, s.channels, s.size, s.size)
-	conv, pool := f.call(op.Conv2D, attr, x, weight, array(s.filters)), f.call(op.MaxPool2D, attr, x)
+	conv, pool := f.call(op.Conv2D, convArgs, x, weight, array(s.filters)), f.call(op.MaxPool2D, poolArgs, x)
 	g, pooledG := array(conv.Out[0].Dims()...), array(pool.Out[0].Dims()...)
 	return []*op.Call{
-		conv, gradient(op.Conv2DInputGradient, x, g, weight), gradient(op.Conv2DWeightGradient, weight, g, x),
-		pool, gradient(op.MaxPool2DGradient, x, pooledG, x),
-		f.call(op.AvgPool2D, attr, x), gradient(op.AvgPool2DGradient, x, pooledG),
+		conv, gradient(op.Conv2DInputGradient, convArgs, x, g, weight), gradient(op.Conv2DWeightGradient, convArgs, weight, g, x),
+		pool, gradient(op.MaxPool2DGradient, poolArgs, x, pooledG, x),
+		f.call(op.AvgPool2D, poolArgs, x), gradient(op.AvgPool2DGradient, poolArgs, x, pooledG),
 	}
 }
 

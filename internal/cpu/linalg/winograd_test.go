@@ -12,7 +12,7 @@ import (
 // patchCall returns a convolution that takes Winograd's method.
 func (f *fixture) patchCall(o order, padding, batch, channels, height, width, filters int, biased bool) *op.Call {
 	pad, one := uint16(padding), [2]uint16{1, 1}
-	attr := op.Attr{K: 1, Window: op.Window{Stride: one, Padding: [2]uint16{pad, pad}, Dilation: one}}
+	args := op.Pack(op.ConvArgs{Groups: 1, Window: op.Window{Stride: one, Padding: [2]uint16{pad, pad}, Dilation: one}})
 	in := []op.Array{
 		f.array(op.Float32, layoutOf(o, batch, channels, height, width)),
 		f.array(op.Float32, layoutOf(o%2, filters, channels, 3, 3)),
@@ -20,7 +20,7 @@ func (f *fixture) patchCall(o order, padding, batch, channels, height, width, fi
 	if biased {
 		in = append(in, f.array(op.Float32, layoutOf(o, filters)))
 	}
-	c := f.call(op.Conv2D, attr, in...)
+	c := f.call(op.Conv2D, args, in...)
 	var probe conv
 	if probe.set(c, &c.In[0], &c.In[1], &c.Out[0]); !probe.suitsWinograd() {
 		f.tb.Fatalf("%s: takes windows", describe(c))
@@ -31,7 +31,7 @@ func (f *fixture) patchCall(o order, padding, batch, channels, height, width, fi
 // slideWindows computes a patchCall by its definition.
 func slideWindows(c *op.Call) []float64 {
 	x, weight, shape := values[float64](&c.In[0]), values[float64](&c.In[1]), c.Out[0].Shape
-	channels, height, width, pad := c.In[0].Shape[1], c.In[0].Shape[2], c.In[0].Shape[3], int(c.Window.Padding[0])
+	channels, height, width, pad := c.In[0].Shape[1], c.In[0].Shape[2], c.In[0].Shape[3], int(c.Args.Conv().Padding[0])
 	bias, want := make([]float64, shape[1]), make([]float64, c.Out[0].Len())
 	if len(c.In) > 2 {
 		bias = values[float64](&c.In[2])

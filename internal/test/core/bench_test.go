@@ -32,6 +32,18 @@ func BenchmarkSmallRegion(b *testing.B) {
 	})
 }
 
+func BenchmarkSmallTrainingStep(b *testing.B) {
+	s := newScope(b)
+	x, w := s.Full(ebb.Float32, 0.5, 8, 8), s.Full(ebb.Float32, 0.1, 8, 8).RequireGrad()
+	loss := func(s ebb.Scope) ebb.Tensor { return s.Mean(s.Square(s.Scale(s.Tanh(s.MatMul(x, w)), 2))) }
+	b.ReportAllocs()
+	for b.Loop() {
+		s.Backward(loss).Release()
+		s.SGDUpdate(w, w.Grad(), ebb.Tensor{}, ebb.SGDOptions{LR: 1e-9})
+		s.ZeroGrad(w)
+	}
+}
+
 // BenchmarkFusion runs each formula with fusion and without.
 func BenchmarkFusion(b *testing.B) {
 	root := newScope(b)
