@@ -48,7 +48,7 @@ var weightTypes = map[string]ebb.DType{"f32": ebb.Float32, "f16": ebb.Float16, "
 type weightsFlag string
 
 func (w *weightsFlag) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(w), "weights", "f32", "the `type` to hold GPT-2's weights in: f32, or f16 or int8 to decode faster in less memory")
+	cmd.Flags().StringVar((*string)(w), "weights", "f32", "the `type` to hold the weights in: f32, or f16 or int8 for a half or a quarter of the memory")
 	completeFlag(cmd, "weights", slices.Sorted(maps.Keys(weightTypes))...)
 }
 

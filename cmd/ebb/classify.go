@@ -105,6 +105,9 @@ func (f *classifyFlags) loadClassifier(ctx context.Context, s ebb.Scope, stderr 
 		if f.runtime.runsONNX() {
 			return f.runtime.loadONNX(ctx, s, repo)
 		}
+		if f.runtime.weights.dtype() != ebb.Float32 {
+			return nil, usagef("an image model takes no --weights but f32")
+		}
 		model, err := resnet.Load(ctx, s, repo)
 		return model, suggestONNX(err)
 	})

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,13 +16,12 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
-	"github.com/ebbml/ebb/models/gpt2"
-	"github.com/ebbml/ebb/tokenizer"
+	"github.com/ebbml/ebb/models"
+	"github.com/ebbml/ebb/models/task"
 )
 
 type generateFlags struct {
 	model     string
-	weights   weightsFlag
 	maxTokens int
 	json      bool
 	search    searchFlags
@@ -34,7 +32,7 @@ func generateCommand() *cobra.Command {
 	var f generateFlags
 	cmd := &cobra.Command{
 		Use:   "generate [flags] PROMPT",
-		Short: "Continue a text with a GPT-2 model",
+		Short: "Continue a text with a language model",
 		Long: `Print PROMPT, and its continuation as the model writes it.
 
 The text ends when the model ends it, at --max-tokens, or when it fills the
@@ -59,7 +57,6 @@ What the flags leave open follows the model's generation_config.json.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.model, "model", "openai-community/gpt2", "a model's `name` on the Hugging Face hub, or its folder")
-	f.weights.register(cmd)
 	flags.IntVar(&f.maxTokens, "max-tokens", 50, "the most tokens to add; a limit in the model's files replaces the default")
 	f.search.register(cmd)
 	flags.BoolVar(&f.json, "json", false, "print one object: text, tokens, tokens_per_second and peak_bytes")
@@ -69,7 +66,7 @@ What the flags leave open follows the model's generation_config.json.`,
 
 func (f *generateFlags) run(cmd *cobra.Command, prompt string) error {
 	_, err := f.search.choose(cmd, nil) // so that a mistake shows before any download
-	switch err = cmp.Or(err, f.weights.check()); {
+	switch {
 	case err != nil:
 		return err
 	case f.maxTokens < 1:
@@ -86,7 +83,7 @@ func (f *generateFlags) run(cmd *cobra.Command, prompt string) error {
 	defer s.Close()
 
 	ctx, stdout, stderr := cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	w, err := loadWriter(ctx, s, f.model, stderr, gpt2.WithWeights(f.weights.dtype()))
+	w, err := loadWriter(ctx, s, f.model, stderr, f.runtime.options())
 	if err != nil {
 		return err
 	}
@@ -147,29 +144,24 @@ func printJSON(out io.Writer, report generateReport) error {
 
 // A writer continues one text.
 type writer struct {
-	model     *gpt2.Model
-	tokenizer *tokenizer.Tokenizer
-	needs     int64 // the memory that the generation may need
-	started   bool  // whether the prompt has been printed
+	model   task.Generator
+	needs   int64 // the memory that the generation may need
+	started bool  // whether the prompt has been printed
 }
 
-func loadWriter(ctx context.Context, s ebb.Scope, name string, stderr io.Writer, opts ...gpt2.Option) (*writer, error) {
+func loadWriter(ctx context.Context, s ebb.Scope, name string, stderr io.Writer, opts ...task.Option) (*writer, error) {
 	repo, err := openModel(ctx, name, stderr)
 	if err != nil {
 		return nil, err
 	}
-	var w writer
-	if w.model, err = gpt2.Load(ctx, s, repo, opts...); err != nil {
-		return nil, err
-	}
-	w.tokenizer, err = tokenizer.LoadPretrained(repo.FS(ctx))
-	return &w, err
+	model, err := models.LoadGenerator(ctx, s, repo, opts...)
+	return &writer{model: model}, err
 }
 
 // write prints the prompt, if the model accepts it, and then each new token but
 // one that ends the text.
 func (w *writer) write(ctx context.Context, s ebb.Scope, out io.Writer, prompt string, opts generate.Options) (generate.Result, error) {
-	ids, err := w.tokenizer.Encode(prompt)
+	ids, err := w.model.Tokenizer().Encode(prompt)
 	if err != nil {
 		return generate.Result{}, err
 	}
@@ -180,7 +172,7 @@ func (w *writer) write(ctx context.Context, s ebb.Scope, out io.Writer, prompt s
 	if _, err := io.WriteString(out, prompt); err != nil {
 		return generate.Result{}, err
 	}
-	decoder, ends := w.tokenizer.NewDecoder(), w.model.Spec().EndTokens
+	decoder, ends := w.model.Tokenizer().NewDecoder(), w.model.Spec().EndTokens
 	opts.Stream = func(_, token int) error {
 		if slices.Contains(ends, token) {
 			return nil

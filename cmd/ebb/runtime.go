@@ -14,6 +14,7 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/engine/worker"
+	"github.com/ebbml/ebb/models/task"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 // runtimeFlags are the flags of every subcommand that runs a model.
 type runtimeFlags struct {
 	engine, budget string
+	weights        weightsFlag
 	threads        int
 	takesONNX      bool
 	onnxFile       string
@@ -34,6 +36,7 @@ type runtimeFlags struct {
 
 func (f *runtimeFlags) register(cmd *cobra.Command) {
 	flags, names := cmd.Flags(), engineNames(f.takesONNX)
+	f.weights.register(cmd)
 	flags.StringVar(&f.budget, "budget", "", "the `size` that tensors may take, such as 512MiB or 2GB; float32 weights are free")
 	flags.IntVar(&f.threads, "threads", 0, "threads to compute with (default one for each processor)")
 	flags.StringVar(&f.engine, "engine", builtInEngine, "the `name` of the engine that runs the model: "+strings.Join(names, ", "))
@@ -67,6 +70,9 @@ func (f *runtimeFlags) budgetBytes(cmd *cobra.Command) (int64, error) {
 
 // newScopeWith is newScope with options in place of --budget.
 func (f *runtimeFlags) newScopeWith(cmd *cobra.Command, opts ...ebb.Option) (ebb.Scope, error) {
+	if err := f.weights.check(); err != nil {
+		return ebb.Scope{}, err
+	}
 	if cmd.Flags().Changed("threads") {
 		if f.threads < 1 || f.threads > maxThreads {
 			return ebb.Scope{}, usagef("--threads is %d, and must be from 1 to %d", f.threads, maxThreads)
@@ -79,6 +85,9 @@ func (f *runtimeFlags) newScopeWith(cmd *cobra.Command, opts ...ebb.Option) (ebb
 	}
 	return ebb.NewScope(append(opts, ebb.WithName(cmd.CommandPath()), ebb.WithEngine(e))...), nil
 }
+
+// options is what the flags ask of a model's loader.
+func (f *runtimeFlags) options() task.Option { return task.WithWeights(f.weights.dtype()) }
 
 // openEngine loads the library that --engine needs, so that its absence is found
 // before a model is downloaded.

@@ -56,6 +56,9 @@ type onnxModel interface {
 }
 
 func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo) (onnxModel, error) {
+	if f.weights.dtype() != ebb.Float32 {
+		return nil, usagef("--weights %s cannot change an ONNX export; choose a quantized export with --onnx-file", f.weights)
+	}
 	path, err := fetchONNX(ctx, repo, f.onnxFile)
 	if err != nil {
 		return nil, err
@@ -69,7 +72,7 @@ func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo
 // loadEmbedder loads a BERT model in the form that --engine runs.
 func (f *runtimeFlags) loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*bert.Embedder, error) {
 	if !f.runsONNX() {
-		embedder, err := bert.LoadEmbedder(ctx, s, repo)
+		embedder, err := bert.LoadEmbedder(ctx, s, repo, f.options())
 		return embedder, suggestONNX(err)
 	}
 	return bert.LoadExportedEmbedder(ctx, s, repo, func(s ebb.Scope) (bert.ExportedEncoder, error) {

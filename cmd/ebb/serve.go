@@ -23,7 +23,6 @@ const maxQueue = 1 << 20
 type serveFlags struct {
 	models     []string
 	signatures []string
-	weights    weightsFlag
 	queue      int
 	drain      time.Duration
 	profile    bool
@@ -60,7 +59,6 @@ broken as they were. SIGTERM and Ctrl-C stop the server once its requests end.`,
 	flags.SortFlags = false
 	flags.StringArrayVar(&f.models, "model", nil, "a model to serve, as `NAME=MODEL`; repeat it for more")
 	flags.StringArrayVar(&f.signatures, "signature", nil, "a SavedModel's signature, as `NAME=SIGNATURE` (default serving_default, or the only one)")
-	f.weights.register(cmd)
 	f.network.register(cmd)
 	f.runtime.registerONNX(cmd)
 	flags.Lookup("budget").Usage = "the `size` that running requests may take beside the weights, such as 2GiB (default what the models leave, up to 45% of memory)"
@@ -76,9 +74,6 @@ broken as they were. SIGTERM and Ctrl-C stop the server once its requests end.`,
 func (f *serveFlags) config(cmd *cobra.Command) (c serve.Config, err error) {
 	if f.queue < 1 || f.queue > maxQueue {
 		return c, usagef("--queue is %d, and must be from 1 to %d", f.queue, maxQueue)
-	}
-	if err := f.weights.check(); err != nil {
-		return c, err
 	}
 	if f.drain < 0 {
 		return c, usagef("--drain is %v, and cannot be negative", f.drain)

@@ -89,7 +89,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 		if f.runtime.runsONNX() {
 			return nil, usagef("%s is a GPT-2, which needs an engine that runs operations, and onnx runs only whole exported models", source)
 		}
-		model, err := gpt2.Load(ctx, s, repo, gpt2.WithWeights(f.weights.dtype()))
+		model, err := gpt2.Load(ctx, s, repo, gpt2.WithWeights(f.runtime.weights.dtype()))
 		if err != nil {
 			return nil, err
 		}

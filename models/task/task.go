@@ -155,6 +155,12 @@ type Generator interface {
 	io.Closer
 }
 
+// Limited is a model that reads only so many tokens at once, with those that it puts around
+// a text. The text encoders that package models loads are.
+type Limited interface {
+	TokenLimit() int
+}
+
 // Tokenized is a model that reads text. All the text models that package models loads are.
 type Tokenized interface {
 	Tokenizer() *tokenizer.Tokenizer
