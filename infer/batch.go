@@ -42,10 +42,20 @@ func (p *Predictor[In, Out]) longestFirst(inputs []In) (order, lengths []int) {
 	return order, lengths
 }
 
+func (p *Predictor[In, Out]) takes(inputs, longest int) bool {
+	return inputs == 1 || inputs <= p.batchSize && (p.batchLength == 0 || longest <= p.batchLength/inputs)
+}
+
 func (p *Predictor[In, Out]) runInBatches(ctx context.Context, inputs []In, results []Out) error {
-	order, _ := p.longestFirst(inputs)
+	order, lengths := p.longestFirst(inputs)
 	errs := make([]error, len(inputs))
-	for places := range slices.Chunk(order, p.batchSize) {
+	for len(order) > 0 {
+		n := 1
+		for n < len(order) && p.takes(n+1, lengths[order[0]]) {
+			n++
+		}
+		places := order[:n]
+		order = order[n:]
 		batch := make([]In, len(places))
 		for i, place := range places {
 			batch[i] = inputs[place]

@@ -77,6 +77,9 @@ func (b *Batcher[In, Out]) predict(ctx context.Context, inputs []In) (results []
 	if b == nil || !b.predictor.made() {
 		return nil, nil, errNoPredictor
 	}
+	if s := schedulerOf(ctx); s != nil {
+		return b.scheduled(ctx, s, inputs)
+	}
 	defer b.calls.Add(-1)
 	if b.calls.Add(1) > int64(b.predictor.queueLength) {
 		return nil, nil, ErrBusy
@@ -110,6 +113,22 @@ func (b *Batcher[In, Out]) predict(ctx context.Context, inputs []In) (results []
 		}
 	}
 	return results, errs, nil
+}
+
+// scheduled leaves the joining of calls to a scheduler.
+func (b *Batcher[In, Out]) scheduled(ctx context.Context, s Scheduler, inputs []In) ([]Out, []error, error) {
+	if err := b.predictor.enter(ctx); err != nil {
+		return nil, nil, err
+	}
+	defer b.predictor.leave()
+	results := make([]Out, len(inputs))
+	err := b.predictor.schedule(ctx, s, inputs, results)
+	if each, ok := errors.AsType[*BatchError](err); ok {
+		return results, each.Errors, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	return results, make([]error, len(inputs)), nil
 }
 
 func (b *Batcher[In, Out]) join(requests []*request[In, Out]) {

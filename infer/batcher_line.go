@@ -60,12 +60,16 @@ func (b *Batcher[In, Out]) next() (batch []*request[In, Out], wait time.Duration
 			batch = append(batch, r)
 		}
 	}
-	if wait = time.Until(oldest.deadline); wait > 0 && len(batch) < size {
+	if wait = time.Until(oldest.deadline); wait > 0 && b.predictor.takes(len(batch)+1, oldest.length) {
 		return nil, wait, true
 	}
 	distance := func(r *request[In, Out]) int { return max(r.length-oldest.length, oldest.length-r.length) }
 	slices.SortStableFunc(batch, func(x, y *request[In, Out]) int { return cmp.Compare(distance(x), distance(y)) })
-	batch = batch[:min(len(batch), size)]
+	n, longest := 1, oldest.length
+	for ; n < len(batch) && b.predictor.takes(n+1, max(longest, batch[n].length)); n++ {
+		longest = max(longest, batch[n].length)
+	}
+	batch = batch[:n]
 
 	// Those left in the window move to its end, so the rest of the line stays put.
 	left := slices.DeleteFunc(slices.Clone(window), func(r *request[In, Out]) bool { return slices.Contains(batch, r) })

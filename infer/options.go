@@ -16,6 +16,7 @@ func (Option) ModelOption() {}
 type options struct {
 	cacheBytes  int64
 	batchSize   int
+	batchLength int
 	queueLength int
 	reserveFrom *ebb.Scope
 }
@@ -25,6 +26,10 @@ func WithCacheBytes(bytes int64) Option { return func(o *options) { o.cacheBytes
 
 // WithBatchSize sets how many inputs a predictor runs at once. The default is 32.
 func WithBatchSize(n int) Option { return func(o *options) { o.batchSize = n } }
+
+// WithBatchLength also limits a batch by the translator's Length: the number of inputs times
+// the longest is at most n, and a longer input runs alone. The default, 0, is no limit.
+func WithBatchLength(n int) Option { return func(o *options) { o.batchLength = n } }
 
 // WithQueueLength sets how many calls a predictor's [Batcher] takes at once, running
 // or waiting. The default is 4,096.
@@ -52,6 +57,9 @@ func (o options) with(opts []Option) (options, error) {
 	}
 	if o.batchSize < 1 {
 		return o, fmt.Errorf("infer: the batch size is %d, and must be at least 1", o.batchSize)
+	}
+	if o.batchLength < 0 {
+		return o, fmt.Errorf("infer: a batch length of %d is negative", o.batchLength)
 	}
 	if o.queueLength < 1 {
 		return o, fmt.Errorf("infer: the queue length is %d, and must be at least 1", o.queueLength)

@@ -18,13 +18,13 @@ type Predictor[In, Out any] struct {
 	translator  Translator[In, Out]
 	length      func(In) int // nil if the translator has no Length
 	batchSize   int
+	batchLength int
 	queueLength int
 	cache       cache
 	gate        gate
 
-	// memory is nil unless batches reserve from a scope.
-	memory      func([]In) int64
-	reserveFrom ebb.Scope
+	memory      func([]In) int64 // nil if the translator has no Memory
+	reserveFrom *ebb.Scope
 
 	// outputs is what SetOutputs set. A prediction that uses it has the one turn.
 	outputs atomic.Pointer[[]ebb.Tensor]
@@ -53,7 +53,7 @@ func NewPredictor[In, Out any](m *Model, t Translator[In, Out], opts ...Option) 
 		return nil, err
 	}
 	p := &Predictor[In, Out]{
-		model: m, translator: t, batchSize: o.batchSize, queueLength: o.queueLength,
+		model: m, translator: t, batchSize: o.batchSize, batchLength: o.batchLength, queueLength: o.queueLength, reserveFrom: o.reserveFrom,
 		cache: cache{parent: m.scope, limit: o.cacheBytes},
 		turn:  make(chan struct{}, 1),
 	}
@@ -61,12 +61,10 @@ func NewPredictor[In, Out any](m *Model, t Translator[In, Out], opts ...Option) 
 	if measured, ok := t.(interface{ Length(In) int }); ok {
 		p.length = measured.Length
 	}
-	if o.reserveFrom != nil {
-		sized, ok := t.(interface{ Memory([]In) int64 })
-		if !ok {
-			return nil, fmt.Errorf("infer: WithReservations needs a method Memory(%T) int64, which %T lacks", []In(nil), t)
-		}
-		p.memory, p.reserveFrom = sized.Memory, *o.reserveFrom
+	if sized, ok := t.(interface{ Memory([]In) int64 }); ok {
+		p.memory = sized.Memory
+	} else if o.reserveFrom != nil {
+		return nil, fmt.Errorf("infer: WithReservations needs a method Memory(%T) int64, which %T lacks", []In(nil), t)
 	}
 	return p, nil
 }
@@ -174,7 +172,16 @@ func (p *Predictor[In, Out]) call(ctx context.Context, batch []In, results []Out
 	if len(batch) == 0 {
 		return p.model.zero(ctx, outputs)
 	}
-	if len(outputs) > 0 || !divisible {
+	switch s := schedulerOf(ctx); {
+	case s != nil && len(outputs) > 0:
+		return (&wholeBatch[In, Out]{p, batch, results, slices.Clone(outputs)}).schedule(ctx, s)
+	case s != nil:
+		err := p.schedule(ctx, s, batch, results)
+		if each, ok := errors.AsType[*BatchError](err); ok && !divisible {
+			return each.Errors[0]
+		}
+		return err
+	case len(outputs) > 0 || !divisible:
 		return p.run(ctx, batch, results, outputs)
 	}
 	return p.runInBatches(ctx, batch, results)
@@ -183,13 +190,17 @@ func (p *Predictor[In, Out]) call(ctx context.Context, batch []In, results []Out
 // run is one prediction.
 func (p *Predictor[In, Out]) run(ctx context.Context, batch []In, results []Out, outputs []ebb.Tensor) error {
 	scope := p.model.scope
-	if p.memory != nil {
+	if p.reserveFrom != nil {
 		scope = p.reserveFrom.Child(ebb.WithContext(ctx), ebb.WithReservation(p.memory(batch)), ebb.WithName("prediction"))
 		defer scope.Close()
 		if err := scope.Err(); err != nil {
 			return err
 		}
 	}
+	return p.runIn(ctx, scope, batch, results, outputs)
+}
+
+func (p *Predictor[In, Out]) runIn(ctx context.Context, scope ebb.Scope, batch []In, results []Out, outputs []ebb.Tensor) error {
 	state := startPrediction(ctx, p.model, &p.cache)
 	defer state.end()
 	return scope.DoContext(ctx, func(s ebb.Scope) (err error) {

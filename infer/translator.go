@@ -11,7 +11,8 @@ import (
 // several goroutines at once.
 //
 // If it also has a method Length(In) int, such as a text's size, batches are made of
-// inputs with similar lengths. [WithReservations] needs Memory(batch []In) int64.
+// inputs with similar lengths. A method Memory(batch []In) int64, an upper bound on the
+// bytes of a batch's tensors, serves [WithReservations] and a [Scheduler].
 type Translator[In, Out any] interface {
 	// Encode returns the network's inputs for a batch, which is never empty.
 	Encode(c Context, batch []In) ([]ebb.Tensor, error)

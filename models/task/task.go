@@ -9,6 +9,7 @@ package task
 
 import (
 	"context"
+	"errors"
 	"image"
 	"io"
 
@@ -16,10 +17,21 @@ import (
 	"github.com/ebbml/ebb/tokenizer"
 )
 
+// ErrInvalid marks an error as the fault of an input or an option, such as the name of a prompt
+// that the model lacks. Package serve answers such an error with status 400 rather than 500.
+var ErrInvalid = errors.New("invalid input")
+
 // An Embedder turns texts into vectors.
 type Embedder interface {
 	Embed(ctx context.Context, texts []string, opts EmbedOptions) ([]Embedding, error)
 	io.Closer
+}
+
+// A TokenEmbedder also embeds texts that its own tokenizer has turned into ids, with the tokens
+// that go around a text. It adds no prompt to them.
+type TokenEmbedder interface {
+	Embedder
+	EmbedTokens(ctx context.Context, texts [][]int, opts EmbedOptions) ([]Embedding, error)
 }
 
 // An ImageEmbedder turns images into vectors.
@@ -59,7 +71,8 @@ type Usage struct {
 
 // A Reranker orders passages by how well they answer a query.
 type Reranker interface {
-	// Rank returns a match for each passage, best first.
+	// Rank returns a match for each passage, best first. A passage's score does not depend
+	// on the other passages, so a long list may be ranked in parts.
 	Rank(ctx context.Context, query string, passages []string) ([]Match, error)
 	io.Closer
 }
