@@ -22,7 +22,8 @@ import (
 var (
 	mu       sync.RWMutex
 	families = map[string]task.Family{
-		"bert": bert.Family,
+		"bert": bert.Family, "distilbert": bert.Family, "roberta": bert.Family, "xlm-roberta": bert.Family,
+		"mpnet": bert.Family, "modernbert": bert.Family,
 		"gpt2": gpt2.Family,
 	}
 )

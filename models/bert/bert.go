@@ -1,4 +1,6 @@
-// Package bert is the BERT text encoder, for checkpoints in the Hugging Face format.
+// Package bert runs the text encoders that descend from BERT, from checkpoints in the Hugging
+// Face format: BERT, DistilBERT, RoBERTa, XLM-RoBERTa, MPNet and ModernBERT. Package models loads
+// them for every task.
 //
 // An [Embedder] turns texts into vectors, with a model such as
 // sentence-transformers/all-MiniLM-L6-v2. A [Reranker] scores passages against a

@@ -42,13 +42,10 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), errors.ErrUnsupported)
 }
 
-// ModelTypes lists the values of model_type that this package loads.
-func ModelTypes() []string { return slices.Sorted(maps.Keys(families)) }
-
 func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 	// A key that is left out has the value that transformers gives it.
 	c := &config{Vocabulary: 30522, Positions: 512, Width: 768, Layers: 12, Heads: 12, Inner: 3072, activation: "gelu", epsilon: 1e-12}
-	return c, modelconfig.Read(ctx, repo, ModelTypes(), c.read, c.check)
+	return c, modelconfig.Read(ctx, repo, slices.Sorted(maps.Keys(families)), c.read, c.check)
 }
 
 func (c *config) read(s *jsonfile.Settings, modelType string) {
@@ -67,12 +64,12 @@ func (c *config) read(s *jsonfile.Settings, modelType string) {
 
 func (c *config) check() error {
 	return cmp.Or(
+		c.family.check(c),
 		modelconfig.CheckSize("vocab_size", modelconfig.MaxTableRows, c.Vocabulary),
 		modelconfig.CheckSize("max_position_embeddings", modelconfig.MaxTableRows, c.Positions),
 		modelconfig.CheckHeads("hidden_size", c.Width, "num_attention_heads", c.Heads),
 		modelconfig.CheckSize("num_hidden_layers", modelconfig.MaxLayers, c.Layers),
 		modelconfig.CheckSize("intermediate_size", modelconfig.MaxInner, c.Inner),
-		c.family.check(c),
 	)
 }
 

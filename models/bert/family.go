@@ -8,7 +8,6 @@ import (
 	"github.com/ebbml/ebb/models/internal/encoder"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
 	"github.com/ebbml/ebb/models/weights"
-	"github.com/ebbml/ebb/nn"
 )
 
 // A family is what sets one architecture apart: its settings, and the names of its weights.
@@ -18,13 +17,18 @@ type family interface {
 	check(c *config) error
 	// build takes the weights of the embeddings and the layers.
 	build(e *Encoder, c *config, w weights.Source)
-	// classifier returns the head that turns a text's pooled state into logits.
-	classifier(c *config, w weights.Source) nn.Block
+	// head takes the weights that turn states into logits.
+	head(n *headNetwork, c *config, w weights.Source)
 }
 
 // families has a constructor for each model_type.
 var families = map[string]func() family{
-	"bert": func() family { return bertFamily{} },
+	"bert":        func() family { return bertFamily{} },
+	"distilbert":  func() family { return distilBERT{} },
+	"roberta":     func() family { return roBERTa{vocabulary: 50265} },
+	"xlm-roberta": func() family { return roBERTa{vocabulary: 30522} },
+	"mpnet":       func() family { return mpNet{} },
+	"modernbert":  func() family { return new(modernBERT) },
 }
 
 type bertFamily struct{}
@@ -63,8 +67,8 @@ func (bertFamily) build(e *Encoder, c *config, w weights.Source) {
 	bertNames.build(e, c, w)
 }
 
-func (bertFamily) classifier(c *config, w weights.Source) nn.Block {
-	return twoLayers(c, w, "pooler.dense", ebb.Scope.Tanh, "classifier")
+func (bertFamily) head(n *headNetwork, c *config, w weights.Source) {
+	n.takeHead(c, w, "pooler.dense", ebb.Scope.Tanh, "classifier")
 }
 
 // layerNames are those of a model that is built like BERT.
@@ -93,8 +97,4 @@ func (n layerNames) build(e *Encoder, c *config, w weights.Source) {
 		})
 	}
 	w.RefuseUnused(n.layers + ".")
-}
-
-func twoLayers(c *config, w weights.Source, first string, activation nn.Func, second string) nn.Block {
-	return nn.Sequential{w.Linear(first, c.Width, c.Width), activation, w.Linear(second, c.Width, c.labels.Count)}
 }

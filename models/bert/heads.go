@@ -22,30 +22,28 @@ type headNetwork struct {
 	top      nn.Block      `nn:"-"`
 }
 
-// A headAdapter is a family whose heads are not BERT's in some way.
-type headAdapter interface {
-	adapt(n *headNetwork, c *config, w weights.Source)
-}
-
 func loadHead(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (n *headNetwork, err error) {
 	if err := c.labels.Check(); err != nil {
 		return nil, err
 	}
 	n = &headNetwork{perToken: c.head() != sequenceHead, labels: c.labels.Count}
-	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) {
-		switch c.head() {
-		case sequenceHead:
-			n.top = c.family.classifier(c, w)
-		case spanHead:
-			n.top, n.labels = w.Linear("qa_outputs", c.Width, 2), 2
-		default:
-			n.top = w.Linear("classifier", c.Width, n.labels)
-		}
-		if f, ok := c.family.(headAdapter); ok {
-			f.adapt(n, c, w)
-		}
-	})
+	if c.head() == spanHead {
+		n.labels = 2
+	}
+	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) { c.family.head(n, c, w) })
 	return n, err
+}
+
+// takeHead takes one that is like BERT's. The families differ only in the two layers of a sequence head.
+func (n *headNetwork) takeHead(c *config, w weights.Source, first string, activation nn.Func, second string) {
+	switch c.head() {
+	case sequenceHead:
+		n.top = nn.Sequential{w.Linear(first, c.Width, c.Width), activation, w.Linear(second, c.Width, n.labels)}
+	case spanHead:
+		n.top = w.Linear("qa_outputs", c.Width, n.labels)
+	default:
+		n.top = w.Linear("classifier", c.Width, n.labels)
+	}
 }
 
 func (n *headNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {

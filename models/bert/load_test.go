@@ -36,7 +36,7 @@ func loadError(t *testing.T, base string, changes files) (err error) {
 func TestUnsupportedIsRefusedByNameBeforeWeights(t *testing.T) {
 	const twoModules = `[{"type": "sentence_transformers.models.Transformer"}, {"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}`
 	for _, c := range []struct{ base, want, file, contents string }{
-		{tinyEmbedder, `"mpnet"`, "config.json", `{"model_type": "mpnet", "hidden_size": [1]}`},
+		{tinyEmbedder, `"deberta"`, "config.json", `{"model_type": "deberta", "hidden_size": [1]}`},
 		{tinyEmbedder, `"relative_key"`, "config.json", withKeys(tinyEmbedder, `"position_embedding_type": "relative_key"`)},
 		{tinyEmbedder, `"mish"`, "config.json", withKeys(tinyEmbedder, `"hidden_act": "mish"`)},
 		{tinyEmbedder, `models.Dense`, "modules.json", twoModules + `, {"type": "sentence_transformers.models.Dense"}]`},
