@@ -91,8 +91,8 @@
 //
 // # Compatibility
 //
-// The file api.txt lists what this module exports, and later releases keep all of it.
-// They may add names, methods, element types and the fields of structs, so name the
-// fields in a literal. Of the structs, only [Tensor], [Scope] and [Stats] are sure to
-// stay comparable. An interface that you can implement never gains a method.
+// A program that follows the user docs of a release keeps working. Those are the README,
+// the pages under docs, this overview and the runnable examples. A break is made only
+// where users gain, with the upgrade step in CHANGELOG.md. Everything else changes freely,
+// and no alias or shim is kept. Structs may gain fields, so name the fields in a literal.
 package ebb

@@ -5,8 +5,8 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func describeSource(t *testing.T, source string) []string {
@@ -66,10 +66,33 @@ func TestOnlyABreakLosesALine(t *testing.T) {
 	}
 }
 
-func TestHiddenTypesAreMarked(t *testing.T) {
-	for _, source := range []string{"func F([]t) {}", "type T = t", "type T struct{ A *t }", "type I interface{ M() t; seal() }"} {
-		if lines := strings.Join(describeSource(t, "type t int;"+source), "\n"); !strings.Contains(lines, hidden) {
-			t.Errorf("%q gave %q", source, lines)
+func TestOnlyWhatTheDocsShowIsRecorded(t *testing.T) {
+	shown := shownNames(t, fstest.MapFS{
+		"README.md":            {Data: []byte("Call `Tidy` or `nn.Save`, not Secret.\n```go\nm.Forward(s, nn.Config{Width: 2}) // Comment\n```\n")},
+		"docs/architecture.md": {Data: []byte("`Inside`")},
+		"nn/example_test.go":   {Data: []byte("nn.Eval(m)")},
+		"nn/nn_test.go":        {Data: []byte("nn.Tested(m)")},
+	})
+	for line, want := range map[string]bool{
+		"ebb: method Scope.Tidy()": true, "ebb/nn: func Save()": true, "ebb/nn: func Eval()": true,
+		"ebb/nn: method (*Linear).Forward()": true, "ebb/nn: field Config.Width int": true, "ebb/nn: type Config struct": true,
+		"ebb/npy: func Save()": false, "ebb: func Secret()": false, "ebb: func Comment()": false,
+		"ebb: func Inside()": false, "ebb/nn: func Tested()": false, "ebb/nn: field Config.Depth int": false,
+	} {
+		if isShown(line, shown) != want {
+			t.Errorf("%s: shown is %v", line, !want)
+		}
+	}
+}
+
+func TestOnlyTheUnreleasedChangesAnnounceABreak(t *testing.T) {
+	const changelog = "# Changelog\n\n## Unreleased\n\n`nn.SaveAll` and `nn.Linear.Forward` changed.\n\n## 1.0\n\n`nn.Load` changed.\n"
+	for line, want := range map[string]bool{
+		"ebb/nn: func SaveAll()": true, "ebb/nn: method (*Linear).Forward()": true,
+		"ebb/nn: func Save()": false, "ebb/nn: func Load()": false, "ebb/nn: method (*Conv).Forward()": false,
+	} {
+		if isAnnounced(line, changelog) != want {
+			t.Errorf("%s: announced is %v", line, !want)
 		}
 	}
 }
