@@ -3,6 +3,8 @@ package bert
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -38,10 +40,8 @@ type Embedder struct {
 	// Vocabulary is the number of token ids.
 	Vocabulary int
 
-	text        *textTranslator
-	config      *config
-	pooledWidth int // Width, before truncate_dim
-	exported    bool
+	runner   *runner
+	pipeline *pipeline
 }
 
 // LoadEmbedder loads a model with the prompt, length limit, pooling, normalisation and
@@ -49,7 +49,7 @@ type Embedder struct {
 // none, gives the mean of its tokens' states, not normalised. The model lives until s
 // or the embedder closes.
 func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Embedder, error) {
-	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config, o task.Options) (states, error) {
+	e, err := loadEmbedder(ctx, s, repo, opts, false, func(s ebb.Scope, c *config, o task.Options) (states, error) {
 		return loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
 	})
 	if err != nil {
@@ -58,7 +58,7 @@ func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task
 	return e, nil
 }
 
-func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option, load func(ebb.Scope, *config, task.Options) (states, error)) (*Embedder, error) {
+func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option, exported bool, load func(ebb.Scope, *config, task.Options) (states, error)) (*Embedder, error) {
 	o, err := task.Collect(opts...)
 	if err != nil {
 		return nil, err
@@ -76,19 +76,82 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 		return nil, err
 	}
 	pooledWidth := len(p.modes) * c.Width
-	t := &textTranslator{text, min(pooledWidth, p.maxWidth)}
-	e := &Embedder{
-		Translator: t, Width: t.width, MaxTokens: t.maxTokens, KeepsEnd: t.tokenizer.Settings().TruncatesLeft, Vocabulary: c.Vocabulary,
-		text: t, config: c, pooledWidth: pooledWidth,
-	}
-	e.Model, e.Predictor, err = newPredictor(s, e.Translator, o.Infer, func(s ebb.Scope) (infer.Network, error) {
+	r := &runner{reader: text, layout: layout{config: c, width: min(pooledWidth, p.maxWidth), widest: pooledWidth, exported: exported}}
+	if err := r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
 		encoder, err := load(s, c, o)
-		return &embeddingNetwork{encoder, p, pooledWidth, t.width}, err
-	})
-	return e, err
+		return &embeddingNetwork{encoder, p, pooledWidth, r.width}, err
+	}); err != nil {
+		return nil, err
+	}
+	e := &Embedder{
+		Model: r.model, Width: r.width, MaxTokens: r.maxTokens, KeepsEnd: r.tokenizer.Settings().TruncatesLeft, Vocabulary: c.Vocabulary,
+		runner: r, pipeline: p,
+	}
+	e.Translator = &translator[string, Embedding]{
+		layout: &r.layout,
+		length: func(text string) int { return r.estimate(len(text)) },
+		read:   e.read,
+		result: func(p piece, vector []float32) Embedding { return Embedding{vector, p.usage().Truncated} },
+	}
+	if e.Predictor, err = infer.NewPredictor(e.Model, e.Translator); err != nil {
+		_ = r.Close()
+		return nil, err
+	}
+	return e, nil
 }
 
-func (e *Embedder) loaded() bool { return e != nil && e.text != nil }
+func (e *Embedder) loaded() bool { return e != nil && e.runner != nil }
+
+func (e *Embedder) read(text string) (piece, error) {
+	return e.runner.text(e.runner.prompted(e.pipeline.prompt, text))
+}
+
+// Embed returns the vector of each text. See [task.Embedder].
+func (e *Embedder) Embed(ctx context.Context, texts []string, opts task.EmbedOptions) ([]task.Embedding, error) {
+	if !e.loaded() {
+		return nil, errNotLoaded
+	}
+	if opts.Dimensions < 0 || opts.Dimensions > e.runner.width {
+		return nil, fmt.Errorf("bert: %d dimensions were asked for, and the model has 1 to %d", opts.Dimensions, e.runner.width)
+	}
+	prompt := e.pipeline.prompt
+	if opts.Prompt != "" {
+		prompt = opts.Prompt
+	} else if opts.PromptName != "" {
+		var known bool
+		if prompt, known = e.pipeline.prompts[opts.PromptName]; !known {
+			return nil, fmt.Errorf("bert: the model has no prompt named %.80q", opts.PromptName)
+		}
+	}
+	read := func(text string) (piece, error) { return e.runner.text(e.runner.prompted(prompt, text)) }
+	return runEach(ctx, e.runner, texts, read, func(p piece, vector []float32) task.Embedding {
+		if opts.Dimensions > 0 {
+			if vector = slices.Clone(vector[:opts.Dimensions]); e.pipeline.normalize {
+				normalize(vector)
+			}
+		}
+		return task.Embedding{Vector: vector, Usage: p.usage()}
+	})
+}
+
+func normalize(vector []float32) {
+	var squares float64
+	for _, v := range vector {
+		squares += float64(v) * float64(v)
+	}
+	length := max(math.Sqrt(squares), 1e-12)
+	for i, v := range vector {
+		vector[i] = float32(float64(v) / length)
+	}
+}
+
+// Tokenizer returns the tokenizer that the model reads texts with.
+func (e *Embedder) Tokenizer() *tokenizer.Tokenizer {
+	if !e.loaded() {
+		return nil
+	}
+	return e.runner.tokenizer
+}
 
 // Predict returns the vector of a text. See [infer.Predictor.Predict].
 func (e *Embedder) Predict(ctx context.Context, text string, outputs ...ebb.Tensor) (Embedding, error) {
@@ -111,7 +174,8 @@ func (e *Embedder) Tokenize(text string) (tokenizer.Encoding, error) {
 	if !e.loaded() {
 		return tokenizer.Encoding{}, errNotLoaded
 	}
-	return e.text.tokenize(text)
+	p, err := e.read(text)
+	return p.Encoding, err
 }
 
 // Memory returns a budget under which Model runs a batch of so many texts, padded to so
@@ -120,16 +184,7 @@ func (e *Embedder) Memory(texts, tokens int) int64 {
 	if !e.loaded() {
 		return 0
 	}
-	n, time, float := int64(texts), int64(tokens), int64(ebb.Float32.Size())
-	// An engine that overwrites nothing holds the inner layer twice.
-	perToken := int64(6*e.config.Width + 2*e.config.Inner + 16)
-	if e.exported {
-		// A graph spells attention out, and its runtime keeps buffers for later nodes.
-		perToken = 2*perToken + 3*int64(e.config.Heads)*time
-	}
-	part := max(min(n*time, partTokens), time) * perToken * float
-	const rounding = 4 << 10
-	return part + 2*n*time + 4*n*int64(e.pooledWidth)*float + rounding
+	return e.runner.memory(texts, texts*tokens, tokens)
 }
 
 // Close waits for running predictions, and frees the model.
@@ -138,31 +193,5 @@ func (e *Embedder) Close() error {
 		return errNotLoaded
 	}
 	e.Predictor.Close()
-	return e.Model.Close()
-}
-
-type textTranslator struct {
-	reader
-	width int
-}
-
-func (t *textTranslator) Length(text string) int { return t.sortLength(len(text)) }
-
-func (t *textTranslator) Encode(c infer.Context, batch []string) ([]ebb.Tensor, error) {
-	return encode(c, batch, t.tokenize)
-}
-
-func (t *textTranslator) tokenize(text string) (tokenizer.Encoding, error) {
-	return t.tokenizer.EncodeWithin(t.prompted(text), t.maxTokens)
-}
-
-func (t *textTranslator) Decode(c infer.Context, _ []string, outputs []ebb.Tensor, results []Embedding) error {
-	values, truncated, err := decode(c, outputs, t.width)
-	if err != nil {
-		return err
-	}
-	for i := range truncated {
-		results[i] = Embedding{values[i*t.width:][:t.width:t.width], truncated[i]}
-	}
-	return nil
+	return e.runner.Close()
 }

@@ -28,7 +28,7 @@ type ExportedEncoder interface {
 // safetensors weights. The tokenizer and the pooling still come from repo. It calls
 // load, with a scope that closes with the embedder, only if those are supported.
 func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(ebb.Scope) (ExportedEncoder, error), opts ...task.Option) (*Embedder, error) {
-	e, err := loadEmbedder(ctx, s, repo, opts, func(s ebb.Scope, c *config, o task.Options) (states, error) {
+	e, err := loadEmbedder(ctx, s, repo, opts, true, func(s ebb.Scope, c *config, o task.Options) (states, error) {
 		if o.Weights != ebb.Float32 {
 			return nil, unsupported("an export's weights cannot be rounded to %v; choose a quantized export", o.Weights)
 		}
@@ -47,7 +47,6 @@ func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
 	}
-	e.exported = true
 	return e, nil
 }
 

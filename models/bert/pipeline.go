@@ -12,10 +12,12 @@ import (
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/internal/files/modelfile"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // A pipeline is what the files of sentence-transformers put around the encoder.
 type pipeline struct {
+	prompts   map[string]string
 	prompt    string // goes before every text, or query
 	lowercase bool
 	maxTokens *float64 // in place of the tokenizer's limit
@@ -30,6 +32,10 @@ type pipeline struct {
 	activation string
 }
 
+func newPipeline() *pipeline {
+	return &pipeline{prompts: map[string]string{task.Query: "", task.Document: ""}, maxWidth: math.MaxInt}
+}
+
 // A transformerTask is what the Transformer module is set up to do.
 type transformerTask struct{ name, modelOutput, moduleOutput string }
 
@@ -42,7 +48,7 @@ var (
 const tokenStates, textVector = "token_embeddings", "sentence_embedding"
 
 func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipeline, error) {
-	p, folder := &pipeline{maxWidth: math.MaxInt}, jsonfile.Folder{FS: repo.FS(ctx)}
+	p, folder := newPipeline(), jsonfile.Folder{FS: repo.FS(ctx)}
 	modules, s, kind, err := readModules(folder)
 	switch {
 	case err != nil:
@@ -88,7 +94,7 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 }
 
 func loadRerankerPipeline(ctx context.Context, repo *hub.Repo) (*pipeline, error) {
-	p, folder := new(pipeline), jsonfile.Folder{FS: repo.FS(ctx)}
+	p, folder := newPipeline(), jsonfile.Folder{FS: repo.FS(ctx)}
 	modules, s, kind, err := readModules(folder)
 	switch {
 	case err != nil:
@@ -159,11 +165,10 @@ func refuseChatTemplate(folder jsonfile.Folder) error {
 
 func (p *pipeline) readPrompt(s *jsonfile.Settings) {
 	var name string
-	prompts := map[string]string{"query": "", "document": ""}
-	s.Take("prompts", &prompts)
+	s.Take("prompts", &p.prompts)
 	if s.Take("default_prompt_name", &name) && name != "" {
 		var known bool
-		if p.prompt, known = prompts[name]; !known {
+		if p.prompt, known = p.prompts[name]; !known {
 			s.Failf("default_prompt_name is %.80q, which prompts lacks", name)
 		}
 	}
@@ -219,8 +224,10 @@ func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t transform
 
 func (p *pipeline) readPoolingModule(s *jsonfile.Settings) error {
 	p.modes = readPooling(s)
-	if p.prompt != "" {
-		s.Only("include_prompt", "true")
+	for _, prompt := range p.prompts {
+		if prompt != "" {
+			s.Only("include_prompt", "true")
+		}
 	}
 	s.Ignore("include_prompt embedding_dimension word_embedding_dimension")
 	return s.Finish()

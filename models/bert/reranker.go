@@ -3,7 +3,9 @@ package bert
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -39,6 +41,10 @@ type Reranker struct {
 	Translator infer.Translator[Pair, Relevance]
 	// MaxTokens is the limit on a pair, with the tokens that go around its texts.
 	MaxTokens int
+
+	runner     *runner // which gives logits
+	prompt     string
+	activation activation
 }
 
 // LoadReranker loads a BertForSequenceClassification with one label. A score is that
@@ -71,29 +77,51 @@ func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 	if err != nil {
 		return nil, err
 	}
-	n := new(scoringNetwork)
-	if n.activation, err = scoreActivation(cmp.Or(p.activation, c.scoreActivation, "torch.nn.Sigmoid")); err != nil {
+	r := &Reranker{prompt: p.prompt}
+	if r.activation, err = scoreActivation(cmp.Or(p.activation, c.scoreActivation, "torch.nn.Sigmoid")); err != nil {
 		return nil, err
 	}
-	text, err := loadReader(ctx, repo, c, p)
-	if err != nil {
-		return nil, err
-	}
-	r := &Reranker{Translator: &pairTranslator{text}, MaxTokens: text.maxTokens}
-	r.Model, r.Predictor, err = newPredictor(s, r.Translator, o.Infer, func(s ebb.Scope) (infer.Network, error) {
-		n.logits, err = loadHead(ctx, s, repo, c, o)
+	// The runner's model lies within this one, whose figures then cover both.
+	if r.Model, err = infer.NewNetworkModel(s, func(s ebb.Scope) (_ infer.Network, err error) {
+		n := &scoringNetwork{activation: r.activation.tensor}
+		r.runner, n.logits, err = loadHeadRunner(ctx, s, repo, c, p, o)
 		return n, err
-	})
-	return r, err
+	}, o.Infer...); err != nil {
+		return nil, err
+	}
+	r.MaxTokens, r.Translator = r.runner.maxTokens, &translator[Pair, Relevance]{
+		layout: &r.runner.layout,
+		length: func(p Pair) int { return r.runner.estimate(len(p.Query) + len(p.Passage)) },
+		read:   func(p Pair) (piece, error) { return r.runner.pair(r.runner.prompted(r.prompt, p.Query), p.Passage) },
+		result: func(p piece, score []float32) Relevance { return Relevance{score[0], p.usage().Truncated} },
+	}
+	if r.Predictor, err = infer.NewPredictor(r.Model, r.Translator); err != nil {
+		_ = r.Model.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
-func scoreActivation(class string) (nn.Func, error) {
-	known := map[string]nn.Func{".Identity": ebb.Scope.Share, ".Sigmoid": ebb.Scope.Sigmoid, ".Tanh": ebb.Scope.Tanh}
-	if f := known[path.Ext(class)]; f != nil && strings.HasPrefix(class, "torch.nn.") {
-		return f, nil
-	}
-	return nil, unsupported("activation_fn, the activation of the scores, is %.80q, not Identity, Sigmoid or Tanh", class)
+// An activation turns logits into scores, in a tensor or one at a time.
+type activation struct {
+	tensor nn.Func
+	value  func(float32) float32
 }
+
+var scoreActivations = map[string]activation{
+	".Identity": {ebb.Scope.Share, func(x float32) float32 { return x }},
+	".Sigmoid":  {ebb.Scope.Sigmoid, sigmoid},
+	".Tanh":     {ebb.Scope.Tanh, func(x float32) float32 { return float32(math.Tanh(float64(x))) }},
+}
+
+func scoreActivation(class string) (activation, error) {
+	if a, known := scoreActivations[path.Ext(class)]; known && strings.HasPrefix(class, "torch.nn.") {
+		return a, nil
+	}
+	return activation{}, unsupported("activation_fn, the activation of the scores, is %.80q, not Identity, Sigmoid or Tanh", class)
+}
+
+func (r *Reranker) loaded() bool { return r != nil && r.runner != nil }
 
 // Predict returns the score of a pair. See [infer.Predictor.Predict].
 func (r *Reranker) Predict(ctx context.Context, pair Pair, outputs ...ebb.Tensor) (Relevance, error) {
@@ -111,32 +139,46 @@ func (r *Reranker) PredictBatch(ctx context.Context, pairs []Pair, outputs ...eb
 	return r.Predictor.PredictBatch(ctx, pairs, outputs...)
 }
 
-// Rank returns a match for each passage, best first. Equal ones keep their order. If
-// a passage is bad, the error is an [*infer.BatchError] that says which.
+// Rank returns a match for each passage, best first. Equal ones keep their order. If some
+// passages fail, the error is an [*infer.BatchError] that says which, and the rest are ranked.
 func (r *Reranker) Rank(ctx context.Context, query string, passages []string) ([]task.Match, error) {
-	pairs := make([]Pair, len(passages))
-	for i, passage := range passages {
-		pairs[i] = Pair{query, passage}
+	if !r.loaded() {
+		return nil, errNotLoaded
 	}
-	scores, err := r.PredictBatch(ctx, pairs)
-	if err != nil {
-		return nil, err
+	query = r.runner.prompted(r.prompt, query)
+	if _, err := r.runner.text(query); err != nil {
+		return nil, fmt.Errorf("bert: the query: %w", err)
 	}
-	matches := make([]task.Match, len(scores))
-	for i, score := range scores {
-		matches[i] = task.Match{Index: i, Score: score.Score, Usage: task.Usage{Truncated: score.Truncated}}
+	read := func(passage string) (piece, error) { return r.runner.pair(query, passage) }
+	matches, err := runEach(ctx, r.runner, passages, read, func(p piece, logit []float32) task.Match {
+		return task.Match{Score: r.activation.value(logit[0]), Logit: logit[0], Usage: p.usage()}
+	})
+	for i := range matches {
+		matches[i].Index = i
 	}
-	slices.SortStableFunc(matches, func(a, b task.Match) int { return cmp.Compare(b.Score, a.Score) })
-	return matches, nil
+	if failed, ok := errors.AsType[*infer.BatchError](err); ok {
+		matches = slices.DeleteFunc(matches, func(m task.Match) bool { return failed.Errors[m.Index] != nil })
+	}
+	// Logits still differ where a sigmoid has rounded their scores to 1.
+	slices.SortStableFunc(matches, func(a, b task.Match) int { return cmp.Compare(b.Logit, a.Logit) })
+	return matches, err
+}
+
+// Tokenizer returns the tokenizer that the model reads texts with.
+func (r *Reranker) Tokenizer() *tokenizer.Tokenizer {
+	if !r.loaded() {
+		return nil
+	}
+	return r.runner.tokenizer
 }
 
 // Close waits for running predictions, and frees the model.
 func (r *Reranker) Close() error {
-	if r == nil || r.Predictor == nil {
+	if !r.loaded() {
 		return errNotLoaded
 	}
 	r.Predictor.Close()
-	return r.Model.Close()
+	return errors.Join(r.runner.Close(), r.Model.Close())
 }
 
 // A scoringNetwork gives a score for each pair.
@@ -147,22 +189,4 @@ type scoringNetwork struct {
 
 func (n *scoringNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
 	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor { return n.activation(s, n.logits.forward(s, inputs)) }))
-}
-
-type pairTranslator struct{ reader }
-
-func (t *pairTranslator) Length(p Pair) int { return t.sortLength(len(p.Query) + len(p.Passage)) }
-
-func (t *pairTranslator) Encode(c infer.Context, batch []Pair) ([]ebb.Tensor, error) {
-	return encode(c, batch, func(p Pair) (tokenizer.Encoding, error) {
-		return t.tokenizer.EncodePair(t.prompted(p.Query), p.Passage, t.maxTokens)
-	})
-}
-
-func (t *pairTranslator) Decode(c infer.Context, _ []Pair, outputs []ebb.Tensor, results []Relevance) error {
-	scores, truncated, err := decode(c, outputs, 1)
-	for i, score := range scores {
-		results[i] = Relevance{score, truncated[i]}
-	}
-	return err
 }

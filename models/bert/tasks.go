@@ -2,27 +2,87 @@ package bert
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/task"
 )
 
 // Family loads the text encoders for package models.
 var Family = task.Family{Tasks: tasksOf, Load: loadFor}
 
+var (
+	_ task.Embedder           = (*Embedder)(nil)
+	_ task.Reranker           = (*Reranker)(nil)
+	_ task.PairClassifier     = (*classifier)(nil)
+	_ task.ZeroShotClassifier = (*zeroShotClassifier)(nil)
+)
+
+// baseModels end the names of the architectures whose encoder was trained for no one task.
+var baseModels = []string{"Model", "ForMaskedLM", "ForPreTraining", "ForNextSentencePrediction", "ForCausalLM"}
+
 func tasksOf(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 	c, err := loadConfig(ctx, repo)
-	if err == nil && c.head() == sequenceHead && c.labels.Count == 1 {
-		return []task.Kind{task.Rerank}, nil
+	if err != nil {
+		return nil, err
 	}
-	return []task.Kind{task.Embed}, err
+	modules, _, kind, err := readModules(jsonfile.Folder{FS: repo.FS(ctx)})
+	switch {
+	case err != nil:
+		return nil, err
+	case modules != nil && kind != "CrossEncoder":
+		return []task.Kind{task.Embed}, nil
+	case c.head() == noHead && slices.ContainsFunc(baseModels, func(end string) bool { return strings.HasSuffix(c.architecture(), end) }):
+		return []task.Kind{task.Embed}, nil
+	}
+	if err := c.labels.Check(); err != nil {
+		return nil, err
+	}
+	switch c.head() {
+	case sequenceHead:
+		if c.labels.Count == 1 {
+			return []task.Kind{task.Rerank, task.Classify}, nil
+		}
+		if _, _, ok := inferenceClasses(c.labels.List()); ok {
+			return []task.Kind{task.Classify, task.ClassifyZeroShot}, nil
+		}
+		return []task.Kind{task.Classify}, nil
+	}
+	return nil, unsupported("the model is a %.80s, and no task has that head; bert.LoadEncoder loads its encoder, and package engine/onnx runs an ONNX export of it", c.architecture())
 }
 
 func loadFor(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
-	if kind == task.Rerank {
+	switch kind {
+	case task.Embed:
+		return LoadEmbedder(ctx, s, repo, o)
+	case task.Rerank:
 		return LoadReranker(ctx, s, repo, o)
 	}
-	return LoadEmbedder(ctx, s, repo, o)
+	model, err := loadHeadTask(ctx, s, repo, kind, o)
+	if err != nil {
+		return nil, fmt.Errorf("loading a model for %s: %w", kind, err)
+	}
+	return model, nil
+}
+
+// loadHeadTask loads a task as transformers' pipelines do, which read no file of sentence-transformers.
+func loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
+	c, err := loadConfig(ctx, repo)
+	if err != nil {
+		return nil, err
+	}
+	r, _, err := loadHeadRunner(ctx, s, repo, c, newPipeline(), o)
+	if err != nil {
+		return nil, err
+	}
+	labels := c.labels.List()
+	if entailment, contradiction, ok := inferenceClasses(labels); ok {
+		return &zeroShotClassifier{classifier{r, labels}, entailment, contradiction}, nil
+	}
+	return &classifier{r, labels}, nil
 }
