@@ -3,8 +3,6 @@ package bert
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -42,6 +40,7 @@ type Embedder struct {
 
 	runner   *runner
 	pipeline *pipeline
+	prompt   *prompt // the default
 }
 
 // LoadEmbedder loads a model with the prompt, length limit, pooling, normalisation and
@@ -75,6 +74,10 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 	if err != nil {
 		return nil, err
 	}
+	prompt, err := newPrompt(text, p.prompt, true, p.poolsPrompt)
+	if err != nil {
+		return nil, err
+	}
 	pooledWidth := len(p.modes) * c.Width
 	r := &runner{reader: text, layout: layout{config: c, width: min(pooledWidth, p.maxWidth), widest: pooledWidth, exported: exported}}
 	if err := r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
@@ -85,12 +88,12 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 	}
 	e := &Embedder{
 		Model: r.model, Width: r.width, MaxTokens: r.maxTokens, KeepsEnd: r.tokenizer.Settings().TruncatesLeft, Vocabulary: c.Vocabulary,
-		runner: r, pipeline: p,
+		runner: r, pipeline: p, prompt: prompt,
 	}
 	e.Translator = &translator[string, Embedding]{
 		layout: &r.layout,
 		length: func(text string) int { return r.estimate(len(text)) },
-		read:   e.read,
+		read:   prompt.text,
 		result: func(p piece, vector []float32) Embedding { return Embedding{vector, p.usage().Truncated} },
 	}
 	if e.Predictor, err = infer.NewPredictor(e.Model, e.Translator); err != nil {
@@ -102,48 +105,16 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 
 func (e *Embedder) loaded() bool { return e != nil && e.runner != nil }
 
-func (e *Embedder) read(text string) (piece, error) {
-	return e.runner.text(e.runner.prompted(e.pipeline.prompt, text))
-}
-
-// Embed returns the vector of each text. See [task.Embedder].
-func (e *Embedder) Embed(ctx context.Context, texts []string, opts task.EmbedOptions) ([]task.Embedding, error) {
+// TokenLimit returns MaxTokens.
+func (e *Embedder) TokenLimit() int {
 	if !e.loaded() {
-		return nil, errNotLoaded
+		return 0
 	}
-	if opts.Dimensions < 0 || opts.Dimensions > e.runner.width {
-		return nil, fmt.Errorf("bert: %d dimensions were asked for, and the model has 1 to %d", opts.Dimensions, e.runner.width)
-	}
-	prompt := e.pipeline.prompt
-	if opts.Prompt != "" {
-		prompt = opts.Prompt
-	} else if opts.PromptName != "" {
-		var known bool
-		if prompt, known = e.pipeline.prompts[opts.PromptName]; !known {
-			return nil, fmt.Errorf("bert: the model has no prompt named %.80q", opts.PromptName)
-		}
-	}
-	read := func(text string) (piece, error) { return e.runner.text(e.runner.prompted(prompt, text)) }
-	return runEach(ctx, e.runner, texts, read, func(p piece, vector []float32) task.Embedding {
-		if opts.Dimensions > 0 {
-			if vector = slices.Clone(vector[:opts.Dimensions]); e.pipeline.normalize {
-				normalize(vector)
-			}
-		}
-		return task.Embedding{Vector: vector, Usage: p.usage()}
-	})
+	return e.runner.maxTokens
 }
 
-func normalize(vector []float32) {
-	var squares float64
-	for _, v := range vector {
-		squares += float64(v) * float64(v)
-	}
-	length := max(math.Sqrt(squares), 1e-12)
-	for i, v := range vector {
-		vector[i] = float32(float64(v) / length)
-	}
-}
+// Healthy reports whether the model can run at present. See [infer.Healthy].
+func (e *Embedder) Healthy() bool { return e.loaded() && e.runner.model.Healthy() }
 
 // Tokenizer returns the tokenizer that the model reads texts with.
 func (e *Embedder) Tokenizer() *tokenizer.Tokenizer {
@@ -174,7 +145,7 @@ func (e *Embedder) Tokenize(text string) (tokenizer.Encoding, error) {
 	if !e.loaded() {
 		return tokenizer.Encoding{}, errNotLoaded
 	}
-	p, err := e.read(text)
+	p, err := e.prompt.text(text)
 	return p.Encoding, err
 }
 

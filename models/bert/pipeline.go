@@ -23,6 +23,8 @@ type pipeline struct {
 	maxTokens *float64 // in place of the tokenizer's limit
 
 	// For an embedder.
+	lengths         map[string]*int // in place of maxTokens, for queries and documents
+	poolsPrompt     bool
 	normalizeTokens bool
 	modes           []poolingMode
 	normalize       bool
@@ -33,7 +35,7 @@ type pipeline struct {
 }
 
 func newPipeline() *pipeline {
-	return &pipeline{prompts: map[string]string{task.Query: "", task.Document: ""}, maxWidth: math.MaxInt}
+	return &pipeline{prompts: map[string]string{task.Query: "", task.Document: ""}, maxWidth: math.MaxInt, poolsPrompt: true}
 }
 
 // A transformerTask is what the Transformer module is set up to do.
@@ -172,6 +174,8 @@ func (p *pipeline) readPrompt(s *jsonfile.Settings) {
 			s.Failf("default_prompt_name is %.80q, which prompts lacks", name)
 		}
 	}
+	// Models such as E5 have another name for the prompt of documents.
+	p.prompts[task.Document] = cmp.Or(p.prompts[task.Document], p.prompts["passage"], p.prompts["corpus"])
 }
 
 // olderTransformerFiles have the settings of a model whose sentence_bert_config.json is
@@ -196,8 +200,16 @@ func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t transform
 	s.Only("module_output_name", fmt.Sprintf("%q", t.moduleOutput))
 	s.Take("do_lower_case", &p.lowercase)
 	s.Refuse("query_expansion tokenizer_name_or_path")
-	// The lengths are for encode_query and encode_document, and the rest choose how Python computes.
-	s.Ignore("query_length document_length unpad_inputs backend cache_dir")
+	s.Ignore("unpad_inputs backend cache_dir") // these choose how Python computes
+	p.lengths = map[string]*int{}
+	for _, name := range []string{task.Query, task.Document} {
+		var length int
+		if s.Take(name+"_length", &length) {
+			if p.lengths[name] = &length; length < leastTokens {
+				s.Failf("%s_length is %d, and must be at least %d", name, length, leastTokens)
+			}
+		}
+	}
 
 	// Each of these limits overrides those before it.
 	s.Take("max_seq_length", &p.maxTokens)

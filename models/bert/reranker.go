@@ -43,7 +43,7 @@ type Reranker struct {
 	MaxTokens int
 
 	runner     *runner // which gives logits
-	prompt     string
+	prompt     *prompt
 	activation activation
 }
 
@@ -77,22 +77,29 @@ func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 	if err != nil {
 		return nil, err
 	}
-	r := &Reranker{prompt: p.prompt}
+	r := new(Reranker)
 	if r.activation, err = scoreActivation(cmp.Or(p.activation, c.scoreActivation, "torch.nn.Sigmoid")); err != nil {
+		return nil, err
+	}
+	text, err := loadReader(ctx, repo, c, p)
+	if err != nil {
+		return nil, err
+	}
+	if r.prompt, err = newPrompt(text, p.prompt, true, true); err != nil {
 		return nil, err
 	}
 	// The runner's model lies within this one, whose figures then cover both.
 	if r.Model, err = infer.NewNetworkModel(s, func(s ebb.Scope) (_ infer.Network, err error) {
 		n := &scoringNetwork{activation: r.activation.tensor}
-		r.runner, n.logits, err = loadHeadRunner(ctx, s, repo, c, p, o)
+		r.runner, n.logits, err = loadHeadRunner(ctx, s, repo, c, text, o)
 		return n, err
-	}, o.Infer...); err != nil {
+	}, inferOptions(o)...); err != nil {
 		return nil, err
 	}
 	r.MaxTokens, r.Translator = r.runner.maxTokens, &translator[Pair, Relevance]{
 		layout: &r.runner.layout,
 		length: func(p Pair) int { return r.runner.estimate(len(p.Query) + len(p.Passage)) },
-		read:   func(p Pair) (piece, error) { return r.runner.pair(r.runner.prompted(r.prompt, p.Query), p.Passage) },
+		read:   func(p Pair) (piece, error) { return r.prompt.pair(p.Query, p.Passage) },
 		result: func(p piece, score []float32) Relevance { return Relevance{score[0], p.usage().Truncated} },
 	}
 	if r.Predictor, err = infer.NewPredictor(r.Model, r.Translator); err != nil {
@@ -145,11 +152,10 @@ func (r *Reranker) Rank(ctx context.Context, query string, passages []string) ([
 	if !r.loaded() {
 		return nil, errNotLoaded
 	}
-	query = r.runner.prompted(r.prompt, query)
-	if _, err := r.runner.text(query); err != nil {
-		return nil, fmt.Errorf("bert: the query: %w", err)
+	if _, err := r.prompt.text(query); err != nil {
+		return nil, fmt.Errorf("the query: %w", err)
 	}
-	read := func(passage string) (piece, error) { return r.runner.pair(query, passage) }
+	read := func(passage string) (piece, error) { return r.prompt.pair(query, passage) }
 	matches, err := runEach(ctx, r.runner, passages, read, func(p piece, logit []float32) task.Match {
 		return task.Match{Score: r.activation.value(logit[0]), Logit: logit[0], Usage: p.usage()}
 	})
@@ -170,6 +176,14 @@ func (r *Reranker) Tokenizer() *tokenizer.Tokenizer {
 		return nil
 	}
 	return r.runner.tokenizer
+}
+
+// TokenLimit returns MaxTokens.
+func (r *Reranker) TokenLimit() int {
+	if !r.loaded() {
+		return 0
+	}
+	return r.runner.maxTokens
 }
 
 // Close waits for running predictions, and frees the model.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 
 	"github.com/ebbml/ebb"
@@ -30,9 +29,14 @@ type runner struct {
 	calls     sync.RWMutex // read-locked by each call
 }
 
+// inferOptions keeps a batch short, since a longer one is no faster, and holds up other calls.
+func inferOptions(o task.Options) []infer.Option {
+	return append([]infer.Option{infer.WithBatchLength(partTokens)}, o.Infer...)
+}
+
 // start loads the network into a model.
 func (r *runner) start(s ebb.Scope, o task.Options, load func(ebb.Scope) (infer.Network, error)) (err error) {
-	if r.model, err = infer.NewNetworkModel(s, load, o.Infer...); err != nil {
+	if r.model, err = infer.NewNetworkModel(s, load, inferOptions(o)...); err != nil {
 		return err
 	}
 	if r.predictor, err = infer.NewPredictor(r.model, pieceTranslator(r)); err != nil {
@@ -42,13 +46,8 @@ func (r *runner) start(s ebb.Scope, o task.Options, load func(ebb.Scope) (infer.
 }
 
 // loadHeadRunner loads a checkpoint whose values are the logits of its head.
-func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, p *pipeline, o task.Options) (*runner, *headNetwork, error) {
-	text, err := loadReader(ctx, repo, c, p)
-	if err != nil {
-		return nil, nil, err
-	}
-	r := &runner{reader: text, layout: layout{config: c}}
-	var n *headNetwork
+func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, text reader, o task.Options) (r *runner, n *headNetwork, err error) {
+	r = &runner{reader: text, layout: layout{config: c}}
 	err = r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
 		if n, err = loadHead(ctx, s, repo, c, o); err != nil {
 			return nil, err
@@ -60,18 +59,13 @@ func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config,
 }
 
 // Tokenizer returns the tokenizer that the model reads texts with.
-func (r *runner) Tokenizer() *tokenizer.Tokenizer {
-	if r == nil {
-		return nil
-	}
-	return r.tokenizer
-}
+func (r *runner) Tokenizer() *tokenizer.Tokenizer { return r.tokenizer }
+
+// TokenLimit returns the most tokens that the model reads at once.
+func (r *runner) TokenLimit() int { return r.maxTokens }
 
 // Close waits for running calls, and frees the model.
 func (r *runner) Close() error {
-	if r == nil {
-		return errNotLoaded
-	}
 	r.calls.Lock()
 	defer r.calls.Unlock()
 	r.predictor.Close()
@@ -102,18 +96,12 @@ func runEach[In, Out any](ctx context.Context, r *runner, inputs []In, read func
 // inputs fail, the error is an [*infer.BatchError], and the other results are good.
 func run[In, Out any](ctx context.Context, r *runner, inputs []In, plan func(In) job[Out]) ([]Out, error) {
 	switch {
-	case r == nil:
-		return nil, errNotLoaded
 	case ctx == nil:
 		return nil, errors.New("bert: the context is nil")
 	case !r.calls.TryRLock(): // which fails only once Close has begun
 		return nil, errClosed
 	}
 	defer r.calls.RUnlock()
-	// An empty batch tells whether the model is still open.
-	if _, err := r.predictor.PredictBatch(ctx, nil); err != nil {
-		return nil, err
-	}
 	results := make([]Out, len(inputs))
 	round := round{runner: r, errs: make([]error, len(inputs))}
 	for i, in := range inputs {
@@ -150,10 +138,9 @@ type round struct {
 // A step is a piece of an input, or the mark that follows its last.
 type step struct {
 	piece
-	input  int
-	last   bool
-	values []float32
-	then   func(piece, []float32)
+	input int
+	last  bool
+	then  func(piece, []float32)
 }
 
 func (r *round) push(ctx context.Context, s step) error {
@@ -164,50 +151,34 @@ func (r *round) push(ctx context.Context, s step) error {
 	return ctx.Err()
 }
 
-// flush runs the pieces, longest first, and then hands their values over in order.
+// flush runs the pieces, and hands their values over in order. It returns only an error that ends
+// the whole call.
 func (r *round) flush(ctx context.Context) error {
-	var waiting []*step
-	for i := range r.steps {
-		if s := &r.steps[i]; !s.last && r.errs[s.input] == nil {
-			waiting = append(waiting, s)
-		}
-	}
-	slices.SortStableFunc(waiting, func(a, b *step) int { return cmp.Compare(len(b.IDs), len(a.IDs)) })
-	for len(waiting) > 0 {
-		n, tokens := 1, len(waiting[0].IDs)
-		for ; n < len(waiting) && tokens+len(waiting[n].IDs) <= partTokens; n++ {
-			tokens += len(waiting[n].IDs)
-		}
-		if err := r.predict(ctx, waiting[:n]); err != nil {
-			return err
-		}
-		waiting = waiting[n:]
-	}
+	var pieces []piece
 	for _, s := range r.steps {
-		if r.errs[s.input] == nil {
-			s.then(s.piece, s.values)
+		if !s.last {
+			pieces = append(pieces, s.piece)
 		}
 	}
-	clear(r.steps)
-	r.steps, r.tokens = r.steps[:0], 0
-	return ctx.Err()
-}
-
-// predict runs one batch. It returns only an error that ends the whole call.
-func (r *round) predict(ctx context.Context, steps []*step) error {
-	batch := make([]piece, len(steps))
-	for i, s := range steps {
-		batch[i] = s.piece
-	}
-	values, err := r.predictor.PredictBatch(ctx, batch)
+	values, err := r.predictor.PredictBatch(ctx, pieces)
 	failed, partial := errors.AsType[*infer.BatchError](err)
 	if err != nil && !partial {
 		return err
 	}
-	for i, s := range steps {
-		if s.values = values[i]; partial {
-			r.errs[s.input] = cmp.Or(r.errs[s.input], failed.Errors[i])
+	next := 0
+	for _, s := range r.steps {
+		var own []float32
+		if !s.last {
+			if own = values[next]; partial {
+				r.errs[s.input] = cmp.Or(r.errs[s.input], failed.Errors[next])
+			}
+			next++
+		}
+		if r.errs[s.input] == nil {
+			s.then(s.piece, own)
 		}
 	}
+	clear(r.steps)
+	r.steps, r.tokens = r.steps[:0], 0
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 var Family = task.Family{Tasks: tasksOf, Load: loadFor}
 
 var (
-	_ task.Embedder           = (*Embedder)(nil)
+	_ task.TokenEmbedder      = (*Embedder)(nil)
 	_ task.Reranker           = (*Reranker)(nil)
 	_ task.PairClassifier     = (*classifier)(nil)
 	_ task.ZeroShotClassifier = (*zeroShotClassifier)(nil)
@@ -61,7 +61,11 @@ func loadFor(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o
 	case task.Embed:
 		return LoadEmbedder(ctx, s, repo, o)
 	case task.Rerank:
-		return LoadReranker(ctx, s, repo, o)
+		r, err := LoadReranker(ctx, s, repo, o)
+		if err != nil {
+			return nil, err
+		}
+		return rankingClassifier{r, &classifier{r.runner, r.runner.config.labels.List()}}, nil
 	}
 	model, err := loadHeadTask(ctx, s, repo, kind, o)
 	if err != nil {
@@ -70,13 +74,23 @@ func loadFor(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o
 	return model, nil
 }
 
+// A rankingClassifier has the methods of both tasks of a model with one label.
+type rankingClassifier struct {
+	*Reranker
+	*classifier
+}
+
 // loadHeadTask loads a task as transformers' pipelines do, which read no file of sentence-transformers.
 func loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
 	c, err := loadConfig(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
-	r, _, err := loadHeadRunner(ctx, s, repo, c, newPipeline(), o)
+	text, err := loadReader(ctx, repo, c, newPipeline())
+	if err != nil {
+		return nil, err
+	}
+	r, _, err := loadHeadRunner(ctx, s, repo, c, text, o)
 	if err != nil {
 		return nil, err
 	}

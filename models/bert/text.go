@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/tokenizer"
@@ -49,15 +48,6 @@ func (r *reader) text(text string) (piece, error) {
 
 func (r *reader) pair(first, second string) (piece, error) {
 	return pieceOf(r.tokenizer.EncodePair(first, second, r.maxTokens))
-}
-
-// prompted puts a prompt before text. It copies little more than the tokenizer reads.
-func (r *reader) prompted(prompt, text string) string {
-	size := max(1<<20, 256*r.maxTokens)
-	if prompt == "" || len(text) > size && r.tokenizer.Settings().TruncatesLeft {
-		return text
-	}
-	return prompt + text[:min(len(text), size+utf8.UTFMax)]
 }
 
 // estimate guesses the number of tokens in a text from its size, for a predictor that sorts all

@@ -20,7 +20,19 @@ type piece struct {
 	unpooled int // how many tokens at the start an embedding leaves out
 }
 
-func pieceOf(e tokenizer.Encoding, err error) (piece, error) { return piece{Encoding: e}, err }
+func pieceOf(e tokenizer.Encoding, err error) (piece, error) {
+	if err != nil {
+		return piece{}, invalid("%w", err)
+	}
+	return piece{Encoding: e}, nil
+}
+
+// An inputError is the caller's fault.
+type inputError struct{ error }
+
+func (e inputError) Unwrap() []error { return []error{e.error, task.ErrInvalid} }
+
+func invalid(format string, args ...any) error { return inputError{fmt.Errorf(format, args...)} }
 
 func (p piece) usage() task.Usage {
 	return task.Usage{Tokens: len(p.IDs), Truncated: p.Truncated[0] || p.Truncated[1]}

@@ -38,7 +38,7 @@ func inferenceClasses(labels []string) (entailment, contradiction int, ok bool) 
 func (z *zeroShotClassifier) ClassifyAs(ctx context.Context, texts, labels []string, opts task.ZeroShotOptions) ([]task.Classification, error) {
 	hypotheses, err := z.hypotheses(labels, cmp.Or(opts.Template, "This example is {}."))
 	if err != nil {
-		return nil, fmt.Errorf("bert: %w", err)
+		return nil, invalid("%w", err)
 	}
 	independent := opts.MultiLabel || len(labels) == 1
 	return run(ctx, z.runner, texts, func(text string) job[task.Classification] {
