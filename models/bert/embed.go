@@ -32,12 +32,21 @@ func (e *Embedder) EmbedTokens(ctx context.Context, texts [][]int, opts task.Emb
 		return nil, invalid("a prompt cannot be added to token ids")
 	}
 	r := e.runner
+	around, err := r.text("")
+	if err != nil {
+		return nil, err
+	}
+	// Some clients send the ids of OpenAI's tokenizer, which would give vectors that mean nothing.
+	const advice = "give texts, or the ids of this model's own tokenizer"
 	return embed(ctx, e, texts, opts.Dimensions, func(ids []int) (piece, error) {
 		if len(ids) == 0 || len(ids) > r.maxTokens {
 			return piece{}, invalid("there are %d token ids, and the model takes 1 to %d", len(ids), r.maxTokens)
 		}
 		if i := slices.IndexFunc(ids, func(id int) bool { return id < 0 || id >= r.config.Vocabulary }); i >= 0 {
-			return piece{}, invalid("the token id %d is not from 0 to %d", ids[i], r.config.Vocabulary-1)
+			return piece{}, invalid("the token id %d is not in the model's vocabulary of %d; %s", ids[i], r.config.Vocabulary, advice)
+		}
+		if n := len(around.IDs); n > 1 && (ids[0] != around.IDs[0] || ids[len(ids)-1] != around.IDs[n-1]) {
+			return piece{}, invalid("the ids do not start with token %d and end with token %d; %s", around.IDs[0], around.IDs[n-1], advice)
 		}
 		p := piece{Encoding: tokenizer.Encoding{IDs: slices.Clone(ids), Types: make([]int, len(ids))}}
 		if lead := e.prompt.lead; len(ids) > len(lead) && slices.Equal(ids[:len(lead)], lead) {
