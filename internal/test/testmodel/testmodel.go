@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 // File returns the path of one file of model, and downloads it if need be.
@@ -34,6 +35,19 @@ func Dir(t testing.TB, model string) string {
 		check(t, err)
 	}
 	return repo.Dir()
+}
+
+// Large opens a model that is too large for everyone who runs the tests to download. It skips
+// the test unless EBB_REQUIRE_MODELS is set, as it is in CI, and under the race detector.
+func Large(t testing.TB, model string) *hub.Repo {
+	t.Helper()
+	if os.Getenv("EBB_REQUIRE_MODELS") == "" {
+		t.Skipf("needs the large model %s (set EBB_REQUIRE_MODELS to download it)", model)
+	}
+	if testalloc.UnderRace() {
+		t.Skipf("%s is too slow under the race detector", model)
+	}
+	return open(t, model)
 }
 
 func open(t testing.TB, model string) *hub.Repo {
