@@ -6,6 +6,8 @@ require github.com/apache/beam/sdks/v2 v2.78.0
 
 require (
 	github.com/cenkalti/backoff/v5 v5.0.3 // indirect
+	github.com/clipperhouse/uax29/v2 v2.7.0 // indirect
+	github.com/go-json-experiment/json v1.27.2 // indirect
 	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 )

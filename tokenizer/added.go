@@ -7,9 +7,6 @@ import (
 	"unicode/utf8"
 )
 
-// maxAddedTokenBytes bounds the work of matching at one position.
-const maxAddedTokenBytes = 1024
-
 // An addedToken is matched whole, before the text around it is cut into words.
 type addedToken struct {
 	ID         int    `json:"id"`
@@ -23,121 +20,115 @@ type addedToken struct {
 
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
 	v := t.vocab
+	var raw []*addedToken
+	var contents []string
 	for _, token := range tokens {
 		if token.Content == "" {
 			continue
 		}
-		if len(token.Content) > maxAddedTokenBytes {
-			return unsupported("an added token of more than %d bytes (id %d)", maxAddedTokenBytes, token.ID)
+		if len(token.Content) > maxTokenBytes {
+			return unsupported("an added token of more than %d bytes (id %d)", maxTokenBytes, token.ID)
 		}
-		id, known := v.ids[token.Content]
-		if !known {
-			id = int32(len(v.ids))
+		id := v.id(token.Content)
+		if id == none {
+			id = v.count + len(v.addedIDs)
+			if old, taken := v.own(id); taken {
+				return errSharedID(old, token.Content, id)
+			}
+			v.addedIDs[token.Content], v.size = id, max(v.size, id+1)
 		}
 		// Hugging Face renumbers such a token, and other readers do not.
-		if int(id) != token.ID {
+		if id != token.ID {
 			return fmt.Errorf("added token %q has id %d, but its place in the file gives it %d", token.Content, token.ID, id)
 		}
-		if !known {
-			v.ids[token.Content] = id
-			if err := v.set(token.ID, entry{token: token.Content, literal: true}); err != nil {
-				return err
-			}
+		if v.added[id] = (addedEntry{token: token.Content, special: token.Special}); token.Special {
+			t.controls.add(id)
 		}
-		v.entries[id].special = token.Special
 		if token.Normalized {
 			t.normalized = append(t.normalized, &token)
 		} else {
-			t.addedRaw.insert(token.Content, &token)
+			raw, contents = append(raw, &token), append(contents, token.Content)
 		}
 	}
+	t.addedRaw = newAddedTokens(raw, contents)
 	t.normalizeTokens()
 	return nil
 }
 
 // normalizeTokens spells the normalized added tokens as the normalizer leaves them.
 func (t *Tokenizer) normalizeTokens() {
-	t.addedNormalized = addedTokens{skipSpecial: t.addedNormalized.skipSpecial}
-	for _, token := range t.normalized {
-		if text := t.normalize(token.Content); text != "" {
-			t.addedNormalized.insert(text, token)
-			t.vocab.entries[token.ID].normal = text
-		}
+	texts := make([]string, len(t.normalized))
+	for i, token := range t.normalized {
+		texts[i] = t.normalize(piece{text: token.Content, job: &job{original: token.Content}}).text
+		entry := t.vocab.added[token.ID]
+		entry.normal = texts[i]
+		t.vocab.added[token.ID] = entry
 	}
+	t.addedNormalized = newAddedTokens(t.normalized, texts)
 }
 
-// addedTokens is a trie over bytes. Node 0 is the root.
+// addedTokens finds some of the added tokens in a text.
 type addedTokens struct {
-	starts [256]bool // lets most positions skip the maps
-	edges  map[trieEdge]int32
-	ends   map[int32]*addedToken
-	depth  int // bytes in the longest token
-	// skipSpecial leaves special tokens in the text, to be cut like any other words.
-	skipSpecial bool
+	tokens []*addedToken
+	index  *trie // of places in tokens
+	depth  int   // bytes in the longest token
 }
 
-type trieEdge struct{ from, label int32 }
-
-func (a *addedTokens) insert(text string, token *addedToken) {
-	if a.edges == nil {
-		a.edges, a.ends = map[trieEdge]int32{}, map[int32]*addedToken{}
+func newAddedTokens(tokens []*addedToken, texts []string) addedTokens {
+	a, places := addedTokens{tokens: tokens}, make([]int32, len(tokens))
+	for i, text := range texts {
+		places[i], a.depth = int32(i), max(a.depth, len(text))
 	}
-	a.starts[text[0]], a.depth = true, max(a.depth, len(text))
-	var node int32
-	for _, b := range []byte(text) {
-		edge := trieEdge{node, int32(b)}
-		if node = a.edges[edge]; node == 0 {
-			node = int32(len(a.edges) + 1)
-			a.edges[edge] = node
-		}
-	}
-	a.ends[node] = token
+	a.index = newTrie(places, func(i int32) string { return texts[i] })
+	return a
 }
 
-// longest returns the longest token that text starts with, or nil.
-func (a *addedTokens) longest(text string) (token *addedToken, size int) {
-	if !a.starts[text[0]] {
-		return nil, 0
-	}
+// longest returns the longest token at start in p that e may use there, or nil.
+func (a *addedTokens) longest(e *encoder, p piece, start int) (token *addedToken, end int) {
 	var node int32
-	for i := range len(text) {
-		if node = a.edges[trieEdge{node, int32(text[i])}]; node == 0 {
+	for i := start; i < len(p.text); i++ {
+		if node = a.index.child(node, p.text[i]); node == 0 {
 			break
 		}
-		if found := a.ends[node]; found != nil {
-			token, size = found, i+1
+		if place := a.index.values[node]; place != none {
+			if found := a.tokens[place]; e.controls.allows(int32(found.ID)) || e.trusts(p.slice(start, i+1)) {
+				token, end = found, i+1
+			}
 		}
 	}
-	return token, size
+	return token, end
 }
 
-// split reports, in order, the added tokens in text and the text between them.
-func (a *addedTokens) split(text string, onToken func(id int), onText func(string)) {
-	done := 0
-	for at := 0; at < len(text); {
-		token, size := a.longest(text[at:])
+// split gives e the added tokens in p, and onText the text between them, in order.
+func (a *addedTokens) split(e *encoder, p piece, onText func(piece)) {
+	text, done := p.text, 0
+	for at := 0; at < len(text) && len(a.tokens) > 0; {
 		start := at
-		at += max(size, 1)
-		if token == nil || token.Special && a.skipSpecial || token.SingleWord && touchesWord(text[:start], text[at:]) {
+		if at++; a.index.top[text[start]] == 0 {
+			continue
+		}
+		token, end := a.longest(e, p, start)
+		at = max(at, end)
+		if token == nil || token.Special && e.splitSpecial || token.SingleWord && touchesWord(text[:start], text[end:]) {
 			continue
 		}
 		// A token made of white space can start in what the last one swallowed.
-		before := text[min(done, start):start]
 		if token.LStrip {
-			before = strings.TrimRightFunc(before, unicode.IsSpace)
+			start = done + len(strings.TrimRightFunc(text[min(done, start):start], unicode.IsSpace))
 		}
-		if before != "" {
-			onText(before)
-		}
-		onToken(token.ID)
 		if token.RStrip {
-			done = len(text) - len(strings.TrimLeftFunc(text[max(at, done):], unicode.IsSpace))
-		} else {
-			done = at
+			end = len(text) - len(strings.TrimLeftFunc(text[max(end, done):], unicode.IsSpace))
 		}
+		if done < start {
+			onText(p.slice(done, start))
+		}
+		if start < end {
+			e.addToken(token.ID, p.slice(start, end))
+		}
+		done = end
 	}
 	if done < len(text) {
-		onText(text[done:])
+		onText(p.slice(done, len(text)))
 	}
 }
 

@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	_ "embed"
-	"strings"
 	"sync"
 	"unicode"
 	"unicode/utf8"
@@ -22,25 +21,7 @@ const (
 	punctuation = 'P'
 )
 
-type bertRoles struct {
-	runs  []categoryRun
-	ascii [utf8.RuneSelf]byte
-}
-
-var loadBERTRoles = sync.OnceValue(func() *bertRoles {
-	roles := &bertRoles{runs: parseRuns(bertRoleTable)}
-	for r := range roles.ascii {
-		roles.ascii[r] = lookUp(roles.runs, rune(r))[0]
-	}
-	return roles
-})
-
-func (b *bertRoles) of(r rune) byte {
-	if r < utf8.RuneSelf {
-		return b.ascii[r]
-	}
-	return lookUp(b.runs, r)[0]
-}
+var bertRoles = sync.OnceValue(func() *runTable { return parseRuns(bertRoleTable) })
 
 type bertNormalizer struct {
 	Clean           bool  `json:"clean_text"`
@@ -49,78 +30,60 @@ type bertNormalizer struct {
 	Lowercase       bool  `json:"lowercase"`
 }
 
-func (n *bertNormalizer) apply(text string) string {
-	roles := loadBERTRoles()
-	var out strings.Builder
-	out.Grow(len(text))
-	for _, r := range text {
-		switch role := roles.of(r); {
+func (n *bertNormalizer) apply(p piece) piece {
+	roles, w, ascii := bertRoles(), p.rewrite(), true
+	for i, r := range p.text {
+		if ' ' <= r && r <= '~' {
+			continue
+		}
+		ascii = ascii && r < utf8.RuneSelf
+		switch role, end := roles.of(r)[0], i+utf8.RuneLen(r); {
 		case n.Clean && role == removed:
+			w.cut(i, end)
 		case n.Clean && unicode.IsSpace(r):
-			out.WriteByte(' ')
+			w.cut(i, end)
+			w.put(' ', i)
 		case n.SpaceIdeographs && role == ideograph:
-			out.WriteByte(' ')
-			out.WriteRune(r)
-			out.WriteByte(' ')
-		default:
-			out.WriteRune(r)
+			w.cut(i, end)
+			w.put(' ', i)
+			w.put(r, i)
+			w.put(' ', i)
 		}
 	}
-	text = out.String()
+	p = w.finish()
 
-	if n.StripAccents == nil && n.Lowercase || n.StripAccents != nil && *n.StripAccents {
-		text = strings.Map(func(r rune) rune {
-			if roles.of(r) == accent {
-				return -1
+	if !ascii && (n.StripAccents == nil && n.Lowercase || n.StripAccents != nil && *n.StripAccents) {
+		p = normalForms["NFD"].apply(p).mapRunes(func(r rune) rune {
+			if roles.of(r)[0] == accent {
+				return dropped
 			}
 			return r
-		}, normalForms["NFD"].apply(text))
+		})
 	}
 	if n.Lowercase {
-		text = lowerText(text)
+		p = lowerText(p)
 	}
-	return text
+	return p
 }
 
-func lowerText(text string) string {
-	// U+0130 is the only letter whose lower case is two characters.
-	return strings.Map(lowerCase, strings.ReplaceAll(text, "\u0130", "i\u0307"))
-}
-
-// lowerCase follows Unicode 16, whichever version package unicode has.
-func lowerCase(r rune) rune {
-	switch {
-	case r < 0x1c89:
-	case r == 0x1c89, r == 0xa7cc, r == 0xa7da:
-		return r + 1
-	case r == 0xa7cb:
-		return 0x264
-	case r == 0xa7dc:
-		return 0x19b
-	case 0x10d50 <= r && r <= 0x10d65:
-		return r + 0x20
-	case categoryOf(r) == "Cn":
-		return r
-	}
-	return unicode.ToLower(r)
-}
+func isPunctuation(r rune) bool { return bertRoles().of(r)[0] == punctuation }
 
 // splitBERT drops white space, and makes each punctuation mark a word.
-func splitBERT(text string, emit func(string)) {
-	roles, start := loadBERTRoles(), 0
-	for i, r := range text {
-		isPunctuation := roles.of(r) == punctuation
-		if !isPunctuation && !unicode.IsSpace(r) {
+func splitBERT(p piece, emit func(piece)) {
+	roles, start := bertRoles(), 0
+	for i, r := range p.text {
+		alone := roles.of(r)[0] == punctuation
+		if !alone && !unicode.IsSpace(r) {
 			continue
 		}
 		if start < i {
-			emit(text[start:i])
+			emit(p.slice(start, i))
 		}
-		if start = i + utf8.RuneLen(r); isPunctuation {
-			emit(text[i:start])
+		if start = i + utf8.RuneLen(r); alone {
+			emit(p.slice(i, start))
 		}
 	}
-	if start < len(text) {
-		emit(text[start:])
+	if start < len(p.text) {
+		emit(p.slice(start, len(p.text)))
 	}
 }

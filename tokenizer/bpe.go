@@ -2,51 +2,57 @@ package tokenizer
 
 import (
 	"fmt"
-	"maps"
 	"strings"
+	"unicode/utf8"
 )
 
-// none is the id of no token and the position of no symbol.
-const none = -1
-
-// bpe is byte-pair encoding: a word starts as its bytes, and the adjacent pair
+// bpe is byte-pair encoding: a word starts as its characters, and the adjacent pair
 // of lowest rank is merged until no pair has a rank.
 type bpe struct {
-	byteIDs     [256]int32
-	ranks       map[uint64]int32 // by pack(left, right)
-	merged      []int32          // by rank: the id that the merge gives
-	wholeWords  map[string]int32 // with ignore_merges, the words that skip merging
-	unknown     int32
-	fuseUnknown bool
+	index  *trie
+	ranks  map[uint64]int32 // by pack(left, right)
+	merged []int32          // by rank: the id that the merge gives
+	// byteIDs is set if words come as bytes that a ByteLevel step has yet to spell.
+	byteIDs        *byteTokens
+	fallback       *byteTokens
+	prefix, suffix string // mark all but the first character of a word, and the last
+	unknown        int32
+	fuseUnknown    bool
+	ignoreMerges   bool // a word that is a token skips merging
 }
 
 func pack(high, low int32) uint64 { return uint64(high)<<32 | uint64(uint32(low)) }
 
-func (s *modelSpec) buildBPE() (*bpe, error) {
-	switch {
-	case s.Merges == nil:
-		return nil, unsupported("a model with no merges, such as WordLevel,")
-	case s.Dropout != 0:
+// takesBytes reports whether the model can do the spelling of a last ByteLevel step,
+// which saves rewriting each word.
+func (s *modelSpec) takesBytes() bool {
+	return s.kind() == "BPE" && s.SubwordPrefix == "" && s.WordSuffix == ""
+}
+
+func (s *modelSpec) buildBPE(v *vocabulary, unspelled bool) (m *bpe, err error) {
+	if s.Dropout != 0 {
 		return nil, unsupported("BPE with dropout")
-	case s.SubwordPrefix != "":
-		return nil, unsupported("BPE with continuing_subword_prefix")
-	case s.WordSuffix != "":
-		return nil, unsupported("BPE with end_of_word_suffix")
-	case s.ByteFallback:
-		return nil, unsupported("BPE with byte_fallback")
+	} else if s.ByteFallback && s.SubwordPrefix+s.WordSuffix != "" {
+		return nil, unsupported("byte_fallback with continuing_subword_prefix or end_of_word_suffix")
 	}
-	m := &bpe{ranks: make(map[uint64]int32, len(s.Merges)), unknown: none, fuseUnknown: s.FuseUnknown}
-	for b, r := range byteToRune {
-		m.byteIDs[b] = s.id(string(r))
-		// A complete alphabet needs no unk_token, and then a wrong one is harmless.
-		if m.byteIDs[b] == none && s.UnknownToken != nil {
-			if m.unknown = s.id(*s.UnknownToken); m.unknown == none {
-				return nil, fmt.Errorf("unk_token %.80q is not in the vocabulary", *s.UnknownToken)
-			}
+	m = &bpe{
+		index: v.index, ranks: make(map[uint64]int32, len(s.Merges)), merged: make([]int32, 0, len(s.Merges)),
+		prefix: s.SubwordPrefix, suffix: s.WordSuffix, unknown: none, fuseUnknown: s.FuseUnknown, ignoreMerges: s.IgnoreMerges,
+	}
+	if unspelled {
+		m.byteIDs = new(byteTokens)
+		for b, r := range byteToRune {
+			m.byteIDs[b] = v.index.find(string(r))
 		}
 	}
-	if s.IgnoreMerges {
-		m.wholeWords = maps.Clone(s.Vocab) // before added tokens join it
+	if s.ByteFallback {
+		m.fallback = v.byteTokens()
+	}
+	// A complete alphabet needs no unk_token, and then a wrong one is harmless.
+	if s.UnknownToken != nil {
+		if m.unknown, err = v.unknown(s.UnknownToken); err != nil && !m.byteIDs.complete() && !m.fallback.complete() {
+			return nil, err
+		}
 	}
 
 	for i, merge := range s.Merges {
@@ -57,7 +63,7 @@ func (s *modelSpec) buildBPE() (*bpe, error) {
 		if !ok {
 			return nil, fmt.Errorf("merge %d is not a pair of tokens", i)
 		}
-		leftID, rightID, mergedID := s.id(left), s.id(right), s.id(left+right)
+		leftID, rightID, mergedID := v.index.find(left), v.index.find(right), v.index.find(left, strings.TrimPrefix(right, m.prefix))
 		if leftID == none || rightID == none || mergedID == none {
 			return nil, fmt.Errorf("merge %d, of %.80q and %.80q, needs a token that is not in the vocabulary", i, left, right)
 		}
@@ -67,11 +73,21 @@ func (s *modelSpec) buildBPE() (*bpe, error) {
 	return m, nil
 }
 
-func (s *modelSpec) id(token string) int32 {
-	if id, ok := s.Vocab[token]; ok {
-		return id
+// wholeWord returns the id of word, or none.
+func (m *bpe) wholeWord(word string, unspelled bool) int32 {
+	if !unspelled {
+		return m.index.find(word)
 	}
-	return none
+	var node int32
+	var spelling [utf8.UTFMax]byte
+	for i := range len(word) {
+		for _, b := range utf8.AppendRune(spelling[:0], byteToRune[word[i]]) {
+			if node = m.index.child(node, b); node == 0 {
+				return none
+			}
+		}
+	}
+	return m.index.values[node]
 }
 
 func mergePair(merge any) (left, right string, ok bool) {

@@ -20,15 +20,22 @@ func byteAlphabet() (toRune [256]rune, toByte map[rune]byte) {
 	return toRune, toByte
 }
 
-// appendSpelling appends word as the vocabulary would spell it.
-func appendSpelling(token []byte, word string) []byte {
-	for i := range len(word) {
-		token = utf8.AppendRune(token, byteToRune[word[i]])
+// spellBytes returns p as the vocabulary would spell it.
+func spellBytes(p piece) piece {
+	w := p.rewrite()
+	for i, r := range p.text {
+		if byteToRune[p.text[i]] != r || r >= utf8.RuneSelf {
+			end := i + utf8.RuneLen(r)
+			w.cut(i, end)
+			for at := i; at < end; at++ {
+				w.put(byteToRune[p.text[at]], i)
+			}
+		}
 	}
-	return token
+	return w.finish()
 }
 
-// appendUnspelled undoes appendSpelling. A token with characters from outside the
+// appendUnspelled undoes spellBytes. A token with characters from outside the
 // alphabet stands for itself.
 func appendUnspelled(text []byte, token string) []byte {
 	start := len(text)

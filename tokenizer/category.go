@@ -22,27 +22,45 @@ type categoryRun struct {
 	category    string
 }
 
-// categoryRuns covers every code point, in order.
-var categoryRuns = sync.OnceValue(func() []categoryRun { return parseRuns(categoryTable) })
+// A runTable gives each code point a category.
+type runTable struct {
+	runs  []categoryRun   // in order, with no gaps
+	basic [1 << 16]uint16 // the run of each of the commonest code points
+}
 
-func parseRuns(file string) (runs []categoryRun) {
+var categories = sync.OnceValue(func() *runTable { return parseRuns(categoryTable) })
+
+func parseRuns(file string) *runTable {
+	t := new(runTable)
 	_, table, _ := strings.Cut(file, "\n") // after the heading
 	for field := range strings.FieldsSeq(table) {
 		hex, category, _ := strings.Cut(field, ":")
 		first, _ := strconv.ParseInt(hex, 16, 32)
-		if len(runs) > 0 {
-			runs[len(runs)-1].last = rune(first) - 1
+		if len(t.runs) > 0 {
+			t.runs[len(t.runs)-1].last = rune(first) - 1
 		}
-		runs = append(runs, categoryRun{rune(first), unicode.MaxRune, category})
+		t.runs = append(t.runs, categoryRun{rune(first), unicode.MaxRune, category})
 	}
-	return runs
+	for i, run := range t.runs {
+		for r := run.first; r <= run.last && int(r) < len(t.basic); r++ {
+			t.basic[r] = uint16(i)
+		}
+	}
+	return t
 }
 
-func lookUp(runs []categoryRun, r rune) string {
-	return runs[sort.Search(len(runs), func(i int) bool { return runs[i].last >= r })].category
+func (t *runTable) of(r rune) string {
+	if int(r) < len(t.basic) {
+		return t.runs[t.basic[r]].category
+	}
+	return t.search(r)
 }
 
-func categoryOf(r rune) string { return lookUp(categoryRuns(), r) }
+func (t *runTable) search(r rune) string {
+	return t.runs[sort.Search(len(t.runs), func(i int) bool { return t.runs[i].last >= r })].category
+}
+
+func categoryOf(r rune) string { return categories().of(r) }
 
 // A class is one of the four kinds of character that GPT-2 tells apart.
 type class uint8

@@ -4,52 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 )
-
-// A tokenDecoder appends the text that a token stands for.
-type tokenDecoder func(text []byte, e entry, first bool) []byte
-
-type decoderSpec struct {
-	Type string `json:"type"`
-
-	// WordPiece
-	Prefix  string `json:"prefix"`
-	Cleanup bool   `json:"cleanup"`
-
-	byteLevelKeys
-}
-
-func (s *decoderSpec) build(byteLevel bool) (tokenDecoder, error) {
-	switch {
-	case byteLevel && (s == nil || s.Type == "ByteLevel"):
-		return decodeBytes, nil
-	case s == nil:
-		return decodeSpaced, nil
-	case s.Type == "":
-		return nil, untyped("decoder")
-	case !byteLevel && s.Type == "WordPiece":
-		return s.decodeWordPiece, nil
-	}
-	return nil, unsupported("with this model, the decoder %q", s.Type)
-}
-
-func decodeBytes(text []byte, e entry, _ bool) []byte {
-	if e.literal {
-		return append(text, e.token...)
-	}
-	return appendUnspelled(text, e.token)
-}
-
-func decodeSpaced(text []byte, e entry, first bool) []byte {
-	if !first {
-		text = append(text, ' ')
-	}
-	return append(text, e.token...)
-}
 
 // Decode returns the text of ids, special tokens included. Bytes that form no
 // character, as when ids ends inside one, become U+FFFD.
@@ -57,23 +17,13 @@ func (t *Tokenizer) Decode(ids []int) (string, error) {
 	if !t.loaded() {
 		return "", errNotLoaded
 	}
-	var text []byte
-	for i, id := range ids {
-		var err error
-		if text, err = t.appendBytes(text, id, i == 0); err != nil {
+	d := t.NewDecoder()
+	for _, id := range ids {
+		if err := d.push(id); err != nil {
 			return "", err
 		}
 	}
-	return t.finish(text), nil
-}
-
-func (t *Tokenizer) appendBytes(text []byte, id int, first bool) ([]byte, error) {
-	e := t.vocab.entry(id)
-	if !e.exists {
-		return text, fmt.Errorf("tokenizer: id %d is not in the vocabulary of %d tokens", id, len(t.vocab.ids))
-	}
-	e.token = cmp.Or(e.normal, e.token)
-	return t.decodeToken(text, e, first), nil
+	return d.Flush(), nil
 }
 
 func (t *Tokenizer) finish(text []byte) string {
@@ -113,11 +63,29 @@ func validText(text []byte) string {
 type Decoder struct {
 	tokenizer *Tokenizer
 	pending   []byte
-	started   bool
+	steps     sink // the zero sink until a stream starts
 }
 
 // NewDecoder returns a Decoder at the start of a stream.
 func (t *Tokenizer) NewDecoder() *Decoder { return &Decoder{tokenizer: t} }
+
+// push sends id through the steps, which append to d.pending.
+func (d *Decoder) push(id int) error {
+	v := d.tokenizer.vocab
+	token, own := v.own(id)
+	added, isAdded := v.added[id]
+	if !own && !isAdded {
+		return fmt.Errorf("tokenizer: id %d is not in the vocabulary of %d tokens", id, v.count+len(v.addedIDs))
+	}
+	if d.steps.push == nil {
+		d.steps = sink{func(text string, _ bool) { d.pending = append(d.pending, text...) }, func() {}}
+		for _, step := range slices.Backward(d.tokenizer.decoding) {
+			d.steps = step(d.steps)
+		}
+	}
+	d.steps.push(cmp.Or(added.normal, added.token, token), !own)
+	return nil
+}
 
 // Next returns the text that id completes, which is valid UTF-8 and may be
 // empty. An id that is not in the vocabulary is an error and changes nothing.
@@ -125,11 +93,11 @@ func (d *Decoder) Next(id int) (string, error) {
 	if d == nil || !d.tokenizer.loaded() {
 		return "", errNotLoaded
 	}
-	text, err := d.tokenizer.appendBytes(d.pending, id, !d.started)
-	if err != nil {
+	held := len(d.pending)
+	if err := d.push(id); err != nil {
 		return "", err
 	}
-	d.started = true
+	text := d.pending
 	whole := len(text)
 	for i := max(0, len(text)-utf8.UTFMax+1); i < len(text); i++ {
 		if !utf8.FullRune(text[i:]) {
@@ -139,7 +107,7 @@ func (d *Decoder) Next(id int) (string, error) {
 	}
 	// What follows can still remove a space near the end.
 	for d.tokenizer.cleanUp && bytes.IndexByte(text[max(0, whole-cleanUpReach):whole], ' ') >= 0 {
-		if whole = bytes.LastIndexByte(text[:whole], ' '); whole < len(d.pending) {
+		if whole = bytes.LastIndexByte(text[:whole], ' '); whole < held {
 			whole = 0 // earlier calls found no place there
 		}
 	}
@@ -154,7 +122,10 @@ func (d *Decoder) Flush() string {
 	if d == nil || !d.tokenizer.loaded() {
 		return ""
 	}
+	if d.steps.end != nil {
+		d.steps.end()
+	}
 	piece := d.tokenizer.finish(d.pending)
-	d.pending, d.started = d.pending[:0], false
+	d.pending, d.steps = d.pending[:0], sink{}
 	return piece
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,11 +31,12 @@ type listedToken struct {
 	addedToken
 	Normalized *bool  `json:"normalized"` // the opposite of Special, if absent
 	Class      string `json:"__type"`
+	bare       bool   // given as text alone
 }
 
 func (t *listedToken) UnmarshalJSON(data []byte) error {
 	if *t = (listedToken{}); data[0] == '"' {
-		t.Special = true
+		t.Special, t.bare = true, true
 		return json.Unmarshal(data, &t.Content)
 	}
 	type object listedToken
@@ -51,7 +53,7 @@ func (t listedToken) resolve() addedToken {
 func (l *listedTokens) read(folder jsonfile.Folder, config *jsonfile.Settings, c tokenizerClass) error {
 	l.named = map[string]listedToken{}
 	for key, content := range c.tokens {
-		l.named[key] = listedToken{addedToken: addedToken{Content: content, Special: true}}
+		l.named[key] = listedToken{addedToken: addedToken{Content: content, Special: true}, bare: true}
 	}
 	if !l.readSpecial(config) {
 		l.extra = slices.Clone(l.additional) // so that special_tokens_map.json cannot replace it
@@ -111,16 +113,34 @@ func (l *listedTokens) unnamed() []listedToken {
 	return l.additional
 }
 
+// addSentinels lists T5's <extra_id_0> and so on, unless the files do.
+func (l *listedTokens) addSentinels(count int) error {
+	if count > maxUnusedIDs {
+		return unsupported("an extra_ids of %d", count)
+	}
+	if slices.ContainsFunc(l.unnamed(), func(t listedToken) bool { return strings.Contains(t.Content, "<extra_id_") }) {
+		return nil
+	}
+	l.extra = l.unnamed()
+	for i := range count {
+		l.extra = append(l.extra, listedToken{addedToken: addedToken{Content: fmt.Sprintf("<extra_id_%d>", i)}})
+	}
+	return nil
+}
+
 // addTo replaces the added tokens of s with all that transformers would add, in its order.
 func (l *listedTokens) addTo(s *fileSpec, c tokenizerClass) error {
+	if c.adjust != nil {
+		c.adjust(l)
+	}
 	var all []addedToken
-	places, next := map[string]int{}, len(s.Model.Vocab)
+	places, next := map[string]int{}, s.vocab.count
 	add := func(token addedToken) {
 		if at, ok := places[token.Content]; ok {
 			all[at] = token
 			return
 		}
-		if s.Model.id(token.Content) == none {
+		if s.vocab.id(token.Content) == none {
 			next++
 		}
 		places[token.Content] = len(all)
@@ -166,7 +186,7 @@ func (l *listedTokens) addTo(s *fileSpec, c tokenizerClass) error {
 			continue
 		}
 		// Their ids would depend on the order of the keys.
-		if s.Model.id(token.Content) == none {
+		if s.vocab.id(token.Content) == none {
 			if unnumbered = cmp.Or(unnumbered, token.Content); unnumbered != token.Content {
 				return unsupported("%.80q, a second named token that has no id,", key)
 			}
@@ -176,7 +196,7 @@ func (l *listedTokens) addTo(s *fileSpec, c tokenizerClass) error {
 	listed := len(all)
 	for _, token := range append(special, l.unnamed()...) {
 		at, known := places[token.Content]
-		switch token.ID, token.Special = int(s.Model.id(token.Content)), true; {
+		switch token.ID, token.Special = s.vocab.id(token.Content), true; {
 		case token.Content == "", known && at < listed:
 			continue
 		case known: // the flags of its last mention win

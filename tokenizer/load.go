@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
@@ -40,34 +41,12 @@ type fileSpec struct {
 	Model         *modelSpec         `json:"model"`
 	PostProcessor *postProcessorSpec `json:"post_processor"`
 	Decoder       *decoderSpec       `json:"decoder"`
+
+	vocab *vocabulary // made from Model.Vocab, before the rest
 }
 
 // unused is the type of a key that changes neither ids nor text.
 type unused any
-
-type modelSpec struct {
-	Type          string           `json:"type"`
-	Vocab         map[string]int32 `json:"vocab"`
-	UnknownToken  *string          `json:"unk_token"`
-	SubwordPrefix string           `json:"continuing_subword_prefix"`
-
-	// WordPiece
-	MaxWordLength *int `json:"max_input_chars_per_word"`
-
-	// BPE
-	Merges       []any `json:"merges"` // each "a b" or ["a", "b"]
-	FuseUnknown  bool  `json:"fuse_unk"`
-	IgnoreMerges bool  `json:"ignore_merges"`
-
-	// These must be unset.
-	Dropout      float64 `json:"dropout"`
-	WordSuffix   string  `json:"end_of_word_suffix"`
-	ByteFallback bool    `json:"byte_fallback"`
-}
-
-func (s *modelSpec) isWordPiece() bool {
-	return s.Type == "WordPiece" || s.Type == "" && s.Merges == nil && s.MaxWordLength != nil
-}
 
 // Load reads a tokenizer.json alone, of at most 128 MiB. If the file uses a feature
 // that this package lacks, the error names it and matches [errors.ErrUnsupported].
@@ -78,49 +57,50 @@ func Load(path string) (*Tokenizer, error) { return load(modelfile.OnDisk(path),
 func load(file modelfile.File, build func(*fileSpec) (*Tokenizer, error)) (*Tokenizer, error) {
 	var spec fileSpec
 	err := jsonfile.ReadKnown(file, maxFileBytes, &spec)
-	// Other models shape their vocabulary otherwise, so the type explains more
-	// than err would. Old files omit it.
-	if m := spec.Model; m != nil && m.Type != "" && m.Type != "BPE" && m.Type != "WordPiece" {
-		return nil, fmt.Errorf("tokenizer: %s: %w", file, unsupported("the model %q", m.Type))
-	}
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, fmt.Errorf("tokenizer: %w", err)
 	}
-	if spec.Model == nil || len(spec.Model.Vocab) == 0 {
+	if m := spec.Model; m == nil || len(m.Vocab.ids) == 0 && m.Vocab.err == nil {
 		return nil, fmt.Errorf("tokenizer: %s: there is no model.vocab, so this is not a tokenizer.json", file)
 	}
 	// A stage of an unknown type has unknown keys too, and again the type explains more.
-	t, buildErr := build(&spec)
-	if buildErr != nil {
-		return nil, fmt.Errorf("tokenizer: %s: %w", file, buildErr)
-	} else if err != nil {
+	t, buildErr := spec.buildWith(file, build)
+	if buildErr == nil && err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", err)
+	}
+	return t, buildErr
+}
+
+// buildWith makes the vocabulary, which came from file, and leaves the rest to build.
+func (s *fileSpec) buildWith(file modelfile.File, build func(*fileSpec) (*Tokenizer, error)) (t *Tokenizer, err error) {
+	if s.vocab, err = s.Model.Vocab.build(); err == nil {
+		t, err = build(s)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("tokenizer: %s: %w", file, err)
 	}
 	return t, nil
 }
 
 func (s *fileSpec) build() (t *Tokenizer, err error) {
-	t = &Tokenizer{settings: Settings{
+	t = &Tokenizer{vocab: s.vocab, settings: Settings{
 		MaxTokens:     math.MaxInt,
 		TruncatesLeft: s.Truncation != nil && strings.EqualFold(s.Truncation.Direction, "Left"),
 		PadsLeft:      s.Padding != nil && strings.EqualFold(s.Padding.Direction, "Left"),
 	}}
-	if t.vocab, err = newVocabulary(s.Model.Vocab); err != nil {
+	cuts, err := s.PreTokenizer.steps()
+	if err != nil {
 		return nil, err
 	}
-	byteLevel := !s.Model.isWordPiece()
-	if byteLevel {
-		t.model, err = s.Model.buildBPE()
-	} else {
-		t.model, err = s.Model.buildWordPiece(t.vocab)
-	}
-	if err != nil {
+	t.needsOffsets = slices.ContainsFunc(cuts, func(s *preTokenizerSpec) bool { return s.PrependScheme == "first" })
+	unspelled := len(cuts) > 0 && cuts[len(cuts)-1].Type == "ByteLevel" && s.Model.takesBytes()
+	if t.model, err = s.Model.build(t.vocab, unspelled); err != nil {
 		return nil, err
 	}
 	if t.normalize, t.lowercases, err = s.Normalizer.build(); err != nil {
 		return nil, err
 	}
-	if t.preTokenize, err = s.PreTokenizer.build(byteLevel); err != nil {
+	if t.preTokenize, err = buildPreTokenizer(cuts, unspelled); err != nil {
 		return nil, err
 	}
 	if err = t.addTokens(s.AddedTokens); err != nil {
@@ -129,7 +109,7 @@ func (s *fileSpec) build() (t *Tokenizer, err error) {
 	if err = t.setTemplates(s.PostProcessor); err != nil {
 		return nil, err
 	}
-	if t.decodeToken, err = s.Decoder.build(byteLevel); err != nil {
+	if t.decoding, err = s.Decoder.build(unspelled); err != nil {
 		return nil, err
 	}
 	return t, nil

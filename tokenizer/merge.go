@@ -1,28 +1,49 @@
 package tokenizer
 
-import "slices"
+import (
+	"slices"
+	"unicode/utf8"
+)
 
 // A merger encodes one word at a time, in O(n log n), reusing its buffers.
 type merger struct {
 	*bpe
-	symbols  []symbol
-	queue    minHeap // of pack(rank, position of the left symbol)
-	spelling []byte
+	symbols []symbol
+	queue   minHeap // of pack(rank, position of the left symbol)
+	banned  idSet
 }
 
 // A symbol is a token in a doubly linked list. One merged away has the id none.
-type symbol struct{ id, prev, next int32 }
+type symbol struct{ id, size, prev, next int32 }
 
-func (m *bpe) encoder() func([]int, string) []int { return (&merger{bpe: m}).appendWord }
+func (m *bpe) wordEncoder() func(*encoder, piece, idSet) { return (&merger{bpe: m}).encode }
 
-func (m *merger) appendWord(ids []int, word string) []int {
-	if m.wholeWords != nil {
-		m.spelling = appendSpelling(m.spelling[:0], word)
-		if id, ok := m.wholeWords[string(m.spelling)]; ok {
-			return append(ids, int(id))
+func (m *merger) encode(e *encoder, word piece, banned idSet) {
+	raw := m.byteIDs != nil
+	// Offsets after a missing byte depend on how the bytes are spelled.
+	if raw && !m.byteIDs.spell(word.text, banned) {
+		word, raw = spellBytes(word), false
+	}
+	if m.ignoreMerges {
+		if id := m.wholeWord(word.text, raw); banned.allows(id) {
+			e.add(id, word, 0, len(word.text))
+			return
 		}
 	}
-	m.start(word)
+	m.symbols, m.banned = slices.Grow(m.symbols[:0], len(word.text)), banned
+	if raw {
+		for i := range len(word.text) {
+			m.push(m.byteIDs[word.text[i]], 1)
+		}
+	} else {
+		m.start(word.text)
+	}
+	if len(m.symbols) == 0 {
+		return
+	}
+	m.symbols[len(m.symbols)-1].next = none
+
+	m.queue = slices.Grow(m.queue, len(m.symbols))
 	for at := range int32(len(m.symbols)) {
 		m.offer(at)
 	}
@@ -34,33 +55,54 @@ func (m *merger) appendWord(ids []int, word string) []int {
 			m.merge(at, id)
 		}
 	}
-	for _, s := range m.symbols {
-		if s.id != none {
-			ids = append(ids, int(s.id))
-		}
+	start := 0
+	for at := int32(0); at != none; at = m.symbols[at].next {
+		end := start + int(m.symbols[at].size)
+		e.add(m.symbols[at].id, word, start, end)
+		start = end
 	}
-	return ids
 }
 
-// start makes a symbol of each byte. As in Hugging Face's library, a byte that
-// the vocabulary lacks becomes unk_token or, if there is none, is left out.
+func (m *merger) push(id int32, size int) {
+	at := int32(len(m.symbols))
+	m.symbols = append(m.symbols, symbol{id, int32(size), at - 1, at + 1})
+}
+
+// start makes a symbol of each character. As in Hugging Face's library, one that the
+// vocabulary lacks becomes its bytes, or else unk_token, or else is left out; and an
+// unk_token waits for the next known character, so bytes can overtake it.
 func (m *merger) start(word string) {
-	m.symbols = slices.Grow(m.symbols[:0], len(word))
-	m.queue = slices.Grow(m.queue, len(word))
-	for i := range len(word) {
-		id := m.byteIDs[word[i]]
-		if id == none {
-			if m.unknown == none || m.fuseUnknown && i > 0 && m.byteIDs[word[i-1]] == none {
-				continue
-			}
-			id = m.unknown
+	waiting := 0
+	flush := func() {
+		if waiting > 0 {
+			m.push(m.unknown, waiting)
 		}
-		at := int32(len(m.symbols))
-		m.symbols = append(m.symbols, symbol{id: id, prev: at - 1, next: at + 1})
+		waiting = 0
 	}
-	if n := len(m.symbols); n > 0 {
-		m.symbols[n-1].next = none
+	for i, r := range word {
+		end, prefix, suffix := i+utf8.RuneLen(r), m.prefix, ""
+		if i == 0 {
+			prefix = ""
+		}
+		if end == len(word) {
+			suffix = m.suffix
+		}
+		switch id := m.index.find(prefix, word[i:end], suffix); {
+		case m.banned.allows(id):
+			flush()
+			m.push(id, end-i)
+		case m.fallback.spell(word[i:end], m.banned):
+			for at := i; at < end; at++ {
+				m.push(m.fallback[word[at]], 1)
+			}
+		case m.unknown != none:
+			if !m.fuseUnknown {
+				flush()
+			}
+			waiting += end - i
+		}
 	}
+	flush()
 }
 
 // rankAt returns the rank of the pair that starts at a position.
@@ -74,7 +116,7 @@ func (m *merger) rankAt(at int32) (rank int32, ok bool) {
 }
 
 func (m *merger) offer(at int32) {
-	if rank, ok := m.rankAt(at); ok {
+	if rank, ok := m.rankAt(at); ok && m.banned.allows(m.merged[rank]) {
 		m.queue.push(pack(rank, at))
 	}
 }
@@ -82,7 +124,7 @@ func (m *merger) offer(at int32) {
 func (m *merger) merge(at, id int32) {
 	left := &m.symbols[at]
 	right := &m.symbols[left.next]
-	left.id, left.next, right.id = id, right.next, none
+	left.id, left.size, left.next, right.id = id, left.size+right.size, right.next, none
 	if left.next != none {
 		m.symbols[left.next].prev = at
 	}

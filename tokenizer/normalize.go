@@ -1,126 +1,159 @@
 package tokenizer
 
 import (
-	"cmp"
-	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
-	"golang.org/x/text/unicode/rangetable"
 )
 
 // A normalizer rewrites text before it is cut into words.
-type normalizer func(string) string
+type normalizer func(piece) piece
 
 type normalizerSpec struct {
 	Type        string            `json:"type"`
 	Normalizers []*normalizerSpec `json:"normalizers"`
 
 	bertNormalizer
+	replaceSpec
+	CharsMap   []byte `json:"precompiled_charsmap"`
+	Prepend    string `json:"prepend"`
+	StripLeft  bool   `json:"strip_left"`
+	StripRight bool   `json:"strip_right"`
 }
 
-var normalForms = map[string]normalForm{
-	"NFC":  {norm.NFC, norm.NFD},
-	"NFD":  {norm.NFD, norm.NFD},
-	"NFKC": {norm.NFKC, norm.NFKD},
-	"NFKD": {norm.NFKD, norm.NFKD},
+func (s *normalizerSpec) steps() ([]*normalizerSpec, error) {
+	return flatten("normalizer", s, func(s *normalizerSpec) (string, []*normalizerSpec) { return s.Type, s.Normalizers })
 }
 
 // build also reports whether one of the steps is Lowercase.
 func (s *normalizerSpec) build() (n normalizer, lowercases bool, err error) {
-	specs, err := flatten("normalizer", s, func(s *normalizerSpec) (string, []*normalizerSpec) { return s.Type, s.Normalizers })
+	specs, err := s.steps()
 	if err != nil {
 		return nil, false, err
 	}
-	var steps []normalizer
-	for _, spec := range specs {
-		switch form, ok := normalForms[spec.Type]; {
-		case ok:
-			steps = append(steps, form.apply)
-		case spec.Type == "BertNormalizer":
-			steps = append(steps, spec.apply)
-		case spec.Type == "Lowercase":
-			steps, lowercases = append(steps, lowerText), true
-		default:
-			return nil, false, unsupported("the normalizer %q", spec.Type)
+	steps := make([]normalizer, len(specs))
+	for i, spec := range specs {
+		if steps[i], err = spec.buildStep(); err != nil {
+			return nil, false, err
 		}
+		lowercases = lowercases || spec.Type == "Lowercase"
 	}
-	return func(text string) string {
+	return func(p piece) piece {
 		for _, step := range steps {
-			text = step(text)
+			p = step(p)
 		}
-		return text
+		return p
 	}, lowercases, nil
 }
 
-// normalizable holds the characters that Hugging Face's normalizers know. They
-// leave later ones alone.
-var normalizable = rangetable.Assigned("9.0.0")
-
-// A normalForm is a Unicode normalization form and the decomposition under it.
-type normalForm struct{ form, decomposition norm.Form }
-
-type normalRune struct {
-	r        rune
-	ccc      uint8 // canonical combining class; 0 for a base character
-	combines bool  // might compose with an earlier character
+func (s *normalizerSpec) buildStep() (normalizer, error) {
+	if form, ok := normalForms[s.Type]; ok {
+		return form.apply, nil
+	}
+	switch s.Type {
+	case "BertNormalizer":
+		return s.apply, nil
+	case "Lowercase":
+		return lowerText, nil
+	case "StripAccents":
+		return func(p piece) piece { return p.mapRunes(dropMark) }, nil
+	case "Nmt":
+		return func(p piece) piece { return p.mapRunes(cleanForNMT) }, nil
+	case "Strip":
+		return s.strip, nil
+	case "Prepend":
+		return func(p piece) piece { return p.prepend(s.Prepend) }, nil
+	case "ByteLevel":
+		return spellBytes, nil
+	case "Replace":
+		return s.buildReplace()
+	case "Precompiled":
+		return newCharsMap(s.CharsMap)
+	}
+	return nil, unsupported("the normalizer %q", s.Type)
 }
 
-// apply takes its data from package norm but not its algorithm, which would
-// normalize newer characters and insert U+034F after every 30 marks.
-func (f normalForm) apply(text string) string {
-	if f.form.QuickSpanString(text) == len(text) {
-		return text
+func (s *normalizerSpec) strip(p piece) piece {
+	if s.StripLeft {
+		p = p.slice(len(p.text)-len(strings.TrimLeftFunc(p.text, unicode.IsSpace)), len(p.text))
 	}
-	runes := f.decompose(text)
-	for i := 0; i < len(runes); i++ {
-		start := i
-		for i < len(runes) && runes[i].ccc != 0 {
-			i++
-		}
-		slices.SortStableFunc(runes[start:i], func(a, b normalRune) int { return cmp.Compare(a.ccc, b.ccc) })
+	if s.StripRight {
+		p.text = strings.TrimRightFunc(p.text, unicode.IsSpace)
 	}
-	if f.form != f.decomposition {
-		runes = compose(runes)
-	}
-	out := make([]byte, 0, len(text))
-	for _, n := range runes {
-		out = utf8.AppendRune(out, n.r)
-	}
-	return string(out)
+	return p
 }
 
-func (f normalForm) decompose(text string) []normalRune {
-	runes := make([]normalRune, 0, len(text))
-	for _, r := range text {
-		if r <= unicode.MaxASCII || !unicode.Is(normalizable, r) {
-			runes = append(runes, normalRune{r: r})
-			continue
-		}
-		for _, part := range f.decomposition.String(string(r)) {
-			p := norm.NFC.PropertiesString(string(part))
-			runes = append(runes, normalRune{part, p.CCC(), !p.BoundaryBefore()})
-		}
-	}
-	return runes
+// replaceSpec is a Replace step, among normalizers or decoders.
+type replaceSpec struct {
+	Pattern patternSpec `json:"pattern"`
+	Content string      `json:"content"`
 }
 
-// compose joins, in place, each base character with the marks it can absorb.
-func compose(runes []normalRune) []normalRune {
-	out, base := runes[:0], -1
-	for _, n := range runes {
-		if last := len(out) - 1; n.combines && base >= 0 && (last == base || out[last].ccc < n.ccc) {
-			joined := norm.NFC.String(string(out[base].r) + string(n.r))
-			if r, size := utf8.DecodeRuneInString(joined); size == len(joined) {
-				out[base].r = r
-				continue
+func (s *replaceSpec) buildReplace() (normalizer, error) {
+	find, err := s.Pattern.build("Replace")
+	return func(p piece) piece {
+		w := p.rewrite()
+		eachPart(find, p.text, func(start, end int, matches bool) {
+			if matches {
+				_, size := utf8.DecodeLastRuneInString(p.text[:end])
+				w.cut(start, end)
+				w.putText(s.Content, end-size)
+			}
+		})
+		return w.finish()
+	}, err
+}
+
+func cleanForNMT(r rune) rune {
+	switch r {
+	case '\t', '\n', '\f', '\r', 0x1680, 0x200b, 0x200c, 0x200d, 0x200e, 0x200f, 0x2028, 0x2029, 0x2581, 0xfeff, 0xfffd:
+		return ' '
+	case 0x7f, 0x8f, 0x9f:
+		return dropped
+	}
+	if 0 < r && r < ' ' {
+		return dropped
+	}
+	return r
+}
+
+// dropMark drops what was a mark in Unicode 9, since when two became letters and one
+// punctuation mark became a mark.
+func dropMark(r rune) rune {
+	if r == 0x1cf2 || r == 0x1cf3 || r != 0x111c9 && categoryOf(r)[0] == 'M' && unicode.Is(normalizable, r) {
+		return dropped
+	}
+	return r
+}
+
+func lowerText(p piece) piece {
+	w := p.rewrite()
+	for i, r := range p.text {
+		if lower := lowerCase(r); lower != r {
+			w.cut(i, i+utf8.RuneLen(r))
+			// U+0130 is the only letter whose lower case is two characters.
+			if w.put(lower, i); r == 0x130 {
+				w.put(0x307, i)
 			}
 		}
-		if n.ccc == 0 {
-			base = len(out)
-		}
-		out = append(out, n)
 	}
-	return out
+	return w.finish()
+}
+
+// lowerCase follows Unicode 16, whichever version package unicode has.
+func lowerCase(r rune) rune {
+	switch {
+	case r < 0x1c89:
+	case r == 0x1c89, r == 0xa7cc, r == 0xa7da:
+		return r + 1
+	case r == 0xa7cb:
+		return 0x264
+	case r == 0xa7dc:
+		return 0x19b
+	case 0x10d50 <= r && r <= 0x10d65:
+		return r + 0x20
+	case categoryOf(r) == "Cn", categoryOf(r) == "Lo":
+		return r
+	}
+	return unicode.ToLower(r)
 }

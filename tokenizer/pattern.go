@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -18,8 +19,64 @@ const (
 	whiteSpace = `\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}`
 )
 
-// A pattern is a Split pre-tokenizer's regular expression. Files write it for
-// Oniguruma; it runs on package regexp, where no pattern takes exponential time.
+// A finder returns the first match in text, which is not empty, or else an empty range
+// at the end of text.
+type finder func(text string) (start, end int)
+
+// eachPart reports, in order, the matches in text and the gaps between them.
+func eachPart(find finder, text string, report func(start, end int, matches bool)) {
+	for at := 0; at < len(text); {
+		start, end := find(text[at:])
+		if start > 0 {
+			report(at, at+start, false)
+		}
+		if end > start {
+			report(at+start, at+end, true)
+		}
+		at += end
+	}
+}
+
+func findText(want string) finder {
+	return func(text string) (start, end int) {
+		if start = strings.Index(text, want); start < 0 {
+			return len(text), len(text)
+		}
+		return start, start + len(want)
+	}
+}
+
+func findRune(is func(rune) bool) finder {
+	return func(text string) (start, end int) {
+		for i, r := range text {
+			if is(r) {
+				return i, i + utf8.RuneLen(r)
+			}
+		}
+		return len(text), len(text)
+	}
+}
+
+type patternSpec struct{ String, Regex string }
+
+// build makes the finder of a step, which is Split or Replace.
+func (s patternSpec) build(step string) (finder, error) {
+	if find, ok := knownPatterns[s.Regex]; ok {
+		return find, nil
+	} else if s.Regex == "" && s.String == "" {
+		return nil, fmt.Errorf("a %s step has no pattern", step)
+	} else if s.Regex == "" {
+		return findText(s.String), nil
+	}
+	p, err := compilePattern(s.Regex)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", step, err)
+	}
+	return p.find, nil
+}
+
+// A pattern is a regular expression. Files write it for Oniguruma; it runs on package
+// regexp, where no pattern takes exponential time.
 type pattern struct {
 	re         *regexp.Regexp
 	spaceGroup int // the group that stands for spaceEnding, or 0
@@ -27,7 +84,7 @@ type pattern struct {
 
 func compilePattern(source string) (*pattern, error) {
 	if len(source) > maxPatternBytes {
-		return nil, unsupported("a Split pattern of more than %d bytes", maxPatternBytes)
+		return nil, unsupported("a pattern of more than %d bytes", maxPatternBytes)
 	}
 	body, endsInSpace := strings.CutSuffix(source, spaceEnding)
 	if endsInSpace {
@@ -35,19 +92,19 @@ func compilePattern(source string) (*pattern, error) {
 	}
 	translated, refused := translatePattern(body)
 	if refused != "" {
-		return nil, unsupported("%#q in a Split pattern", refused)
+		return nil, unsupported("%#q in a pattern", refused)
 	}
 	if len(translated) > maxTranslatedBytes {
-		return nil, unsupported("a Split pattern with so many character classes")
+		return nil, unsupported("a pattern with so many character classes")
 	}
 	re, err := regexp.Compile(translated)
 	if syntaxErr, ok := errors.AsType[*syntax.Error](err); ok {
-		return nil, unsupported("%#.20q in a Split pattern (%s)", syntaxErr.Expr, syntaxErr.Code)
+		return nil, unsupported("%#.20q in a pattern (%s)", syntaxErr.Expr, syntaxErr.Code)
 	} else if err != nil {
 		return nil, err
 	}
 	if re.MatchString("") {
-		return nil, unsupported("a Split pattern that matches empty text")
+		return nil, unsupported("a pattern that matches empty text")
 	}
 	p := &pattern{re: re}
 	if endsInSpace {
@@ -56,7 +113,6 @@ func compilePattern(source string) (*pattern, error) {
 	return p, nil
 }
 
-// find returns the first match, or an empty range at the end of text.
 func (p *pattern) find(text string) (start, end int) {
 	m := p.re.FindStringSubmatchIndex(text)
 	if m == nil {
@@ -127,7 +183,7 @@ func classRanges(token string) string {
 		return ""
 	}
 	var out strings.Builder
-	for _, run := range categoryRuns() {
+	for _, run := range categories().runs {
 		if strings.HasPrefix(run.category, strings.TrimSuffix(name, "}")) {
 			fmt.Fprintf(&out, `\x{%x}-\x{%x}`, run.first, run.last)
 		}

@@ -67,34 +67,37 @@ type postProcessorSpec struct {
 	Sep [2]any `json:"sep"`
 
 	// TemplateProcessing
-	Single        []pieceSpec `json:"single"`
-	Pair          []pieceSpec `json:"pair"`
-	SpecialTokens map[string]struct {
-		IDs        []int
-		ID, Tokens unused
-	} `json:"special_tokens"`
+	Single        []pieceSpec              `json:"single"`
+	Pair          []pieceSpec              `json:"pair"`
+	SpecialTokens map[string]templateToken `json:"special_tokens"`
 
-	byteLevelKeys
-}
-
-// byteLevelKeys affect only offsets in a post-processor, and nothing in a decoder.
-type byteLevelKeys struct {
-	AddPrefixSpace unused `json:"add_prefix_space"`
-	TrimOffsets    unused `json:"trim_offsets"`
+	// ByteLevel and RobertaProcessing
+	TrimOffsets    bool   `json:"trim_offsets"`
+	AddPrefixSpace bool   `json:"add_prefix_space"`
 	UseRegex       unused `json:"use_regex"`
 }
 
-type pieceSpec struct {
-	SpecialToken, Sequence *struct {
-		ID     string
-		TypeID int `json:"type_id"`
-	}
+type templateToken struct {
+	IDs        []int
+	ID, Tokens unused
+}
+
+type pieceSpec struct{ SpecialToken, Sequence *templatePiece }
+
+type templatePiece struct {
+	ID     string
+	TypeID int `json:"type_id"`
 }
 
 func (t *Tokenizer) setTemplates(s *postProcessorSpec) error {
 	specs, err := flatten("post_processor", s, func(s *postProcessorSpec) (string, []*postProcessorSpec) { return s.Type, s.Processors })
 	if err != nil {
 		return err
+	}
+	for _, spec := range specs {
+		if spec.TrimOffsets {
+			t.trims = append(t.trims, trim{spec.AddPrefixSpace})
+		}
 	}
 	// ByteLevel adjusts offsets and leaves ids alone.
 	specs = slices.DeleteFunc(specs, func(s *postProcessorSpec) bool { return s.Type == "ByteLevel" })
@@ -116,12 +119,20 @@ func (t *Tokenizer) setTemplates(s *postProcessorSpec) error {
 	default:
 		err = unsupported("the post-processor %q", spec.Type)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	for _, s := range slices.Concat(t.single, t.pair) {
+		if s.id >= 0 {
+			t.controls.add(s.id)
+		}
+	}
+	return nil
 }
 
 func checkAdded(vocab *vocabulary, ids ...int) error {
 	for _, id := range ids {
-		if !vocab.entry(id).exists {
+		if _, ok := vocab.token(id); !ok {
 			return fmt.Errorf("the post-processor adds id %d, which is not in the vocabulary", id)
 		}
 	}

@@ -1,60 +1,59 @@
 package tokenizer
 
 import (
+	"cmp"
 	"errors"
-	"regexp"
-	"slices"
-	"strings"
+	"fmt"
+	"unicode"
 	"unicode/utf8"
 )
 
 // A preTokenizer cuts text into words, none empty. No token spans two words.
-type preTokenizer func(text string, emit func(word string))
+type preTokenizer func(p piece, emit func(word piece))
 
 type preTokenizerSpec struct {
 	Type          string              `json:"type"`
 	PreTokenizers []*preTokenizerSpec `json:"pretokenizers"`
 
-	// ByteLevel
-	AddPrefixSpace bool   `json:"add_prefix_space"`
-	UseRegex       *bool  `json:"use_regex"` // true if absent
-	TrimOffsets    unused `json:"trim_offsets"`
+	// ByteLevel, which shares add_prefix_space with Metaspace
+	UseRegex    *bool  `json:"use_regex"` // true if absent
+	TrimOffsets unused `json:"trim_offsets"`
+	metaspaceSpec
 
-	// Digits
-	IndividualDigits bool `json:"individual_digits"`
+	// Split, and for the behavior Punctuation
+	Pattern  patternSpec `json:"pattern"`
+	Behavior string      `json:"behavior"`
+	Invert   bool        `json:"invert"`
 
-	// Split
-	Pattern  struct{ String, Regex string } `json:"pattern"`
-	Behavior string                         `json:"behavior"`
-	Invert   bool                           `json:"invert"`
+	IndividualDigits bool   `json:"individual_digits"`
+	Delimiter        string `json:"delimiter"`
+	Length           *int   `json:"length"`
 }
 
-func (s *preTokenizerSpec) build(byteLevel bool) (preTokenizer, error) {
-	specs, err := flatten("pre_tokenizer", s, func(s *preTokenizerSpec) (string, []*preTokenizerSpec) { return s.Type, s.PreTokenizers })
-	if err != nil {
-		return nil, err
-	}
-	all := keepWhole
-	for _, spec := range specs {
+func (s *preTokenizerSpec) steps() ([]*preTokenizerSpec, error) {
+	return flatten("pre_tokenizer", s, func(s *preTokenizerSpec) (string, []*preTokenizerSpec) { return s.Type, s.PreTokenizers })
+}
+
+// buildPreTokenizer chains specs. unspelled says that the model spells the bytes for
+// the last, which is ByteLevel.
+func buildPreTokenizer(specs []*preTokenizerSpec, unspelled bool) (preTokenizer, error) {
+	var steps []preTokenizer
+	for i, spec := range specs {
 		step, err := spec.buildStep()
 		if err != nil {
 			return nil, err
 		}
-		earlier := all
-		all = func(text string, emit func(string)) {
-			earlier(text, func(piece string) { step(piece, emit) })
+		if steps = append(steps, step); spec.Type == "ByteLevel" && (!unspelled || i < len(specs)-1) {
+			steps = append(steps, func(p piece, emit func(piece)) { keepWhole(spellBytes(p), emit) })
 		}
 	}
-	// ByteLevel also respells bytes as characters. The model does that here,
-	// which comes to the same only if no step follows.
-	switch at := slices.IndexFunc(specs, func(s *preTokenizerSpec) bool { return s.Type == "ByteLevel" }); {
-	case !byteLevel && at >= 0:
-		return nil, unsupported("WordPiece with a ByteLevel pre-tokenizer")
-	case !byteLevel:
-	case at < 0:
-		return nil, unsupported("BPE without a ByteLevel pre-tokenizer")
-	case at < len(specs)-1:
-		return nil, unsupported("the pre-tokenizer %q after ByteLevel", specs[at+1].Type)
+	if len(steps) == 0 {
+		return keepWhole, nil
+	}
+	all := steps[0]
+	for _, step := range steps[1:] {
+		earlier := all
+		all = func(p piece, emit func(piece)) { earlier(p, func(p piece) { step(p, emit) }) }
 	}
 	return all, nil
 }
@@ -62,122 +61,157 @@ func (s *preTokenizerSpec) build(byteLevel bool) (preTokenizer, error) {
 func (s *preTokenizerSpec) buildStep() (preTokenizer, error) {
 	switch s.Type {
 	case "ByteLevel":
-		return s.buildByteLevel(), nil
+		return s.byteLevel, nil
+	case "Metaspace":
+		return s.buildMetaspace()
 	case "BertPreTokenizer":
 		return splitBERT, nil
+	case "Whitespace":
+		return split(findWord, "Removed", true)
+	case "WhitespaceSplit":
+		return split(findRune(unicode.IsSpace), "Removed", false)
+	case "Punctuation":
+		return split(findRune(isPunctuation), cmp.Or(s.Behavior, "Isolated"), false)
 	case "Digits":
-		return func(text string, emit func(string)) { splitDigits(text, s.IndividualDigits, emit) }, nil
+		isDigit := findRune(func(r rune) bool { return classOf(r) == number })
+		if s.IndividualDigits {
+			return split(isDigit, "Isolated", false)
+		}
+		return split(isDigit, "Contiguous", false)
+	case "CharDelimiterSplit":
+		if utf8.RuneCountInString(s.Delimiter) != 1 {
+			return nil, errors.New("the delimiter of CharDelimiterSplit must be one character")
+		}
+		return split(findText(s.Delimiter), "Removed", false)
+	case "FixedLength":
+		return splitEvery(*cmp.Or(s.Length, new(5)))
 	case "Split":
-		return s.buildSplit()
+		find, err := s.Pattern.build("Split")
+		if err != nil {
+			return nil, err
+		}
+		return split(find, s.Behavior, s.Invert)
 	}
 	return nil, unsupported("the pre-tokenizer %q", s.Type)
 }
 
-func keepWhole(text string, emit func(string)) { emit(text) }
-
-func (s *preTokenizerSpec) buildByteLevel() preTokenizer {
-	split := splitGPT2
-	if s.UseRegex != nil && !*s.UseRegex {
-		split = keepWhole
+func keepWhole(p piece, emit func(piece)) {
+	if p.text != "" {
+		emit(p)
 	}
-	return func(text string, emit func(string)) {
-		if s.AddPrefixSpace && text[0] != ' ' {
-			text = " " + text
+}
+
+func (s *preTokenizerSpec) byteLevel(p piece, emit func(piece)) {
+	if s.AddPrefixSpace != nil && *s.AddPrefixSpace && p.text[0] != ' ' {
+		p = p.prepend(" ")
+	}
+	for p.text != "" {
+		size := len(p.text)
+		if s.UseRegex == nil || *s.UseRegex {
+			size = gpt2Word(p.text)
 		}
-		split(text, emit)
+		emit(p.slice(0, size))
+		p = p.slice(size, len(p.text))
 	}
 }
 
-// splitGPT2 follows GPT-2's pattern, with no regular-expression engine to slow
-// the commonest case:
-//
-//	's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
-func splitGPT2(text string, emit func(string)) {
-	for text != "" {
-		size := gpt2Word(text)
-		emit(text[:size])
-		text = text[size:]
-	}
+// joiners say, for each behavior, whether two neighbours belong to one word. Each
+// argument tells a match from a gap.
+var joiners = map[string]func(left, right bool) bool{
+	"Removed":            func(_, _ bool) bool { return false },
+	"Isolated":           func(_, _ bool) bool { return false },
+	"Contiguous":         func(left, right bool) bool { return left == right },
+	"MergedWithPrevious": func(left, right bool) bool { return !left && right },
+	"MergedWithNext":     func(left, right bool) bool { return left && !right },
 }
 
-// gpt2Word returns the size of the first word of text.
-func gpt2Word(text string) int {
-	if text[0] == '\'' {
-		for _, contraction := range [...]string{"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"} {
-			if strings.HasPrefix(text, contraction) {
-				return len(contraction)
+// split cuts text at the matches of find or, with invert, at the gaps between them.
+func split(find finder, behavior string, invert bool) (preTokenizer, error) {
+	joins, ok := joiners[behavior]
+	if !ok {
+		return nil, unsupported("the behavior %q of a pre-tokenizer", behavior)
+	}
+	removes := behavior == "Removed"
+	return func(p piece, emit func(piece)) {
+		open, last := 0, false // where the current word starts, and whether it ends in a match
+		eachPart(find, p.text, func(start, end int, matches bool) {
+			if matches = matches != invert; open < start && !joins(last, matches) {
+				emit(p.slice(open, start))
+				open = start
+			}
+			if last = matches; matches && removes {
+				open = end
+			}
+		})
+		keepWhole(p.slice(open, len(p.text)), emit)
+	}, nil
+}
+
+func splitEvery(length int) (preTokenizer, error) {
+	if length < 1 {
+		return nil, fmt.Errorf("the length of FixedLength is %d", length)
+	}
+	return split(func(text string) (start, end int) {
+		left := length
+		for end = range text {
+			if left--; left < 0 {
+				return 0, end
 			}
 		}
-	}
-	start := 0
-	if text[0] == ' ' && len(text) > 1 {
-		start = 1
-	}
-	first, _ := utf8.DecodeRuneInString(text[start:])
-	kind := classOf(first)
-	for i, r := range text[start:] {
-		if classOf(r) == kind {
-			continue
-		}
-		if kind == space {
-			return spareLastSpace(text[:start+i])
-		}
-		return start + i
-	}
-	return len(text)
+		return 0, len(text)
+	}, "Isolated", false)
 }
 
-// spareLastSpace returns how much of a run of white space `\s+(?!\S)|\s+` takes
-// when a word follows: all but the last character, unless that is the only one.
-func spareLastSpace(run string) int {
-	if _, size := utf8.DecodeLastRuneInString(run); size < len(run) {
-		return len(run) - size
-	}
-	return len(run)
+// metaspaceSpec is a Metaspace step, among pre-tokenizers or decoders. It shows spaces
+// as a visible character, which then starts each word.
+type metaspaceSpec struct {
+	Replacement    string `json:"replacement"`
+	PrependScheme  string `json:"prepend_scheme"`
+	AddPrefixSpace *bool  `json:"add_prefix_space"` // what older files have instead
+	Split          *bool  `json:"split"`            // true if absent
+	StrRep         unused `json:"str_rep"`
 }
 
-// splitDigits sets apart each digit, or each run of digits.
-func splitDigits(text string, individual bool, emit func(string)) {
-	start, afterDigit := 0, false
-	for i, r := range text {
-		isDigit := classOf(r) == number
-		if i > 0 && (isDigit != afterDigit || isDigit && individual) {
-			emit(text[start:i])
-			start = i
-		}
-		afterDigit = isDigit
+// scheme says which texts get a space before them: "always", "first" or "never".
+func (s *metaspaceSpec) scheme() (string, error) {
+	usual := "always"
+	if s.AddPrefixSpace != nil && !*s.AddPrefixSpace {
+		usual = "never"
 	}
-	emit(text[start:])
+	switch scheme := cmp.Or(s.PrependScheme, usual); {
+	case utf8.RuneCountInString(s.Replacement) != 1:
+		return "", errors.New("the replacement of Metaspace must be one character")
+	case scheme != "always" && scheme != "first" && scheme != "never":
+		return "", unsupported("the prepend_scheme %.80q", scheme)
+	case usual == "never" && scheme != usual:
+		return "", fmt.Errorf("the prepend_scheme of Metaspace is %q, but its add_prefix_space is false", scheme)
+	default:
+		return scheme, nil
+	}
 }
 
-func (s *preTokenizerSpec) buildSplit() (preTokenizer, error) {
-	if s.Behavior != "Isolated" && s.Behavior != "Removed" {
-		return nil, unsupported("the Split behavior %q", s.Behavior)
-	}
-	keepMatches := s.Behavior == "Isolated" || s.Invert
-	keepGaps := s.Behavior == "Isolated" || !s.Invert
-
-	source := s.Pattern.Regex
-	if source == "" {
-		source = regexp.QuoteMeta(s.Pattern.String)
-	}
-	if source == "" {
-		return nil, errors.New("a Split pre-tokenizer has no pattern")
-	}
-	p, err := compilePattern(source)
+func (s *metaspaceSpec) buildMetaspace() (preTokenizer, error) {
+	scheme, err := s.scheme()
 	if err != nil {
 		return nil, err
 	}
-	return func(text string, emit func(string)) {
-		for text != "" {
-			start, end := p.find(text)
-			if keepGaps && start > 0 {
-				emit(text[:start])
-			}
-			if keepMatches && end > start {
-				emit(text[start:end])
-			}
-			text = text[end:]
+	cutWords := keepWhole
+	if s.Split == nil || *s.Split {
+		cutWords, err = split(findText(s.Replacement), "MergedWithNext", false)
+	}
+	mark, _ := utf8.DecodeRuneInString(s.Replacement)
+	return func(p piece, emit func(piece)) {
+		w := p.rewrite()
+		if first, _ := utf8.DecodeRuneInString(p.text); first != ' ' && first != mark && (scheme == "always" || scheme == "first" && p.source(0) == 0) {
+			w.cut(0, 0)
+			w.put(mark, 0)
 		}
-	}, nil
+		for i := range len(p.text) {
+			if p.text[i] == ' ' {
+				w.cut(i, i+1)
+				w.put(mark, i)
+			}
+		}
+		cutWords(w.finish(), emit)
+	}, err
 }

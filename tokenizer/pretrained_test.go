@@ -58,7 +58,7 @@ func TestFoldersAreRefusedByName(t *testing.T) {
 		{`"fast_tokenizer_files"`, "tokenizer_config.json", `{"fast_tokenizer_files": ["tokenizer.4.0.json"]}`},
 		{`"truncation_side" is "middle"`, "tokenizer_config.json", `{"truncation_side": "middle"}`},
 		{`"b_token"`, "tokenizer_config.json", `{"a_token": "<a>", "b_token": "<b>"}`},
-		{`"llama"`, "config.json", `{"model_type": "llama"}`},
+		{`"phi3"`, "config.json", `{"model_type": "phi3"}`},
 		{`"novel"`, "special_tokens_map.json", `{"novel": 1}`},
 		{`"novel"`, "tokenizer.json", `{"novel": 1}`},
 		{`"novel"`, "tokenizer.json", `{"pre_tokenizer": {"type": "BertPreTokenizer", "novel": true}}`},

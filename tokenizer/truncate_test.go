@@ -1,7 +1,6 @@
 package tokenizer_test
 
 import (
-	"errors"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -100,8 +99,4 @@ func TestFaultyWordPieceFiles(t *testing.T) {
 	wantError(t, err, "needs unk_token")
 	_, err = tokenizer.Load(patched(t, []byte(model+`"[UNK]"}}`)))
 	wantError(t, err, `"[UNK]" is not in the vocabulary`)
-	_, err = tokenizer.Load(patched(t, []byte(model+`"<s>"}}`)))
-	if wantError(t, err, "WordPiece with a ByteLevel"); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("%v does not match ErrUnsupported", err)
-	}
 }

@@ -1,89 +1,58 @@
 package tokenizer
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"strings"
 	"unicode/utf8"
 )
-
-// maxPieceBytes bounds the work of matching at one position.
-const maxPieceBytes = 1024
 
 // wordPiece takes the longest token that a word starts with, again and again. A word
 // that cannot be finished, or is too long, becomes the unknown token.
 type wordPiece struct {
-	vocab         *vocabulary
-	prefix        string // marks a token that continues a word
-	unknown       int
+	index         *trie
+	continued     int32 // the node under which the tokens that continue a word are, or none
+	unknown       int32
 	maxWordLength int // in characters
-	longestToken  int // in bytes
 }
 
-func (s *modelSpec) buildWordPiece(vocab *vocabulary) (*wordPiece, error) {
+func (s *modelSpec) buildWordPiece(v *vocabulary) (*wordPiece, error) {
 	if s.UnknownToken == nil || s.MaxWordLength == nil {
 		return nil, errors.New("WordPiece needs unk_token and max_input_chars_per_word")
 	}
-	m := &wordPiece{vocab: vocab, prefix: s.SubwordPrefix, unknown: int(s.id(*s.UnknownToken)), maxWordLength: *s.MaxWordLength}
-	if m.unknown == none {
-		return nil, fmt.Errorf("unk_token %.80q is not in the vocabulary", *s.UnknownToken)
-	}
-	for token := range s.Vocab {
-		m.longestToken = max(m.longestToken, len(token))
-	}
-	if max(m.longestToken, len(m.prefix)) > maxPieceBytes {
-		return nil, unsupported("a WordPiece token of more than %d bytes", maxPieceBytes)
-	}
-	return m, nil
+	unknown, err := v.unknown(s.UnknownToken)
+	return &wordPiece{v.index, v.index.walk(0, s.SubwordPrefix), unknown, *s.MaxWordLength}, cmp.Or(err, v.checkLengths())
 }
 
-func (m *wordPiece) encoder() func([]int, string) []int {
-	var spelling []byte
-	return func(ids []int, word string) []int {
-		if utf8.RuneCountInString(word) > m.maxWordLength {
-			return append(ids, m.unknown)
-		}
-		before := len(ids)
-		for prefix := ""; word != ""; prefix = m.prefix {
-			spelling = append(append(spelling[:0], prefix...), word[:min(len(word), m.longestToken)]...)
-			id, size := m.longest(spelling, len(prefix))
+func (m *wordPiece) wordEncoder() func(*encoder, piece, idSet) { return m.encode }
+
+func (m *wordPiece) encode(e *encoder, word piece, banned idSet) {
+	text, before, start := word.text, len(e.ids), 0
+	if len(text) <= m.maxWordLength || utf8.RuneCountInString(text) <= m.maxWordLength {
+		for node := int32(0); start < len(text) && node != none; node = m.continued {
+			id, size := m.longest(node, text[start:], banned)
 			if id == none {
-				return append(ids[:before], m.unknown)
+				break
 			}
-			ids, word = append(ids, id), word[size-len(prefix):]
+			e.add(id, word, start, start+size)
+			start += size
 		}
-		return ids
+	}
+	if start < len(text) {
+		e.takeBack(before)
+		e.add(m.unknown, word, 0, len(text))
 	}
 }
 
-// longest returns the longest token of more than least bytes that spelling starts with.
-func (m *wordPiece) longest(spelling []byte, least int) (id, size int) {
-	for size = len(spelling); size > least; size-- {
-		if id, ok := m.vocab.ids[string(spelling[:size])]; ok && !m.vocab.entries[id].literal {
-			return int(id), size
+// longest returns the longest token under node that text starts with.
+func (m *wordPiece) longest(node int32, text string, banned idSet) (id int32, size int) {
+	id = none
+	for i := range len(text) {
+		if node = m.index.child(node, text[i]); node == 0 {
+			break
+		}
+		if found := m.index.values[node]; banned.allows(found) {
+			id, size = found, i+1
 		}
 	}
-	return none, 0
-}
-
-// cleanups undo, in this order, the spaces that cutting text into words added.
-var cleanups = [...][2]string{
-	{" .", "."}, {" ?", "?"}, {" !", "!"}, {" ,", ","}, {" ' ", "'"}, {" n't", "n't"},
-	{" 'm", "'m"}, {" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
-}
-
-func (s *decoderSpec) decodeWordPiece(text []byte, e entry, first bool) []byte {
-	piece := e.token
-	if !first {
-		var continues bool
-		if piece, continues = strings.CutPrefix(piece, s.Prefix); !continues {
-			piece = " " + piece
-		}
-	}
-	if s.Cleanup {
-		for _, c := range cleanups {
-			piece = strings.ReplaceAll(piece, c[0], c[1])
-		}
-	}
-	return append(text, piece...)
+	return id, size
 }

@@ -65,7 +65,7 @@ func TestUnsupportedIsRefusedByNameBeforeWeights(t *testing.T) {
 		{tinyEmbedder, `"module_output_name"`, "2_Normalize/config.json", `{"module_output_name": "token_embeddings"}`},
 		{tinyReranker, `"chat_template"`, "tokenizer_config.json", `{"chat_template": "{{ messages }}"}`},
 		{tinyReranker, `a chat template`, "chat_template.jinja", `{{ messages }}`},
-		{tinyEmbedder, `"Unigram"`, "tokenizer.json", `{"model": {"type": "Unigram"}}`},
+		{tinyEmbedder, `"Novel"`, "tokenizer.json", `{"model": {"type": "Novel", "vocab": {"a": 0}}}`},
 		{tinyReranker, `"BertForMaskedLM"`, "config.json", withKeys(tinyReranker, `"architectures": ["BertForMaskedLM"]`)},
 		{tinyReranker, `2 labels`, "config.json", withKeys(tinyReranker, `"id2label": {"0": "no", "1": "yes"}`)},
 		{tinyReranker, `torch.nn.ReLU`, "config.json", withKeys(tinyReranker, `"sbert_ce_default_activation_function": "torch.nn.ReLU"`)},

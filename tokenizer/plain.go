@@ -1,0 +1,68 @@
+package tokenizer
+
+import (
+	"fmt"
+	"sort"
+	"strings"
+)
+
+// PlainText returns a tokenizer for text that users wrote. Whatever a text spells, even
+// after normalization, it never becomes a control token: a special token, or one that
+// goes around texts. Such a spelling is cut into ordinary tokens, and any other text gets
+// the ids that t gives it. Text that the vocabulary lacks still becomes the unknown token.
+//
+// The result shares the memory of t, and costs next to nothing to make.
+func (t *Tokenizer) PlainText() *Tokenizer {
+	if !t.loaded() {
+		return t
+	}
+	plain := *t
+	plain.plain = true
+	return &plain
+}
+
+// A Part is some of the text for [Tokenizer.EncodeParts].
+type Part struct {
+	Text string
+	// Trusted lets Text spell control tokens, as a chat template's own text does.
+	Trusted bool
+}
+
+// EncodeParts returns the ids of the parts joined into one text, in which a control token
+// must lie wholly in trusted parts. The rest is read as [Tokenizer.PlainText] reads it.
+// Words and tokens run across the joins, so if the other parts spell no control token,
+// the ids are those of the joined text.
+//
+// Unlike Encode, it puts no tokens around the text, since a chat template writes its own.
+func (t *Tokenizer) EncodeParts(parts ...Part) ([]int, error) {
+	if !t.loaded() {
+		return nil, errNotLoaded
+	}
+	byPart := *t
+	byPart.plain = false
+	e := byPart.newEncoder(false)
+	var text strings.Builder
+	for _, part := range parts {
+		start := text.Len()
+		if len(part.Text) > maxTextBytes-start {
+			return nil, fmt.Errorf("tokenizer: the parts have more than the limit of %d bytes", maxTextBytes)
+		}
+		if text.WriteString(part.Text); !part.Trusted && part.Text != "" {
+			e.untrusted = append(e.untrusted, [2]int{start, text.Len()})
+		}
+	}
+	if err := e.encode(text.String()); err != nil {
+		return nil, err
+	}
+	return e.ids, nil
+}
+
+// trusts reports whether p may become a control token.
+func (e *encoder) trusts(p piece) bool {
+	if len(e.untrusted) == 0 {
+		return !e.plain
+	}
+	start, end := p.span(0, len(p.text))
+	next := sort.Search(len(e.untrusted), func(i int) bool { return e.untrusted[i][1] > start })
+	return next == len(e.untrusted) || e.untrusted[next][0] >= end
+}
