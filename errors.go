@@ -99,7 +99,7 @@ func (p *scope) Explain(n *queue.Node, cause error) error {
 	if len(arrays) == 0 {
 		arrays = n.Call.Out
 	}
-	call := describeCall(n.Name, len(arrays), func(i int) string { return op.Describe(arrays[i].DType, &arrays[i].Layout) })
+	call := describeCall(p.inFormula(n.Name), len(arrays), func(i int) string { return op.Describe(arrays[i].DType, &arrays[i].Layout) })
 	for r := p; n.Queued() && r.isRegion(); r = r.parent {
 		if line := r.opener.stack().UserLine(); line != "" {
 			return &opError{call + " in the region", line, withHolders(cause)}
@@ -161,13 +161,16 @@ func (s Scope) Fail(name string, err error, operands ...Tensor) Tensor {
 
 // fail records an error that was found at a call, and returns it as a tensor.
 func (s Scope) fail(name string, cause error, operands ...Tensor) Tensor {
-	err := explain(name, cause, operands...)
-	if s.p != nil && !s.isRegion() {
-		s.p.Record(err, 0)
-	} else if p, closed := s.enter(); closed == nil {
-		p.Record(err, 0)
-		p.leave()
+	p := s.p
+	if p == nil || s.isRegion() {
+		var closed error
+		if p, closed = s.enter(); closed != nil {
+			return failed(explain(name, cause, operands...))
+		}
+		defer p.leave()
 	}
+	err := explain(p.inFormula(name), cause, operands...)
+	p.Record(err, 0)
 	return failed(err)
 }
 

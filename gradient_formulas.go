@@ -317,3 +317,19 @@ func attentionWeights(x *step) Tensor {
 	blind := x.Unsqueeze(x.Equal(x.Max(scores, -1), hidden), -1)
 	return x.unless(blind, x.Softmax(scores, -1))
 }
+
+// throughWindows runs the operation that gives the gradient of input i of a
+// convolution or pooling.
+func (x *step) throughWindows(code op.Code, i int, ins ...Tensor) Tensor {
+	return x.create(x.entry.name, code, *x.args, x.g.DType(), x.shape(i), ins...)
+}
+
+func convGradient(x *step, i int) Tensor {
+	switch i {
+	case 0:
+		return x.throughWindows(op.Conv2DInputGradient, i, x.g, x.in(1))
+	case 1:
+		return x.throughWindows(op.Conv2DWeightGradient, i, x.g, x.in(0))
+	}
+	return x.Sum(x.g, 0, 2, 3)
+}

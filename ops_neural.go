@@ -1,32 +1,54 @@
 package ebb
 
-import "github.com/ebbml/ebb/internal/op"
+import (
+	"cmp"
+	"math"
+	"slices"
 
-// Relu returns max(t, 0).
-func (s Scope) Relu(t Tensor) Tensor { return s.elementwise(op.Relu, t) }
+	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
+)
 
-// Sigmoid returns 1 / (1 + Exp(-t)).
-func (s Scope) Sigmoid(t Tensor) Tensor { return s.elementwise(op.Sigmoid, t) }
+// This file holds the operations that networks are built and trained with: products,
+// attention, normalisation, convolution, pooling and the updates of the optimizers.
 
-// Gelu returns t times the standard normal distribution function of t.
-func (s Scope) Gelu(t Tensor) Tensor { return s.elementwise(op.Gelu, t) }
+// MatMul returns the matrix product of the last two axes, and broadcasts the
+// others. A vector acts as a row on the left and a column on the right, as in NumPy.
+func (s Scope) MatMul(a, b Tensor) Tensor { return s.apply(op.MatMul, op.Args{}, a, b) }
 
-// GeluTanh returns the tanh approximation of [Scope.Gelu], which GPT-2 uses.
-func (s Scope) GeluTanh(t Tensor) Tensor { return s.elementwise(op.GeluTanh, t) }
-
-// Silu returns t * Sigmoid(t).
-func (s Scope) Silu(t Tensor) Tensor { return s.elementwise(op.Silu, t) }
-
-// Softplus returns Log(1 + Exp(t)), with no overflow.
-func (s Scope) Softplus(t Tensor) Tensor { return s.elementwise(op.Softplus, t) }
-
-// LeakyRelu returns t where it is positive, and slope * t elsewhere.
-func (s Scope) LeakyRelu(t Tensor, slope float64) Tensor {
-	return s.withScalar(op.LeakyRelu, t, slope)
+// MixedMatMul is [Scope.MatMul] of a Float32 x by a matrix of Float16, BFloat16 or
+// Int8 weights, which it reads as Float32 without making a copy. For a few rows of x,
+// it is fastest when the weights are the transpose of a dense [out, in] tensor.
+func (s Scope) MixedMatMul(x, weights Tensor) Tensor {
+	return s.apply(op.MixedMatMul, op.Args{}, x, weights)
 }
 
-// Elu returns t where it is positive, and alpha * Expm1(t) elsewhere.
-func (s Scope) Elu(t Tensor, alpha float64) Tensor { return s.withScalar(op.Elu, t, alpha) }
+// AttentionOptions adjusts [Scope.Attention]. The zero value lets every query see
+// every key.
+type AttentionOptions struct {
+	// Causal hides later keys. The last query lines up with the last key, as a
+	// key-value cache needs.
+	Causal bool
+	// Mask, unless it is the zero Tensor, broadcasts to [..., queries, keys]. It holds
+	// bools that are true where attention is allowed, or floats to add to the scores.
+	Mask Tensor
+	// Scale multiplies the scores. 0 means 1 / sqrt(width).
+	Scale float64
+}
+
+// Attention returns Softmax(Scale * q·kᵀ)·v without storing all the scores. It takes
+// q [..., queries, width], k [..., keys, width] and v [..., keys, any], and
+// broadcasts the leading axes. A query that sees no key gives zeros.
+func (s Scope) Attention(q, k, v Tensor, opts AttentionOptions) Tensor {
+	if opts.Scale == 0 {
+		opts.Scale = 1 / math.Sqrt(float64(max(q.Dim(-1), 1)))
+	}
+	args := op.Pack(op.AttentionArgs{Scale: opts.Scale, Causal: opts.Causal})
+	if opts.Mask == (Tensor{}) {
+		return s.apply(op.Attention, args, q, k, v)
+	}
+	return s.apply(op.Attention, args, q, k, v, opts.Mask)
+}
 
 // Softmax returns Exp(t), scaled to sum to 1 along an axis.
 func (s Scope) Softmax(t Tensor, axis int) Tensor { return s.apply(op.Softmax, op.Along(axis), t) }
@@ -46,7 +68,177 @@ func (s Scope) LayerNorm(t, weight, bias Tensor, epsilon float64) Tensor {
 	case bias == none:
 		return s.apply(op.LayerNorm, args, t, weight)
 	case weight == none:
-		return s.composite("LayerNorm", func(s Scope) Tensor { return s.apply(op.LayerNorm, args, t, s.OnesLike(bias), bias) })
+		return s.Formula("LayerNorm", func(s Scope) Tensor { return s.apply(op.LayerNorm, args, t, s.OnesLike(bias), bias) })
 	}
 	return s.apply(op.LayerNorm, args, t, weight, bias)
+}
+
+// ConvOptions adjusts [Scope.Conv2D]. Pairs are for height and width, and hold at
+// most 65,535. The zero value visits every position where the filters fit.
+type ConvOptions struct {
+	// Stride is the distance between windows. 0 means 1.
+	Stride [2]int
+	// Padding is the count of zeros on each side of the images.
+	Padding [2]int
+	// Dilation is the distance between the elements of a window. 0 means 1.
+	Dilation [2]int
+	// Groups splits channels and filters into parts that meet only each other. 0 means 1.
+	Groups int
+}
+
+// Conv2D correlates x [batch, channels, height, width] with weight [filters,
+// channels / Groups, height, width], and adds bias [filters] unless that is the
+// zero Tensor. The result is [batch, filters, height, width], as in PyTorch.
+func (s Scope) Conv2D(x, weight, bias Tensor, opts ConvOptions) Tensor {
+	args := op.ConvArgs{Groups: cmp.Or(opts.Groups, 1)}
+	if err := cmp.Or(
+		setPair(&args.Stride, "Stride", opts.Stride, [2]int{1, 1}),
+		setPair(&args.Padding, "Padding", opts.Padding, [2]int{}),
+		setPair(&args.Dilation, "Dilation", opts.Dilation, [2]int{1, 1}),
+	); err != nil {
+		return s.fail("Conv2D", err, x, weight)
+	}
+	if bias == (Tensor{}) {
+		return s.apply(op.Conv2D, op.Pack(args), x, weight)
+	}
+	return s.apply(op.Conv2D, op.Pack(args), x, weight, bias)
+}
+
+// PoolOptions describes the windows of [Scope.MaxPool2D] and [Scope.AvgPool2D].
+// Pairs are for height and width, and hold at most 65,535.
+type PoolOptions struct {
+	// Size is that of a window, and must be given.
+	Size [2]int
+	// Stride is the distance between windows. 0 means Size.
+	Stride [2]int
+	// Padding is added on each side of the images, and is at most half of Size.
+	Padding [2]int
+}
+
+// MaxPool2D returns the greatest element in each window of x [batch, channels,
+// height, width], or NaN if it holds one. Padding never wins. Among equals, the
+// first gets the gradient.
+func (s Scope) MaxPool2D(x Tensor, opts PoolOptions) Tensor { return s.pool(op.MaxPool2D, x, opts) }
+
+// AvgPool2D returns the mean of each window of x [batch, channels, height, width].
+// Padding counts as zeros.
+func (s Scope) AvgPool2D(x Tensor, opts PoolOptions) Tensor { return s.pool(op.AvgPool2D, x, opts) }
+
+func (s Scope) pool(code op.Code, x Tensor, opts PoolOptions) Tensor {
+	if min(opts.Size[0], opts.Size[1]) < 1 {
+		return s.fail(code.String(), op.Errorf(ErrShape, "Size is %v, and needs a height and a width of 1 or more", opts.Size), x)
+	}
+	w := op.Window{Dilation: [2]uint16{1, 1}}
+	if err := cmp.Or(
+		setPair(&w.Size, "Size", opts.Size, [2]int{}),
+		setPair(&w.Stride, "Stride", opts.Stride, opts.Size),
+		setPair(&w.Padding, "Padding", opts.Padding, [2]int{}),
+	); err != nil {
+		return s.fail(code.String(), err, x)
+	}
+	return s.apply(code, op.Pack(w), x)
+}
+
+// setPair stores an option in a field of a window, with its default in place of 0.
+func setPair(field *[2]uint16, name string, given, defaults [2]int) error {
+	for i, v := range given {
+		if v < 0 || v > op.MaxWindow {
+			return op.Errorf(ErrShape, "%s is %v, and must lie in [0, %d]", name, given, op.MaxWindow)
+		}
+		field[i] = uint16(cmp.Or(v, defaults[i]))
+	}
+	return nil
+}
+
+// SGDOptions holds the coefficients of [Scope.SGDUpdate].
+type SGDOptions struct {
+	LR, Momentum, Dampening, WeightDecay float64
+	Nesterov                             bool
+}
+
+// SGDUpdate takes one step of PyTorch's SGD on w, in place and in one pass. Package
+// optim keeps the state for you.
+//
+// momentum starts as zeros, or is the zero Tensor for none. It is dense, has the shape
+// of w, and holds Float64 if w does and Float32 otherwise. No two operands may
+// share memory. No gradient flows through an update.
+func (s Scope) SGDUpdate(w, grad, momentum Tensor, opts SGDOptions) {
+	dsts := []Tensor{w, momentum}
+	if momentum == (Tensor{}) && opts.Momentum == 0 {
+		dsts = dsts[:1]
+	}
+	args := op.SGDArgs{Rate: opts.LR, Decay: opts.WeightDecay, Momentum: opts.Momentum, Dampening: opts.Dampening, Nesterov: opts.Nesterov}
+	s.update(op.SGDUpdate, op.Pack(args), dsts, grad, args.Rate, args.Decay, args.Momentum, args.Dampening)
+}
+
+// AdamOptions holds the coefficients of [Scope.AdamUpdate]. None has a default.
+type AdamOptions struct {
+	LR, Beta1, Beta2, Epsilon, WeightDecay float64
+	// Decoupled shrinks the weights, as AdamW does, rather than add to the gradient.
+	Decoupled bool
+	// Step counts the updates, this one included.
+	Step int
+}
+
+// AdamUpdate is [Scope.SGDUpdate] for PyTorch's Adam and AdamW, whose state is the
+// running averages of the gradient and of its square.
+func (s Scope) AdamUpdate(w, grad, average, averageSquare Tensor, opts AdamOptions) {
+	if opts.Step < 1 || !(opts.Beta1 >= 0 && opts.Beta1 < 1 && opts.Beta2 >= 0 && opts.Beta2 < 1) {
+		s.Fail("AdamUpdate", op.Errorf(ErrIndex, "the step is %d and the betas are %v and %v; steps count from 1, and betas lie in [0, 1)",
+			opts.Step, opts.Beta1, opts.Beta2), w, grad)
+		return
+	}
+	// Both corrections for starting at zero fold into the rate and epsilon.
+	step := float64(opts.Step)
+	root := math.Sqrt(1 - math.Pow(opts.Beta2, step))
+	args := op.AdamArgs{
+		Rate:  opts.LR * root / (1 - math.Pow(opts.Beta1, step)),
+		Decay: opts.WeightDecay, Beta1: opts.Beta1, Beta2: opts.Beta2, Epsilon: opts.Epsilon * root, Decoupled: opts.Decoupled,
+	}
+	if opts.Decoupled {
+		args.Decay *= opts.LR
+	}
+	s.update(op.AdamUpdate, op.Pack(args), []Tensor{w, average, averageSquare}, grad, args.Rate, args.Decay, args.Epsilon)
+}
+
+func (s Scope) update(code op.Code, args op.Args, dsts []Tensor, grad Tensor, coefficients ...float64) {
+	if err := checkUpdate(dsts, grad, coefficients); err != nil {
+		s.Fail(code.String(), err, append(slices.Clone(dsts), grad)...)
+		return
+	}
+	s.writeAll(code.String(), code, args, dsts, []Tensor{grad})
+}
+
+func checkUpdate(dsts []Tensor, grad Tensor, coefficients []float64) error {
+	if slices.ContainsFunc(coefficients, func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }) {
+		return op.Errorf(ErrIndex, "a coefficient is not finite")
+	}
+	// The kernel compares addresses too, for borrowed slices, but it may run later.
+	extents := [4]extent{grad.extent()}
+	for i, dst := range dsts {
+		extents[i+1] = dst.extent()
+		if slices.ContainsFunc(extents[:i+1], extents[i+1].overlaps) {
+			return op.ErrUpdateOverlap
+		}
+	}
+	return nil
+}
+
+// An extent is the bytes of a storage that a tensor spans.
+type extent struct {
+	storage  *queue.Storage
+	from, to int
+}
+
+func (t Tensor) extent() extent {
+	st := t.tryLock()
+	if st == nil {
+		return extent{}
+	}
+	defer st.Unlock()
+	return extent{st, t.h.offset, t.h.offset + t.h.array.Span()*t.h.array.DType.Size()}
+}
+
+func (e extent) overlaps(other extent) bool {
+	return e.storage == other.storage && max(e.from, other.from) < min(e.to, other.to)
 }

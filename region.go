@@ -14,6 +14,8 @@ import (
 type opener struct {
 	pcs   [2]uintptr
 	depth int
+	// formula is the name of the operation, if Formula opened the region. It records no stack.
+	formula string
 }
 
 // calledFrom records frames that start at the caller of its own caller.
@@ -62,7 +64,7 @@ func (s Scope) end(flush bool) error {
 	if q := p.queue; q != nil && q != &p.ownQueue {
 		if flush {
 			q.Flush()
-		} else if p.opener.depth > 0 { // to its caller, a composite operation is no region
+		} else if p.opener.depth > 0 { // to its caller, a formula is no region
 			q.FlushIfLong(p.account)
 		}
 	}
@@ -120,9 +122,6 @@ func (t Tensor) orItsError() Tensor {
 	t.Release()
 	return failed(err)
 }
-
-// composite runs an operation that is made of others.
-func (s Scope) composite(name string, f func(Scope) Tensor) Tensor { return s.tidy(name, opener{}, f) }
 
 // Do runs f in a region, runs the queue, and returns the region's first error and
 // f's. Neither is recorded on s. Use [Scope.Keep] for tensors that outlive it.

@@ -81,9 +81,9 @@ func (s Scope) keep(o *sighting, x Tensor) error {
 	return nil
 }
 
-// unrecorded is a composite operation that the tape does not see.
+// unrecorded is a formula that the tape does not see.
 func (s Scope) unrecorded(name string, f func(Scope) Tensor) Tensor {
-	return s.composite(name, func(r Scope) Tensor {
+	return s.tidy(name, opener{}, func(r Scope) Tensor {
 		r.p.taping.paused = true
 		return f(r)
 	})

@@ -1,11 +1,15 @@
 """Write the expected results and gradients of every operation, with PyTorch and NumPy.
 
-    python reference/ops_cases.py
+    python reference/ops_cases.py [OPERATION...]
 
-A case is a tuple of arguments, in the order that ebb's method takes them, and runs
-for each element type listed. internal/test/conformance reads the result.
+With names, it writes the cases of those operations and keeps the others as they are.
+An operation is a method of Scope, such as Add, or a function of another of ebb's
+packages that takes a Scope first, such as package.Function. A case is a tuple of its
+other arguments, and runs for each element type listed. An options struct or an array
+is spelled as its parts, in order. internal/test/conformance reads the result.
 """
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +21,13 @@ from ops_fixture import (
     DT,
     INF,
     LEFT,
+    MAGNITUDES,
     NAN,
     RIGHT,
-    SWEEP,
     Arguments,
     Fixture,
     Reference,
+    Tolerance,
     below,
     edges,
     given,
@@ -42,6 +47,21 @@ BITS = INTEGERS + BOOLS
 ALL = NUMBERS + BOOLS
 F32 = FLOATS[:1]
 I32 = torch.int32
+
+# An operation must be exact, unless one of its lines gives a tolerance.
+# Which of 0 and -0 is the greater varies even among PyTorch's own kernels.
+ANY_ZERO = Tolerance(any_zero=True)
+ROUNDED = Tolerance(epsilons=4)
+# Go's package math is less exact in powers, and near the zeros of sine and cosine.
+FROM_MATH = Tolerance(epsilons=4, in_float64=32)
+CANCELLED = Tolerance(epsilons=4, floor=1)
+# Far below zero, PyTorch's own kernels give 0 or -0, depending on the layout.
+GATED = Tolerance(epsilons=4, floor=1, any_zero=True)
+SUMMED = Tolerance(epsilons=32, floor=4, any_zero=True)
+# A softmax, or the root of a sum of squares, keeps its digits however small it is.
+RELATIVE = Tolerance(epsilons=32)
+# A dot product's terms are far larger than many of its results.
+DOTTED = Tolerance(epsilons=32, floor=64, any_zero=True)
 
 # Large enough to be split among threads, and a multiple of no vector width.
 ROWS, COLS = 263, 521
@@ -116,9 +136,9 @@ def scatter(method: Reference) -> Reference:
 
 def scatter_winners(t: Tensor, axis: int, indices: Tensor, values: Tensor) -> Tensor:
     """torch.scatter gives a gradient even to the values that it writes over."""
-    turns = torch.arange(indices.numel()).reshape(indices.shape)
-    last = torch.zeros_like(t).long().scatter(axis, indices, turns)
-    wins = last.gather(axis, indices) == turns
+    order = torch.arange(indices.numel()).reshape(indices.shape)
+    last = torch.zeros_like(t).long().scatter(axis, indices, order)
+    wins = last.gather(axis, indices) == order
     return t.scatter(axis, indices, values.where(wins, values.detach()))
 
 
@@ -156,7 +176,7 @@ def attention(
     return F.scaled_dot_product_attention(q, k, v, bias, scale=scale or None)
 
 
-fixture = Fixture()
+fixture = Fixture(ROOT / "internal/test/conformance", only=sys.argv[1:])
 add, add_random = fixture.add, fixture.add_random
 torch.set_num_threads(1)  # so that the last of equal indices wins a scatter
 
@@ -164,7 +184,7 @@ torch.set_num_threads(1)  # so that the last of equal indices wins a scatter
 
 # Elementwise. The first case of each operation is small and ordinary, because the
 # tests of bad input start from it.
-UNARY: list[Arguments] = [(x(2, 3),), (edges(211),), (SWEEP,), (x(),), (x(3, 0),), (x(2, 3, 19),), (BIG,)]
+UNARY: list[Arguments] = [(x(2, 3),), (edges(211),), (MAGNITUDES,), (x(),), (x(3, 0),), (x(2, 3, 19),), (BIG,)]
 BINARY: list[Arguments] = [
     (x(2, 3), x(2, 3)),
     (LEFT, RIGHT),
@@ -184,23 +204,23 @@ DIVISIONS = [(a, b.then(nonzero)) for a, b in BINARY]
 add("Add", torch.add, NUMBERS, *BINARY, (BIG, x(COLS)))
 add("Sub", torch.sub, NUMBERS, *BINARY)
 add("Mul", torch.mul, NUMBERS, *BINARY, (BIG, x(ROWS, 1)))
-add("Div", torch.div, NUMBERS, *BINARY)
+add("Div", torch.div, NUMBERS, *BINARY, within=ROUNDED)
 add("FloorDiv", torch.floor_divide, FLOATS, *BINARY, twin=lambda a, b: a.div(b, rounding_mode="floor"))
 add("FloorDiv", numpy(np.floor_divide), INTEGERS, *DIVISIONS)
-add("Mod", numpy(np.remainder), FLOATS, *BINARY, twin=torch.remainder)
+add("Mod", numpy(np.remainder), FLOATS, *BINARY, twin=torch.remainder, within=ANY_ZERO)
 add("Mod", numpy(np.remainder), INTEGERS, *DIVISIONS)
-add("Pow", torch.pow, NUMBERS, *BINARY)
-add("Maximum", torch.maximum, ALL, *BINARY)
-add("Minimum", torch.minimum, ALL, *BINARY)
-add("Atan2", torch.atan2, FLOATS, *BINARY)
-add("Scale", torch.mul, NUMBERS, *with_(UNARY, 3), (edges(67), 0))
+add("Pow", torch.pow, NUMBERS, *BINARY, within=FROM_MATH)
+add("Maximum", torch.maximum, ALL, *BINARY, within=ANY_ZERO)
+add("Minimum", torch.minimum, ALL, *BINARY, within=ANY_ZERO)
+add("Atan2", torch.atan2, FLOATS, *BINARY, within=ROUNDED)
+add("Scale", torch.mul, NUMBERS, *with_(UNARY, 3), (edges(67), 0), within=ROUNDED)
 add("Scale", torch.mul, FLOATS, (edges(67), -0.3), (edges(67), INF), (edges(67), NAN))
 add("Scale", torch.mul, SIGNED, (edges(67), -7))
-add("AddScalar", torch.add, NUMBERS, *with_(UNARY, 3), (edges(67), 0))
+add("AddScalar", torch.add, NUMBERS, *with_(UNARY, 3), (edges(67), 0), within=ROUNDED)
 add("AddScalar", torch.add, FLOATS, (edges(67), -0.375), (edges(67), -INF), (edges(67), -0.0))
-add("PowScalar", torch.pow, FLOATS, *with_(UNARY, 1.5), *[(edges(67), p) for p in (0, 1, 2, 3, -1, -2, 0.5, -0.5, INF, NAN)])
+add("PowScalar", torch.pow, FLOATS, *with_(UNARY, 1.5), *[(edges(67), p) for p in (0, 1, 2, 3, -1, -2, 0.5, -0.5, INF, NAN)], within=FROM_MATH)
 add("Square", torch.square, NUMBERS, *UNARY)
-add("Clamp", torch.clamp, NUMBERS, *with_(UNARY, 1, 7), (edges(67), 2, 2))
+add("Clamp", torch.clamp, NUMBERS, *with_(UNARY, 1, 7), (edges(67), 2, 2), within=ANY_ZERO)
 add("Clamp", torch.clamp, FLOATS, (edges(67), -0.3, 0.7), (edges(67), -INF, 1), (edges(67), -1, INF))
 add("Clamp", lambda t, *b: t.double().clamp(*b).to(t.dtype), INTEGERS, (x(67), -INF, 5), (x(67), 5, INF), (x(67), -1000, 1000))
 add("Neg", torch.neg, NUMBERS, *UNARY)
@@ -211,28 +231,28 @@ add("Ceil", torch.ceil, NUMBERS, *UNARY)
 add("Round", torch.round, NUMBERS, *UNARY)
 add("Trunc", torch.trunc, NUMBERS, *UNARY)
 
-add("Exp", torch.exp, FLOATS, *UNARY)
-add("Expm1", torch.expm1, FLOATS, *UNARY)
-add("Log", torch.log, FLOATS, *UNARY)
-add("Log1p", torch.log1p, FLOATS, *UNARY)
-add("Sqrt", numpy(np.sqrt), FLOATS, *UNARY, twin=torch.sqrt)
-add("Rsqrt", torch.rsqrt, FLOATS, *UNARY)
-add("Reciprocal", torch.reciprocal, FLOATS, *UNARY)
-add("Sin", torch.sin, FLOATS, *UNARY)
-add("Cos", torch.cos, FLOATS, *UNARY)
-add("Tan", torch.tan, FLOATS, *UNARY)
-add("Tanh", torch.tanh, FLOATS, *UNARY)
-add("Erf", torch.erf, FLOATS, *UNARY)
+add("Exp", torch.exp, FLOATS, *UNARY, within=ROUNDED)
+add("Expm1", torch.expm1, FLOATS, *UNARY, within=ROUNDED)
+add("Log", torch.log, FLOATS, *UNARY, within=ROUNDED)
+add("Log1p", torch.log1p, FLOATS, *UNARY, within=ROUNDED)
+add("Sqrt", numpy(np.sqrt), FLOATS, *UNARY, twin=torch.sqrt, within=ROUNDED)
+add("Rsqrt", torch.rsqrt, FLOATS, *UNARY, within=ROUNDED)
+add("Reciprocal", torch.reciprocal, FLOATS, *UNARY, within=ROUNDED)
+add("Sin", torch.sin, FLOATS, *UNARY, within=FROM_MATH)
+add("Cos", torch.cos, FLOATS, *UNARY, within=FROM_MATH)
+add("Tan", torch.tan, FLOATS, *UNARY, within=FROM_MATH)
+add("Tanh", torch.tanh, FLOATS, *UNARY, within=ROUNDED)
+add("Erf", torch.erf, FLOATS, *UNARY, within=ROUNDED)
 
-add("Relu", torch.relu, NUMBERS, *UNARY)
-add("Sigmoid", torch.sigmoid, FLOATS, *UNARY)
-add("Gelu", F.gelu, FLOATS, *UNARY)
-add("GeluTanh", lambda t: F.gelu(t, approximate="tanh"), FLOATS, *UNARY)
+add("Relu", torch.relu, NUMBERS, *UNARY, within=ANY_ZERO)
+add("Sigmoid", torch.sigmoid, FLOATS, *UNARY, within=ROUNDED)
+add("Gelu", F.gelu, FLOATS, *UNARY, within=GATED)
+add("GeluTanh", lambda t: F.gelu(t, approximate="tanh"), FLOATS, *UNARY, within=CANCELLED)
 add("GeluTanh", lambda t: F.gelu(t, approximate="tanh"), F32, (given([1e14, -1e14, 1e19, -1e19]),))
-add("Silu", F.silu, FLOATS, *UNARY)
-add("Softplus", F.softplus, FLOATS, *UNARY, twin=partial(F.softplus, threshold=40))
-add("LeakyRelu", F.leaky_relu, FLOATS, *with_(UNARY, 0.01), (edges(67), 2))
-add("Elu", F.elu, FLOATS, *with_(UNARY, 1), (edges(67), 0.3))
+add("Silu", F.silu, FLOATS, *UNARY, within=ROUNDED)
+add("Softplus", F.softplus, FLOATS, *UNARY, twin=partial(F.softplus, threshold=40), within=ROUNDED)
+add("LeakyRelu", F.leaky_relu, FLOATS, *with_(UNARY, 0.01), (edges(67), 2), within=ROUNDED)
+add("Elu", F.elu, FLOATS, *with_(UNARY, 1), (edges(67), 0.3), within=ROUNDED)
 
 add("Equal", torch.eq, ALL, *BINARY)
 add("NotEqual", torch.ne, ALL, *BINARY)
@@ -264,9 +284,9 @@ for types, values in (ALL, [2.7]), (FLOATS, [NAN, -INF, -0.0, 0.1]), (SIGNED, [-
 add("Fill", torch.full_like, ALL, (BIG, 1))
 add("ZerosLike", torch.zeros_like, ALL, *LIKE, (BIG,))
 add("OnesLike", torch.ones_like, ALL, *LIKE)
-add("Arange", lambda dt, *r: torch.tensor(np.arange(*r)).to(dt), NUMBERS, (DT, 0, 6, 1), (DT, 100, 3, -3), (DT, 5, 5, 1), (DT, 5, 0, 1))
+add("Arange", lambda dt, *r: torch.tensor(np.arange(*r)).to(dt), NUMBERS, (DT, 0, 6, 1), (DT, 100, 3, -3), (DT, 5, 5, 1), (DT, 5, 0, 1), within=CANCELLED)
 add("Arange", lambda dt, *r: torch.arange(*r, dtype=torch.float64), FLOATS, (DT, -1, 1, 0.03), (DT, 0.5, -2, -0.25))
-add("Linspace", lambda dt, *r: torch.tensor(np.linspace(*r)).to(dt), NUMBERS, (DT, 0, 10, 6), (DT, 9, 1, 4), (DT, 3, 7, 1), (DT, 3, 7, 0))
+add("Linspace", lambda dt, *r: torch.tensor(np.linspace(*r)).to(dt), NUMBERS, (DT, 0, 10, 6), (DT, 9, 1, 4), (DT, 3, 7, 1), (DT, 3, 7, 0), within=CANCELLED)
 add("Linspace", lambda dt, *r: np.linspace(*r), FLOATS, (DT, -1, 0.7, 50))
 add("Eye", lambda dt, n: torch.eye(n).to(dt), ALL, (DT, 3), (DT, 0), (DT, 1), (DT, 35))
 add("Assign", lambda dst, src: src.expand(dst.shape), ALL, (x(2, 3), x(2, 3)), (x(67), edges(67)), (x(2, 3, 4), x(3, 1)), (x(), x()), (x(0, 2), x(2)), (BIG, BIG))
@@ -276,10 +296,10 @@ for to in ALL:
     add("Cast", Tensor.to, BITS, (x(2, 3), to), (edges(67), to), (x(), to), (x(0), to), widen=False)
     add("Cast", Tensor.to, FLOATS, (x(2, 3).then(abs), to), (x(), torch.bool), (x(0), to), widen=False)
 for to in FLOATS + BOOLS:
-    add("Cast", Tensor.to, FLOATS, (edges(211), to), (SWEEP, to), (BIG, to), widen=False)
+    add("Cast", Tensor.to, FLOATS, (edges(211), to), (MAGNITUDES, to), (BIG, to), widen=False)
 for to in INTEGERS:
     # C, and so PyTorch, leaves NaN and what does not fit undefined.
-    add("Cast", lambda t, dt: t.nan_to_num(0).long().to(dt), FLOATS, (SWEEP, to), (given([NAN, -0.9, 300.5, -200, 6e4]), to), widen=False)
+    add("Cast", lambda t, dt: t.nan_to_num(0).long().to(dt), FLOATS, (MAGNITUDES, to), (given([NAN, -0.9, 300.5, -200, 6e4]), to), widen=False)
 
 # Reductions.
 CUBE = x(3, 4, 5)
@@ -295,17 +315,17 @@ LONG: list[Arguments] = [(PEAKS,), (PEAKS, 0), (PEAKS, 1)]
 POSITIVE: list[Arguments] = [(t.then(lambda u: u.abs() / 8 if u.is_floating_point() else u), *axes) for t, *axes in LONG]
 NEAR_ONE = [(t.then(lambda u: 1 + u / 4096 if u.is_floating_point() else u | True), *axes) for t, *axes in LONG[1:]]
 
-add("Sum", over(torch.sum), ALL, *FULL, *EMPTY, *POSITIVE)
+add("Sum", over(torch.sum), ALL, *FULL, *EMPTY, *POSITIVE, within=SUMMED)
 add("Sum", over(torch.sum), FLOATS, *ODD)
 add("Sum", over(torch.sum), INTEGERS, (edges(67),))
-add("Prod", over(torch.prod), ALL, *FULL[:9], *EMPTY, *NEAR_ONE)
+add("Prod", over(torch.prod), ALL, *FULL[:9], *EMPTY, *NEAR_ONE, within=SUMMED)
 add("Prod", over(torch.prod), FLOATS, (CORNERS, 0), (CORNERS, 1), (CORNERS,))
 add("Prod", over(torch.prod), FLOATS, *ODD, differentiable=False)
-add("Mean", over(torch.mean), FLOATS, *FULL, *EMPTY, *ODD, *LONG)
-add("LogSumExp", over(torch.logsumexp), FLOATS, *FULL, *EMPTY, *ODD, *LONG, (given([1000, 1000, -1000]),))
-add("Norm", over(lambda t, axis: t.norm(dim=axis)), FLOATS, *FULL, *EMPTY, *ODD, *LONG, (given([300, 400]),), (CORNERS, 1))
-for name, spread_of in ("Var", variance), ("Std", deviation):
-    add(name, spread_of, FLOATS, *[(t, 1, *axes) for t, *axes in FULL + EMPTY + ODD + LONG])
+add("Mean", over(torch.mean), FLOATS, *FULL, *EMPTY, *ODD, *LONG, within=SUMMED)
+add("LogSumExp", over(torch.logsumexp), FLOATS, *FULL, *EMPTY, *ODD, *LONG, (given([1000, 1000, -1000]),), within=SUMMED)
+add("Norm", over(lambda t, axis: t.norm(dim=axis)), FLOATS, *FULL, *EMPTY, *ODD, *LONG, (given([300, 400]),), (CORNERS, 1), within=RELATIVE)
+for name, spread_of, within in ("Var", variance, SUMMED), ("Std", deviation, RELATIVE):
+    add(name, spread_of, FLOATS, *[(t, 1, *axes) for t, *axes in FULL + EMPTY + ODD + LONG], within=within)
     add(name, spread_of, FLOATS, (CUBE, 0, 1), (x(), 0), (x(67).then(lambda t: t + 1000), 0), (given([300, -400, 0]), 0), (CORNERS, 1, 1))
     add(name, spread_of, FLOATS, (x(3), 5), differentiable=False)
 # Results that fit the type, though their squares do not.
@@ -318,7 +338,7 @@ EQUAL = given([[value] * 21 for value in (0.1, 1.1e100, 1.1e200, 3e307)])
 add("Std", deviation, FLOATS[1:2], (EQUAL, 1, 1), differentiable=False)
 add("Var", variance, FLOATS[1:2], (EQUAL, 1, 1), differentiable=False)
 for name, extreme in ("Max", torch.amax), ("Min", torch.amin):
-    add(name, over(extreme), ALL, *FULL, *LONG, (edges(2, 13), 1))
+    add(name, over(extreme), ALL, *FULL, *LONG, (edges(2, 13), 1), within=ANY_ZERO)
     add(name, over(extreme), FLOATS, *ODD, (CORNERS, 1), (CORNERS,))
 for name, position in ("ArgMax", np.argmax), ("ArgMin", np.argmin):
     add(name, over(numpy(position)), ALL, *FULL, *LONG, (edges(2, 13), 1))
@@ -330,10 +350,10 @@ add("All", over(torch.all), BOOLS, *FULL, *EMPTY, *[(BIG.then(torch.ones_like).p
 ALONG: list[Arguments] = [(x(2, 3), 1), (CUBE, 0), (CUBE, -2), (CUBE, -1), (x(), 0), (x(0, 3), 1), (x(2, 0), 1), (x(2, 67), 1), (x(5, 19), 0)]
 ODD_ALONG = ODD[:4]
 WIDE: list[Arguments] = [(x(4603, 30), 1), (x(30, 4603), 0)]
-add("CumSum", torch.cumsum, ALL, *ALONG, *WIDE)
+add("CumSum", torch.cumsum, ALL, *ALONG, *WIDE, within=SUMMED)
 add("CumSum", torch.cumsum, FLOATS, *ODD_ALONG)
-for name, normalise in ("Softmax", torch.softmax), ("LogSoftmax", torch.log_softmax):
-    add(name, normalise, FLOATS, *ALONG, *ODD_ALONG, (given([1000, 999, -1000]), 0), (BIG, 1), (BIG, 0))
+for name, normalise, within in ("Softmax", torch.softmax, RELATIVE), ("LogSoftmax", torch.log_softmax, SUMMED):
+    add(name, normalise, FLOATS, *ALONG, *ODD_ALONG, (given([1000, 999, -1000]), 0), (BIG, 1), (BIG, 0), within=within)
 add("Flip", lambda t, axis: t.flip(axis), ALL, *ALONG, (BIG, 0), (BIG, 1))
 SORTS = [*ALONG, (edges(2, 67), 1)]
 for descending in False, True:
@@ -343,7 +363,7 @@ add("TopK", top_k, ALL, (x(2, 3), 1, 2), (CUBE, 0, 3), (CUBE, -1, 0), (x(), 0, 1
 add("TopK", top_k, ALL, (PEAKS, 1, 3), (PEAKS.then(torch.flatten), 0, 50))
 
 # Indexing.
-add("Take", numpy(lambda t, axis, i: np.take(t, i, axis)), ALL, (x(4, 3), 0, below(4, 5)), (CUBE, 1, below(4, 2, 3, dtype=I32)), (CUBE, -1, below(5)), twin=take)
+add("Take", numpy(lambda t, axis, i: np.take(t, i, axis)), ALL, (x(4, 3), 0, below(4, 5)), (CUBE, 1, below(4, 2, 3, dtype=I32)), (CUBE, -1, below(5)), twin=take, any_shapes=True)
 add("Take", numpy(lambda t, axis, i: np.take(t, i, axis)), ALL, (CUBE, 0, below(3, 0)), (x(0, 3), 1, below(3, 2)), (edges(67), 0, below(67, 63)), twin=take)
 add("Take", numpy(lambda t, axis, i: np.take(t, i, axis)), ALL, (BIG, 0, below(ROWS, 271)), (BIG, 1, below(COLS, 523)))
 PICKS: list[Arguments] = [
@@ -359,7 +379,7 @@ PICKS: list[Arguments] = [
 WRITES = [(t, axis, i, x(*i.make(I32, 0).shape)) for t, axis, i in PICKS] + [(x(2, 3), 0, below(2, 1, 3), x()), (SAME, 1, below(3, 3, 3), SAME)]
 add("Gather", lambda t, axis, i: t.gather(axis, spread(t, axis, i)), ALL, *PICKS)
 add("Scatter", scatter(torch.scatter), ALL, *WRITES, twin=scatter(scatter_winners))
-add("ScatterAdd", scatter(torch.scatter_add), NUMBERS, *WRITES)
+add("ScatterAdd", scatter(torch.scatter_add), NUMBERS, *WRITES, within=SUMMED)
 add("OneHot", lambda dt, i, n: F.one_hot(i.long(), n).to(dt), ALL, (DT, below(4, 2, 3), 4), (DT, below(3, dtype=I32), 3), (DT, below(3, 0), 3), (DT, below(1, 2), 1))
 
 # Arranging.
@@ -391,7 +411,7 @@ add("Split", lambda t, axis, *sizes: t.split(sizes, axis), ALL, (CUBE, 1, 1, 3),
 add("Chunk", numpy(lambda t, axis, n: np.array_split(t, n, axis)), ALL, (CUBE, 1, 2), (CUBE, -1, 3), (x(2), 0, 4), (x(0, 2), 0, 2), twin=lambda t, axis, n: t.tensor_split(n, axis))
 
 # Matrices and layers.
-add_product = partial(add, "MatMul", numpy(np.matmul), twin=torch.matmul)
+add_product = partial(add, "MatMul", numpy(np.matmul), twin=torch.matmul, within=DOTTED)
 add_product(NUMBERS, (x(2, 3), x(3, 4)), (x(5), x(5)), (x(5), x(2, 5, 3)), (CUBE, x(5)), (x(2, 1, 2, 3), x(3, 3, 2)), (CUBE, x(5, 2)))
 add_product(NUMBERS, (x(2, 0), x(0, 3)), (x(0, 2), x(2, 3)), (x(0, 2, 2), x(2, 3)), (x(0), x(0)), (x(1, 1), x(1, 1)))
 add_product(FLOATS, (SAME, SAME), (x(5), x(5, 3)), (x(3, 5), x(5)), (x(2, 4), CUBE), (x(1), x(2, 1, 1)), (x(2, 3, 0), x(0, 2)))
@@ -402,7 +422,7 @@ MIXED = [(x(2, 3), x(3, 4)), (x(19), x(19, 3)), (CUBE, x(5, 2)), (x(2, 0), x(0, 
 MIXED += [(x(rows, 267), x(267, 131)) for rows in (1, 4, 41)]
 for narrow in torch.float16, torch.bfloat16, torch.int8:
     # Small factors keep the sums of 8-bit weights within the tolerance's floor.
-    add("MixedMatMul", lambda t, w: t @ w.to(t.dtype), F32, *[(t.then(lambda u: u / 32), w.typed(narrow)) for t, w in MIXED])
+    add("MixedMatMul", lambda t, w: t @ w.to(t.dtype), F32, *[(t.then(lambda u: u / 32), w.typed(narrow)) for t, w in MIXED], within=DOTTED)
 NORMS: list[Arguments] = [
     (x(2, 3), x(3), x(3), 1e-5),
     (CUBE, None, None, 1e-5),
@@ -417,7 +437,7 @@ NORMS: list[Arguments] = [
     (x(2, 67).then(lambda t: t + 30), None, None, 1e-5),
     (BIG, x(COLS), x(COLS), 1e-5),
 ]
-add("LayerNorm", lambda t, *rest: F.layer_norm(t, t.shape[-1:], *rest), FLOATS, *NORMS)
+add("LayerNorm", lambda t, *rest: F.layer_norm(t, t.shape[-1:], *rest), FLOATS, *NORMS, within=SUMMED)
 add("LayerNorm", lambda t, *rest: F.layer_norm(t, t.shape[-1:], *rest), FLOATS[1:2], (EQUAL.then(lambda t: t[:2]), None, None, 1e-5), differentiable=False)
 Q, K, V = x(2, 3, 4), x(2, 5, 4), x(2, 5, 3)
 ATTENTIONS: list[Arguments] = [  # q, k, v, then the options: causal, mask, scale
@@ -443,7 +463,7 @@ ATTENTIONS: list[Arguments] = [  # q, k, v, then the options: causal, mask, scal
     (x(2, 67, 32), x(2, 331, 32), x(2, 331, 19), True, None, 0),
     (x(12, 1, 64), x(12, 523, 64), x(12, 523, 64), True, mask(523), 0),
 ]
-add("Attention", attention, FLOATS, *ATTENTIONS)
+add("Attention", attention, FLOATS, *ATTENTIONS, within=SUMMED)
 IMAGES = x(2, 4, 5, 6)
 CONVS: list[Arguments] = [  # x, weight, bias, pairs for stride, padding and dilation, then groups
     (x(1, 2, 4, 5), x(3, 2, 2, 3), x(3), 1, 1, 0, 0, 1, 1, 1),
@@ -454,7 +474,7 @@ CONVS: list[Arguments] = [  # x, weight, bias, pairs for stride, padding and dil
     (x(0, 2, 3, 3), x(3, 2, 2, 2), x(3), 1, 1, 0, 0, 1, 1, 1),
     (*[x(2, 2, 3, 3).fixed()] * 2, None, 1, 1, 1, 1, 1, 1, 1),
 ]
-add("Conv2D", conv, FLOATS, *CONVS)
+add("Conv2D", conv, FLOATS, *CONVS, within=DOTTED)
 POOLS: list[Arguments] = [  # x, then pairs for size, stride and padding
     (x(1, 2, 4, 5), 2, 2, 2, 2, 0, 0),
     (IMAGES, 3, 2, 2, 1, 1, 1),
@@ -463,8 +483,8 @@ POOLS: list[Arguments] = [  # x, then pairs for size, stride and padding
     (ODD_ROWS.then(lambda t: t[None, None]), 1, 2, 1, 2, 0, 0),
     (x(0, 2, 3, 3), 2, 2, 1, 1, 0, 0),
 ]
-add("MaxPool2D", pool(F.max_pool2d), FLOATS, *POOLS)
-add("AvgPool2D", pool(F.avg_pool2d), FLOATS, *POOLS)
+add("MaxPool2D", pool(F.max_pool2d), FLOATS, *POOLS, within=ANY_ZERO)
+add("AvgPool2D", pool(F.avg_pool2d), FLOATS, *POOLS, within=SUMMED)
 
 # Random values, compared as distributions.
 N = 20_000
@@ -478,4 +498,4 @@ add_random("Categorical", lambda t: t.double().softmax(-1).multinomial(1)[:, 0],
 
 # fmt: on
 
-fixture.write(ROOT / "internal/test/conformance/testdata/cases.bin.gz")
+fixture.write()

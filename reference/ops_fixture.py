@@ -15,7 +15,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,16 @@ Reference = Callable[..., Any]
 Arguments = tuple[Any, ...]
 
 DT = object()  # stands for the case's element type among its arguments
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far a float may be from the exact result. compare.go explains the fields."""
+
+    epsilons: float = 0
+    in_float64: float = 0
+    floor: float = 0
+    any_zero: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,14 +136,14 @@ def edges(*shape: int) -> Input:
     return Input(lambda dtype, _: cycle(edge_values(dtype), shape))
 
 
-def sweep(dtype: torch.dtype, _: int) -> Tensor:
+def magnitudes(dtype: torch.dtype, _: int) -> Tensor:
     """Values of both signs and many magnitudes."""
     sizes = torch.logspace(-6, 1.9, 48, dtype=torch.float64)
     values = torch.cat([sizes, -sizes])
     return (values if dtype.is_floating_point else values.long()).to(dtype)
 
 
-SWEEP = Input(sweep)
+MAGNITUDES = Input(magnitudes)
 # Together these give every pair of the first 13 edge values.
 LEFT = edges(13).then(lambda t: t.repeat_interleave(13))
 RIGHT = edges(13).then(lambda t: t.repeat(13))
@@ -155,11 +165,32 @@ def period_of(elements: Any) -> int:
 
 
 class Fixture:
-    def __init__(self) -> None:
+    def __init__(self, package: Path, only: Sequence[str]) -> None:
+        self.package, self.only = package, only
+        self.path = package / "testdata/cases.bin.gz"
+        self.operations: dict[str, dict[str, Any]] = {}
         self.cases: list[dict[str, Any]] = []
         self.arrays: dict[tuple[str, tuple[int, ...], int, int], int] = {}
         self.offsets: dict[bytes, int] = {}
         self.size = 0
+        if only:
+            self.read_other_cases()
+
+    def read_other_cases(self) -> None:
+        """Keep every array too, so that the cases' numbers for them still hold."""
+        line, _, data = gzip.decompress(self.path.read_bytes()).partition(b"\n")
+        index = json.loads(line)
+        self.cases = [c for c in index["cases"] if c["op"] not in self.only]
+        for i, a in enumerate(index["arrays"]):
+            start, size = a["offset"], a["bytes"]
+            self.arrays[a["type"], tuple(a["shape"]), start, size] = i
+            self.offsets[data[start : start + size]] = start
+        self.size = len(data)
+
+    def declare(self, op: str) -> bool:
+        """Note an operation, and say whether to compute its cases."""
+        self.operations.setdefault(op, {})
+        return not self.only or op in self.only
 
     def store(self, t: Tensor, shape: Sequence[int] | None = None) -> int:
         flat = t.flatten().clone(memory_format=torch.contiguous_format)
@@ -182,7 +213,7 @@ class Fixture:
             return str(self.store(argument))
         if isinstance(argument, torch.dtype):
             return type_name(argument)
-        return repr(argument)
+        return str(argument)
 
     def record(
         self, op: str, dtype: torch.dtype, args: list[Any], want: list[int]
@@ -200,13 +231,25 @@ class Fixture:
         widen: bool = True,
         twin: Reference | None = None,
         differentiable: bool = True,
+        within: Tolerance | None = None,
+        any_shapes: bool = False,
     ) -> None:
         """Add each case, whose arguments are in the order of ebb's method, for each type.
 
         With widen, floats are computed in float64 and rounded once, so the expected
         values carry none of the reference's own error. A twin stands in for a
         reference that PyTorch cannot differentiate.
+
+        The last two hold for all of the operation's cases. It must come within the
+        tolerance, and any_shapes says that its tensors' shapes need not agree.
         """
+        wanted = self.declare(op)
+        if within:
+            self.operations[op]["tolerance"] = asdict(within)
+        if any_shapes:
+            self.operations[op]["any_shapes"] = True
+        if not wanted:
+            return
         second = types[zlib.crc32(op.encode()) % len(types)]
         for case in cases:
             for dtype in types:
@@ -247,6 +290,8 @@ class Fixture:
         case: Arguments,
     ) -> None:
         """Add a case whose expected values are evenly spaced quantiles of many draws."""
+        if not self.declare(op):
+            return
         for dtype in types:
             torch.manual_seed(0)
             args = bind(case, dtype)
@@ -255,15 +300,33 @@ class Fixture:
             picks = torch.arange(QUANTILES) * (len(ordered) - 1) // (QUANTILES - 1)
             self.record(op, dtype, args, [self.store(ordered[picks], draws[0].shape)])
 
-    def write(self, path: Path) -> None:
+    def write(self) -> None:
+        if unknown := set(self.only) - set(self.operations):
+            raise SystemExit(f"no line adds {', '.join(sorted(unknown))}")
+        cases = [c for c in self.cases if c["op"] in self.operations]
         fields = ("type", "shape", "offset", "bytes")
         arrays = [dict(zip(fields, key, strict=True)) for key in self.arrays]
         index = json.dumps(
-            {"arrays": arrays, "cases": self.cases}, separators=(",", ":")
+            {"operations": self.operations, "arrays": arrays, "cases": cases},
+            separators=(",", ":"),
         )
         data = index.encode() + b"\n" + b"".join(self.offsets)
-        path.write_bytes(gzip.compress(data, mtime=0))
-        print(f"{len(self.cases)} cases, {path.stat().st_size} bytes")
+        self.path.write_bytes(gzip.compress(data, mtime=0))
+        (self.package / "functions.go").write_text(function_table(self.operations))
+        print(f"{len(cases)} cases, {self.path.stat().st_size} bytes")
+
+
+def function_table(operations: Iterable[str]) -> str:
+    """Return Go source that lists the functions, since reflection finds only methods."""
+    names = sorted(name for name in operations if "." in name)
+    packages = sorted({name.partition(".")[0] for name in names})
+    imports = "".join(f'import "github.com/ebbml/ebb/{p}"\n\n' for p in packages)
+    rows = "".join(f'\n\t{{"{name}", {name}}},' for name in names)
+    end = "\n" if names else ""
+    return (
+        "// Code generated by reference/ops_cases.py. DO NOT EDIT.\n\n"
+        f"package conformance\n\n{imports}var functions = []function{{{rows}{end}}}\n"
+    )
 
 
 def bind(case: Arguments, dtype: torch.dtype) -> list[Any]:

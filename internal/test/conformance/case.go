@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,16 +14,38 @@ import (
 
 // A testCase is one call of an operation, and its results.
 type testCase struct {
-	method    reflect.Value // of Scope
-	tolerance tolerance
-	name      string
-	dtype     ebb.DType
-	args      []any // the method's, with an operand in place of each tensor
-	inputs    []*array
-	want      []*array
+	settings
+	function reflect.Value // which takes a Scope first
+	name     string
+	dtype    ebb.DType
+	args     []any // the function's, with an operand in place of each tensor
+	inputs   []*array
+	want     []*array
 	// If the case has gradients, there is a cotangent for each float result and a
 	// gradient for each float input.
 	cotangents, gradients []*array
+}
+
+// settings hold for all the cases of an operation.
+type settings struct {
+	Tolerance tolerance
+	AnyShapes bool `json:"any_shapes"` // its tensors' shapes need not agree
+}
+
+// A function is an operation that is not a method of Scope.
+type function struct {
+	name  string
+	value any
+}
+
+func findOperation(name string) (reflect.Value, bool) {
+	for _, f := range functions {
+		if f.name == name {
+			return reflect.ValueOf(f.value), true
+		}
+	}
+	method, ok := reflect.TypeFor[ebb.Scope]().MethodByName(name)
+	return method.Func, ok
 }
 
 // An operand is a position in a case's inputs, or absent for the zero Tensor.
@@ -30,14 +53,13 @@ type operand int
 
 const absent operand = -1
 
-type (
-	generator        struct{}
-	attentionOptions struct {
-		causal bool
-		mask   operand
-		scale  float64
-	}
-)
+type generator struct{}
+
+// A compound is a struct or an array, any of whose parts may be an operand.
+type compound struct {
+	of    reflect.Type
+	parts []any
+}
 
 func (c *testCase) String() string {
 	var args []string
@@ -55,22 +77,22 @@ func (c *testCase) isLarge() bool {
 	return slices.ContainsFunc(slices.Concat(c.inputs, c.want), func(a *array) bool { return a.len() > large })
 }
 
-// bind reads the fixture's words as the parameters of the case's method.
+// bind reads the fixture's words as the parameters of the case's function.
 func (c *testCase) bind(words []string, arrays []*array) error {
-	found, ok := reflect.TypeFor[ebb.Scope]().MethodByName(c.name)
+	found, ok := findOperation(c.name)
 	if !ok {
-		return errors.New("it is not a method of Scope")
+		return errors.New("it is not a method of Scope; name a function as package.Function")
 	}
-	c.method, c.tolerance = found.Func, tolerances[c.name]
+	c.function = found
 	b := binder{c: c, words: words, arrays: arrays}
-	method := c.method.Type()
-	for i := 1; i < method.NumIn(); i++ {
-		if i < method.NumIn()-1 || !method.IsVariadic() {
-			c.args = append(c.args, b.argument(method.In(i)))
+	signature := c.function.Type()
+	for i := 1; i < signature.NumIn(); i++ {
+		if i < signature.NumIn()-1 || !signature.IsVariadic() {
+			c.args = append(c.args, b.argument(signature.In(i)))
 			continue
 		}
 		for len(b.words) > 0 && b.err == nil {
-			c.args = append(c.args, b.argument(method.In(i).Elem()))
+			c.args = append(c.args, b.argument(signature.In(i).Elem()))
 		}
 	}
 	if b.err == nil && len(b.words) > 0 {
@@ -90,33 +112,44 @@ func (b *binder) argument(t reflect.Type) any {
 	switch reflect.Zero(t).Interface().(type) {
 	case ebb.Tensor:
 		return b.operand()
-	case int:
-		return next(b, strconv.Atoi)
-	case int64:
-		return int64(next(b, strconv.Atoi))
-	case float64:
-		return next(b, parseFloat)
 	case ebb.DType:
 		return next(b, parseDType)
-	case ebb.Order:
-		return ebb.Order(next(b, strconv.ParseBool))
 	case *ebb.Generator:
 		return generator{}
-	case ebb.AttentionOptions:
-		return attentionOptions{next(b, strconv.ParseBool), b.operand(), next(b, parseFloat)}
-	case ebb.ConvOptions:
-		return ebb.ConvOptions{Stride: b.pair(), Padding: b.pair(), Dilation: b.pair(), Groups: next(b, strconv.Atoi)}
-	case ebb.PoolOptions:
-		return ebb.PoolOptions{Size: b.pair(), Stride: b.pair(), Padding: b.pair()}
 	}
-	b.err = fmt.Errorf("the fixture has no spelling for %v", t)
-	return nil
+	v, whole := reflect.New(t).Elem(), compound{of: t}
+	switch t.Kind() {
+	case reflect.Int, reflect.Int64:
+		v.SetInt(int64(next(b, strconv.Atoi)))
+	case reflect.Float64:
+		v.SetFloat(next(b, parseFloat))
+	case reflect.Bool:
+		v.SetBool(next(b, strconv.ParseBool))
+	case reflect.String:
+		v.SetString(next(b, parseString))
+	case reflect.Slice: // a Python list of numbers
+		return next(b, func(word string) (any, error) {
+			err := json.Unmarshal([]byte(word), v.Addr().Interface())
+			return v.Interface(), err
+		})
+	case reflect.Array:
+		for range t.Len() {
+			whole.parts = append(whole.parts, b.argument(t.Elem()))
+		}
+		return whole
+	case reflect.Struct:
+		for field := range t.Fields() {
+			whole.parts = append(whole.parts, b.argument(field.Type))
+		}
+		return whole
+	default:
+		b.err = fmt.Errorf("the fixture has no spelling for %v", t)
+	}
+	return v.Interface()
 }
 
-func (b *binder) pair() [2]int { return [2]int{next(b, strconv.Atoi), next(b, strconv.Atoi)} }
-
 func (b *binder) operand() operand {
-	word := next(b, func(word string) (string, error) { return word, nil })
+	word := next(b, parseString)
 	i, err := strconv.Atoi(word)
 	if err != nil {
 		if word != "None" {
@@ -138,31 +171,19 @@ func next[T any](b *binder, parse func(string) (T, error)) (v T) {
 	return v
 }
 
+func parseString(word string) (string, error) { return word, nil }
+
 func parseFloat(word string) (float64, error) { return strconv.ParseFloat(word, 64) }
 
 // call runs the operation on tensors that stand for the case's inputs. The result
 // of one that writes to its first input is a new handle on that.
 func (c *testCase) call(s ebb.Scope, inputs []ebb.Tensor) []ebb.Tensor {
-	tensor := func(i operand) ebb.Tensor {
-		if i == absent {
-			return ebb.Tensor{}
-		}
-		return inputs[i]
-	}
 	values := []reflect.Value{reflect.ValueOf(s)}
 	for _, arg := range c.args {
-		switch a := arg.(type) {
-		case operand:
-			arg = tensor(a)
-		case generator:
-			arg = ebb.NewGenerator(1)
-		case attentionOptions:
-			arg = ebb.AttentionOptions{Causal: a.causal, Mask: tensor(a.mask), Scale: a.scale}
-		}
-		values = append(values, reflect.ValueOf(arg))
+		values = append(values, valueOf(arg, inputs))
 	}
 	var results []ebb.Tensor
-	for _, result := range c.method.Call(values) {
+	for _, result := range c.function.Call(values) {
 		switch r := result.Interface().(type) {
 		case ebb.Tensor:
 			results = append(results, r)
@@ -176,8 +197,31 @@ func (c *testCase) call(s ebb.Scope, inputs []ebb.Tensor) []ebb.Tensor {
 	return results
 }
 
-func (c *testCase) writes() bool { return c.method.Type().NumOut() == 0 }
+// valueOf makes an argument, with the given tensors for its operands.
+func valueOf(arg any, inputs []ebb.Tensor) reflect.Value {
+	switch a := arg.(type) {
+	case operand:
+		if arg = (ebb.Tensor{}); a != absent {
+			arg = inputs[a]
+		}
+	case generator:
+		arg = ebb.NewGenerator(1)
+	case compound:
+		whole := reflect.New(a.of).Elem()
+		partAt := whole.Index
+		if a.of.Kind() == reflect.Struct {
+			partAt = whole.Field
+		}
+		for i, part := range a.parts {
+			partAt(i).Set(valueOf(part, inputs))
+		}
+		return whole
+	}
+	return reflect.ValueOf(arg)
+}
+
+func (c *testCase) writes() bool { return c.function.Type().NumOut() == 0 }
 
 func (c *testCase) isRandom() bool {
-	return c.method.Type().In(1) == reflect.TypeFor[*ebb.Generator]()
+	return c.function.Type().In(1) == reflect.TypeFor[*ebb.Generator]()
 }

@@ -15,35 +15,17 @@ import (
 // A tolerance says how far a float may be from the exact result. Integers and bools
 // must be equal, and so must infinities, and NaN must match NaN.
 type tolerance struct {
-	// epsilons is the relative error, in machine epsilons of the type that computes.
+	// Epsilons is the relative error, in machine epsilons of the type that computes.
 	// The 16-bit types compute in float32, and may then round either way.
-	epsilons float64
-	// inFloat64 stands in for epsilons in that type, if it is greater.
-	inFloat64 float64
-	// floor is the magnitude below which the error stops shrinking, for results
+	Epsilons float64
+	// InFloat64 stands in for Epsilons in that type, if it is greater.
+	InFloat64 float64 `json:"in_float64"`
+	// Floor is the magnitude below which the error stops shrinking, for results
 	// that come from a difference of larger numbers.
-	floor float64
-	// anyZero lets 0 and -0 stand for each other.
-	anyZero bool
+	Floor float64
+	// AnyZero lets 0 and -0 stand for each other.
+	AnyZero bool `json:"any_zero"`
 }
-
-var (
-	// Which of 0 and -0 is the greater varies even among PyTorch's own kernels.
-	ordered = tolerance{anyZero: true}
-	rounded = tolerance{epsilons: 4}
-	// Go's package math is less exact in powers, and near the zeros of sine and cosine.
-	fromMath  = tolerance{epsilons: 4, inFloat64: 32}
-	cancelled = tolerance{epsilons: 4, floor: 1}
-	// Far below zero, PyTorch's own kernels give 0 or -0 by the layout.
-	gated  = tolerance{epsilons: 4, floor: 1, anyZero: true}
-	summed = tolerance{epsilons: 32, floor: 4, anyZero: true}
-	// Even the smallest share of a softmax keeps its digits.
-	proportion = tolerance{epsilons: 32}
-	// A root of a sum of squares keeps its digits too, however small it is.
-	rooted = tolerance{epsilons: 32}
-	// A dot product's terms are far larger than many of its results.
-	dotted = tolerance{epsilons: 32, floor: 64, anyZero: true}
-)
 
 var floatTypes = map[ebb.DType]struct{ epsilon, rounding, smallest float64 }{
 	ebb.Float64:  {0x1p-52, 0, 0x1p-1022},
@@ -79,15 +61,15 @@ func (tol tolerance) allows(dt ebb.DType, got, want float64) bool {
 	case math.IsNaN(got) || math.IsNaN(want):
 		return math.IsNaN(got) && math.IsNaN(want)
 	case got == want:
-		return tol.anyZero || math.Signbit(got) == math.Signbit(want)
-	case tol.epsilons == 0 || math.IsInf(want, 0):
+		return tol.AnyZero || math.Signbit(got) == math.Signbit(want)
+	case tol.Epsilons == 0 || math.IsInf(want, 0):
 		return false
 	}
 	if dt == ebb.Float64 {
-		tol.epsilons = max(tol.epsilons, tol.inFloat64)
+		tol.Epsilons = max(tol.Epsilons, tol.InFloat64)
 	}
 	f, size := floatTypes[dt], math.Abs(want)
-	return math.Abs(got-want) <= tol.epsilons*f.epsilon*max(size, tol.floor)+f.rounding*size+f.smallest
+	return math.Abs(got-want) <= tol.Epsilons*f.epsilon*max(size, tol.Floor)+f.rounding*size+f.smallest
 }
 
 // compareDistribution takes the data of want as evenly spaced quantiles, from the

@@ -3,8 +3,7 @@
 //
 // reference/ops_cases.py lists the cases and writes their inputs and results.
 // [Run] tries each on every layout of its inputs and in every way that an
-// operation can run. To add an operation, give it a line there, and one in
-// tolerances.go unless it is exact.
+// operation can run. To add an operation, give it a line there.
 package conformance
 
 import (

@@ -70,7 +70,8 @@ var loadCases = sync.OnceValues(func() (map[string][]*testCase, error) {
 	}
 	line, data, _ := bytes.Cut(all, []byte("\n"))
 	var index struct {
-		Arrays []struct {
+		Operations map[string]settings
+		Arrays     []struct {
 			Type          string
 			Shape         []int
 			Offset, Bytes int
@@ -99,7 +100,7 @@ var loadCases = sync.OnceValues(func() (map[string][]*testCase, error) {
 	}
 	cases := map[string][]*testCase{}
 	for _, stored := range index.Cases {
-		c := &testCase{name: stored.Op}
+		c := &testCase{name: stored.Op, settings: index.Operations[stored.Op]}
 		if c.dtype, err = parseDType(stored.Type); err == nil {
 			err = c.bind(stored.Args, arrays)
 		}

@@ -69,7 +69,7 @@ func TestDeadInputs(t *testing.T) {
 		c := smallCase(cases)
 		for i := range c.inputs {
 			for kind, bad := range map[string]ebb.Tensor{"released": released, "zero": {}, "failed": failed} {
-				if (name == "LayerNorm" && i > 0 || name == "Conv2D" && i == 2) && kind == "zero" {
+				if kind == "zero" && isOptional(cases, i) {
 					continue // it means that there is none
 				}
 				s, what := ebb.NewScope(), fmt.Sprintf("%s with input %d %s", name, i, kind)
@@ -92,6 +92,12 @@ func TestDeadInputs(t *testing.T) {
 			}
 		}
 	}
+}
+
+// isOptional reports whether an input of the first case lies in options, or is left out by another case.
+func isOptional(cases []*testCase, input int) bool {
+	at := slices.Index(cases[0].args, any(operand(input)))
+	return at < 0 || slices.ContainsFunc(cases, func(c *testCase) bool { return at < len(c.args) && c.args[at] == any(absent) })
 }
 
 // callAndIgnore releases only the handle that call itself adds, since a failed
@@ -145,6 +151,15 @@ func TestClosedScopes(t *testing.T) {
 	}
 }
 
+// accepts reports whether a case has the input types of the first, but dt for one input.
+func accepts(cases []*testCase, input int, dt ebb.DType) bool {
+	changed := slices.Clone(cases[0].inputs)
+	changed[input] = &array{dtype: dt}
+	return slices.ContainsFunc(cases, func(c *testCase) bool {
+		return slices.EqualFunc(c.inputs, changed, func(a, b *array) bool { return a.dtype == b.dtype })
+	})
+}
+
 // Any two operands that must agree are made to differ in type, and then in shape.
 func TestMismatchedOperands(t *testing.T) {
 	for name, cases := range allCases(t) {
@@ -153,17 +168,16 @@ func TestMismatchedOperands(t *testing.T) {
 			continue
 		}
 		for i, a := range c.inputs {
-			mismatches := map[error]*array{ebb.ErrDType: {ebb.Int8, a.shape, []byte{0}}}
-			if name == "MixedMatMul" { // which accepts Int8 weights
-				mismatches[ebb.ErrDType].dtype = ebb.Uint8
+			mismatches := map[error]*array{}
+			for _, dt := range []ebb.DType{ebb.Uint8, ebb.Int8} {
+				if !accepts(cases, i, dt) {
+					mismatches[ebb.ErrDType] = &array{dt, a.shape, []byte{0}}
+				}
 			}
-			if name != "Take" { // which accepts indices of any shape
+			if !c.AnyShapes {
 				mismatches[ebb.ErrShape] = &array{a.dtype, []int{7, 7}, make([]byte, a.dtype.Size())}
 			}
 			for want, wrong := range mismatches {
-				if i == 0 && errors.Is(want, ebb.ErrDType) && (name == "Take" || name == "Gather" || name == "MaskedFill") {
-					continue // it alone sets the type
-				}
 				s, changed := ebb.NewScope(), *c
 				changed.inputs = slices.Clone(c.inputs)
 				changed.inputs[i] = wrong

@@ -15,7 +15,7 @@ type way struct {
 	mode        mode
 }
 
-// An arrangement gives its layouts to the inputs in turn.
+// An arrangement gives its layouts to the inputs, one after another.
 type arrangement struct {
 	name    string
 	layouts []layout
@@ -225,5 +225,5 @@ func (t *trial) verifyResult(i int, result ebb.Tensor) error {
 	if t.isRandom() {
 		return compareDistribution(got, want)
 	}
-	return t.tolerance.compare(got, want)
+	return t.Tolerance.compare(got, want)
 }

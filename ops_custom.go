@@ -6,6 +6,30 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
+// This file holds the two ways to make an operation out of others.
+
+// Formula runs f as one operation with the given name. It is [Scope.Tidy] for a function
+// that others will call as they call Add: an error inside f names the operation and its
+// caller's line, as well as the step that failed. Gradients flow through the steps. For a
+// second result, use [Scope.Keep] inside f.
+func (s Scope) Formula(name string, f func(Scope) Tensor) Tensor {
+	return s.tidy(name, opener{formula: name}, f)
+}
+
+// inFormula puts the name of the outermost formula that p lies in before that of a step.
+func (p *scope) inFormula(step string) string {
+	formula := ""
+	for ; p.isRegion(); p = p.parent {
+		if p.opener.formula != "" {
+			formula = p.opener.formula
+		}
+	}
+	if formula == "" || formula == step {
+		return step
+	}
+	return formula + ", in " + step
+}
+
 var errIncomplete = invalid("a Function needs both Forward and Backward")
 
 // A Function is an operation with a gradient rule of your own.
