@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"math/bits"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -12,12 +13,12 @@ import (
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-// A collection runs Go's collector, and then frees the orphans that it found. This file
-// says when, with package pace, and orphan.go says how.
+// A collection runs Go's collector, and then frees the orphans that it found. This file decides when
+// to collect, with package pace. orphan.go does the freeing.
 
 var collector struct {
-	// mu lets one collection run at a time. It comes before every other lock, though a
-	// running operation may wait for it.
+	// mu lets one collection run at a time. It is taken before every other lock, though a running
+	// operation may wait for it.
 	mu       sync.Mutex
 	last     time.Time // when the latest one ended
 	off      atomic.Bool
@@ -43,7 +44,7 @@ func SetAutoCollect(on bool) (was bool) { return !collector.off.Swap(!on) }
 // A demand is memory that is about to be used.
 type demand struct {
 	bytes  int64
-	queue  *queue.Queue // whose results they are; may be nil
+	queue  *queue.Queue // the queue that will make them; may be nil
 	within *mem.Account // whose freed bytes to count; may be nil
 }
 
@@ -51,29 +52,29 @@ type demand struct {
 func (d demand) estimate() int64 { return pace.Footprint(mem.Held()) + d.bytes }
 
 func (d demand) footprint() int64 {
-	mem.Process.Live() // takes back the slack that Held counts
+	mem.Process.Live() // returns the credit that Held would count as used
 	return d.estimate()
 }
 
-func (d demand) mayBeDue() bool { return !collector.off.Load() && pace.Passes(d.estimate()) }
+func (d demand) mayBeDue() bool { return !collector.off.Load() && pace.Exceeds(d.estimate()) }
 
 func (d demand) collectIfDue() (collected bool) {
 	collector.mu.Lock()
 	defer collector.mu.Unlock()
-	if collected = pace.Passes(d.footprint()) && pace.Due(d.estimate(), mem.Process.Room()); collected {
+	if collected = pace.Exceeds(d.footprint()) && pace.Due(d.estimate(), mem.Process.Room()); collected {
 		collect(d)
 	}
 	return collected
 }
 
 // collect needs the collector locked.
-func collect(d demand) (freed harvest, took time.Duration) {
+func collect(d demand) (freed freedCounts, took time.Duration) {
 	start := time.Now()
-	promised := d.queue.Promised()
+	pending := d.queue.Pending()
 	parallel.Rest(runtime.GC)
 	freed = freeOrphans(d.within)
-	// Results that have lost their handles will not pile up after all.
-	d.bytes = max(d.bytes-(promised-d.queue.Promised()), 0)
+	// Queued results whose handles were just freed will be temporaries, so they no longer count.
+	d.bytes = max(d.bytes-(pending-d.queue.Pending()), 0)
 	pace.Collected(freed.handles, d.footprint(), mem.Process.Room())
 	collector.last = time.Now()
 	took = collector.last.Sub(start)
@@ -106,7 +107,7 @@ func (p *scope) allocate(bytes int, ask func() error) error {
 	p.expect(int64(bytes))
 	err := p.account.Retry(ask)
 	for outer := p; err != nil && outer != nil; outer = outer.parent {
-		if outer.queue.Stranded() > 0 {
+		if outer.queue.QueueOnly() > 0 {
 			outer.queue.Flush()
 			err = ask()
 		}
@@ -114,22 +115,23 @@ func (p *scope) allocate(bytes int, ask func() error) error {
 	return err
 }
 
-// BeforeEarlyRun implements queue.Owner. A long queue has thousands of operations to
-// spread the cost over, so far fewer bytes than usual are worth a collection.
+// BeforeEarlyRun implements queue.Owner. The cost of a collection is spread over the thousands of
+// operations in a long queue, so it pays for far fewer bytes than usual.
 func (*scope) BeforeEarlyRun(bytes int64) {
-	if !collector.off.Load() && bytes > pace.Slack(mem.Process.Room())/64 {
+	if !collector.off.Load() && bytes > pace.Headroom(mem.Process.Room())/64 {
 		Collect()
 	}
 }
 
-// sweepDelay keeps a program whose Go collections are frequent from paying for each.
-const sweepDelay = time.Second
+// orphanScanInterval bounds how often we look for orphans after Go's own collections, which may be
+// frequent.
+const orphanScanInterval = time.Second
 
 // followGoCollector frees the orphans that Go's own collections find, which is how a
 // program that has gone idle gets its memory back.
 func followGoCollector() {
 	runtime.AddCleanup(new(token), func(struct{}) {
-		time.AfterFunc(sweepDelay, func() {
+		time.AfterFunc(orphanScanInterval, func() {
 			followGoCollector()
 			collector.mu.Lock()
 			defer collector.mu.Unlock()
@@ -140,9 +142,85 @@ func followGoCollector() {
 	}, struct{}{})
 }
 
-// forgetPeaks lets a program that has closed everything start afresh.
+// forgetPeaks resets the pacing of collections once the program has freed nearly everything.
 func forgetPeaks() {
 	if (demand{}).estimate() < 1<<20 {
 		pace.Reset()
+	}
+}
+
+// Before a request for memory is refused or kept waiting, a collection looks for orphans that would
+// make room. The rest of this file keeps requests that really are too large from causing a
+// collection each.
+
+// Reclaim implements mem.Reclaimer.
+func (p *scope) Reclaim(r *mem.Refusal) bool {
+	if collector.off.Load() || r.By != nil && r.Bytes > r.Limit {
+		return false
+	}
+	top, before := refuser(r), collector.count.Load()
+	scope := pace.Refusal{Scope: top.id}
+	if top.holderReport.Load().isFresh() && scope.IsBackingOff() {
+		return false // the scope has too many handles to count again so soon
+	}
+	// A tensor that survived the last collection is probably still in use. Newer ones are assumed to
+	// be in use only after several collections have failed to help the same kind of request.
+	found := top.survey(before)
+	request := pace.Refusal{Limit: r.Limit, Used: r.Used, Bytes: bits.Len64(uint64(r.Bytes)), Storages: found.storages}
+	// Another goroutine's collection may have made room since the refusal.
+	short := shortOf(r)
+	if short <= 0 {
+		return true
+	}
+	if 2*found.collectable < short || found.newBytes < short && scope.IsBackingOff() || request.IsBackingOff() {
+		r.Survey = found // so that the error's message needs no second walk
+		return false
+	}
+	collector.mu.Lock()
+	defer collector.mu.Unlock()
+	if collector.count.Load() != before {
+		return true
+	}
+	freed, took := collect(demand{within: top.account})
+	scope.Note(freed.bytes > 0, took)
+	request.Note(freed.bytes > 0, took)
+	r.Used = max(r.Used-freed.bytes, 0)
+	// Other goroutines may take or free memory meanwhile, so retry if either figure shows room.
+	return freed.bytes >= short || shortOf(r) <= 0
+}
+
+// shortOf returns the bytes that a refused request still lacks.
+func shortOf(r *mem.Refusal) int64 {
+	if r.By == nil {
+		return r.Bytes
+	}
+	mem.Process.Live() // returns the credit that Room would count as used
+	return r.Bytes - r.By.Room()
+}
+
+// collectWhileWaiting runs a collection now and then until stop is called, in case orphans hold the
+// memory that a reservation waits for.
+func collectWhileWaiting() (stop func()) {
+	var stopped atomic.Bool
+	var timer *time.Timer
+	ready := make(chan struct{})
+	timer = time.AfterFunc(pace.WaitDelay(), func() {
+		<-ready
+		collector.mu.Lock()
+		defer collector.mu.Unlock()
+		if stopped.Load() || collector.off.Load() {
+			return
+		}
+		if time.Since(collector.last) >= pace.WaitDelay() {
+			granted := mem.Granted()
+			freed, took := collect(demand{})
+			pace.NoteWait(freed.handles+freed.scopes > 0 && mem.Granted() > granted, took)
+		}
+		timer.Reset(pace.WaitDelay() - time.Since(collector.last))
+	})
+	close(ready)
+	return func() {
+		stopped.Store(true)
+		timer.Stop()
 	}
 }

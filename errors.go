@@ -108,10 +108,9 @@ func (p *scope) Explain(n *queue.Node, cause error) error {
 	return &opError{call, callerLine(), withHolders(cause)}
 }
 
-// A record is a scope's first error. Its place orders it among the operations of
-// a queue, where one that fails as it runs may have been called before one that
-// failed at its call.
-type record struct {
+// A scopeError is a scope's first error. Its place orders it among the operations of a queue: one
+// that fails when it runs may have been called before one that failed at its call.
+type scopeError struct {
 	err   error
 	queue *queue.Queue
 	place uint64
@@ -119,7 +118,7 @@ type record struct {
 
 // Record implements queue.Owner.
 func (p *scope) Record(err error, position uint64) {
-	r := record{err, p.queue, 2 * position}
+	r := scopeError{err, p.queue, 2 * position}
 	if position == 0 && p.queue != nil {
 		r.place = 2*p.queue.Position() + 1
 	}

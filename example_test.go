@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/ebbml/ebb"
@@ -179,7 +180,7 @@ func ExampleWithBudget() {
 	// Output: true <nil>
 }
 
-// Under overload, requests wait their turn for memory.
+// Under overload, requests queue for memory.
 func ExampleWithReservation() {
 	server := ebb.NewScope(ebb.WithBudget(2 << 20))
 	defer server.Close()
@@ -210,4 +211,165 @@ func ExampleScope_Do() {
 	})
 	fmt.Println(errors.Is(err, ebb.ErrShape), s.Err())
 	// Output: true <nil>
+}
+
+// Keep lets a region have more than one result.
+func ExampleScope_Keep() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	x := ebb.FromSlice(s, []float32{1, 2, 6}, -1)
+	var mean ebb.Tensor
+	centred := s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		mean = s.Keep(s.Mean(x))
+		return s.Sub(x, mean)
+	})
+	fmt.Println(mean, centred)
+	// Output: float32[] 3 float32[3] [-2 -1 3]
+}
+
+// A detached tensor outlives its scope, until it is released or adopted.
+func ExampleTensor_Detach() {
+	first := ebb.NewScope()
+	x := first.Ones(ebb.Float32, 2).Detach()
+	first.Close()
+
+	second := ebb.NewScope()
+	fmt.Println(second.Adopt(x))
+	second.Close()
+	fmt.Println(errors.Is(x.Err(), ebb.ErrReleased))
+	// Output:
+	// float32[2] [1 1]
+	// true
+}
+
+// The loop carries a window of the last three values, and frees each that leaves it.
+func ExampleScope_StepsFunc() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	var window []ebb.Tensor
+	carried := func(yield func(ebb.Tensor) bool) { slices.Values(window)(yield) }
+	for i, s := range s.StepsFunc(1000, carried) {
+		window = append(window[max(0, len(window)-2):], s.Full(ebb.Int64, float64(i)))
+	}
+	fmt.Println(window, s.Stats().LiveTensors)
+	// Output: [int64[] 997 int64[] 998 int64[] 999] 3
+}
+
+// The results are stored as if all at once, so each may read the others' destinations.
+func ExampleScope_IntoAll() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	a, b := s.Zeros(ebb.Int64), s.Ones(ebb.Int64)
+	for range 10 {
+		s.IntoAll([]ebb.Tensor{a, b}, func(s ebb.Scope) []ebb.Tensor { return []ebb.Tensor{b, s.Add(a, b)} })
+	}
+	fmt.Println(a, b)
+	// Output: int64[] 55 int64[] 89
+}
+
+// A loop stops when its scope's context ends.
+func ExampleWithContext() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	s := ebb.NewScope(ebb.WithContext(ctx))
+	defer s.Close()
+
+	for i := range s.Steps(-1) {
+		if i == 3 {
+			cancel()
+		}
+	}
+	fmt.Println(errors.Is(s.Err(), context.Canceled))
+	// Output: true
+}
+
+func ExampleScope_Tree() {
+	server := ebb.NewScope(ebb.WithName("server"))
+	defer server.Close()
+	request := server.Child(ebb.WithName("request"), ebb.WithBudget(1<<20))
+	defer request.Close()
+
+	request.Ones(ebb.Float32, 1024)
+	fmt.Print(server.Tree())
+	// Output:
+	// scope "server": 4 KiB live, 4 KiB at peak; own tensors: 0
+	//   scope "request": 4 KiB live, 4 KiB at peak, budget 1 MiB; own tensors: 1
+}
+
+func ExampleFromSlice() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	matrix := ebb.FromSlice(s, []float32{1, 2, 3, 4, 5, 6}, 2, -1)
+	fmt.Println(matrix.Shape())
+	fmt.Println(ebb.ToSlice[float32](s.Sum(matrix, 0)))
+	fmt.Println(ebb.Item[float32](s.Max(matrix)))
+	// Output:
+	// [2 3]
+	// [5 7 9] <nil>
+	// 6 <nil>
+}
+
+// A borrowed slice and its tensor are the same memory.
+func ExampleBorrow() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	data := []float32{1, 2, 3, 4}
+	s.Fill(s.Slice(ebb.Borrow(s, data, -1), 0, 1, 3), 0)
+	fmt.Println(data, s.Stats().LiveBytes)
+	// Output: [1 0 0 4] 0
+}
+
+// Go code works on a tensor's own memory.
+func ExampleWith() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	x := s.Arange(ebb.Int32, 0, 4, 1)
+	err := ebb.With(x, func(data []int32) { slices.Reverse(data) })
+	fmt.Println(x, err)
+	// Output: int32[4] [3 2 1 0] <nil>
+}
+
+// The same seed gives the same tensors.
+func ExampleGenerator() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	a := s.Normal(ebb.NewGenerator(7), ebb.Float32, 0, 1, 100, 3)
+	b := s.Normal(ebb.NewGenerator(7), ebb.Float32, 0, 1, 100, 3)
+	fmt.Println(a.Shape(), s.All(s.Equal(a, b)))
+	// Output: [100 3] bool[] true
+}
+
+// This finds the two rows that are most like a query.
+func ExampleScope_TopK() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	rows := ebb.FromSlice(s, []float32{1, 0, 0, 1, 0.6, 0.8}, 3, 2)
+	query := ebb.FromSlice(s, []float32{0, 1}, 2)
+	scores, indices := s.TopK(s.MatMul(rows, query), 0, 2)
+	fmt.Println(scores, indices)
+	// Output: float32[2] [1 0.8] int64[2] [1 2]
+}
+
+// Rounding has a gradient of 0. This rule passes the gradient straight through it.
+func ExampleFunction() {
+	s := ebb.NewScope()
+	defer s.Close()
+
+	round := &ebb.Function{
+		Name:     "RoundThrough",
+		Forward:  func(s ebb.Scope, inputs []ebb.Tensor) ebb.Tensor { return s.Round(inputs[0]) },
+		Backward: func(_ ebb.Scope, _ []ebb.Tensor, _, grad ebb.Tensor) []ebb.Tensor { return []ebb.Tensor{grad} },
+	}
+	w := ebb.FromSlice(s, []float32{0.8, 2.3}, 2).RequireGrad()
+	loss := s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Sum(s.Square(s.Apply(round, w))) })
+	fmt.Println(loss, w.Grad())
+	// Output: float32[] 5 float32[2] [2 4]
 }

@@ -25,16 +25,16 @@ type gradient struct {
 	id     uint64
 	status atomic.Uint32
 	tapes  atomic.Int32 // that have enrolled it and are not finished
-	// These are serials of tapes. readOutside was the newest when unrecorded work last read the tensor.
+	// These are tape serials: of the last tape to enroll it, of the last to reach it, and of the
+	// newest one when unrecorded work last read the tensor.
 	enrolledIn, reachedIn, readOutside atomic.Uint64
 }
 
 var errNotRequired = fmt.Errorf("%w: call RequireGrad on the tensor first", ErrNoGradient)
 
-// RequireGrad makes [Scope.Backward] add to the gradient of t, and returns t. It
-// marks this handle, which its views pass their gradients to, and not other handles on
-// the same storage. t must hold floats;
-// if not, the result is a failed tensor.
+// RequireGrad makes [Scope.Backward] add to the gradient of t, and returns t. It marks only this
+// handle, and not others on the same storage. Views of t pass their gradients to it. If t does not
+// hold floats, the result is a failed tensor.
 func (t Tensor) RequireGrad() Tensor {
 	st, err := t.lockHealthy()
 	if err != nil {
@@ -201,7 +201,8 @@ func (t Tensor) retainOwner() (*scope, op.Array, error) {
 	return t.h.owner, t.h.array, nil
 }
 
-// follow catches up after the tensor has moved or gone. g may be nil.
+// follow moves the gradient to its tensor's new owner, or frees it if the tensor has gone. g may be
+// nil.
 func (g *gradient) follow() {
 	if g == nil {
 		return

@@ -10,11 +10,11 @@ import (
 
 // These flags say what has happened to a gradient since it was last zeroed.
 const (
-	reached  = 1 << iota // a backward pass led to it
-	bypassed             // its tensor fed a loss through work that was not recorded
-	strayed              // and that work was done during the Backward, on another scope
-	skipped              // a Backward that used its tensor failed before the backward pass
-	partial              // a Backward failed where it may have added to some gradients
+	reached        = 1 << iota // a backward pass reached it
+	bypassed                   // its tensor fed a loss through work that was not recorded
+	bypassedDuring             // and that work was done during the Backward, on another scope
+	skipped                    // a Backward that used its tensor failed before the backward pass
+	partial                    // a Backward failed where it may have added to some gradients
 )
 
 var (
@@ -56,7 +56,7 @@ func (g *gradient) check(values Tensor) error {
 	switch status := g.status.Load(); {
 	case status&partial != 0 || st.Incomplete:
 		return errPartial
-	case status&strayed != 0:
+	case status&bypassedDuring != 0:
 		return errOtherScope
 	case status&reached != 0:
 		return nil
@@ -68,7 +68,7 @@ func (g *gradient) check(values Tensor) error {
 	return nil
 }
 
-// gradients finds those that exist by their ids, which is all that Sources holds.
+// gradients maps ids to the gradients that exist. A queue.Sources holds only ids.
 var gradients = struct {
 	sync.Mutex
 	byID   map[uint64]*gradient
@@ -94,7 +94,7 @@ func (g *gradient) unregister() {
 func eachGradient(ids *idset.Set, visit func(*gradient)) {
 	gradients.Lock()
 	defer gradients.Unlock()
-	// A long run can pass over more ids than are still in use.
+	// The set stores ranges, which may span more ids than are still in use.
 	if ids.Len() > len(gradients.byID) {
 		for id, g := range gradients.byID {
 			if ids.Has(id) {
@@ -113,14 +113,15 @@ func eachGradient(ids *idset.Set, visit func(*gradient)) {
 // markBypassed marks the gradients that a tape's loss depends on through a constant.
 func markBypassed(sources *queue.Sources, serial uint64) {
 	eachGradient(&sources.Set, func(g *gradient) {
-		if g.status.Or(bypassed); g.wasReadBeside(sources, serial) {
-			g.status.Or(strayed)
+		if g.status.Or(bypassed); g.wasReadOutside(sources, serial) {
+			g.status.Or(bypassedDuring)
 		}
 	})
 }
 
-// wasReadBeside reports whether one of a constant's sources was read while a tape recorded.
-func (g *gradient) wasReadBeside(sources *queue.Sources, serial uint64) bool {
+// wasReadOutside reports whether the constant with these sources read the tensor of g on another
+// scope while the tape with this serial was recording.
+func (g *gradient) wasReadOutside(sources *queue.Sources, serial uint64) bool {
 	return sources.Since() >= serial && g.readOutside.Load() >= serial && sources.Has(g.id)
 }
 
@@ -130,8 +131,8 @@ type bypass struct {
 	sources queue.Sources
 }
 
-// enroll lists a gradient, which may be nil, on a locked tape. No collection takes its
-// tensor until the tape is finished.
+// enroll adds a gradient, which may be nil, to a locked tape. Its tensor is not collected until the
+// tape is finished.
 func (tp *tape) enroll(g *gradient, serial uint64) {
 	if g != nil && g.enrolledIn.Swap(serial) != serial {
 		g.tapes.Add(1)
@@ -139,7 +140,8 @@ func (tp *tape) enroll(g *gradient, serial uint64) {
 	}
 }
 
-// enrollOperands enrolls the gradients that an operation would have led to, if it has no entry.
+// enrollOperands enrolls the gradients of an operation's inputs when the operation itself is not
+// recorded, as after a failure.
 func (s Scope) enrollOperands(ins ...Tensor) {
 	p, err := s.enter()
 	if err != nil {
@@ -162,8 +164,8 @@ func (s Scope) enrollOperands(ins ...Tensor) {
 	}
 }
 
-// checkBypasses follows plan. It fails if the loss reaches a parameter both through the
-// tape and through work that was done beside it, whose share of the gradient would be lost.
+// checkBypasses runs after plan. It fails if the loss depends on a parameter both through the tape
+// and through unrecorded work that was done meanwhile, whose share of the gradient would be lost.
 func (tp *tape) checkBypasses(serial uint64) error {
 	for i := range tp.bypasses.len {
 		b := tp.bypasses.at(i)
@@ -171,7 +173,7 @@ func (tp *tape) checkBypasses(serial uint64) error {
 			continue
 		}
 		for _, g := range tp.reached {
-			if g.wasReadBeside(&b.sources, serial) {
+			if g.wasReadOutside(&b.sources, serial) {
 				return errOtherScope
 			}
 		}
@@ -179,7 +181,8 @@ func (tp *tape) checkBypasses(serial uint64) error {
 	return nil
 }
 
-// markGradients notes what the backward pass is about to do, and what it will miss.
+// markGradients flags the gradients that the backward pass will reach, and those that it will miss
+// because of a constant.
 func (tp *tape) markGradients(serial uint64) {
 	for _, g := range tp.reached {
 		g.status.Or(reached)
@@ -199,3 +202,58 @@ func (tp *tape) reach(g *gradient, serial uint64) {
 		tp.reached = append(tp.reached, g)
 	}
 }
+
+// isConstant reports whether h is known not to depend on any parameter. Most handles do not.
+func (h *handle) isConstant(st *queue.Storage) bool {
+	return h.gradient == nil && h.leaf.h == nil && st.Sources.IsEmpty()
+}
+
+// addSources adds to a result's sources the parameters that its input h depends on. It needs the
+// storage locked. A recorded result keeps only the parameters that the tape can reach.
+func (t *taping) addSources(to *queue.Sources, h *handle, st *queue.Storage) {
+	leaf := h.leafHandle()
+	if leaf == nil && (h.stopped || st.Sources.IsEmpty()) {
+		return
+	}
+	recording, onTape := t.isRecording(), h.trace.entry != 0 && h.trace.isLive()
+	switch {
+	case t.tape != nil && !t.paused && !recording:
+		// This is the backward pass.
+	case recording && (onTape || leaf != nil):
+		if !to.IsRecorded() {
+			*to = queue.RecordedBy(t.serial)
+		}
+		if onTape {
+			to.Merge(&st.Sources.Set)
+		} else {
+			to.Add(leaf.gradient.id)
+		}
+	case leaf != nil:
+		g, newest := leaf.gradient, tapeSerials.Load()
+		to.Add(g.id)
+		if to.ReadAt(newest); g.readOutside.Load() != newest {
+			g.readOutside.Store(newest)
+		}
+	case !onTape && !to.IsRecorded():
+		to.Include(t.constantSources(st))
+	}
+}
+
+// constantSources returns the parameters that a constant was computed from, whose gradients
+// therefore lack its contribution. For a value that an earlier tape recorded, those are the
+// parameters that the earlier backward pass did not reach.
+func (t *taping) constantSources(st *queue.Storage) *queue.Sources {
+	if from := st.Sources; from.IsRecorded() && from.Since() != t.serial {
+		st.Sources = queue.Sources{}
+		eachGradient(&from.Set, func(g *gradient) {
+			if g.reachedIn.Load() < from.Since() {
+				st.Sources.Add(g.id)
+			}
+		})
+	} else if from.IsRecorded() {
+		return &noSources
+	}
+	return &st.Sources
+}
+
+var noSources queue.Sources

@@ -2,12 +2,12 @@ package ebb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/ebbml/ebb/internal/cpu"
-	"github.com/ebbml/ebb/internal/cpu/parallel"
 	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
 )
 
 // An Option sets up a scope. Descendants inherit everything but the name.
@@ -81,33 +81,47 @@ func Eager() Option { return func(o *options) { o.eager = true } }
 // environment variable EBB_TRACK to 1 tracks every scope.
 func Track() Option { return func(o *options) { o.tracked = true } }
 
-// An Engine runs operations on ebb's storage. It comes from [CPU], or from the Open
-// function of a package under engine: no other package can implement it.
-type Engine interface {
-	// Name returns the name that the command's --engine flag takes, such as "torch".
-	Name() string
-	op.Sealed
-}
-
-// CPU returns the built-in engine, which is the default.
-func CPU() Engine { return cpu.Engine{} }
-
-// WithEngine chooses the engine that runs the scope's operations.
-func WithEngine(e Engine) Option {
-	return func(o *options) {
-		if o.engine, _ = e.(op.Engine); o.engine == nil {
-			o.err = invalid(fmt.Sprintf("WithEngine was given %T, which is not one of ebb's engines", e))
-		}
-	}
-}
-
-// SetThreads sets how many threads one operation of the built-in engine uses, its
-// caller's included. All goroutines share one pool of workers. The default, which
-// a value below 1 restores, is GOMAXPROCS.
-func SetThreads(n int) { parallel.SetThreads(n) }
-
-// Threads returns the number that [SetThreads] describes.
-func Threads() int { return parallel.Threads() }
-
 // Engine implements queue.Owner.
 func (s *settings) Engine() op.Engine { return s.engine }
+
+func (s *settings) cancelled() error {
+	for _, ctx := range s.contexts {
+		if err := contextError(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Cancelled implements queue.Owner.
+func (p *scope) Cancelled() error {
+	for link := p.regionContext; link != nil; link = link.outer {
+		if err := contextError(link.ctx); err != nil {
+			return err
+		}
+	}
+	return p.cancelled()
+}
+
+// CancelsWith implements queue.Owner. The regions of one queue share their settings.
+func (p *scope) CancelsWith(other queue.Owner) bool {
+	o, ok := other.(*scope)
+	return ok && p.regionContext == o.regionContext
+}
+
+// A contextLink is one of the contexts of nested regions. They form a list of their own, because to
+// copy the settings for each region would allocate.
+type contextLink struct {
+	ctx   context.Context
+	outer *contextLink
+}
+
+func contextError(ctx context.Context) error {
+	err := ctx.Err()
+	if err != nil {
+		if cause := context.Cause(ctx); !errors.Is(cause, err) {
+			return fmt.Errorf("%w: %w", err, cause)
+		}
+	}
+	return err
+}

@@ -1,23 +1,87 @@
 package ebb
 
 import (
+	"cmp"
+	"log/slog"
+	"math/bits"
+	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/ebbml/ebb/internal/mem"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/pace"
 	"github.com/ebbml/ebb/internal/queue"
+	"github.com/ebbml/ebb/internal/track"
 )
+
+// A token is reachable only from the program's copies of one Tensor value. Its handle
+// points to it weakly, so Go's collector can tell when the program has dropped them all.
+// The storage's lock guards what changes.
+type token struct {
+	err     error         // of a failed tensor, which has no handle
+	origin  *track.Origin // if it is tracked
+	leaf    *token        // that a view passes its gradient to, and keeps alive
+	watched bool          // for being dropped while detached
+	// weak.Make searches the other weak pointers into the same page of Go's heap, so
+	// larger tokens are quicker to make.
+	_ [88]byte
+}
+
+// A released handle keeps its token for its next use: see pace.ReuseToken. A released Tensor value
+// that the program keeps then stops that next tensor from being collected. There is a pool for each
+// power of two of size, so that tensor is less than twice as large.
+var handlePools [bits.UintSize]sync.Pool
+
+func sizeClass(bytes int) uint8 { return uint8(bits.Len(uint(max(bytes-1, 0) / smallBytes))) }
+
+func takeHandle(class uint8) *handle {
+	h, _ := handlePools[class].Get().(*handle)
+	if h == nil {
+		h = pace.New[handle]()
+		h.class, h.ref.Holder = class, h
+	}
+	return h
+}
+
+func (h *handle) recycle() { handlePools[h.class].Put(h) }
+
+// issue returns the Tensor value of a handle that is not listed yet.
+func (h *handle) issue() Tensor {
+	t := Tensor{h: h, gen: h.gen.Load()}
+	h.collections = uint32(collector.count.Load())
+	if h.origin == nil && !h.isStale && pace.ReuseToken() {
+		if t.token = h.spareToken; t.token == nil {
+			t.token = h.weakToken.Value()
+		}
+	}
+	if h.spareToken, h.isStale = nil, false; t.token == nil || t.token.origin != nil {
+		t.token = h.newToken()
+	}
+	return t
+}
+
+func (h *handle) newToken() *token {
+	k := &token{origin: h.origin}
+	h.weakToken = weak.Make(k)
+	return k
+}
+
+// bare returns t without its token, for ebb to hold without keeping t alive.
+func (t Tensor) bare() Tensor { return Tensor{h: t.h, gen: t.gen} }
 
 // An orphan is a handle whose token Go's collector has found unreachable. Freeing one
 // must change nothing that the program can still see.
 
 const (
-	// A scope tells package pace of its handles in batches, and not of its first few, so
-	// that goroutines seldom share a counter.
+	// A scope reports its handles to package pace in batches, and leaves out its first few, so that
+	// goroutines seldom write to the shared counter.
 	uncountedHandles = 64
 	handleBatch      = 32
-	// scopeWeight is the handles that a plain scope counts as, for itself and for those.
+	// scopeWeight is the number of handles that a plain scope counts as. It covers the scope itself
+	// and its uncounted handles.
 	scopeWeight = 24
 )
 
@@ -38,16 +102,16 @@ func (p *scope) removeHandle(h *handle) {
 	}
 }
 
-// A harvest is what one collection freed.
-type harvest struct {
+// freedCounts says what one collection freed.
+type freedCounts struct {
 	handles, scopes int
 	bytes           int64
 	within          *mem.Account
 }
 
-// freeOrphans needs the collector locked. It counts only the bytes that were charged
-// within an account, and none if that is nil.
-func freeOrphans(within *mem.Account) harvest {
+// freeOrphans needs the collector locked. The result counts only the bytes that were charged to
+// within or its descendants, and none if within is nil.
+func freeOrphans(within *mem.Account) freedCounts {
 	var orphans []Tensor
 	var dropped []*scope
 	process.walk(func(p *scope) {
@@ -56,15 +120,15 @@ func freeOrphans(within *mem.Account) harvest {
 				orphans = append(orphans, Tensor{h: h, gen: h.listedGen})
 			}
 		}
-		if p.hasWitness && p.witness.Value() == nil {
+		if p.hasToken() && p.weakToken.Value() == nil {
 			dropped = append(dropped, p)
 		}
 	})
 	// Views go before their bases, and children before their parents.
 	slices.Reverse(orphans)
 	slices.Reverse(dropped)
-	freed := harvest{within: within}
-	// One orphan can hold back another on its storage, so those get a second try.
+	freed := freedCounts{within: within}
+	// An orphan may have to wait for another on the same storage, so those left get a second try.
 	for range 2 {
 		orphans = slices.DeleteFunc(orphans, freed.take)
 	}
@@ -78,7 +142,7 @@ func freeOrphans(within *mem.Account) harvest {
 }
 
 // take frees an orphan, and reports whether it is gone.
-func (freed *harvest) take(o Tensor) bool {
+func (freed *freedCounts) take(o Tensor) bool {
 	st := o.tryLock()
 	if st == nil {
 		return true
@@ -98,8 +162,8 @@ func (freed *harvest) take(o Tensor) bool {
 	return true
 }
 
-// canCollect needs the storage locked. The handle that Grad returns waits for its tensor,
-// and a tensor waits for the tapes that will add to its gradient.
+// canCollect needs the storage locked. The handle that Grad returned is kept as long as its tensor
+// is, and a tensor is kept while a tape may still add to its gradient.
 func (h *handle) canCollect(st *queue.Storage) bool {
 	return h.gradientOf == nil && (h.gradient == nil || h.gradient.tapes.Load() == 0) && !st.Depends(&h.ref) && h.weakToken.Value() == nil
 }
@@ -113,14 +177,110 @@ func (p *scope) closeIfUnused() bool {
 	p.mu.Lock()
 	// The other references would be those of calls in progress, children and storages.
 	unused := p.handles.Len() == 0 && p.account.Refs() == 2+p.spares.count && !p.closed.Load() && !p.awaitsWarning
-	ghosts := p.ghosts
+	orphans := p.orphans
 	if unused {
-		p.ghosts = nil
+		p.orphans = nil
 	}
 	p.mu.Unlock()
 	if unused {
-		p.parent.inherit(ghosts)
+		p.parent.inherit(orphans)
 		p.close()
 	}
 	return unused
+}
+
+func (p *scope) isTracked() bool { return p.tracked || track.Everywhere() }
+
+// track records a handle that is about to be made, if p is tracked.
+func (p *scope) track(name string, a *op.Array) *track.Origin {
+	if !p.isTracked() {
+		return nil
+	}
+	root := p
+	for root != process && root.parent != process {
+		root = root.parent
+	}
+	return track.Made(name, op.Describe(a.DType, &a.Layout), root.name)
+}
+
+// watcher converts an origin to an interface that is nil if the origin is.
+func watcher(origin *track.Origin) queue.Watcher {
+	if origin == nil {
+		return nil
+	}
+	return origin
+}
+
+// A scopeToken is to a plain Scope what a token is to a Tensor.
+type scopeToken struct{ opened track.Stack }
+
+// watchForDrop warns if the program drops a tracked scope while it is open. A collection does not
+// close the scope until the warning has been given.
+func (p *scope) watchForDrop(w *scopeToken) {
+	if !p.awaitsWarning {
+		return
+	}
+	w.opened = track.Here()
+	runtime.AddCleanup(w, func(opened track.Stack) {
+		stats := p.stats()
+		p.walk(func(each *scope) {
+			if each.orphans != nil {
+				stats.LiveTensors += each.orphans.Tensors
+				stats.LiveBytes += each.orphans.Bytes
+			}
+		})
+		// An empty child is left to its parent.
+		if !p.closed.Load() && (p.parent == process || stats.LiveTensors > 0) {
+			slog.Warn("ebb: a scope was dropped without Close", "scope", p.Describe(), "opened", cmp.Or(opened.UserLine(), opened.Line()),
+				"tensors", stats.LiveTensors, "bytes", stats.LiveBytes)
+		}
+		p.mu.Lock()
+		p.awaitsWarning = false
+		p.mu.Unlock()
+	}, w.opened)
+}
+
+// watchForDrop warns of a tracked tensor that is dropped while detached.
+func (t Tensor) watchForDrop() {
+	st := t.tryLock()
+	if st == nil {
+		return
+	}
+	defer st.Unlock()
+	o := t.h.origin
+	if o == nil || t.token.watched {
+		return
+	}
+	t.token.watched = true
+	runtime.AddCleanup(t.token, func(t Tensor) {
+		detached := false
+		if st := t.tryLock(); st != nil {
+			detached = t.h.owner == process
+			st.Unlock()
+		} else {
+			// A collection marks it before it unlocks the storage.
+			detached = o.CollectedDetached.Load()
+		}
+		if detached {
+			slog.Warn("ebb: a detached tensor was dropped without Release", "tensor", o.Tensor, "op", o.Op, "made", o.Stack.Line())
+		}
+	}, t.bare())
+}
+
+// noteOrphan keeps a tracked handle that was collected in leak reports until p closes, since the
+// program never released it. It needs p locked.
+func (p *scope) noteOrphan(o *track.Origin, bytes int64) {
+	o.CollectedDetached.Store(p == process)
+	p.orphans = p.orphans.Add(o, bytes)
+}
+
+// inherit takes over the collected handles of a child that the program dropped.
+func (p *scope) inherit(orphans *track.Orphans) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed.Load() {
+		orphans.Release()
+	} else {
+		p.orphans = p.orphans.Merge(orphans)
+	}
 }

@@ -3,9 +3,13 @@ package ebb
 import (
 	"context"
 	"errors"
+	"iter"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
+	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
 	"github.com/ebbml/ebb/internal/track"
 )
 
@@ -77,7 +81,7 @@ func (s Scope) end(flush bool) error {
 func (p *scope) Idle() {
 	if p.isRegion() {
 		p.gen.Add(1)
-		p.settings, p.parent, p.first, p.ending, p.ownContext = nil, nil, record{}, ending{}, contextLink{}
+		p.settings, p.parent, p.first, p.closing, p.ownContext = nil, nil, scopeError{}, closeState{}, contextLink{}
 		regions.Put(p)
 	}
 }
@@ -159,4 +163,231 @@ func (s Scope) do(ctx context.Context, from opener, f func(Scope) error) (err er
 		}
 	}()
 	return f(r)
+}
+
+// Into runs f in a region and stores its result in dst, which has the same shape
+// and type. The last operation writes straight into dst, unless dst is not dense
+// or that would change the result. If f fails, dst is unchanged.
+func (s Scope) Into(dst Tensor, f func(Scope) Tensor) {
+	if r, ok := s.openInto("Into", calledFrom(1), f == nil); ok {
+		exposed := false
+		defer func() { _ = r.end(exposed) }()
+		exposed = r.storeAll("Into", []Tensor{dst}, []Tensor{f(r)})
+	}
+}
+
+// IntoAll is [Scope.Into] for several results, which are stored as if all at once.
+// If one does not fit, or has failed by the time f returns, none is stored.
+func (s Scope) IntoAll(dsts []Tensor, f func(Scope) []Tensor) {
+	if r, ok := s.openInto("IntoAll", calledFrom(1), f == nil); ok {
+		exposed := false
+		defer func() { _ = r.end(exposed) }()
+		exposed = r.storeAll("IntoAll", dsts, f(r))
+	}
+}
+
+func (s Scope) openInto(name string, from opener, nilFunc bool) (r Scope, ok bool) {
+	err := errNilFunc
+	if !nilFunc {
+		r, err = s.open(from, false)
+	}
+	if err != nil {
+		s.fail(name, err)
+	}
+	return r, err == nil
+}
+
+// storeAll queues the assignments, so that they run after the region has dropped its handles. It
+// reports whether Go code can see the memory of one of the tensors, in which case the caller must
+// run the queue before it returns.
+func (s Scope) storeAll(name string, dsts, results []Tensor) (exposed bool) {
+	if len(dsts) != len(results) {
+		s.fail(name, op.Errorf(ErrShape, "%d results for %d destinations", len(results), len(dsts)))
+		return false
+	}
+	var buf [8]Tensor
+	sources := append(buf[:0], results...)
+	if len(dsts) > 1 {
+		s.cloneShared(sources, dsts)
+	}
+	for i, dst := range dsts {
+		if err := checkFits(dst, sources[i]); err != nil {
+			s.fail(name, err, dst, sources[i])
+			return false
+		}
+	}
+	for i, dst := range dsts {
+		if p, n := s.startWrite(name, op.Copy, op.Args{}, dsts[i:i+1], sources[i:i+1]); n != nil {
+			exposed = exposed || n.Exposed()
+			p.submitAssign(n, dst, sources[i], p.queue != nil)
+		}
+	}
+	return exposed
+}
+
+func checkFits(dst, result Tensor) error {
+	src, err := result.array()
+	if err != nil {
+		return err
+	}
+	out, err := dst.array()
+	if err != nil {
+		return err
+	}
+	if err := checkWritable(&out, src.DType); err != nil {
+		return err
+	}
+	if !out.SameShape(&src.Layout) {
+		return op.Errorf(ErrShape, "the result does not have the shape of its destination")
+	}
+	return nil
+}
+
+// cloneShared replaces with a copy each source that writing to the destinations could change.
+func (s Scope) cloneShared(sources, dsts []Tensor) {
+	written := map[*queue.Storage]bool{}
+	for _, dst := range dsts {
+		if st := dst.tryLock(); st != nil {
+			written[st] = true
+			st.Unlock()
+		}
+	}
+	for i, src := range sources {
+		if src.mayShareWith(written) {
+			sources[i] = s.Clone(src)
+		}
+	}
+}
+
+// mayShareWith reports whether writing to one of the others could change t.
+func (t Tensor) mayShareWith(others map[*queue.Storage]bool) bool {
+	st, err := t.lock()
+	if err != nil {
+		return false
+	}
+	defer st.Unlock()
+	return others[st] || st.Exposed()
+}
+
+// Steps is a loop of n iterations, or until break if n is negative. Each iteration is a region, and
+// carry lists the variables that live from one iteration to the next:
+//
+//	for i, s := range s.Steps(n, &x) {
+//		x = s.Concat(0, x, delta)
+//	}
+//
+// After each iteration, s adopts the carried tensors that the iteration owns, and releases those
+// that this loop adopted earlier and no carry now holds. Tensors from outside keep their owners, so
+// the first x above stays for as long as the program can reach it. The loop stops after an iteration
+// with an error, and when the scope's context is done: check [Scope.Err].
+func (s Scope) Steps(n int, carry ...*Tensor) iter.Seq2[int, Scope] {
+	return func(yield func(int, Scope) bool) { s.steps(n, carry, nil, yield) }
+}
+
+// StepsFunc is [Scope.Steps] for state that changes form, such as a slice that grows. It ranges over
+// carry after each iteration.
+func (s Scope) StepsFunc(n int, carry iter.Seq[Tensor]) iter.Seq2[int, Scope] {
+	return func(yield func(int, Scope) bool) { s.steps(n, nil, carry, yield) }
+}
+
+// A loop is the state of one run of Steps.
+type loop struct {
+	id     uint64
+	from   opener
+	index  int
+	region Scope
+	// carried lists the tensors that the loop has adopted and this iteration carries. earlier is
+	// that list for the iteration before.
+	carried, earlier []Tensor
+	// visit is the method carry, bound once so that an iteration allocates nothing.
+	visit func(Tensor) bool
+}
+
+var (
+	loopIDs atomic.Uint64
+	loops   = sync.Pool{New: func() any {
+		// Each pooled loop has a range of ids of its own, so that a run needs no shared counter.
+		l := &loop{id: loopIDs.Add(1) << 32}
+		l.visit = l.carry
+		return l
+	}}
+)
+
+func (s Scope) steps(n int, vars []*Tensor, seq iter.Seq[Tensor], yield func(int, Scope) bool) {
+	if s.retain() {
+		defer s.p.leave()
+	}
+	l := loops.Get().(*loop)
+	l.id++
+	l.from = calledFrom(2)
+	for l.index = 0; l.index != n && l.runIteration(s, vars, seq, yield); {
+		l.index++
+	}
+	clear(l.earlier)
+	l.earlier = l.earlier[:0]
+	loops.Put(l)
+}
+
+func (l *loop) runIteration(s Scope, vars []*Tensor, seq iter.Seq[Tensor], yield func(int, Scope) bool) (more bool) {
+	r, err := s.open(l.from, false)
+	if err != nil {
+		s.fail("Steps", err)
+		return false
+	}
+	r.p.isIteration = true
+	// In a queue that is shared with an outer region, an iteration's operations may fail during a
+	// later iteration.
+	q, failures := r.p.queue, uint64(0)
+	if q == &r.p.ownQueue {
+		q = nil
+	} else if q != nil {
+		failures = q.Failures()
+	}
+	defer func() {
+		if r.end(false) != nil || q != nil && q.Failures() != failures && s.p.firstError() != nil {
+			more = false
+		}
+	}()
+	if err := r.p.Cancelled(); err != nil {
+		r.fail("Steps", err)
+		return false
+	}
+	l.region = r
+	defer l.endIteration(vars, seq)
+	return yield(l.index, r)
+}
+
+func (l *loop) endIteration(vars []*Tensor, seq iter.Seq[Tensor]) {
+	for _, v := range vars {
+		if v != nil {
+			l.carry(*v)
+		}
+	}
+	if seq != nil {
+		seq(l.visit)
+	}
+	for _, t := range l.earlier {
+		t.releaseIf(func() bool { return t.h.loop == l.id && t.h.iteration != uint32(l.index) })
+	}
+	clear(l.earlier)
+	l.earlier, l.carried = l.carried, l.earlier[:0]
+}
+
+func (l *loop) carry(t Tensor) bool {
+	if t.h == nil {
+		return true
+	}
+	st, err := t.lock()
+	if err != nil {
+		return true
+	}
+	if p := l.region.p; t.h.owner == p && t.h.move(st, p.parent) == nil {
+		t.h.loop = l.id
+		defer t.h.gradient.follow()
+	}
+	if t.h.loop == l.id {
+		t.h.iteration, l.carried = uint32(l.index), append(l.carried, t)
+	}
+	st.Unlock()
+	return true
 }

@@ -23,20 +23,21 @@ const maxDepth = 10_000
 // whose copies are all the same scope. The zero Scope is closed.
 type Scope struct {
 	p *scope
-	// gen tells a region from later ones that reuse p. It is 0 for plain scopes,
-	// which are never reused, so that their error and statistics outlast them.
-	gen     uint64
-	witness *witness // nil for regions
+	// gen distinguishes a region from later ones that reuse p. It is 0 for plain scopes, which are
+	// never reused, so their error and statistics can be read after they close.
+	gen   uint64
+	token *scopeToken // nil for regions
 }
 
-// A scope lives while its account has references. It holds one itself until it
-// closes, and so does each call in progress and each queued operation.
+// A scope lives while its account has references. It holds one itself until it closes, and so does
+// each call in progress and each queued operation. The methods retain and enter take a reference,
+// and leave drops it.
 type scope struct {
-	id      uint64
-	account *mem.Account
-	gen     atomic.Uint64
-	closed  atomic.Bool
-	census  atomic.Pointer[census]
+	id           uint64
+	account      *mem.Account
+	gen          atomic.Uint64
+	closed       atomic.Bool
+	holderReport atomic.Pointer[holderReport]
 
 	// These are fixed while the scope lives.
 	*settings
@@ -45,22 +46,21 @@ type scope struct {
 	containsErrors bool
 	hasShortPath   bool // see shortpath.go
 	isIteration    bool // of Steps
-	hasWitness     bool
-	witness        weak.Pointer[witness]
+	weakToken      weak.Pointer[scopeToken]
 	opener         opener
 	taping         taping
-	regionContext  *contextLink // the innermost, below the nearest plain scope
+	regionContext  *contextLink // of the innermost DoContext below the nearest plain scope
 
-	// mu nests inside a storage's lock, and in the order of lockScopes.
+	// mu is taken after a storage's lock. To lock two scopes, use lockScopes.
 	mu            sync.Mutex
 	handles       list.List[*handle]
 	counted       int // see addHandle
 	children      list.List[*scope]
 	sibling       list.Link[*scope] // guarded by the parent's mu
 	spares        spares
-	first         record
-	ending        ending
-	ghosts        *track.Ghosts
+	first         scopeError
+	closing       closeState
+	orphans       *track.Orphans
 	awaitsWarning bool // see watchForDrop
 
 	ownAccount mem.Account
@@ -70,8 +70,8 @@ type scope struct {
 	_ mem.Padding
 }
 
-// An ending is how a scope closed.
-type ending struct {
+// A closeState records how a scope closed.
+type closeState struct {
 	done        bool
 	result      error              // what Close returns
 	refusal     error              // why the scope never opened
@@ -144,21 +144,22 @@ func (s Scope) child(name string, opts []Option) Scope {
 	} else if o.budgeted {
 		p.account.SetBudget(o.budget)
 	}
-	w := new(witness)
-	p.witness, p.hasWitness, p.awaitsWarning = weak.Make(w), true, p.isTracked()
+	w := new(scopeToken)
+	p.weakToken, p.awaitsWarning = weak.Make(w), p.isTracked()
 	if err := parent.addChild(p); err != nil {
 		return refusedScope(name, err)
 	}
 	pace.CountHandles(scopeWeight)
 	p.watchForDrop(w)
-	return Scope{p: p, witness: w}
+	return Scope{p: p, token: w}
 }
 
-// reserve waits for the reservation that o asks for. A stand-in child hears if p closes.
+// reserve waits for the reservation that o asks for. Meanwhile p has a placeholder child, so that
+// closing p closes that child and ends the wait.
 func (p *scope) reserve(o *options) error {
 	for outer := p; outer != nil; outer = outer.parent {
 		if outer.queue != nil {
-			outer.queue.Flush() // it may keep the very memory that would be waited for
+			outer.queue.Flush() // the queue may hold the memory that we would wait for
 		}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -166,13 +167,13 @@ func (p *scope) reserve(o *options) error {
 	for _, other := range o.contexts {
 		defer context.AfterFunc(other, cancel)()
 	}
-	standIn := newScope()
-	standIn.settings, standIn.containsErrors, standIn.ending.stopWaiting = &o.settings, true, cancel
-	standIn.account.Open(p.account, false)
-	if err := p.addChild(standIn); err != nil {
+	placeholder := newScope()
+	placeholder.settings, placeholder.containsErrors, placeholder.closing.stopWaiting = &o.settings, true, cancel
+	placeholder.account.Open(p.account, false)
+	if err := p.addChild(placeholder); err != nil {
 		return err
 	}
-	defer func() { _ = Scope{p: standIn}.Close() }()
+	defer func() { _ = Scope{p: placeholder}.Close() }()
 
 	if err := o.cancelled(); err != nil {
 		return err
@@ -191,12 +192,13 @@ func (p *scope) reserve(o *options) error {
 func refusedScope(name string, cause error) Scope {
 	p, err := newScope(), explain(name, cause)
 	p.settings, p.containsErrors = process.settings, true
-	p.first.err, p.ending = err, ending{done: true, result: err, refusal: err}
+	p.first.err, p.closing = err, closeState{done: true, result: err, refusal: err}
 	p.closed.Store(true)
 	return Scope{p: p}
 }
 
-// addChild lists a scope whose account is open, or ends that scope.
+// addChild adds a scope whose account is open to the children of p. If it cannot, it drops the
+// child's reference.
 func (p *scope) addChild(child *scope) (err error) {
 	child.parent = p
 	p.mu.Lock()
@@ -218,7 +220,11 @@ func (p *scope) addChild(child *scope) (err error) {
 func (s Scope) isRegion() bool  { return s.gen != 0 }
 func (p *scope) isRegion() bool { return p.gen.Load() != 0 }
 
-// retain keeps s.p from being reused, if it still is s.
+// hasToken reports whether the program was given p as a plain Scope.
+func (p *scope) hasToken() bool { return p.weakToken != weak.Pointer[scopeToken]{} }
+
+// retain takes a reference that keeps s.p from being reused. It reports false if s has already
+// ended.
 func (s Scope) retain() bool {
 	if s.p == process {
 		return true
@@ -231,7 +237,7 @@ func (s Scope) retain() bool {
 		return false
 	}
 	// With a reference, the scope is safe from collection even if this was its last use.
-	runtime.KeepAlive(s.witness)
+	runtime.KeepAlive(s.token)
 	return true
 }
 
@@ -248,8 +254,8 @@ func (s Scope) enter() (*scope, error) {
 		return nil, errZeroScope
 	case s.isRegion():
 		return nil, errEnded
-	case s.p.ending.refusal != nil:
-		return nil, s.p.ending.refusal
+	case s.p.closing.refusal != nil:
+		return nil, s.p.closing.refusal
 	}
 	return nil, ErrClosed
 }
@@ -288,4 +294,80 @@ func (s Scope) Err() error {
 		p.queue.Flush()
 	}
 	return p.firstError()
+}
+
+// Close closes the scope's descendants, releases its tensors and returns its first
+// error. Closing again returns the same. A region closes by itself.
+func (s Scope) Close() error {
+	if s.retain() {
+		if s.p.parent == process {
+			defer forgetPeaks()
+		}
+		defer s.p.leave()
+		s.p.close()
+	} else if s.p == nil || s.isRegion() {
+		return nil
+	}
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	return s.p.closing.result
+}
+
+// close needs the caller to hold a reference. Goroutines that call it at once share the work.
+func (p *scope) close() {
+	p.mu.Lock()
+	p.closed.Store(true)
+	if p.closing.stopWaiting != nil {
+		p.closing.stopWaiting()
+	}
+	p.empty()
+	p.dropSpares()
+	p.mu.Unlock()
+	if p.queue == &p.ownQueue {
+		p.queue.Close()
+	}
+
+	lockScopes(p.parent, p)
+	first := !p.closing.done
+	if first {
+		p.closing.done, p.closing.result = true, p.first.err
+		p.parent.children.Remove(&p.sibling)
+	}
+	unlockScopes(p.parent, p)
+	if first {
+		if p.hasToken() {
+			pace.CountHandles(-scopeWeight)
+		}
+		p.account.EndReservation()
+		p.leave()
+	}
+}
+
+// empty releases the handles and closes the children. It needs p locked.
+func (p *scope) empty() {
+	// Handles go first, so that they keep nothing alive while a child runs its queue.
+	for p.handles.Len() > 0 {
+		h := p.handles.Last().Item
+		t := Tensor{h: h, gen: h.listedGen}
+		p.mu.Unlock()
+		t.releaseIf(func() bool {
+			// A value that held the scope's tensors, such as a model, often outlives Close. If their
+			// tokens were reused, that value would keep later tensors from being collected.
+			h.isStale = h.owner == p && p.hasToken() && h.class > sizeClass(4<<10)
+			return h.owner == p
+		})
+		p.mu.Lock()
+	}
+	for p.children.Len() > 0 {
+		child := p.children.Last().Item
+		child.account.Retain()
+		p.mu.Unlock()
+		child.close()
+		child.leave()
+		p.mu.Lock()
+	}
+	if p.orphans != nil {
+		p.orphans.Release()
+		p.orphans = nil
+	}
 }

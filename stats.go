@@ -1,10 +1,16 @@
 package ebb
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
 )
 
 // Stats describes the memory of a scope and its descendants, or of the process.
@@ -108,3 +114,225 @@ func SetMemoryLimit(bytes int64) { mem.SetLimit(bytes) }
 
 // MemoryLimit returns the limit that [SetMemoryLimit] describes.
 func MemoryLimit() int64 { return mem.Limit() }
+
+const holdersShown = 3
+
+// Describe implements mem.Holder.
+func (p *scope) Describe() string {
+	switch {
+	case p == process:
+		return "the process"
+	case p.isRegion():
+		if line := p.opener.stack().Line(); line != "" {
+			return "the region at " + line
+		}
+		return "a region"
+	case p.name != "":
+		return fmt.Sprintf("scope %q", p.name)
+	}
+	return fmt.Sprintf("scope #%d", p.id)
+}
+
+// Tree describes s and its open descendants, one to a line, for people to read.
+func (s Scope) Tree() string {
+	p, err := s.enter()
+	if err != nil {
+		return "a closed scope\n"
+	}
+	defer p.leave()
+	var tree strings.Builder
+	p.walk(func(each *scope) {
+		a := each.account
+		fmt.Fprintf(&tree, "%*s%s: %s live, %s at peak", 2*(a.Depth()-p.account.Depth()), "",
+			each.Describe(), mem.FormatBytes(a.Live()), mem.FormatBytes(a.Peak()))
+		if budget, ok := a.Budget(); ok {
+			fmt.Fprintf(&tree, ", budget %s", mem.FormatBytes(budget))
+		}
+		if mapped := a.External(mem.Mapped); mapped > 0 {
+			fmt.Fprintf(&tree, ", %s mapped", mem.FormatBytes(mapped))
+		}
+		if each.closing.stopWaiting != nil {
+			tree.WriteString(", waiting for its reservation")
+		}
+		label := "own"
+		if each == process {
+			label = "detached"
+		}
+		fmt.Fprintf(&tree, "; %s tensors: %d\n", label, each.handles.Len())
+	})
+	return tree.String()
+}
+
+// ReadTree is [Scope.Tree] for every open scope in the process.
+func ReadTree() string { return Scope{p: process}.Tree() }
+
+// A holderReport says what holds a scope's memory. If the scope has many descendants or tensors, its
+// report is cached briefly, so that a burst of refusals does not visit them all for each one.
+type holderReport struct {
+	holders string
+	expires time.Time
+}
+
+func (c *holderReport) isFresh() bool { return c != nil && time.Now().Before(c.expires) }
+
+const (
+	manyScopes  = 256
+	manyHandles = 4096
+)
+
+// refuser returns the scope whose limit was reached.
+func refuser(r *mem.Refusal) *scope {
+	if r.By == nil {
+		return process
+	}
+	return r.By.Holder.(*scope)
+}
+
+// withHolders adds to an out-of-memory error the scopes and tensors that hold the most under the
+// limit that was reached.
+func withHolders(cause error) error {
+	refusal, ok := errors.AsType[*mem.Refusal](cause)
+	if !ok {
+		return cause
+	}
+	top := refuser(refusal)
+	c := top.holderReport.Load()
+	if !c.isFresh() {
+		found, surveyed := refusal.Survey.(*survey)
+		if !surveyed {
+			found = top.survey(0)
+		}
+		start := time.Now()
+		holders, scopes := largestHolders(top)
+		took := found.took + time.Since(start)
+		c = &holderReport{holders + found.describeLargest(), start.Add(min(20*took, time.Second))}
+		if scopes > manyScopes || found.handles > manyHandles {
+			top.holderReport.Store(c)
+		}
+	}
+	if c.holders == "" {
+		return cause
+	}
+	return fmt.Errorf("%w; most is held by %s", cause, c.holders)
+}
+
+// A survey sums up the handles of a scope and its descendants.
+type survey struct {
+	handles, storages int
+	// collectable is the most that a collection could free. newBytes is the part of that whose
+	// handles were made since the last collection.
+	collectable, newBytes int64
+	// largest is the type and shape that takes the most bytes.
+	largest tensorGroup
+	// unlisted is the charged bytes that no handle refers to.
+	unlisted int64
+	took     time.Duration
+}
+
+type tensorGroup struct {
+	array        op.Array
+	count, bytes int64
+}
+
+// survey visits the handles from p down. collections is the number that have run so far.
+func (p *scope) survey(collections int64) *survey {
+	start, found := time.Now(), &survey{unlisted: p.account.Live()}
+	var all []Tensor
+	p.walk(func(each *scope) {
+		for h := range each.handles.All {
+			all = append(all, Tensor{h: h, gen: h.listedGen})
+		}
+		// A dropped scope may hold a reservation.
+		if budget, ok := each.account.Budget(); ok && each != p {
+			found.collectable += min(budget, mem.Limit())
+		}
+	})
+	seen, groups := map[*queue.Storage]bool{}, map[op.Array]*tensorGroup{}
+	for _, t := range all {
+		st := t.tryLock()
+		if st == nil {
+			continue
+		}
+		h := t.h
+		if found.handles++; h.gradient != nil {
+			found.collectable += int64(mem.RoundUp(h.array.Len() * h.array.DType.Size()))
+		}
+		if bytes, charged := st.Occupied(); bytes > 0 && !seen[st] {
+			seen[st] = true
+			found.storages++
+			if found.collectable += bytes; h.collections == uint32(collections) {
+				found.newBytes += bytes
+			}
+			if charged && st.Payer().IsWithin(p.account) {
+				found.addTo(groups, &h.array, bytes)
+			}
+		}
+		st.Unlock()
+	}
+	found.took = time.Since(start)
+	return found
+}
+
+// addTo counts a storage in the group of its handle's type and shape.
+func (found *survey) addTo(groups map[op.Array]*tensorGroup, a *op.Array, bytes int64) {
+	key := op.Array{DType: a.DType}
+	key.Rank = copy(key.Shape[:], a.Dims())
+	group := groups[key]
+	if group == nil {
+		group = &tensorGroup{array: key}
+		groups[key] = group
+	}
+	group.count++
+	if group.bytes += bytes; group.bytes > found.largest.bytes {
+		found.largest = *group
+	}
+	found.unlisted -= bytes
+}
+
+// describeLargest names the largest group of tensors, and the bytes that have no handle if those are more.
+func (found *survey) describeLargest() (text string) {
+	most := &found.largest
+	if most.count > 0 {
+		text = fmt.Sprintf("; %s is in %d × %s", mem.FormatBytes(most.bytes), most.count, op.Describe(most.array.DType, &most.array.Layout))
+	}
+	if found.unlisted > most.bytes {
+		text += fmt.Sprintf("; %s is in queued operations, gradients or values saved for them", mem.FormatBytes(found.unlisted))
+	}
+	return text
+}
+
+// largestHolders names the plain scopes under top that hold the most. A scope's figure includes its
+// regions, and leaves out its plain descendants.
+func largestHolders(top *scope) (names string, scopes int) {
+	held := map[*scope]int64{}
+	top.walk(func(p *scope) {
+		if p.isRegion() {
+			return
+		}
+		bytes := p.account.Live()
+		held[p] += bytes
+		if p != top {
+			up := p.parent
+			for up.isRegion() {
+				up = up.parent
+			}
+			held[up] -= bytes
+		}
+	})
+	var holders []*scope
+	for p, bytes := range held {
+		if bytes > 0 {
+			holders = append(holders, p)
+		}
+	}
+	slices.SortFunc(holders, func(a, b *scope) int { return cmp.Or(cmp.Compare(held[b], held[a]), cmp.Compare(a.id, b.id)) })
+	var shown []string
+	for _, p := range holders[:min(len(holders), holdersShown)] {
+		name := p.Describe()
+		if p == process {
+			name = "detached tensors"
+		}
+		shown = append(shown, fmt.Sprintf("%s (%s)", name, mem.FormatBytes(held[p])))
+	}
+	return strings.Join(shown, ", "), len(held)
+}

@@ -12,7 +12,8 @@ import (
 
 // A tape lists the operations of one Backward that gradients flow through.
 type tape struct {
-	// serial is not 0 while the tape records, and is new for each Backward.
+	// serial identifies the Backward while the tape records, and is 0 otherwise. Tapes are pooled,
+	// so the pointer alone does not.
 	serial atomic.Uint64
 
 	// mu is taken before any storage's lock.
@@ -23,14 +24,14 @@ type tape struct {
 	bypasses slab[bypass]
 	arrays   interner[op.Array]
 	args     interner[op.Args]
-	leaves   []*gradient // that it has seen
+	leaves   []*gradient // of the parameters that the forward pass used
 	reached  []*gradient // that the loss leads to
 	segments int32
 
 	step step
 }
 
-// taping is how a scope takes part in a tape. Descendants inherit it.
+// taping says which tape a scope records to, and how. Descendants inherit it.
 type taping struct {
 	tape    *tape
 	serial  uint64
@@ -51,14 +52,16 @@ type trace struct {
 	recipe  recipe
 }
 
-// A recipe says which entry of a checkpoint can make a storage again.
+// A recipe names the entry, inside a Checkpoint, whose output can be computed again in place of a
+// saved value.
 type recipe struct {
 	segment, entry int32
 	output         int8
 }
 
-// An entry is one operation. Its operands are its inputs and then, if they are needed, its
-// outputs. The output of a view says where its elements lie in a dense copy of its input.
+// An entry is one recorded operation. Its operands are its inputs, followed by its outputs if the
+// backward pass needs them. For a view, the output's layout says where the view's elements lie in a
+// dense copy of its input.
 type entry struct {
 	name     string
 	args     *op.Args
@@ -72,7 +75,7 @@ type entry struct {
 	kind entryKind
 
 	reached, replayed bool
-	gradIsOwn         bool // and dense, so that it can be added to in place
+	gradIsOwn         bool // grad is dense and unshared, so it can be added to in place
 }
 
 type entryKind uint8
@@ -95,7 +98,7 @@ type flow struct {
 	// The gradient goes to one of these, or to neither.
 	leaf  *gradient
 	entry int32
-	// A value that is needed later has this, or is saved.
+	// A value that the backward pass needs either has a recipe or is saved.
 	recipe recipe
 }
 
@@ -139,7 +142,7 @@ func (v *savedValue) release() {
 	if v.storage != nil {
 		v.storage.Lock()
 		v.storage.Detach(&v.ref)
-		v.storage.Collect()
+		v.storage.UnlockOrFree()
 		v.storage = nil
 	}
 }
@@ -172,7 +175,8 @@ func (t *taping) isRecording() bool {
 	return t.tape != nil && !t.paused && t.tape.serial.Load() == t.serial
 }
 
-// admits refuses a value of another tape, whose gradient would be silently lost.
+// admits returns an error for a value that another tape is recording, whose gradient would otherwise
+// be lost silently.
 func (t *taping) admits(tr *trace) error {
 	if tr.entry != 0 && tr.serial != t.serial && tr.isLive() {
 		return errOutside
@@ -180,7 +184,7 @@ func (t *taping) admits(tr *trace) error {
 	return nil
 }
 
-// constant returns the trace of a handle that shares storage with one traced as of.
+// constant returns the trace for a handle that StopGradient makes from one whose trace is of.
 func (t *taping) constant(of trace) trace {
 	if of.serial != t.serial {
 		of.recipe = recipe{}
@@ -224,7 +228,8 @@ func (tp *tape) dropValues() {
 	}
 }
 
-// finish sets a status, which may be 0, on every gradient that the tape has seen.
+// finish adds the status flags, if any, to every gradient that the tape has seen, and returns the
+// tape to its pool.
 func (tp *tape) finish(status uint32) {
 	for _, g := range tp.leaves {
 		g.status.Or(status)
@@ -246,3 +251,89 @@ func (tp *tape) finish(status uint32) {
 
 // entry counts from 1.
 func (tp *tape) entry(index int32) *entry { return tp.entries.at(int(index) - 1) }
+
+// A tape may list a million tiny operations, so its records are small, share their
+// layouts and arguments, and are never copied.
+
+// With its header, a chunk of this many small records nearly fills a size class of Go's heap.
+const slabChunk = 127
+
+// A slab is a list that grows without moving its items, and keeps its memory when reset.
+type slab[T any] struct {
+	chunks []*[slabChunk]T
+	len    int
+}
+
+func (s *slab[T]) at(i int) *T { return &s.chunks[i/slabChunk][i%slabChunk] }
+
+// take returns n zero items in a row. It may skip some, which stay zero.
+func (s *slab[T]) take(n int) []T {
+	if n > slabChunk {
+		return make([]T, n)
+	}
+	if used := s.len % slabChunk; used+n > slabChunk {
+		s.len += slabChunk - used
+	}
+	chunk, from := s.len/slabChunk, s.len%slabChunk
+	if chunk == len(s.chunks) {
+		s.chunks = append(s.chunks, pace.New[[slabChunk]T]())
+	}
+	s.len += n
+	return s.chunks[chunk][from : from+n]
+}
+
+func (s *slab[T]) add(item T) *T {
+	p := &s.take(1)[0]
+	*p = item
+	return p
+}
+
+func (s *slab[T]) reset() {
+	for from := 0; from < s.len; from += slabChunk {
+		clear(s.chunks[from/slabChunk][:min(s.len-from, slabChunk)])
+	}
+	s.len = 0
+}
+
+// An interner stores values. It reuses one that it stored recently if that is equal.
+type interner[T any] struct {
+	slab[T]
+	recent [64]*T
+}
+
+func (in *interner[T]) slot(hash uint64) **T { return &in.recent[hash*0x9e3779b97f4a7c15>>58] }
+
+func (in *interner[T]) reset() {
+	in.slab.reset()
+	clear(in.recent[:])
+}
+
+func (tp *tape) internArray(a *op.Array) *op.Array {
+	hash, same := uint64(a.DType), true
+	for i, size := range a.Dims() {
+		hash = hash*31 + uint64(size)*7 + uint64(a.Strides[i])
+	}
+	slot := tp.arrays.slot(hash)
+	b := *slot
+	for i := 0; b != nil && i < a.Rank; i++ {
+		same = same && a.Shape[i] == b.Shape[i] && a.Strides[i] == b.Strides[i]
+	}
+	if b == nil || !same || a.Rank != b.Rank || a.DType != b.DType {
+		*slot = tp.arrays.add(*a)
+	}
+	return *slot
+}
+
+var noArgs op.Args
+
+func (tp *tape) internArgs(code op.Code, a *op.Args) *op.Args {
+	if a.IsEmpty() {
+		return &noArgs
+	}
+	// The code keeps apart arguments whose types differ and whose bits do not.
+	slot := tp.args.slot(a.Hash() + uint64(code)<<16)
+	if b := *slot; b == nil || *a != *b {
+		*slot = tp.args.add(*a)
+	}
+	return *slot
+}

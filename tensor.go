@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -17,13 +18,13 @@ import (
 // are all the same handle. A failed tensor holds only an error, and needs no release.
 type Tensor struct {
 	h *handle
-	// gen tells this handle from later ones that reuse h.
+	// gen distinguishes this handle from later ones that reuse h.
 	gen   uint64
 	token *token
 }
 
-// A handle is guarded by the lock of its storage. It fills a size class that is whole
-// cache lines, and needs no padding.
+// A handle is guarded by the lock of its storage. Go allocates it in a size class that is a whole
+// number of cache lines, so it needs no padding against false sharing.
 type handle struct {
 	gen     atomic.Uint64
 	storage atomic.Pointer[queue.Storage]
@@ -36,11 +37,11 @@ type handle struct {
 	origin  *track.Origin
 	class   uint8 // of its pool
 	small   bool  // made by the short path
-	isStale bool  // its token is not to be used again
+	isStale bool  // its token must not be reused
 
-	era       uint32 // the number of collections before it was issued
-	iteration uint32 // the last in which its loop carried it
-	loop      uint64 // the run of Steps that adopted it, or 0
+	collections uint32 // how many collections had run when it was made
+	iteration   uint32 // the last in which its loop carried it
+	loop        uint64 // the run of Steps that adopted it, or 0
 
 	gradient   *gradient // if it requires one
 	gradientOf *gradient // if it is what Grad returns
@@ -58,8 +59,8 @@ type handle struct {
 
 var errZeroTensor = fmt.Errorf("%w, or never made: it is the zero Tensor", ErrReleased)
 
-// newHandle attaches a handle for p to a storage that is locked or new. It must
-// then be listed or discarded.
+// newHandle attaches a handle for p to a storage that is locked or new. The caller must then pass it
+// to list, or release it.
 func (p *scope) newHandle(st *queue.Storage, array *op.Array, offset int, origin *track.Origin) Tensor {
 	return p.attach(st, array, offset, origin).issue()
 }
@@ -118,7 +119,7 @@ func (t Tensor) tryLock() *queue.Storage {
 		st.Unlock()
 		return nil
 	}
-	// A collection needs the lock, so from here on it does not matter if this was t's last use.
+	// A collection needs the storage's lock, so the token has to stay reachable only up to here.
 	runtime.KeepAlive(t.token)
 	return st
 }
@@ -159,7 +160,7 @@ func (t Tensor) describe() string {
 // last operation that was already asked to read it. Releasing again does nothing.
 func (t Tensor) Release() { t.releaseIf(nil) }
 
-// releaseIf asks cond, unless it is nil, with the storage locked.
+// releaseIf releases t if cond is nil or returns true. It calls cond with the storage locked.
 func (t Tensor) releaseIf(cond func() bool) {
 	st := t.tryLock()
 	if st == nil {
@@ -172,8 +173,8 @@ func (t Tensor) releaseIf(cond func() bool) {
 	t.h.release(st, t.token, false).follow()
 }
 
-// release needs the storage locked, and unlocks it. It takes the token if the caller has
-// that, and returns the handle's gradient, which must follow.
+// release needs the storage locked, and unlocks it. k is the handle's token, to be reused, or nil.
+// It returns the handle's gradient, on which the caller must call follow.
 func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient {
 	origin := h.origin
 	if origin != nil && !collected {
@@ -196,13 +197,13 @@ func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient 
 	if p := h.owner; p != nil {
 		p.mu.Lock()
 		if p.removeHandle(h); collected && origin != nil {
-			p.haunt(origin, bytes)
+			p.noteOrphan(origin, bytes)
 		}
 		p.mu.Unlock()
 	}
 	g := h.gradient
 	h.owner, h.origin, h.gradient, h.gradientOf, h.trace, h.small = nil, nil, nil, nil, trace{}, false
-	st.Collect()
+	st.UnlockOrFree()
 	h.recycle()
 	return g
 }
@@ -259,4 +260,148 @@ func (t Tensor) Len() int {
 func (t Tensor) IsDense() bool {
 	a, err := t.array()
 	return err == nil && a.IsDense()
+}
+
+var errNotMoved = errors.New("the handle stays with its owner")
+
+// moveIf gives the handle to a scope that the caller keeps alive, if cond is nil or returns true. It
+// calls cond with the storage locked.
+func (t Tensor) moveIf(to *scope, cond func() bool) error {
+	st, err := t.lock()
+	if err != nil {
+		return err
+	}
+	if cond != nil && !cond() {
+		st.Unlock()
+		return errNotMoved
+	}
+	g, err := t.h.gradient, t.h.move(st, to)
+	st.Unlock()
+	g.follow()
+	return err
+}
+
+// move needs the storage locked. After unlocking it, the caller must call follow on the handle's
+// gradient.
+func (h *handle) move(st *queue.Storage, to *scope) error {
+	from := h.owner
+	if from == to {
+		h.loop = 0
+		return nil
+	}
+	// Either scope may close once unlocked, but the charge is still to be moved.
+	from.account.Retain()
+	defer from.leave()
+	lockScopes(from, to)
+	open := !to.closed.Load()
+	if open {
+		from.removeHandle(h)
+		to.addHandle(h)
+		h.owner, h.loop, h.gradientOf = to, 0, nil
+	}
+	unlockScopes(from, to)
+	if !open {
+		return ErrClosed
+	}
+	st.Transfer(&h.ref, to.account)
+	return nil
+}
+
+// Keep moves t to the parent of s, so that it outlives s, and returns it. It does
+// nothing if s does not own t or has no parent.
+func (s Scope) Keep(t Tensor) Tensor {
+	p, err := s.enter()
+	if err != nil {
+		s.fail("Keep", err, t)
+		return t
+	}
+	defer p.leave()
+	if p.parent != process {
+		// If the parent is closing, t goes either way.
+		_ = t.moveIf(p.parent, func() bool { return t.h.owner == p })
+	}
+	return t
+}
+
+// Adopt moves t to s from whoever owns it, and returns it. The move is never
+// refused for want of budget: if it overdraws one, later allocations fail.
+func (s Scope) Adopt(t Tensor) Tensor {
+	p, err := s.enter()
+	if err == nil {
+		defer p.leave()
+		err = t.moveIf(p, nil)
+	}
+	if err != nil {
+		return s.fail("Adopt", err, t)
+	}
+	return t
+}
+
+// Share returns a new handle in s on the storage of t.
+func (s Scope) Share(t Tensor) Tensor { return s.view("Share", t, sameView) }
+
+// Detach takes t from its scope and returns it. It then lives until it is released,
+// adopted by a scope or unreachable. No budget is charged for it meanwhile. For PyTorch's
+// detach, see [Scope.StopGradient].
+func (t Tensor) Detach() Tensor {
+	if t.moveIf(process, nil) == nil {
+		t.watchForDrop()
+	}
+	return t
+}
+
+// Replace releases *x, gives t the owner that *x had, and stores t in *x. If *x holds no live
+// tensor, s becomes the owner or, if s is an iteration of [Scope.Steps], the scope around the loops.
+// If t has failed, *x stays as it is and s records the error. If *x requires a gradient then so does
+// t, which takes over its values if the shapes and types match. Replace never runs the queue, so it
+// cannot know that a queued operation will run out of memory or be cancelled, which leaves *x
+// failed. Where the old value must survive that, call [Scope.Err] first.
+func (s Scope) Replace(x *Tensor, t Tensor) {
+	if x == nil {
+		s.fail("Replace", invalid("the pointer is nil"), t)
+	} else if err := s.replace(x, t); err != nil {
+		s.fail("Replace", err, *x, t)
+	}
+}
+
+func (s Scope) replace(x *Tensor, t Tensor) error {
+	p, err := s.enter()
+	if err != nil {
+		return err
+	}
+	defer p.leave()
+	old := *x
+	if old == t {
+		return nil
+	}
+	owner, loop := p, uint64(0)
+	for owner.isIteration {
+		owner = owner.parent
+	}
+	if st := old.tryLock(); st != nil {
+		owner, loop = old.h.owner, old.h.loop
+		owner.account.Retain()
+		defer owner.leave()
+		st.Unlock()
+	}
+	st, err := t.lockHealthy()
+	if err != nil {
+		return err
+	}
+	if err = t.h.move(st, owner); err == nil {
+		t.h.loop, t.h.gradientOf = loop, nil
+	}
+	g := t.h.gradient
+	st.Unlock()
+	if err != nil {
+		return err
+	}
+	g.follow()
+	passGradient(old, t)
+	if owner == process {
+		t.watchForDrop()
+	}
+	old.Release()
+	*x = t
+	return nil
 }

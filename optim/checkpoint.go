@@ -71,7 +71,7 @@ func (c *Checkpoint) save(path string) error {
 	return safetensors.SaveWithMetadata(path, tensors, metadata)
 }
 
-// list adds the tensors that a file holds for p after a number of steps.
+// list adds to tensors those that a checkpoint holds for p after a number of steps.
 func (p *slot) list(s ebb.Scope, tensors map[string]ebb.Tensor, prefix string, steps int) {
 	tensors[prefix+"step"] = ebb.Borrow(s, []int64{int64(steps)})
 	for k, name := range p.rule.states {

@@ -81,7 +81,8 @@ func New(s ebb.Scope, parameters []nn.Parameter, r Rule, opts ...Option) (*Optim
 			parameters[twins[0]].Name, parameters[twins[1]].Name)
 	}
 	for _, p := range parameters {
-		// This copies nothing, but finds now what would stop a step half way.
+		// Assigning a tensor to itself copies nothing, but fails now if a step could not write to
+		// it.
 		if err := s.Do(func(s ebb.Scope) error { s.Assign(p.Tensor, p.Tensor); return nil }); err != nil {
 			return nil, fmt.Errorf("optim: parameter %q cannot be updated: %w", p.Name, err)
 		}
@@ -230,7 +231,7 @@ func (o *Optimizer) StepIfFinite(s ebb.Scope) (stepped bool, err error) {
 	return err == nil, err
 }
 
-// ready finds whatever would stop work on the gradients part of the way through.
+// ready checks for anything that would make work on the gradients fail part of the way through.
 func (o *Optimizer) ready(s ebb.Scope) error {
 	if o == nil {
 		return errNil

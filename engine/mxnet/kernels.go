@@ -136,23 +136,23 @@ func matMul(c native.Call) error {
 	for ; outer > 0 && a.Shape[outer-1] == b.Shape[outer-1]; outer-- {
 		count *= a.Shape[outer-1]
 	}
-	turns := 1
+	products := 1
 	for axis := range outer {
-		turns *= max(a.Shape[axis], b.Shape[axis])
+		products *= max(a.Shape[axis], b.Shape[axis])
 	}
 	cols := c.In[1].Shape[c.In[1].Rank-1]
-	out := native.Shaped(&c.Out[0], count, c.Out[0].Len()/turns/count/cols, cols)
-	for turn := range turns {
+	out := native.Shaped(&c.Out[0], count, c.Out[0].Len()/products/count/cols, cols)
+	for product := range products {
 		ins := make([]op.Array, 2)
 		for i, f := range []*native.Factor{&a, &b} {
 			ins[i] = native.Shaped(&f.Array, count, f.Shape[f.Rank-2], f.Shape[f.Rank-1])
-			for axis, rest := outer-1, turn; axis >= 0; axis-- {
+			for axis, rest := outer-1, product; axis >= 0; axis-- {
 				size := max(a.Shape[axis], b.Shape[axis])
 				ins[i].Data = unsafe.Add(ins[i].Data, rest%size%f.Shape[axis]*f.Strides[axis]*f.DType.Size())
 				rest /= size
 			}
 		}
-		if err := gemm.run(c, ins, out, turn*out.Len(), strconv.FormatBool(a.Transposed), strconv.FormatBool(b.Transposed)); err != nil {
+		if err := gemm.run(c, ins, out, product*out.Len(), strconv.FormatBool(a.Transposed), strconv.FormatBool(b.Transposed)); err != nil {
 			return err
 		}
 		if err := c.Err(); err != nil {

@@ -50,7 +50,7 @@ func (m *model) invoke(c native.Call, p *plan) (err error) {
 	useTeam(m.Bytes > smallModel || !native.IsSmall(c.Call))
 	err = check(mx.invokeCachedOp.Call(m.cachedOp, uintptr(len(handles)), uintptr(unsafe.Pointer(unsafe.SliceData(handles))),
 		uintptr(unsafe.Pointer(&results.count)), uintptr(unsafe.Pointer(&results.first))))
-	if err = native.BlameByWords(err); err == nil && !c.Bound() {
+	if err = native.ClassifyByText(err); err == nil && !c.Bound() {
 		err = adopt(c, slices.Clone(results.all()))
 	}
 	// oneDNN may have reordered even an input, if it served as a weight.

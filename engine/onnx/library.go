@@ -19,7 +19,7 @@ var library = &native.Library{
 	Bind:     bind,
 }
 
-// What the library has one of, for as long as the process lives.
+// These objects exist once in the process, and are never freed.
 var (
 	env, cpuMemory uintptr
 	release        int     // the minor number

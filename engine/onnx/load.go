@@ -56,7 +56,7 @@ func loadProgram(s ebb.Scope, path string, threads int) (*native.Program, error)
 		return nil, cmp.Or(watched.Check(), explain(path, private, err))
 	}
 	// Some weights never pass through the allocator, and the file's size stands for those.
-	p := &native.Program{Name: filepath.Base(path), Bytes: int(max(held, size)), Unproven: true}
+	p := &native.Program{Name: filepath.Base(path), Bytes: int(max(held, size)), VerifyShapes: true}
 	p.Free = func() {
 		releaseSession.invoke(handle)
 		trim()

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// overdraft is how far a job may pass its budget on its way to the next node, where
-	// it stops. Kernels ask for small buffers inside parallel loops, and an exception
-	// there would unwind a stack that other threads still use.
+	// overdraft is how far a job may exceed its budget before it stops, at the graph's next node.
+	// Kernels ask for small buffers inside parallel loops, and an exception there would unwind a
+	// stack that other threads still use.
 	overdraft = 16 << 20
 	// maxRequest keeps a size from overflowing. It is more than any machine has.
 	maxRequest = 1 << 56

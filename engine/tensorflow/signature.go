@@ -89,8 +89,8 @@ func hasVariables(graph message) bool {
 	return false
 }
 
-// keepers start the names of the operations that put their input, with no copy,
-// where it outlasts the run.
+// keepers are the name prefixes of the operations that store their input, with no copy, where it
+// outlasts the run.
 var keepers = []string{"Assign", "QueueEnqueue", "Stage", "MapStage", "OrderedMapStage", "BarrierInsert", "GetSessionHandle", "MakeIterator"}
 
 // keepsTensors reports whether computing the named tensors may run such an operation.

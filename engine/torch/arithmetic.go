@@ -6,11 +6,12 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// Every form of addition takes a Scalar, which the stable dispatcher cannot pass. There
-// are two ways round: a shim that allocates and knows only floats, and accumulate.
+// Every form of addition takes a Scalar, which libtorch's stable dispatcher cannot pass. There are
+// two ways around that: a C shim that allocates its result and takes only floats, and the method
+// accumulate.
 
-// worthPlace is the number of elements from which libtorch's allocating a result costs
-// more than describing ebb's memory to it.
+// From worthPlace elements up, it is cheaper to give libtorch ebb's memory for a result than to let
+// it allocate.
 const worthPlace = 4096
 
 func add(sign float64) kernel {

@@ -67,8 +67,8 @@ func (b *backend) run(run kernel, c native.Call) error {
 	return f.end()
 }
 
-// suits leaves out what C++ cannot be trusted with: elements that are not aligned, and
-// empty operands, for which libtorch's rules differ from one operator to the next.
+// suits rejects calls that libtorch may get wrong: those with unaligned elements, and those with
+// empty operands, for which its rules differ from one operator to the next.
 func suits(arrays []op.Array, unaligned bool) bool {
 	for i := range arrays {
 		if a := &arrays[i]; a.Len() == 0 || !unaligned && uintptr(a.Data)&uintptr(a.DType.Size()-1) != 0 {

@@ -24,7 +24,7 @@ func explainFailure(text string) error {
 	if badIndex.MatchString(text) {
 		return op.Errorf(op.ErrIndex, "%s", message)
 	}
-	return native.BlameByWords(errors.New(message))
+	return native.ClassifyByText(errors.New(message))
 }
 
 // divisionFlag guards a pointer that the kernels of all packages share, and through which
@@ -32,7 +32,7 @@ func explainFailure(text string) error {
 // error, and leave it with a wrong result, so a model that may divide by zero runs alone.
 var divisionFlag sync.RWMutex
 
-func (m *model) turn() sync.Locker {
+func (m *model) runLock() sync.Locker {
 	if m.MayDivideByZero {
 		return &divisionFlag
 	}

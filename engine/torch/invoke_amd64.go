@@ -4,9 +4,9 @@ package torch
 
 import "unsafe"
 
-// A small operation makes several calls, and purego's take a third of its time: they
-// copy room for 32 arguments, and need reflection for a double. These take the same way
-// into C with less to carry. No function called here calls back into Go, so the
+// A small operation makes several calls into C. Through purego they take a third of its time,
+// because purego copies room for 32 arguments and needs reflection for a double. The functions here
+// enter C in the same way, with fewer arguments. Nothing that they call calls back into Go, so the
 // invocation can lie on the stack.
 
 type invocation struct {

@@ -116,7 +116,7 @@ func (m *model) check(c *caller, status uintptr) error {
 	if m.lastError != 0 && int32(raw(m.lastError, c.result())) == 0 {
 		return explainFailure(native.GoString(c.returned))
 	}
-	return native.BlameByWords(errors.New("the compiled model failed, and wrote why to standard error"))
+	return native.ClassifyByText(errors.New("the compiled model failed, and wrote why to standard error"))
 }
 
 // completeOutputs runs the model on zeros, if its source left out the type or rank of an output.
@@ -150,9 +150,9 @@ func (m *model) call(c *caller, inputs []tensor) (outputs []tensor) {
 		return nil
 	}
 	results := c.handles[len(inputs):]
-	m.turn().Lock()
+	m.runLock().Lock()
 	status := raw(m.execute, m.container, address(&c.handles[0]), uintptr(len(inputs)), address(&results[0]), uintptr(m.Results), 0, 0)
-	m.turn().Unlock()
+	m.runLock().Unlock()
 	err := m.check(c, status)
 	for slot, handle := range results {
 		// A tensor that is returned twice has one handle.

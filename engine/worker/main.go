@@ -134,7 +134,7 @@ func (h *host) answer(l *lane, r *request) error {
 	return <-next
 }
 
-// readInputs takes all their bytes even if it fails, so that the lane stays in step.
+// readInputs consumes all the inputs' bytes even if it fails, so that the next message can be read.
 func readInputs(s ebb.Scope, r io.Reader, layouts []layout) (inputs []ebb.Tensor, err error) {
 	for _, in := range layouts {
 		bytes := int64(in.DType.Size())

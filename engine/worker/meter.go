@@ -14,8 +14,8 @@ const (
 	// mostKept is how far an idle worker may stay above its loaded size, with its engine's caches.
 	mostKept = 64 << 20
 
-	// A sample interrupts the engine, so the next is taken only when its threads could have
-	// filled what is left, each at fillRate bytes a second.
+	// Taking a sample interrupts the engine. So the next is taken only when the engine's threads
+	// could have filled the remaining room, each at fillRate bytes a second.
 	fillRate                    = 2 << 30
 	leastInterval, mostInterval = 2 * time.Millisecond, 25 * time.Millisecond
 	// linger lets a run that soon follows another reuse its pages.
@@ -24,8 +24,9 @@ const (
 	bloatedLinger = 3 * time.Second
 )
 
-// A meter holds the worker's growth within the room of the runs under way. It goes by
-// what the system reports, since most engines allocate where ebb cannot count.
+// A meter keeps the worker's growth within the memory that the current runs were given, which is
+// their room. It uses the size that the system reports, since most engines allocate where ebb cannot
+// count.
 type meter struct {
 	notify func(notice)
 
@@ -34,12 +35,12 @@ type meter struct {
 	sampling bool
 	idle     *time.Timer
 	lastEnd  time.Time
-	// rest is the size when the worker last settled, and rested says that it has kept no more
-	// than that, and begun no run since.
+	// rest is the worker's size when it was last idle and trimmed. rested says that it has not grown
+	// or begun a run since.
 	rest   int64
 	rested bool
-	// Engines finish loading in their first run, where they rearrange the weights. So that
-	// has the weights' size to spare, and the loaded size is not known until it is over.
+	// Engines finish loading in their first run, where they rearrange the weights. So the first run
+	// may also use as much as the weights take, and the loaded size is known only after it.
 	loaded, spare int64
 	warm          bool
 }
@@ -137,7 +138,7 @@ func (m *meter) watch() {
 // sample returns how much more the worker may grow.
 func (m *meter) sample() (left int64) {
 	var room int64
-	var payer *measuredRun // the likeliest cause. If it is not, that shows once it ends
+	var payer *measuredRun // the run most likely to have caused the growth
 	for run := range m.runs {
 		if room += run.room; payer == nil || run.room > payer.room {
 			payer = run
@@ -161,9 +162,9 @@ func (m *meter) sample() (left int64) {
 	return left
 }
 
-// growth returns what a run has taken, from which the server learns what to reserve.
-// Beside other runs that cannot be known, and too little would cost a restart, so it is
-// then taken to be most of its room, unless they all took less.
+// growth returns the memory that a run has used, from which the server learns what to reserve. If
+// runs overlapped, the use of each is unknown, and too low a figure would cost a restart. It is then
+// taken to be most of the run's room, unless together they used less.
 func (m *meter) growth(run *measuredRun) int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()

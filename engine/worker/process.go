@@ -206,7 +206,7 @@ func (p *process) takeLane() (*lane, error) {
 	return newLane(ours), nil
 }
 
-// leaveLane keeps a lane for another run, if it is in step.
+// leaveLane keeps a lane for another run, if no bytes of this one are left in it.
 func (p *process) leaveLane(l *lane, inStep bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

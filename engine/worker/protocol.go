@@ -31,8 +31,9 @@ type greeting struct {
 type notice struct {
 	// Bloated says that the idle worker keeps too much.
 	Bloated bool
-	// The rest says that the worker has grown past its runs' room. It goes on as if Run had the
-	// given Room, and is killed if that cannot be. Sole says that only Run can be the cause.
+	// The other fields say that the worker has grown past the room of its runs, and ask for Run to
+	// have the given Room. The worker carries on, and is killed if the request is refused. Sole says
+	// that only Run can be the cause.
 	Growth, Room int64
 	Run          uint64
 	Sole         bool
@@ -110,7 +111,8 @@ func (f *failure) Error() string { return f.Text }
 
 func (f *failure) Is(kind error) bool { return slices.Contains(f.Kinds, slices.Index(kinds, kind)) }
 
-// A lane carries one run at a time. The supervisor cancels that by closing its sending half.
+// A lane is a socket that carries one run at a time. The supervisor cancels the run by closing its
+// sending half.
 type lane struct {
 	*net.UnixConn
 	in      *bufio.Reader

@@ -60,7 +60,8 @@ func (v *supervisor) run(c native.Call, room int64, widen func(int64) int64) (er
 		case r.Alone:
 			return p.cause
 		}
-		// If the loss was no other run's doing, it may be this one's. Only a second shows that.
+		// If no other run caused the worker to end, this one may have. Only a second crash shows
+		// that.
 		r.Alone = !p.overrun.Sole && !errors.Is(p.cause, errAbandoned)
 	}
 }
@@ -81,14 +82,14 @@ func (r *run) refuse(bytes int64) error {
 
 // try runs once. After errLost, the worker that it returns has gone.
 func (r *run) try() (*process, error) {
-	turns := int64(1)
+	permits := int64(1)
 	if r.Alone {
-		turns = allTurns
+		permits = allPermits
 	}
-	if err := r.turns.Acquire(r.ctx, turns); err != nil {
+	if err := r.permits.Acquire(r.ctx, permits); err != nil {
 		return nil, err
 	}
-	defer r.turns.Release(turns)
+	defer r.permits.Release(permits)
 	p, err := r.worker(r.ctx)
 	if err != nil {
 		return nil, err
@@ -111,8 +112,9 @@ func (r *run) try() (*process, error) {
 
 func (p *process) grace() time.Duration { return min(max(p.loadTime, leastGrace), mostGrace) }
 
-// enforce kills a worker in which a cancelled run goes on. The runs beside it start again,
-// so it spares those that have done so already, or clients that keep leaving would starve them.
+// enforce kills a worker in which a cancelled run has not stopped. That restarts the other runs in
+// it, so it waits for any that has been restarted already. Otherwise clients that keep cancelling
+// could starve it.
 func (r *run) enforce(p *process, ended <-chan struct{}) {
 	endsWithin := func(d time.Duration) bool {
 		select {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// A run takes one turn, or all of them to be alone.
-	allTurns = 1 << 30
+	// A run takes one permit, or all of them to run alone.
+	allPermits = 1 << 30
 	// retryInterval is the least time between starts that fail.
 	retryInterval = time.Second
 )
@@ -37,8 +37,8 @@ type supervisor struct {
 	end   context.CancelFunc
 	tasks sync.WaitGroup
 
-	turns *semaphore.Weighted
-	runs  atomic.Uint64
+	permits *semaphore.Weighted
+	runs    atomic.Uint64
 
 	mu       sync.Mutex
 	current  *process
@@ -87,7 +87,8 @@ func (v *supervisor) adopt(p *process) {
 			return
 		}
 		v.log.Warn("worker ended", "pid", p.cmd.Process.Pid, "error", p.cause)
-		// One that ends before any run may do so for ever, so its successor waits for a run.
+		// A worker that ends before any run might do so again and again, so the next starts only
+		// when a run needs it.
 		p.mu.Lock()
 		used := p.used
 		p.mu.Unlock()
@@ -159,10 +160,10 @@ func (v *supervisor) restart(try *start) {
 
 // retire replaces a worker between runs.
 func (v *supervisor) retire(p *process) {
-	if !v.files.intact() || v.turns.Acquire(v.life, allTurns) != nil {
+	if !v.files.intact() || v.permits.Acquire(v.life, allPermits) != nil {
 		return
 	}
-	defer v.turns.Release(allTurns)
+	defer v.permits.Release(allPermits)
 	p.kill(errBloated)
 	<-p.dead
 }

@@ -53,7 +53,7 @@ func Load(ctx context.Context, s ebb.Scope, spec Spec, log *slog.Logger) (*Model
 	if err != nil {
 		return nil, err
 	}
-	v := &supervisor{spec: spec, files: files, log: log, turns: semaphore.NewWeighted(allTurns)}
+	v := &supervisor{spec: spec, files: files, log: log, permits: semaphore.NewWeighted(allPermits)}
 	p, err := v.start(ctx, true)
 	if err != nil {
 		files.close()

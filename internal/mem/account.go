@@ -34,9 +34,9 @@ type Account struct {
 	budget      *budget // the nearest, which may be an ancestor's
 	refs        atomic.Int64
 
-	held, peak       atomic.Int64 // allocated bytes; held includes descendants' slack
+	held, peak       atomic.Int64 // allocated bytes; held includes the credit of descendants
 	mapped, borrowed atomic.Int64
-	lease
+	creditState
 	// These leave out independent descendants until those are idle.
 	totals [numTotals]atomic.Int64
 }
@@ -111,7 +111,7 @@ func (a *Account) Release() {
 		Check(a.held.Load()|a.mapped.Load()|a.borrowed.Load() == 0, "an idle account still holds memory")
 		parent := a.parent
 		if a.independent {
-			a.endLease()
+			a.endCredit()
 			for total := range numTotals {
 				parent.Tally(total, a.Total(total))
 			}
@@ -224,7 +224,7 @@ func (a *Account) grow(bytes int64) bool {
 	if a == Process {
 		return growProcess(bytes)
 	}
-	if !a.spendSlack(bytes) && !a.parent.grow(bytes) {
+	if !a.spendCredit(bytes) && !a.parent.grow(bytes) {
 		return false
 	}
 	a.notePeak(a.held.Add(bytes))
@@ -251,7 +251,7 @@ func (a *Account) shrink(bytes int64) {
 		held := a.held.Add(-bytes)
 		Check(held >= 0, "an account holds less than nothing")
 		if a.independent {
-			a.addSlack(bytes)
+			a.addCredit(bytes)
 			return
 		}
 	}
@@ -261,12 +261,12 @@ func (a *Account) notePeak(held int64) {
 	if held <= a.peak.Load() {
 		return
 	}
-	if a.lessees.Load() > 0 {
+	if a.creditorsBelow.Load() > 0 {
 		held = a.Live()
 	}
-	// Orphans that used tokens hide must not fill a budget before any collection.
+	// A reused token can hide an orphan from collection, so stop reusing them as a budget fills.
 	if limit, ok := a.Budget(); ok && held > max(limit/4, a.peak.Load()) {
-		pace.Distrust()
+		pace.PauseTokenReuse()
 	}
 	for peak := a.peak.Load(); held > peak && !a.peak.CompareAndSwap(peak, held); {
 		peak = a.peak.Load()
@@ -275,8 +275,8 @@ func (a *Account) notePeak(held int64) {
 
 // Live returns the allocated bytes that a and its descendants hold.
 func (a *Account) Live() int64 {
-	if a.lessees.Load() > 0 {
-		reclaimSlack()
+	if a.creditorsBelow.Load() > 0 {
+		reclaimCredit()
 	}
 	return a.held.Load()
 }

@@ -17,7 +17,7 @@ type arena struct {
 	// onGoHeap lets the race detector, which ignores other memory, watch small tensors.
 	onGoHeap  bool
 	hugePages bool
-	grew      bool // since the last sweep
+	grew      bool // since the last call of trimIdle
 }
 
 func newArena(h *heap, want, need int) (*arena, error) {
@@ -44,9 +44,9 @@ func newArena(h *heap, want, need int) (*arena, error) {
 	return a, nil
 }
 
-// affordable returns the size for a new arena. Under a limit on address space, room to spare
-// is no longer free, so an arena gets little. Growing blocks, which can do without arenas
-// of their own, get a third of the space between them.
+// affordable returns the size for a new arena. Under a limit on address space, spare room has a
+// cost, so an arena gets little of it. The arenas of growing blocks, which are optional, get a third
+// of the space between them.
 func affordable(h *heap, want, need int) (int, error) {
 	spare := spareAddressSpace()
 	if spare == maxInt {
@@ -93,9 +93,9 @@ func (a *arena) vacate(b *Block) {
 	}
 }
 
-// settle gives back what huge pages made resident beside the blocks in use, and
+// endHugePages gives back the memory that huge pages made resident between the blocks in use, and
 // stops the kernel from filling those gaps again in the background.
-func (a *arena) settle() {
+func (a *arena) endHugePages() {
 	if !a.hugePages {
 		return
 	}

@@ -18,7 +18,7 @@ type budget struct {
 	used     atomic.Int64
 	waiters  atomic.Int32 // on it and on the budgets within
 
-	// The lock on line guards these.
+	// The lock of waiting guards these.
 	queue   list.List[*waiter] // on it
 	shortIn uint64             // the last round of admit in which it kept someone waiting
 }

@@ -47,7 +47,7 @@ func (a *Account) Widen(b *Block, bytes int) bool {
 	if b.arena.heap != growingHeap || bytes > len(b.arena.memory) {
 		return false
 	}
-	// A little ahead, so that short appends seldom take the heap's lock.
+	// Take up to 1/64 more than is needed, so that short appends seldom take the heap's lock.
 	old, size := b.size, RoundUp(bytes)
 	if ahead := min(RoundUp(old+old/64), len(b.arena.memory)); ahead > size && int64(ahead-old) < a.Room()/2 {
 		size = ahead

@@ -18,8 +18,8 @@ type heap struct {
 	idle      []*arena // of growing blocks that were freed, the latest last
 
 	inUse, pooled               int
-	leastPooled, mostPooled     int // since the last sweep
-	mostInUse, earlierMostInUse int // since the last sweep, and in the interval before
+	leastPooled, mostPooled     int // since the last call of trimIdle
+	mostInUse, earlierMostInUse int // since the last call of trimIdle, and in the interval before
 	taken                       int64
 
 	spare  *Block
@@ -31,9 +31,9 @@ type heap struct {
 // alloc reports whether it had to make more memory resident.
 func (h *heap) alloc(size int) (b *Block, grew bool, err error) {
 	if b = h.pooledBins.fit(size); b != nil {
-		h.unfile(b)
+		h.removeFree(b)
 		if b.size > size {
-			h.file(h.split(b, size), pooled)
+			h.addFree(h.split(b, size), pooled)
 		}
 	} else if b, err = h.grow(size); err != nil {
 		return nil, false, err
@@ -60,15 +60,17 @@ func (h *heap) grow(size int) (*Block, error) {
 	return b, err
 }
 
-// limitPool follows growth. What is still pooled did not help, so it must not add much
-// to the peak. But a loop that has been at that peak will need it again.
+// limitPool shrinks the pool after the heap has grown. What is still pooled did not fit the request,
+// so it must not add much to the peak. But memory up to a recent peak stays, since a loop that
+// reached that peak will need it again.
 func (h *heap) limitPool(inUse int) {
 	peak := max(inUse, h.mostInUse, h.earlierMostInUse)
 	h.shrinkTo(peak - inUse + max(h.arenaSize/16, peak/4))
 }
 
-// widenLargestPooled spares sizes that only grow from faulting in all their
-// pages every time. It returns nil if there is no room on either side.
+// widenLargestPooled extends the largest pooled block into the vacant space beside it, so that a
+// size that keeps growing does not fault in all its pages each time. It returns nil if there is not
+// enough room.
 func (h *heap) widenLargestPooled(size int) (*Block, error) {
 	b := h.pooledBins.largest()
 	if b == nil || b.size >= size {
@@ -83,7 +85,7 @@ func (h *heap) widenLargestPooled(size int) (*Block, error) {
 		return nil, err
 	}
 	h.taken += int64(before + after)
-	h.unfile(b)
+	h.removeFree(b)
 	if after > 0 {
 		h.cutFront(b.after, after)
 		h.absorbNext(b)
@@ -127,7 +129,7 @@ func (h *heap) addArena(want, need int) (*arena, error) {
 		return nil, err
 	}
 	h.arenas, h.space = append(h.arenas, a), h.space+len(a.memory)
-	h.file(a.first, vacant)
+	h.addFree(a.first, vacant)
 	return a, nil
 }
 
@@ -136,16 +138,17 @@ func (h *heap) free(b *Block) {
 		h.idle = append(h.idle, b.arena)
 	}
 	h.inUse -= b.size
-	h.file(h.merge(b, pooled), pooled)
+	h.addFree(h.merge(b, pooled), pooled)
 	if bound := h.poolBound(); h.pooled > bound {
 		h.shrinkTo(bound - bound/4)
 	}
 	h.mostPooled = max(h.mostPooled, h.pooled)
 }
 
-// sweep gives back what nobody has needed since the last sweep. A loop that is still
-// running keeps as much again as it cycles through, for the gaps between its blocks.
-func (h *heap) sweep() {
+// trimIdle gives back the pooled memory that nobody has needed since its last call. A loop that is
+// still running keeps twice the amount that it cycles through, to allow for the gaps between its
+// blocks.
+func (h *heap) trimIdle() {
 	h.shrinkTo(h.pooled - h.leastPooled + (h.mostPooled - h.leastPooled))
 	h.leastPooled, h.mostPooled = h.pooled, h.pooled
 	h.earlierMostInUse, h.mostInUse = h.mostInUse, h.inUse
@@ -172,7 +175,7 @@ func (h *heap) shrinkTo(keep int) {
 		b = h.merge(b, vacant)
 		if b.size < len(b.arena.memory) {
 			b.arena.vacate(b)
-			h.file(b, vacant)
+			h.addFree(b, vacant)
 			continue
 		}
 		gone := func(a *arena) bool { return a == b.arena }
@@ -183,20 +186,20 @@ func (h *heap) shrinkTo(keep int) {
 	h.leastPooled = min(h.leastPooled, h.pooled)
 }
 
-// settle settles the arenas that have stopped growing, or all of them, and
-// reports whether any is left.
-func (h *heap) settle(all bool) (unsettled bool) {
+// endHugePages ends huge pages in the arenas that have stopped growing, or in all of them, and
+// reports whether any arena still has them.
+func (h *heap) endHugePages(all bool) (hasHugePages bool) {
 	for _, a := range h.arenas {
 		if all || !a.grew {
-			a.settle()
+			a.endHugePages()
 		}
 		a.grew = false
-		unsettled = unsettled || a.hugePages
+		hasHugePages = hasHugePages || a.hugePages
 	}
-	return unsettled
+	return hasHugePages
 }
 
-func (h *heap) file(b *Block, state blockState) {
+func (h *heap) addFree(b *Block, state blockState) {
 	if b.state = state; state == pooled {
 		h.pooled += b.size
 		h.pooledBins.add(b)
@@ -205,7 +208,7 @@ func (h *heap) file(b *Block, state blockState) {
 	}
 }
 
-func (h *heap) unfile(b *Block) {
+func (h *heap) removeFree(b *Block) {
 	if b.state == pooled {
 		h.pooled -= b.size
 		h.pooledBins.remove(b)
@@ -218,21 +221,21 @@ func (h *heap) unfile(b *Block) {
 // cutFront takes the first size bytes of a free block, which b becomes.
 func (h *heap) cutFront(b *Block, size int) {
 	state := b.state
-	h.unfile(b)
+	h.removeFree(b)
 	if b.size > size {
-		h.file(h.split(b, size), state)
+		h.addFree(h.split(b, size), state)
 	}
 }
 
 // cutBack takes the last size bytes of a free block.
 func (h *heap) cutBack(b *Block, size int) *Block {
 	state := b.state
-	h.unfile(b)
+	h.removeFree(b)
 	if b.size == size {
 		return b
 	}
 	back := h.split(b, b.size-size)
-	h.file(b, state)
+	h.addFree(b, state)
 	return back
 }
 
@@ -255,12 +258,12 @@ func (h *heap) split(b *Block, size int) *Block {
 // merge joins b with those of its neighbours that are in the given state.
 func (h *heap) merge(b *Block, state blockState) *Block {
 	if b.after != nil && b.after.state == state {
-		h.unfile(b.after)
+		h.removeFree(b.after)
 		h.absorbNext(b)
 	}
 	if b.before != nil && b.before.state == state {
 		b = b.before
-		h.unfile(b)
+		h.removeFree(b)
 		h.absorbNext(b)
 	}
 	return b

@@ -42,7 +42,7 @@ func checkHeap(t *testing.T, h *heap) {
 }
 
 func TestPagesLargerThan4KiB(t *testing.T) {
-	Trim() // so that no sweep meets an arena of the real page size
+	Trim() // so that no timed trim meets an arena of the real page size
 	defer func(size int) { pageSize = size }(pageSize)
 	for _, size := range []int{16 << 10, 64 << 10} {
 		pageSize = max(pageSize, size)
@@ -102,7 +102,7 @@ func TestRandomUseKeepsBlocksIntact(t *testing.T) {
 
 func TestSteadyLoopTakesNoNewMemoryAndThenGivesAllBack(t *testing.T) {
 	h := &heap{arenaSize: largeArena}
-	turn := func() {
+	iterate := func() {
 		rng := rand.New(rand.NewPCG(3, 4))
 		var live []*Block
 		for step := 0; step < 200 || len(live) > 0; step++ {
@@ -121,15 +121,15 @@ func TestSteadyLoopTakesNoNewMemoryAndThenGivesAllBack(t *testing.T) {
 	}
 	var warm int64
 	for i := range 30 {
-		if turn(); i == 5 {
+		if iterate(); i == 5 {
 			warm = h.taken
 		}
-		h.sweep()
+		h.trimIdle()
 	}
 	if h.taken != warm {
 		t.Errorf("%d bytes were taken when warm, and %d in the end", warm, h.taken)
 	}
-	if h.sweep(); len(h.arenas) != 0 {
+	if h.trimIdle(); len(h.arenas) != 0 {
 		t.Errorf("%d bytes are pooled after an idle interval", h.pooled)
 	}
 }

@@ -71,6 +71,8 @@ type Refusal struct {
 	By          *Account // whose limit refused; nil for the operating system
 	Limit, Used int64
 	Cause       error // from the operating system
+	// Survey is what a Reclaimer found out about the memory in use, if it freed none. It may be nil.
+	Survey any
 }
 
 func (r *Refusal) Error() string {

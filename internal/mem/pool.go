@@ -34,13 +34,13 @@ var (
 	growingHeap = heaps[1]
 	smallHeaps  = heaps[2:]
 
-	// nearbyHeap keeps each processor with one small heap. They part only when they
-	// collide, so one goroutine finds its warm memory wherever it is scheduled.
-	nearbyHeap = sync.Pool{New: func() any { return smallHeapAt(heapTurn.Load()) }}
-	heapTurn   atomic.Uint32
+	// nearbyHeap ties each processor to a small heap. All start on the same one, and move to another
+	// only when they contend, so a lone goroutine finds its warm memory wherever it is scheduled.
+	nearbyHeap = sync.Pool{New: func() any { return smallHeapAt(heapCursor.Load()) }}
+	heapCursor atomic.Uint32
 
-	sweepPlanned atomic.Bool
-	fault        atomic.Pointer[func() error]
+	trimPlanned atomic.Bool
+	fault       atomic.Pointer[func() error]
 )
 
 func newHeaps() []*heap {
@@ -51,7 +51,7 @@ func newHeaps() []*heap {
 	return all
 }
 
-func smallHeapAt(turn uint32) *heap { return smallHeaps[turn%uint32(len(smallHeaps))] }
+func smallHeapAt(index uint32) *heap { return smallHeaps[index%uint32(len(smallHeaps))] }
 
 // Padding ends a struct whose neighbours in memory may be busy on other processors,
 // so that they share no cache line.
@@ -78,10 +78,11 @@ func Alloc(bytes int) (*Block, error) {
 	return b, nil
 }
 
-// afterAlloc follows the handing out of memory, some of which may be newly resident.
+// afterAlloc is called on memory that has just been handed out. grew says that some of it is newly
+// resident.
 func afterAlloc(memory []byte, grew bool) {
 	if grew {
-		planSweep()
+		planTrim()
 		if Process.held.Load() > Limit()/2 && Process.held.Load()+ReadUsage().Pooled > Limit() {
 			Trim()
 		}
@@ -98,7 +99,7 @@ func cut(size int) (b *Block, grew bool, err error) {
 	h := nearbyHeap.Get().(*heap)
 	if !h.mu.TryLock() {
 		// Another processor may have settled here too, so move on.
-		h = smallHeapAt(heapTurn.Add(1))
+		h = smallHeapAt(heapCursor.Add(1))
 		h.mu.Lock()
 	}
 	b, grew, err = h.alloc(size)
@@ -115,7 +116,7 @@ func (b *Block) Free() {
 	h.mu.Lock()
 	h.free(b)
 	h.mu.Unlock()
-	planSweep()
+	planTrim()
 }
 
 // Trim returns all pooled memory to the operating system.
@@ -123,26 +124,26 @@ func Trim() {
 	for _, h := range heaps {
 		h.mu.Lock()
 		h.shrinkTo(0)
-		h.sweep()
-		h.settle(true)
+		h.trimIdle()
+		h.endHugePages(true)
 		h.mu.Unlock()
 	}
 }
 
-// planSweep uses a timer, so an idle process has no goroutine of ours.
-func planSweep() {
-	if !sweepPlanned.Load() && sweepPlanned.CompareAndSwap(false, true) {
-		time.AfterFunc(idleInterval, sweep)
+// planTrim uses a timer, so an idle process has no goroutine of ours.
+func planTrim() {
+	if !trimPlanned.Load() && trimPlanned.CompareAndSwap(false, true) {
+		time.AfterFunc(idleInterval, trimIdle)
 	}
 }
 
-func sweep() {
-	sweepPlanned.Store(false)
+func trimIdle() {
+	trimPlanned.Store(false)
 	for _, h := range heaps {
 		h.mu.Lock()
-		h.sweep()
-		if unsettled := h.settle(false); unsettled || h.pooled > 0 {
-			planSweep()
+		h.trimIdle()
+		if hasHugePages := h.endHugePages(false); hasHugePages || h.pooled > 0 {
+			planTrim()
 		}
 		h.mu.Unlock()
 	}

@@ -2,7 +2,7 @@ package mem
 
 import "errors"
 
-// maxRetries ends a request that other goroutines beat to the memory again and again.
+// maxRetries ends a request when other goroutines keep taking the memory that was freed for it.
 const maxRetries = 64
 
 // A Reclaimer is a Holder that can look for memory that nothing needs.
@@ -39,9 +39,9 @@ func (a *Account) Charge(size int64) error {
 	return a.Retry(func() error { return a.TryCharge(size) })
 }
 
-// Held returns the bytes of every kind that the process holds. It is cheap, and too high
-// by the slack that Live takes back. Borrowed bytes count twice, since Go's collector frees
-// a slice only one cycle after ebb has let go of it.
+// Held returns the bytes of every kind that the process holds. It is cheap, but too high by the
+// accounts' credit, which Live takes back. Borrowed bytes count twice, since Go's collector frees a
+// slice only one cycle after ebb has let go of it.
 func Held() int64 { return Process.held.Load() + Process.mapped.Load() + 2*Process.borrowed.Load() }
 
 // Refs returns the number of references to the account.

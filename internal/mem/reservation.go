@@ -19,9 +19,9 @@ type waiter struct {
 	link    list.Link[*waiter] // in from.queue
 }
 
-// line guards the waiters of all budgets. Those who wait on one budget need the same
-// budgets, so only the first of them can be next, and the rest cost nothing.
-var line struct {
+// waiting guards the waiters of all budgets. The waiters on one budget all need the same enclosing
+// budgets, so only the first of them can be served next, and admit need not visit the rest.
+var waiting struct {
 	sync.Mutex
 	firsts  []*waiter // oldest first
 	tickets uint64
@@ -44,18 +44,18 @@ func (a *Account) Reserve(ctx context.Context, bytes int64) error {
 		return nil
 	}
 	w := &waiter{from: a.budget, bytes: bytes, granted: make(chan struct{})}
-	line.Lock()
+	waiting.Lock()
 	w.join()
 	admit()
-	line.Unlock()
+	waiting.Unlock()
 
 	select {
 	case <-w.granted:
 		return nil
 	case <-ctx.Done():
 	}
-	line.Lock()
-	defer line.Unlock()
+	waiting.Lock()
+	defer waiting.Unlock()
 	if w.ticket == 0 {
 		return nil
 	}
@@ -83,9 +83,9 @@ func (a *Account) EndReservation() {
 
 // Granted returns the number of reservations that have ever been served.
 func Granted() uint64 {
-	line.Lock()
-	defer line.Unlock()
-	return line.granted
+	waiting.Lock()
+	defer waiting.Unlock()
+	return waiting.granted
 }
 
 // Waiting returns the number of reservations that wait on the account's own budget.
@@ -98,19 +98,19 @@ func (a *Account) Waiting() int {
 
 func (w *waiter) join() {
 	w.count(1)
-	line.tickets++
-	w.ticket = line.tickets
+	waiting.tickets++
+	w.ticket = waiting.tickets
 	if w.from.queue.Add(&w.link, w); w.link.Prev() == nil {
-		line.firsts = append(line.firsts, w)
+		waiting.firsts = append(waiting.firsts, w)
 	}
 }
 
 func (w *waiter) leave() {
 	if w.link.Prev() == nil {
 		i := w.place()
-		line.firsts = slices.Delete(line.firsts, i, i+1)
+		waiting.firsts = slices.Delete(waiting.firsts, i, i+1)
 		if next := w.link.Next(); next != nil {
-			line.firsts = slices.Insert(line.firsts, next.Item.place(), next.Item)
+			waiting.firsts = slices.Insert(waiting.firsts, next.Item.place(), next.Item)
 		}
 	}
 	w.from.queue.Remove(&w.link)
@@ -118,9 +118,9 @@ func (w *waiter) leave() {
 	w.count(-1)
 }
 
-// place returns where w is in line.firsts, or would be.
+// place returns where w is in waiting.firsts, or would be.
 func (w *waiter) place() int {
-	i, _ := slices.BinarySearchFunc(line.firsts, w, func(a, b *waiter) int { return cmp.Compare(a.ticket, b.ticket) })
+	i, _ := slices.BinarySearchFunc(waiting.firsts, w, func(a, b *waiter) int { return cmp.Compare(a.ticket, b.ticket) })
 	return i
 }
 
@@ -132,8 +132,8 @@ func (w *waiter) count(by int32) {
 
 func (b *budget) wake() {
 	if b.waiters.Load() > 0 {
-		line.Lock()
-		defer line.Unlock()
+		waiting.Lock()
+		defer waiting.Unlock()
 		admit()
 	}
 }
@@ -141,11 +141,11 @@ func (b *budget) wake() {
 // admit serves the waiters in order. One that must go on waiting holds back only
 // those that need the budget that it is short of.
 func admit() {
-	line.round++
-	for i := 0; i < len(line.firsts); {
-		if w := line.firsts[i]; w.tryServe() {
+	waiting.round++
+	for i := 0; i < len(waiting.firsts); {
+		if w := waiting.firsts[i]; w.tryServe() {
 			w.leave()
-			line.granted++
+			waiting.granted++
 			close(w.granted)
 		} else {
 			i++
@@ -155,13 +155,13 @@ func admit() {
 
 func (w *waiter) tryServe() bool {
 	for b := w.from; b != nil; b = b.enclosing() {
-		if b.shortIn == line.round {
+		if b.shortIn == waiting.round {
 			return false
 		}
 	}
 	short := w.from.tryTake(w.bytes)
 	if short != nil {
-		short.shortIn = line.round
+		short.shortIn = waiting.round
 	}
 	return short == nil
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// A Refusal is a kind of failed request for memory: either all those that one scope refuses,
-// or those that agree in the other fields.
+// A Refusal is a class of failed requests for memory, to back off from together. It is either all
+// those that one Scope refuses, or all those that agree in the other fields.
 type Refusal struct {
 	Scope       uint64
 	Limit, Used int64
@@ -15,8 +15,8 @@ type Refusal struct {
 	Storages    int
 }
 
-// freeTries returns the number of useless collections that confirm r. Requests from
-// different scopes may only look alike, and so need more.
+// freeTries returns how many useless collections are allowed before backing off. Requests from
+// different scopes may be alike only by chance, so they are allowed more.
 func (r Refusal) freeTries() int {
 	if r.Limit == 0 {
 		return 3
@@ -27,7 +27,7 @@ func (r Refusal) freeTries() int {
 const (
 	leastBackoff = 10 * time.Millisecond
 	mostBackoff  = 250 * time.Millisecond
-	// costFactor is how many times its own duration a useless collection is not repeated for.
+	// After a useless collection, the next waits at least costFactor times as long as it took.
 	costFactor  = 20
 	maxRefusals = 1024
 )
@@ -40,15 +40,15 @@ type backoff struct {
 
 var refusals = struct {
 	sync.Mutex
-	confirmed map[Refusal]backoff
-}{confirmed: map[Refusal]backoff{}}
+	backoffs map[Refusal]backoff
+}{backoffs: map[Refusal]backoff{}}
 
-// IsConfirmed reports whether collections have just failed, several times in a row, to
-// make room for requests like r.
-func (r Refusal) IsConfirmed() bool {
+// IsBackingOff reports whether collections have just failed, several times in a row, to make room
+// for requests like r.
+func (r Refusal) IsBackingOff() bool {
 	refusals.Lock()
 	defer refusals.Unlock()
-	b := refusals.confirmed[r]
+	b := refusals.backoffs[r]
 	return b.tries >= r.freeTries() && time.Now().Before(b.until)
 }
 
@@ -57,13 +57,13 @@ func (r Refusal) Note(helped bool, took time.Duration) {
 	refusals.Lock()
 	defer refusals.Unlock()
 	if helped {
-		delete(refusals.confirmed, r)
+		delete(refusals.backoffs, r)
 		return
 	}
-	if len(refusals.confirmed) >= maxRefusals {
-		clear(refusals.confirmed)
+	if len(refusals.backoffs) >= maxRefusals {
+		clear(refusals.backoffs)
 	}
-	b, now := refusals.confirmed[r], time.Now()
+	b, now := refusals.backoffs[r], time.Now()
 	if now.Sub(b.until) > time.Second {
 		b = backoff{}
 	}
@@ -71,25 +71,25 @@ func (r Refusal) Note(helped bool, took time.Duration) {
 		b.pause = max(min(2*b.pause, mostBackoff), leastBackoff, costFactor*took)
 	}
 	b.until = now.Add(b.pause)
-	refusals.confirmed[r] = b
+	refusals.backoffs[r] = b
 }
 
 const (
-	leastPatience = time.Millisecond
-	mostPatience  = 10 * time.Second
+	minWaitDelay = time.Millisecond
+	maxWaitDelay = 10 * time.Second
 )
 
-var patience atomic.Int64
+var waitDelay atomic.Int64
 
-// Patience returns how long a reservation waits before a collection looks for orphans in
-// its way. It grows while those find none, as in a server whose requests merely queue.
-func Patience() time.Duration { return time.Duration(patience.Load()) }
+// WaitDelay returns how long a reservation waits before a collection looks for orphans that hold its
+// memory. It grows while collections find none, as in a server whose requests are just queueing.
+func WaitDelay() time.Duration { return time.Duration(waitDelay.Load()) }
 
 // NoteWait records whether a collection let a reservation through, and how long it took.
 func NoteWait(helped bool, took time.Duration) {
-	next := max(leastPatience, 2*took)
+	next := max(minWaitDelay, 2*took)
 	if !helped {
-		next = max(min(4*Patience(), mostPatience), costFactor*took)
+		next = max(min(4*WaitDelay(), maxWaitDelay), costFactor*took)
 	}
-	patience.Store(int64(next))
+	waitDelay.Store(int64(next))
 }

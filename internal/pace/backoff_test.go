@@ -8,22 +8,22 @@ import (
 
 // withFakeClock runs a test that starts with no refusals, and in which only sleeping takes time.
 func withFakeClock(t *testing.T, test func(*testing.T)) {
-	clear(refusals.confirmed)
+	clear(refusals.backoffs)
 	synctest.Test(t, test)
 }
 
 // confirm returns the number of useless collections that it took to confirm r.
 func confirm(r Refusal) (tries int) {
-	for ; !r.IsConfirmed() && tries < 100; tries++ {
+	for ; !r.IsBackingOff() && tries < 100; tries++ {
 		r.Note(false, 0)
 	}
 	return tries
 }
 
-// waitOut returns how long r stays confirmed.
+// waitOut returns how long r backs off.
 func waitOut(r Refusal) time.Duration {
 	start := time.Now()
-	for r.IsConfirmed() {
+	for r.IsBackingOff() {
 		time.Sleep(time.Millisecond)
 	}
 	return time.Since(start)
@@ -64,7 +64,7 @@ func TestTheTableOfRefusalsIsBounded(t *testing.T) {
 	for scope := range uint64(3 * maxRefusals) {
 		Refusal{Scope: scope}.Note(false, 0)
 	}
-	if got := len(refusals.confirmed); got > maxRefusals {
+	if got := len(refusals.backoffs); got > maxRefusals {
 		t.Errorf("it holds %d", got)
 	}
 }
@@ -76,11 +76,11 @@ func TestPatienceGrowsUntilACollectionHelps(t *testing.T) {
 		helped     bool
 		took, want time.Duration
 	}{
-		{false, 0, 4 * ms}, {false, 0, 16 * ms}, {false, 200 * ms, 4000 * ms}, {false, 0, mostPatience},
-		{true, 3 * ms, 6 * ms}, {true, 0, leastPatience},
+		{false, 0, 4 * ms}, {false, 0, 16 * ms}, {false, 200 * ms, 4000 * ms}, {false, 0, maxWaitDelay},
+		{true, 3 * ms, 6 * ms}, {true, 0, minWaitDelay},
 	} {
-		if NoteWait(step.helped, step.took); Patience() != step.want {
-			t.Errorf("step %d: the patience is %v, want %v", i, Patience(), step.want)
+		if NoteWait(step.helped, step.took); WaitDelay() != step.want {
+			t.Errorf("step %d: the delay is %v, want %v", i, WaitDelay(), step.want)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 )
 
-// ownSample is the number of bytes that one watched object stands for.
+// The size of ebb's own objects is estimated by sampling: one cleanup stands for ownSample bytes.
 const ownSample = 64 << 10
 
 var (
@@ -21,7 +21,7 @@ var (
 )
 
 // New allocates a part of ebb's own bookkeeping, which must not count as the program's
-// heap. If it did, orphans would raise the mark that is meant to limit them.
+// heap. If it did, orphans would raise the threshold that is meant to limit them.
 func New[T any]() *T {
 	p := new(T)
 	size := int64(unsafe.Sizeof(*p))

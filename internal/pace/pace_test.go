@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// noRoom keeps the slack at its least, whatever the size of the test's own heap.
+// noRoom keeps the headroom at its least, whatever the size of the test's own heap.
 const noRoom = 0
 
 func reset(t *testing.T) {
@@ -15,29 +15,29 @@ func reset(t *testing.T) {
 
 func wantMark(t *testing.T, want int64) {
 	t.Helper()
-	if at, above := Passes(want), Passes(want+1); at || !above {
-		t.Errorf("the mark is %d, want %d; Passes gave %v there and %v above", mark.Load(), want, at, above)
+	if at, above := Exceeds(want), Exceeds(want+1); at || !above {
+		t.Errorf("the threshold is %d, want %d; Exceeds gave %v there and %v above", threshold.Load(), want, at, above)
 	}
 }
 
 func TestTheMarkFollowsWhatSurvives(t *testing.T) {
 	reset(t)
-	wantMark(t, leastSlack)
+	wantMark(t, leastHeadroom)
 	Collected(0, 90<<20, noRoom)
-	wantMark(t, 120<<20+leastSlack)
-	// A program that frees its own tensors keeps the mark of its peak.
+	wantMark(t, 120<<20+leastHeadroom)
+	// A program that frees its own tensors keeps the threshold of its peak.
 	Collected(0, 9<<20, noRoom)
-	wantMark(t, 120<<20+leastSlack)
+	wantMark(t, 120<<20+leastHeadroom)
 	Collected(1, 9<<20, noRoom)
-	wantMark(t, 12<<20+leastSlack)
+	wantMark(t, 12<<20+leastHeadroom)
 }
 
 func TestTheMarkFollowsTheFootprintDownOnlyAfterOrphans(t *testing.T) {
 	for freed, want := range []int64{120 << 20, 12 << 20} {
 		reset(t)
 		Collected(freed, 90<<20, noRoom)
-		Passes(9 << 20)
-		wantMark(t, want+leastSlack)
+		Exceeds(9 << 20)
+		wantMark(t, want+leastHeadroom)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestHandlesAddToTheFootprintAndTapesToTheMark(t *testing.T) {
 		t.Errorf("the footprint is %d", got)
 	}
 	Collected(1, 0, noRoom)
-	wantMark(t, leastSlack+1000*entryWeight)
+	wantMark(t, leastHeadroom+1000*entryWeight)
 }
 
 func TestALargeGoHeapDelaysCollectionWithinTheRoom(t *testing.T) {
@@ -60,13 +60,13 @@ func TestALargeGoHeapDelaysCollectionWithinTheRoom(t *testing.T) {
 	pointers := make([]*int, heap/8)
 	defer runtime.KeepAlive(pointers)
 	runtime.GC()
-	if got := Slack(ample); got < slackPerHeapByte*(heap-smallHeap) {
-		t.Errorf("with ample room the slack is %d", got)
+	if got := Headroom(ample); got < headroomPerHeapByte*(heap-smallHeap) {
+		t.Errorf("with ample room the headroom is %d", got)
 	}
-	if got := Slack(128 << 20); got <= leastSlack || got > 64<<20-heap {
-		t.Errorf("with 128 MiB of room the slack is %d", got)
+	if got := Headroom(128 << 20); got <= leastHeadroom || got > 64<<20-heap {
+		t.Errorf("with 128 MiB of room the headroom is %d", got)
 	}
-	if !Due(2*leastSlack, noRoom) || Due(2*leastSlack, ample) {
+	if !Due(2*leastHeadroom, noRoom) || Due(2*leastHeadroom, ample) {
 		t.Error("a collection must be due with no room, and not with ample room")
 	}
 }
@@ -77,8 +77,8 @@ func TestOwnObjectsAreNotTheProgramsHeap(t *testing.T) {
 		own[i] = New[[128]*int]()
 	}
 	runtime.GC()
-	if got := Slack(1 << 40); got != leastSlack {
-		t.Errorf("the slack is %d, want %d", got, leastSlack)
+	if got := Headroom(1 << 40); got != leastHeadroom {
+		t.Errorf("the headroom is %d, want %d", got, leastHeadroom)
 	}
 	// Until their cleanups have run, the objects would hide the heap of a later test.
 	clear(own)
@@ -98,8 +98,8 @@ func TestGrowthStopsTheReuseOfTokensForAWhile(t *testing.T) {
 	for _, step := range []struct {
 		footprint int64
 		want      int
-	}{{0, 0}, {100, distrustedHandles}, {100, 0}, {50, 0}, {101, distrustedHandles}} {
-		Passes(step.footprint)
+	}{{0, 0}, {100, newTokensPerPause}, {100, 0}, {50, 0}, {101, newTokensPerPause}} {
+		Exceeds(step.footprint)
 		if got := newTokens(); got != step.want {
 			t.Errorf("at a footprint of %d, %d handles got new tokens, want %d", step.footprint, got, step.want)
 		}

@@ -7,16 +7,16 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// An Access is Go code's turn at a storage's bytes. Later operations wait for
-// it, so no user code may run before End.
+// An Access lets Go code read or write a storage's bytes, in order with the operations on it. Later
+// operations wait for it, so no user code may run before End.
 type Access struct {
 	Bytes []byte
 	node  *Node
 }
 
-// Begin waits for a turn to read or write, running the queues that come first.
-// It takes over a hold, and takes the lock itself. After an error there is
-// nothing to end.
+// Begin waits until the earlier operations that conflict with a read or write have run, and runs
+// their queues if need be. It takes over a hold, and takes the lock itself. After an error there is
+// no Access to end.
 func (st *Storage) Begin(write bool) (Access, error) {
 	if write {
 		return st.begin(writing)
@@ -26,7 +26,7 @@ func (st *Storage) Begin(write bool) (Access, error) {
 
 func (st *Storage) begin(r role) (Access, error) {
 	n := nodes.Get().(*Node)
-	// With this code, an access is never mistaken for an assignment.
+	// The operation code is arbitrary, but must not be Copy, which would look like an assignment.
 	n.Call.Op, n.uses = op.Fill, append(n.uses, use{storage: st, role: r})
 	n.link(nil)
 	n.await()
@@ -76,11 +76,11 @@ func (st *Storage) Unpin(changed bool) {
 	if st.pins--; changed {
 		st.version++
 	}
-	st.Collect()
+	st.UnlockOrFree()
 }
 
-// Settled returns the bytes if they can be used as long as the storage stays
-// locked, with no turn: a shortcut for single elements.
+// Settled returns the bytes if no operation is pending that conflicts, so that they can be used as
+// long as the storage stays locked. It is a shortcut for single elements.
 func (st *Storage) Settled(write bool) ([]byte, bool) {
 	if st.err != nil || st.writes > 0 || write && (st.uses.Len() > 0 || !st.ownsBlock() || st.inFile()) {
 		return nil, false
@@ -92,9 +92,8 @@ func (st *Storage) Settled(write bool) ([]byte, bool) {
 	return st.bytes(), true
 }
 
-// InspectInput calls f with the values of input i of a node that is being built.
-// It does not call f, nor wait for the values, if they are known to be positions
-// below a limit other than 0.
+// InspectInput calls f with the values of input i of a node that is being built. If limit is not 0
+// and the values are known to be indices below it, it neither calls f nor waits for them.
 func (n *Node) InspectInput(i, limit int, f func(bytes []byte) error) error {
 	u := &n.uses[i]
 	if u.bound > 0 && u.bound <= limit {
@@ -111,18 +110,19 @@ func (n *Node) InspectInput(i, limit int, f func(bytes []byte) error) error {
 	return f(a.Bytes[u.offset:])
 }
 
-// A Mirror looks at a storage without keeping it alive. The storage's lock guards it.
-type Mirror struct {
-	// Orphaned is called with the bytes just before they are freed. The mirrors of
-	// one storage get the same map, through which they can share what they copy.
-	Orphaned func(bytes []byte, copies Copies)
-	// Dropped reports whether the program can no longer look through the mirror.
+// A WeakRef refers to a storage without keeping it alive. Each open View has one. The storage's lock
+// guards it.
+type WeakRef struct {
+	// BeforeFree is called with the bytes just before they are freed. The weak references to one
+	// storage get the same map, through which they can share what they copy.
+	BeforeFree func(bytes []byte, copies Copies)
+	// Dropped reports whether the program can no longer reach the reference.
 	Dropped func() bool
-	link    list.Link[*Mirror]
+	link    list.Link[*WeakRef]
 	open    bool
 }
 
-// Copies holds the elements that mirrors have taken from a storage.
+// Copies holds the elements that weak references have copied from a storage.
 type Copies map[Part][]byte
 
 // A Part is some elements of a storage.
@@ -131,36 +131,37 @@ type Part struct {
 	Offset int
 }
 
-// Open points the mirror at a locked storage.
-func (m *Mirror) Open(st *Storage) {
-	st.mirrors.Add(&m.link, m)
+// Open points the reference at a locked storage.
+func (m *WeakRef) Open(st *Storage) {
+	st.weakRefs.Add(&m.link, m)
 	m.open = true
 }
 
 // IsOpen reports whether the storage that m was opened on is still there.
-func (m *Mirror) IsOpen() bool { return m.open }
+func (m *WeakRef) IsOpen() bool { return m.open }
 
-// Close takes the mirror off the locked storage that it was opened on.
-func (m *Mirror) Close(st *Storage) {
+// Close removes the reference from the locked storage that it was opened on.
+func (m *WeakRef) Close(st *Storage) {
 	if m.open {
-		st.mirrors.Remove(&m.link)
+		st.weakRefs.Remove(&m.link)
 		m.open = false
 	}
 }
 
-// isWatched reports whether the storage has a mirror in use. It closes dropped ones on its way.
-func (st *Storage) isWatched() bool {
-	for st.mirrors.Len() > 0 && st.mirrors.First().Item.Dropped() {
-		st.mirrors.First().Item.Close(st)
+// hasWeakRefs reports whether the storage has a weak reference in use. It closes the dropped ones
+// that it meets.
+func (st *Storage) hasWeakRefs() bool {
+	for st.weakRefs.Len() > 0 && st.weakRefs.First().Item.Dropped() {
+		st.weakRefs.First().Item.Close(st)
 	}
-	return st.mirrors.Len() > 0
+	return st.weakRefs.Len() > 0
 }
 
-func (st *Storage) orphanMirrors() {
+func (st *Storage) closeWeakRefs() {
 	copies := Copies{}
-	for st.mirrors.Len() > 0 {
-		m := st.mirrors.First().Item
-		m.Orphaned(st.bytes(), copies)
+	for st.weakRefs.Len() > 0 {
+		m := st.weakRefs.First().Item
+		m.BeforeFree(st.bytes(), copies)
 		m.Close(st)
 	}
 }

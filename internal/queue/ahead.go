@@ -10,11 +10,11 @@ import (
 // their region has dropped its handles.
 
 const (
-	// maxSearch bounds the uses that are looked at. Past it, running the queue in order
-	// pays for the search.
+	// maxSearch bounds the uses that the search for needed nodes visits. Past it, the queue runs in
+	// order instead.
 	maxSearch = 1 << 14
-	// maxKept bounds the results that run ahead and then wait for readers that did not,
-	// until the queue is next empty.
+	// maxKept bounds the bytes of results that ran ahead and now wait for readers that did not. The
+	// count restarts when the queue is empty.
 	maxKept = 2 << 20
 )
 
@@ -30,7 +30,7 @@ func (q *Queue) runFor(waiter *Node, position uint64) {
 	q.mu.Unlock()
 	made, ahead := q.findNeeded(waiter, position)
 	if ahead {
-		q.needed[0].owner.Expect(min(made, q.promised.Load()))
+		q.needed[0].owner.Expect(min(made, q.pending.Load()))
 	}
 	q.mu.Lock()
 	for i := 0; ahead && i < len(q.needed); {
@@ -54,12 +54,13 @@ func (q *Queue) runFor(waiter *Node, position uint64) {
 	}
 }
 
-// findNeeded lists, in order, the nodes of q that the waiter depends on. It returns
-// the bytes of their results, and whether they can run before the others. The caller has made q its own to run.
+// findNeeded lists, in order, the nodes of q that the waiter depends on. It returns the bytes of
+// their results, and whether they can run before the others. The caller has set q.running.
 func (q *Queue) findNeeded(waiter *Node, position uint64) (made int64, ok bool) {
 	steps := q.addBlockers(waiter)
 	for i := 0; i < len(q.needed); i++ { //nolint:intrange // The list grows meanwhile.
-		// A node that waits for another queue may be waiting, through it, for one that it would pass.
+		// A node that waits for another queue may depend, through that queue, on a node that we
+		// would skip.
 		if q.needed[i].contended || steps > maxSearch {
 			return 0, false
 		}
@@ -75,7 +76,7 @@ func (q *Queue) findNeeded(waiter *Node, position uint64) (made int64, ok bool) 
 		}
 	}
 	slices.SortFunc(q.needed, func(a, b *Node) int { return cmp.Compare(a.position, b.position) })
-	// In order, the skipped nodes might have freed the room that these need.
+	// If memory is tight, run in order: the skipped nodes may free the room that these need.
 	return made, len(q.needed) > 0 && q.kept <= maxKept && made <= q.needed[0].owner.Account().Room()/2
 }
 
@@ -94,7 +95,7 @@ func (q *Queue) addBlockers(n *Node) (steps int) {
 				q.needed = append(q.needed, earlier.node)
 			}
 			if earlier.role != reading {
-				break // it follows all the rest itself
+				break // a write already follows all the earlier uses
 			}
 		}
 		u.storage.mu.Unlock()

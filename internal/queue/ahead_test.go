@@ -23,7 +23,7 @@ func TestAReadRunsOnlyWhatItDependsOn(t *testing.T) {
 
 	f.wantValues(sum, 3)
 	f.wantRan("a b sum")
-	equal(t, "promised bytes", q.Promised(), 3*vectorBytes)
+	equal(t, "pending bytes", q.Pending(), 3*vectorBytes)
 	q.Flush()
 	f.wantRan("before sibling after")
 	f.wantValues(sibling, 6)

@@ -8,16 +8,15 @@ import (
 	"github.com/ebbml/ebb/internal/mem"
 )
 
-// A share lists the storages that appending has left on one block. Each ends
-// after the one before it, the first pays for the block, and one that is about
-// to be written moves out. Its lock also guards the members' payers, and
-// the block's size.
-type share struct {
+// A sharedBlock lists the storages that appending in place has left on one block. Each ends after
+// the one before it, and the first pays for the block. A member is copied out before it is written.
+// The lock also guards the members' payers and the block's size.
+type sharedBlock struct {
 	mu      sync.Mutex
 	members list.List[*Storage]
 }
 
-var shares = sync.Pool{New: func() any { return new(share) }}
+var sharedBlocks = sync.Pool{New: func() any { return new(sharedBlock) }}
 
 func (n *Node) concat() error {
 	c := &n.Call
@@ -29,7 +28,7 @@ func (n *Node) concat() error {
 	for i := range c.In {
 		count := c.In[i].Shape[c.Args.Axis()]
 		if i >= placed {
-			part := n.stretch(c.Args.Axis(), from, count)
+			part := n.outputSlice(c.Args.Axis(), from, count)
 			if err := n.copy(&part, &c.In[i]); err != nil {
 				return err
 			}
@@ -39,7 +38,7 @@ func (n *Node) concat() error {
 	return nil
 }
 
-// placeConcat finds the output a place, and returns how many operands are there already.
+// placeConcat chooses the output's memory, and returns how many operands already lie in it.
 func (n *Node) placeConcat() (placed int, err error) {
 	if n.reuse(0) {
 		return 0, nil
@@ -92,30 +91,30 @@ func (st *Storage) extend(longer *Storage, offset int, asker *mem.Account) bool 
 	if st.block == nil || st.pins > 0 || !st.payer.SharesBudget(asker) {
 		return false
 	}
-	// A window that slides along must not drag more than its own length behind it.
+	// A sliding window must not keep more dead bytes before it than its own length.
 	start := st.start() + offset
 	if start > longer.size {
 		return false
 	}
-	if st.share == nil {
+	if st.shared == nil {
 		if !st.makeRoom(start, longer.size, asker) {
 			return false
 		}
-		st.share = shares.Get().(*share)
-		st.share.members.Add(&st.member, st)
+		st.shared = sharedBlocks.Get().(*sharedBlock)
+		st.shared.members.Add(&st.member, st)
 	}
-	st.share.mu.Lock()
-	defer st.share.mu.Unlock()
-	if st.share.members.Last() != &st.member || !st.share.members.First().Item.makeRoom(start, longer.size, asker) {
+	st.shared.mu.Lock()
+	defer st.shared.mu.Unlock()
+	if st.shared.members.Last() != &st.member || !st.shared.members.First().Item.makeRoom(start, longer.size, asker) {
 		return false
 	}
-	st.share.members.Add(&longer.member, longer)
-	longer.share, longer.block, longer.data = st.share, st.block, unsafe.Add(st.data, offset)
+	st.shared.members.Add(&longer.member, longer)
+	longer.shared, longer.block, longer.data = st.shared, st.block, unsafe.Add(st.data, offset)
 	return true
 }
 
-// makeRoom reports whether the block that st pays for holds size bytes from start,
-// or has been widened to. It needs st's share locked, or st if it has none.
+// makeRoom reports whether the block that st pays for holds size bytes from start, and widens it if
+// need be. It needs the sharedBlock of st locked, or st itself if it has none.
 func (st *Storage) makeRoom(start, size int, asker *mem.Account) bool {
 	before := st.block.Size()
 	if start+size <= before {
@@ -128,8 +127,8 @@ func (st *Storage) makeRoom(start, size int, asker *mem.Account) bool {
 	return true
 }
 
-// giveBackAfter frees what it can, past the end of a member, of the block that st pays
-// for. It needs their share locked.
+// giveBackAfter frees the part of the block that lies past the end of a member, if it can. st pays
+// for the block, and their sharedBlock must be locked.
 func (st *Storage) giveBackAfter(member *Storage) {
 	before := st.block.Size()
 	st.payer.Narrow(st.block, member.start()+member.size)
@@ -139,9 +138,9 @@ func (st *Storage) giveBackAfter(member *Storage) {
 // start returns where the storage lies in its block.
 func (st *Storage) start() int { return int(uintptr(st.data) - uintptr(st.block.Data())) }
 
-// leaveShare reports whether st was the last member, and so still pays for the block.
-func (st *Storage) leaveShare() (last bool) {
-	sh := st.share
+// leaveSharedBlock reports whether st was the last member, and so still pays for the block.
+func (st *Storage) leaveSharedBlock() (last bool) {
+	sh := st.shared
 	sh.mu.Lock()
 	if next := st.member.Next(); next != nil && st.member.Prev() == nil {
 		size := st.block.Size()
@@ -155,21 +154,21 @@ func (st *Storage) leaveShare() (last bool) {
 	sh.members.Remove(&st.member)
 	last = sh.members.Len() == 0
 	sh.mu.Unlock()
-	if st.share = nil; last {
-		shares.Put(sh)
+	if st.shared = nil; last {
+		sharedBlocks.Put(sh)
 	}
 	return last
 }
 
 // ownsBlock reports whether no other storage shares the memory.
 func (st *Storage) ownsBlock() bool {
-	if st.share == nil {
+	if st.shared == nil {
 		return true
 	}
-	st.share.mu.Lock()
-	alone := st.share.members.Len() == 1
-	st.share.mu.Unlock()
-	return alone && st.leaveShare()
+	st.shared.mu.Lock()
+	alone := st.shared.members.Len() == 1
+	st.shared.mu.Unlock()
+	return alone && st.leaveSharedBlock()
 }
 
 // unshare copies a storage that shares its block or lies in a file, before it is

@@ -55,8 +55,8 @@ func (n *Node) execute() (err error) {
 	return engine.Run(c)
 }
 
-// catchFault turns a panic into an error. One that escaped would leave the queue
-// running for ever.
+// catchFault converts a panic to an error. A panic that escaped would leave the queue marked as
+// running, and every later caller would wait for ever.
 func catchFault(err *error) {
 	if p := recover(); p != nil {
 		*err = fmt.Errorf("a fault in ebb or its engine: %v", p)
@@ -84,8 +84,8 @@ func (n *Node) allocate(i int) error {
 	return err
 }
 
-// tryAllocate is allocate, with spare bytes after the output's own, for a caller that has
-// another way to go on. It frees no orphans.
+// tryAllocate is allocate with spare bytes after the output's own. It is for callers that have a
+// fallback, so it starts no collection.
 func (n *Node) tryAllocate(i, spare int) bool {
 	b, err := n.owner.Account().TryAlloc(n.output(i).size + spare)
 	if err == nil {
@@ -105,7 +105,7 @@ func (n *Node) give(i int, b *mem.Block) {
 
 func (n *Node) assign() error {
 	dst, src := &n.Call.Out[0], &n.Call.In[0]
-	if !dst.Overlaps(src) || liesOver(dst, src) {
+	if !dst.Overlaps(src) || coincide(dst, src) {
 		return n.copy(dst, src)
 	}
 	aside := *dst
@@ -125,7 +125,7 @@ func (n *Node) assign() error {
 
 // copy has the engine copy or convert src to dst, which has the same shape.
 func (n *Node) copy(dst, src *op.Array) error {
-	if dst.Len() == 0 || liesOver(dst, src) {
+	if dst.Len() == 0 || coincide(dst, src) {
 		return nil
 	}
 	if dst.DType == src.DType {
@@ -155,8 +155,8 @@ func (n *Node) runPart(code op.Code, args op.Args, in, out *op.Array) error {
 	return err
 }
 
-// stretch returns count indices of the output along an axis.
-func (n *Node) stretch(axis, from, count int) op.Array {
+// outputSlice returns count indices of the output along the call's axis.
+func (n *Node) outputSlice(axis, from, count int) op.Array {
 	part := n.Call.Out[0]
 	if part.Shape[axis] = count; count > 0 {
 		part.Data = unsafe.Add(part.Data, from*part.Strides[axis]*part.DType.Size())
@@ -167,13 +167,13 @@ func (n *Node) stretch(axis, from, count int) op.Array {
 func (n *Node) pad() error {
 	c, pad := &n.Call, n.Call.Args.Pad()
 	end := pad.Before + c.In[0].Shape[pad.Axis]
-	for _, margin := range [...]op.Array{n.stretch(pad.Axis, 0, pad.Before), n.stretch(pad.Axis, end, c.Out[0].Shape[pad.Axis]-end)} {
+	for _, margin := range [...]op.Array{n.outputSlice(pad.Axis, 0, pad.Before), n.outputSlice(pad.Axis, end, c.Out[0].Shape[pad.Axis]-end)} {
 		if margin.Len() > 0 {
 			if err := n.runPart(op.Fill, op.Scalar(pad.Value), nil, &margin); err != nil {
 				return err
 			}
 		}
 	}
-	middle := n.stretch(pad.Axis, pad.Before, end-pad.Before)
+	middle := n.outputSlice(pad.Axis, pad.Before, end-pad.Before)
 	return n.copy(&middle, &c.In[0])
 }

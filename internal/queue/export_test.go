@@ -2,10 +2,10 @@ package queue
 
 // The limits that the tests cross.
 const (
-	FirstReview  = firstReview
+	FirstReview  = firstCheck
 	MaxKept      = maxKept
 	MaxSearch    = maxSearch
 	NodeBytes    = nodeBytes
-	ShortestLong = shortestLong
+	ShortestLong = minLongBytes
 	CheapResults = cheapResults
 )

@@ -51,8 +51,8 @@ func TestAPanicFailsItsNodeAndFreesItsLoans(t *testing.T) {
 			return nil
 		}
 		_, err := c.Host.Temp(10 * vectorBytes)
-		equal(t, "the loan's error", err, nil)
-		equal(t, "live bytes with the loan", f.account.Live(), 11*vectorBytes)
+		equal(t, "the scratch's error", err, nil)
+		equal(t, "live bytes with the scratch", f.account.Live(), 11*vectorBytes)
 		panic("oops")
 	}
 	q.full("bad", width, 0)

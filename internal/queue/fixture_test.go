@@ -71,8 +71,8 @@ func (f *fixture) checkForLeaks() {
 		v.(*vector).release()
 	}
 	for _, o := range f.owners {
-		equal(f.t, "promised bytes at the end", o.Promised(), 0)
-		equal(f.t, "stranded bytes at the end", o.Stranded(), 0)
+		equal(f.t, "pending bytes at the end", o.Pending(), 0)
+		equal(f.t, "queue-only bytes at the end", o.QueueOnly(), 0)
 		o.account.Release()
 	}
 	equal(f.t, "live bytes at the end", f.account.Live(), 0)
@@ -289,7 +289,7 @@ func (v *vector) release() {
 	v.fixture.handles.Delete(v)
 	v.storage.Lock()
 	v.storage.Detach(&v.ref)
-	v.storage.Collect()
+	v.storage.UnlockOrFree()
 }
 
 func release(vs ...*vector) {

@@ -7,9 +7,9 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// A chain is neighbours in a queue that an engine runs as one. Only the last has a
-// result that anything else can see, so only that one gets memory. All the results
-// have one size, so a chain never holds more than its first node would by itself.
+// A chain is consecutive nodes of a queue that an engine runs as one fused operation. Only the last
+// result can be seen from outside, so only that one gets memory. All the results have one size, so a
+// chain never holds more than its first node would by itself.
 type chain struct {
 	engine op.Fuser
 	nodes  []*Node
@@ -28,7 +28,7 @@ func (q *Queue) runFrom(n *Node, through uint64) (count int, err error) {
 		n.owner.Expect(n.newBytes())
 	} else {
 		// Freeing orphans before their results pile up lets those be fused and reused.
-		n.owner.Expect(max(n.newBytes(), q.promised.Load()))
+		n.owner.Expect(max(n.newBytes(), q.pending.Load()))
 	}
 	engine := n.fuser(through)
 	if engine == nil {
@@ -51,14 +51,14 @@ func (q *Queue) runFrom(n *Node, through uint64) (count int, err error) {
 	return len(c.nodes), err
 }
 
-// fuser returns n's engine if n may start a chain. The nodes up to through were
-// queued before n's turn came, and stay as they are while it lasts.
+// fuser returns n's engine if n may start a chain. The nodes up to position through were queued
+// before n started, and cannot change while it runs.
 func (n *Node) fuser(through uint64) op.Fuser {
 	engine, ok := n.owner.Engine().(op.Fuser)
 	if !ok || !n.hasSuccessor(through) || n.next.roleOn(engine) != op.Following || n.roleOn(engine) == op.Alone {
 		return nil
 	}
-	// What is bound to fail does so by itself, with its own error.
+	// A node that is sure to fail runs alone, so that the error is its own.
 	if n.Call.Out[0].Len() == 0 || n.inputError() != nil || n.owner.Cancelled() != nil {
 		return nil
 	}
@@ -82,7 +82,7 @@ func (n *Node) roleOn(engine op.Fuser) op.Role {
 func (c *chain) gather(engine op.Fuser, n *Node, through uint64) {
 	c.engine, c.nodes, c.ends = engine, c.room[:0], 0
 	c.add(n)
-	var reach uint64 // of the readers of the results so far
+	var reach uint64 // the position of the last reader of any result so far
 	for m := n; m.hasSuccessor(through) && len(c.nodes) < op.MaxChain && c.admits(m.next); m = m.next {
 		last, private := m.output(0).lastUseIn(n.queue)
 		if !private || !c.add(m.next) {
@@ -94,8 +94,8 @@ func (c *chain) gather(engine op.Fuser, n *Node, through uint64) {
 	}
 }
 
-// admits reports whether m could run now, and be cut short when the first node is. A
-// node that is not contended waits for nothing but its own queue.
+// admits reports whether m could run now, and is cancelled by the same contexts as the first node. A
+// node that is not contended waits only for its own queue.
 func (c *chain) admits(m *Node) bool {
 	first := c.nodes[0]
 	if m.contended || m.roleOn(c.engine) != op.Following {
@@ -136,8 +136,8 @@ func (c *chain) add(m *Node) bool {
 	return true
 }
 
-// place ends the chain as late as it can and finds its result a place. If it reports
-// false, no node has changed.
+// place picks the longest chain whose result it can find memory for. If it reports false, no node
+// has changed.
 func (c *chain) place() bool {
 	for c.ends != 0 {
 		length := bits.Len(c.ends) - 1

@@ -8,8 +8,8 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// maxAttached bounds the handles that a storage keeps for its views. A loop over
-// slices would otherwise add one in every turn.
+// maxAttached bounds the native objects that a storage keeps for its views. A loop over slices would
+// otherwise add one in every iteration.
 const maxAttached = 4
 
 // An attachment is a native object on a storage's memory.
@@ -50,8 +50,9 @@ func (st *Storage) dropCharge() {
 	}
 }
 
-// holder returns the operand's storage that a lies in, if handles can stay on it.
-func (n *Node) holder(a *op.Array) *Storage {
+// storageOf returns the operand's storage that a lies in, or nil if there is none that native
+// objects can stay attached to.
+func (n *Node) storageOf(a *op.Array) *Storage {
 	from := uintptr(a.Data)
 	end := from + uintptr(a.Span()*a.DType.Size())
 	for i := range n.uses {
@@ -65,7 +66,7 @@ func (n *Node) holder(a *op.Array) *Storage {
 
 // Handle implements op.NativeHost.
 func (n *Node) Handle(kind *op.HandleKind, a *op.Array) uintptr {
-	st := n.holder(a)
+	st := n.storageOf(a)
 	if st == nil {
 		return 0
 	}
@@ -82,7 +83,7 @@ func (n *Node) Handle(kind *op.HandleKind, a *op.Array) uintptr {
 
 // Keep implements op.NativeHost.
 func (n *Node) Keep(h op.Handle, a *op.Array) {
-	if st := n.holder(a); st != nil {
+	if st := n.storageOf(a); st != nil {
 		st.mu.Lock()
 		defer st.mu.Unlock()
 		if len(st.attached) < maxAttached {
@@ -93,17 +94,17 @@ func (n *Node) Keep(h op.Handle, a *op.Array) {
 	if a.Data != nil {
 		n.pinner.Pin(a.Data)
 	}
-	n.passing = append(n.passing, h)
+	n.callHandles = append(n.callHandles, h)
 }
 
 // endHandles frees the objects that were made for this call alone. After an error
 // an engine may have left those of a destination in any state, so they go too.
 func (n *Node) endHandles(failed bool) {
-	if len(n.passing) > 0 {
-		for _, h := range n.passing {
+	if len(n.callHandles) > 0 {
+		for _, h := range n.callHandles {
 			h.Free()
 		}
-		n.passing = n.passing[:0]
+		n.callHandles = n.callHandles[:0]
 		n.pinner.Unpin()
 	}
 	for i := 0; failed && i < len(n.uses); i++ {
@@ -120,8 +121,8 @@ func (n *Node) endHandles(failed bool) {
 	}
 }
 
-// placeless reports whether output i still needs memory.
-func (n *Node) placeless(i int) bool {
+// needsMemory reports whether output i still needs memory.
+func (n *Node) needsMemory(i int) bool {
 	return n.Call.Out[i].Data == nil && n.Call.Out[i].Len() > 0
 }
 
@@ -129,7 +130,7 @@ func (n *Node) placeless(i int) bool {
 func (n *Node) Reuse() bool {
 	all := true
 	for i := range n.Call.Out {
-		all = (!n.placeless(i) || !n.output(i).adopted && n.reuse(i)) && all
+		all = (!n.needsMemory(i) || !n.output(i).adopted && n.reuse(i)) && all
 	}
 	return all
 }
@@ -145,7 +146,7 @@ func (n *Node) Place() error {
 }
 
 func (n *Node) place(i int) error {
-	if !n.placeless(i) {
+	if !n.needsMemory(i) {
 		return nil
 	}
 	if st := n.output(i); st.adopted {
@@ -163,7 +164,7 @@ func (n *Node) place(i int) error {
 func (n *Node) Charge() error {
 	for i := range n.Call.Out {
 		st, account := n.output(i), n.owner.Account()
-		if !n.placeless(i) || st.adopted {
+		if !n.needsMemory(i) || st.adopted {
 			continue
 		}
 		size := mem.RoundUp(st.size)
@@ -202,7 +203,7 @@ func (n *Node) Adopt(c *op.Call, i int, data unsafe.Pointer, owner op.Handle) er
 			return err
 		}
 	}
-	if out.Len() > 0 && !liesOver(out, &result) {
+	if out.Len() > 0 && !coincide(out, &result) {
 		out.Scatter(out.Bytes(), result.Bytes(), 0)
 		n.owner.Account().Tally(mem.Copied, int64(len(result.Bytes())))
 	}

@@ -17,15 +17,15 @@ type Owner interface {
 	Cancelled() error
 	// CancelsWith reports whether the same contexts cancel another owner of its queue.
 	CancelsWith(other Owner) bool
-	// Explain turns the cause of a node's failure into the error that users see.
+	// Explain makes the error that users see from the cause of a node's failure.
 	Explain(n *Node, cause error) error
 	// Record notes the error of the node at a position in the owner's queue, or
 	// at 0 if it ran at once.
 	Record(err error, position uint64)
-	// Expect hears that about so many more bytes will soon be in use, and may free orphans.
+	// Expect says that about this many more bytes will soon be in use. It may run a collection.
 	Expect(bytes int64)
-	// BeforeEarlyRun hears that a long queue may be about to make results that have handles.
-	// The owner may have ended by then.
+	// BeforeEarlyRun says that a long queue may be about to compute this many bytes of results that
+	// still have handles. The owner may have ended by then.
 	BeforeEarlyRun(bytes int64)
 }
 
@@ -39,19 +39,19 @@ type Node struct {
 	Sources Sources
 	job
 
-	uses    []use // for Call.In, then for Call.Out
-	locked  []*Storage
-	loans   []loan
-	passing []op.Handle // native objects that end with the call
-	pinner  runtime.Pinner
+	uses        []use // for Call.In, then for Call.Out
+	locked      []*Storage
+	scratches   []scratch
+	callHandles []op.Handle // native objects that end with the call
+	pinner      runtime.Pinner
 
-	// Nodes change roles from run to run, so each has room for any common operation.
+	// Nodes are pooled, so each has inline room for the operands of any common operation.
 	room struct {
-		in     [4]op.Array
-		out    [1]op.Array
-		uses   [5]use
-		locked [4]*Storage
-		loans  [2]loan
+		in        [4]op.Array
+		out       [1]op.Array
+		uses      [5]use
+		locked    [4]*Storage
+		scratches [2]scratch
 	}
 	_ mem.Padding
 }
@@ -93,7 +93,7 @@ var nodes = sync.Pool{New: func() any {
 	n := pace.New[Node]()
 	n.Call.Host = n
 	r := &n.room
-	n.Call.In, n.Call.Out, n.uses, n.locked, n.loans = r.in[:0], r.out[:0], r.uses[:0], r.locked[:0], r.loans[:0]
+	n.Call.In, n.Call.Out, n.uses, n.locked, n.scratches = r.in[:0], r.out[:0], r.uses[:0], r.locked[:0], r.scratches[:0]
 	return n
 }}
 
@@ -122,8 +122,8 @@ func (n *Node) hold(st *Storage, offset int, r role) {
 	n.uses = append(n.uses, use{storage: st, offset: offset, role: r, bound: st.bound})
 }
 
-// Produce returns a new storage for the next of Call.Out. It gets its memory
-// when the node runs, and need not be locked until the node is on its way.
+// Produce returns a new storage for the next of Call.Out. It gets its memory when the node runs, and
+// need not be locked until the node is run or pushed.
 func (n *Node) Produce(w Watcher) *Storage {
 	i := len(n.uses) - len(n.Call.In)
 	out := &n.Call.Out[i]
@@ -140,8 +140,8 @@ func (n *Node) Produce(w Watcher) *Storage {
 	return st
 }
 
-// Exposed reports whether an operand is exposed, so that n must have run by the
-// time its call returns.
+// Exposed reports whether Go code can reach an operand's memory, so that n must have run by the time
+// its call returns.
 func (n *Node) Exposed() bool { return n.exposed }
 
 // Queued reports whether n runs later than its call.
@@ -171,7 +171,7 @@ func (n *Node) Abandon() {
 	n.recycle()
 }
 
-// run needs it to be n's turn.
+// run needs every earlier use that conflicts with n to have ended.
 func (n *Node) run() error {
 	err := n.inputError()
 	if err == nil {
@@ -188,7 +188,7 @@ func (n *Node) finish(err error) {
 		n.owner.Record(err, n.position)
 	}
 	n.endHandles(err != nil)
-	n.endLoans()
+	n.freeScratch()
 	n.unlink(err)
 	n.recycle()
 }

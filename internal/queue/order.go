@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// link turns the node's holds into uses and adds it to q, if there is one, all
-// in one step. It reports whether q may have to run now.
+// link converts the node's holds to uses and adds it to q, if there is one, all in one atomic step.
+// It reports whether q may have to run now.
 func (n *Node) link(q *Queue) (due bool) {
 	locked := n.locked[:0]
 	for i := range n.uses {
@@ -51,8 +51,8 @@ func (st *Storage) addUse(u *use, q *Queue) (contended bool) {
 		st.writes++
 	}
 	if u.role == producing && q != nil {
-		st.promisedBy = q
-		q.promised.Add(int64(st.size))
+		st.pendingIn = q
+		q.pending.Add(int64(st.size))
 	}
 	if u.role == writing {
 		st.version++
@@ -115,7 +115,7 @@ func (n *Node) unlink(err error) {
 			st.oldBytes = nil
 		}
 		if u.role == producing {
-			st.endPromise()
+			st.endPending()
 		}
 		if u.role == writing && st.IsGradient && (err != nil || u.overwritesAll()) {
 			st.Incomplete = err != nil
@@ -127,6 +127,6 @@ func (n *Node) unlink(err error) {
 		if st.finished != nil {
 			st.finished.Broadcast()
 		}
-		st.Collect()
+		st.UnlockOrFree()
 	}
 }

@@ -14,14 +14,14 @@ func TestPromisedBytesAreQueuedResultsWithHandles(t *testing.T) {
 	b := q.full("b", 2*width, 1)
 	view := q.slice(b, 0, 1)
 	q.fill("write", a, 2)
-	equal(t, "promised", q.Promised(), 3*vectorBytes)
+	equal(t, "pending", q.Pending(), 3*vectorBytes)
 	b.release()
-	equal(t, "promised while a view is left", q.Promised(), 3*vectorBytes)
+	equal(t, "pending while a view is left", q.Pending(), 3*vectorBytes)
 	view.release()
-	equal(t, "promised after the last handle", q.Promised(), vectorBytes)
-	equal(t, "stranded by a result with no memory yet", q.Stranded(), 0)
+	equal(t, "pending after the last handle", q.Pending(), vectorBytes)
+	equal(t, "queue-only by a result with no memory yet", q.QueueOnly(), 0)
 	q.Flush()
-	equal(t, "promised after running", q.Promised(), 0)
+	equal(t, "pending after running", q.Pending(), 0)
 }
 
 func TestStrandedBytesBelongToTheQueueOfTheLastUse(t *testing.T) {
@@ -29,22 +29,22 @@ func TestStrandedBytesBelongToTheQueueOfTheLastUse(t *testing.T) {
 	p, q := f.newQueue(), f.newQueue()
 	x := p.input(width, 1)
 	release(p.flip("first", x), q.flip("last", x))
-	equal(t, "stranded with a handle", q.Stranded(), 0)
+	equal(t, "queue-only with a handle", q.QueueOnly(), 0)
 
 	x.release()
-	equal(t, "stranded in the first queue", p.Stranded(), 0)
-	equal(t, "stranded in the last queue", q.Stranded(), vectorBytes)
+	equal(t, "queue-only in the first queue", p.QueueOnly(), 0)
+	equal(t, "queue-only in the last queue", q.QueueOnly(), vectorBytes)
 	p.Flush()
 	equal(t, "live bytes with a reader left", f.account.Live(), vectorBytes)
 	q.Flush()
-	equal(t, "stranded after running", q.Stranded(), 0)
+	equal(t, "queue-only after running", q.QueueOnly(), 0)
 	equal(t, "live bytes", f.account.Live(), 0)
 }
 
 func TestRelieveRunsAQueueThatKeepsMuch(t *testing.T) {
 	for _, c := range []struct {
 		name                       string
-		stranded, promised, budget int
+		queueOnly, pending, budget int
 		runs                       bool
 	}{
 		{"little", queue.ShortestLong / 2, 0, 0, false},
@@ -59,9 +59,9 @@ func TestRelieveRunsAQueueThatKeepsMuch(t *testing.T) {
 				f.account.SetBudget(int64(c.budget))
 			}
 			q := f.newQueue()
-			x := q.input(c.stranded/8, 1)
+			x := q.input(c.queueOnly/8, 1)
 			release(q.plus("reader", x, 1), x)
-			q.full("result", c.promised/8, 1)
+			q.full("result", c.pending/8, 1)
 			q.Relieve(&q.account, false)
 			equal(t, "ran", len(f.takeLog()) > 0, c.runs)
 		})
@@ -86,11 +86,11 @@ func TestRelieveRunsAQueueWhoseNewOperandsMayBeOrphans(t *testing.T) {
 
 func TestFlushIfLongWaitsUntilTheNodesOutweighTheResults(t *testing.T) {
 	const long = queue.ShortestLong / queue.NodeBytes
-	for promised, want := range map[int]int{0: long, 2 * queue.ShortestLong: 2 * long} {
+	for pending, want := range map[int]int{0: long, 2 * queue.ShortestLong: 2 * long} {
 		f := newFixture(t)
 		q := f.newQueue()
 		x := q.input(width, 0)
-		q.full("result", promised/8, 1)
+		q.full("result", pending/8, 1)
 		for f.takeLog() == nil {
 			q.fill("write", x, 1)
 			q.FlushIfLong(&q.account)

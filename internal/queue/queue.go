@@ -7,7 +7,7 @@
 // It never waits for a later one, so nothing can deadlock. Neighbours in a queue whose
 // values nothing else sees may run as one chain.
 //
-// Locks nest in this order: storages by id, then a share or a queue, then those
+// Locks nest in this order: storages by id, then a sharedBlock or a queue, then those
 // of package mem. None is held here while a kernel, another queue or user code runs.
 package queue
 
@@ -18,28 +18,29 @@ import (
 	"github.com/ebbml/ebb/internal/mem"
 )
 
-// Waiting costs a queue its nodes, and the storage that only they keep alive. Running
-// early costs it every result that still has a handle, and might have been reused.
-// A queue is long once the first outweighs the second.
+// While a queue waits, it holds its nodes and the storage that only they keep alive. If it runs
+// early, it must allocate every result that still has a handle, though that might have been a
+// temporary. A queue is long once the first cost outweighs the second.
 const (
 	nodeBytes    = 2048
-	shortestLong = 1024 * nodeBytes
-	mostStranded = 64 << 20
-	// At this length, and at each doubling of it, a queue has the orphans among its results
-	// collected, and runs if it is long then.
-	firstReview  = 6000
+	minLongBytes = 1024 * nodeBytes
+	maxQueueOnly = 64 << 20
+	// When a queue reaches this length, and each time that it doubles, it asks for a collection to
+	// release the results that the program has dropped. It then runs if it is long.
+	firstCheck   = 6000
 	cheapResults = 256 << 10
 )
 
-// A Queue holds nodes and runs them, on whichever goroutine first needs them. They run
-// in order, except as ahead.go describes. A queue may be opened again after Close.
-// Positions never restart, so waiting for a node of an earlier use returns at once.
+// A Queue holds nodes and runs them, on whichever goroutine first needs them. They run in order,
+// except as ahead.go describes. Each node has a position, which counts from 1. A queue may be opened
+// again after Close, but positions never restart, so a wait for a node from before that returns at
+// once.
 type Queue struct {
 	mu         sync.Mutex
 	progress   sync.Cond
 	head, tail *Node
 	length     int
-	nextReview int
+	nextCheck  int
 	pushed     uint64
 	done       uint64 // every node up to this position has run
 	started    uint64 // the clock when it last ceased to be empty, or 0 with no budget
@@ -50,10 +51,10 @@ type Queue struct {
 	needed []*Node
 	kept   int64
 
-	promised atomic.Int64 // bytes of the queued results that have handles
-	stranded atomic.Int64 // bytes that lost their last handle to wait for this queue
-	young    atomic.Int64 // bytes that were allocated after it started, and that it uses
-	failures atomic.Uint64
+	pending   atomic.Int64 // bytes of the queued results that have handles
+	queueOnly atomic.Int64 // bytes that have no handle, and that only this queue keeps alive
+	newInputs atomic.Int64 // bytes that were allocated after it started, and that it uses
+	failures  atomic.Uint64
 }
 
 // Open readies a queue that nobody pushes to.
@@ -82,22 +83,22 @@ func (q *Queue) Flush() {
 // the account is about to need.
 func (q *Queue) FlushIfLong(a *mem.Account) {
 	q.mu.Lock()
-	if q.outweighsResults(int64(q.length)*nodeBytes+q.stranded.Load()) || q.keepsMemory(a) {
+	if q.outweighsResults(int64(q.length)*nodeBytes+q.queueOnly.Load()) || q.keepsMemory(a) {
 		q.runLocked(q.pushed)
 	}
 	q.mu.Unlock()
 }
 
 func (q *Queue) outweighsResults(waiting int64) bool {
-	return waiting >= max(q.promised.Load(), shortestLong)
+	return waiting >= max(q.pending.Load(), minLongBytes)
 }
 
-// Promised returns the bytes of the queued results that have handles. q may be nil.
-func (q *Queue) Promised() int64 {
+// Pending returns the bytes of the queued results that have handles. q may be nil.
+func (q *Queue) Pending() int64 {
 	if q == nil {
 		return 0
 	}
-	return q.promised.Load()
+	return q.pending.Load()
 }
 
 // Position returns the position of the latest node. The first is 1.
@@ -116,13 +117,13 @@ func (q *Queue) Push(n *Node) {
 	if due := n.link(q); !due {
 		return
 	}
-	owner.BeforeEarlyRun(q.promised.Load())
+	owner.BeforeEarlyRun(q.pending.Load())
 	q.mu.Lock()
-	if q.closed || int64(q.length)*nodeBytes >= q.promised.Load() {
+	if q.closed || int64(q.length)*nodeBytes >= q.pending.Load() {
 		q.ranEarly = true
 		q.runLocked(q.pushed)
 	}
-	q.nextReview = 2 * q.length
+	q.nextCheck = 2 * q.length
 	q.mu.Unlock()
 }
 
@@ -137,18 +138,18 @@ func (q *Queue) add(n *Node) (due bool) {
 		q.start(n.owner.Account())
 	} else {
 		q.tail.next = n
-		q.countYoung(n)
+		q.countNewInputs(n)
 	}
 	q.tail = n
 	// Once a region's queue has had to run early, it may as well stay short.
-	due = q.closed || q.length >= max(firstReview, q.nextReview) || q.ranEarly && q.length >= firstReview/8 && q.promised.Load() <= cheapResults
+	due = q.closed || q.length >= max(firstCheck, q.nextCheck) || q.ranEarly && q.length >= firstCheck/8 && q.pending.Load() <= cheapResults
 	q.mu.Unlock()
 	return due
 }
 
 func (q *Queue) runLocked(through uint64) {
-	if q.stranded.Load() >= shortestLong {
-		// Taking back the slack shows the pacing of collections how much has gone.
+	if q.queueOnly.Load() >= minLongBytes {
+		// Live takes back the accounts' credit, so that package pace sees how much was freed.
 		defer mem.Process.Live()
 	}
 	for q.done < through {
@@ -174,8 +175,8 @@ func (q *Queue) runNode(n *Node, through uint64) int {
 	}
 	q.mu.Lock()
 	if q.length -= count; q.head == nil {
-		if q.done, q.kept, q.nextReview = q.pushed, 0, 0; q.young.Load() != 0 {
-			q.young.Store(0)
+		if q.done, q.kept, q.nextCheck = q.pushed, 0, 0; q.newInputs.Load() != 0 {
+			q.newInputs.Store(0)
 		}
 	} else {
 		q.done = q.head.position - 1

@@ -5,9 +5,8 @@ import (
 	"github.com/ebbml/ebb/internal/mem"
 )
 
-// A Ref is a handle's reference to a storage. It decides who pays: the account
-// that allocated the storage, until its last handle leaves, and then the owner
-// of the oldest one left.
+// A Ref is a handle's reference to a storage. The references decide which account pays for it: the
+// one that allocated it, until its last handle leaves, and then the owner of the oldest handle left.
 type Ref struct {
 	link    list.Link[*Ref]
 	account *mem.Account
@@ -35,7 +34,7 @@ func (st *Storage) Attach(r *Ref, account *mem.Account) {
 	}
 }
 
-// Detach removes a reference. Follow it with Collect.
+// Detach removes a reference. Follow it with UnlockOrFree.
 func (st *Storage) Detach(r *Ref) {
 	st.refs.Remove(&r.link)
 	st.left(r.account)
@@ -43,19 +42,19 @@ func (st *Storage) Detach(r *Ref) {
 	if st.refs.Len() > 0 || st.uses.Len() == 0 {
 		return
 	}
-	st.endPromise()
-	if q := st.uses.Last().Item.node.queue; q != nil && st.share == nil && st.isMade() {
-		st.strand(q)
+	st.endPending()
+	if q := st.uses.Last().Item.node.queue; q != nil && st.shared == nil && st.isMade() {
+		st.markQueueOnly(q)
 	}
 }
 
-// Depends reports whether taking r away could be seen through the storage's other
-// handles or its mirrors: if the charge would move, or the memory might go sooner.
+// Depends reports whether the program could notice the removal of r: if the charge would move to
+// another account, or a View might lose the memory sooner.
 func (st *Storage) Depends(r *Ref) bool {
 	if r.account == st.payer && st.payerRefs == 1 && st.refs.Len() > 1 {
 		return true
 	}
-	return st.isWatched() && st.countRefs(r.account) == 1
+	return st.hasWeakRefs() && st.countRefs(r.account) == 1
 }
 
 // FreedWith returns about how many bytes go when the storage loses one reference.
@@ -76,10 +75,10 @@ func (st *Storage) Occupied() (bytes int64, charged bool) {
 	return int64(mem.RoundUp(st.size)), st.kind == mem.Allocated
 }
 
-func (st *Storage) endPromise() {
-	if st.promisedBy != nil {
-		st.promisedBy.promised.Add(-int64(st.size))
-		st.promisedBy = nil
+func (st *Storage) endPending() {
+	if st.pendingIn != nil {
+		st.pendingIn.pending.Add(-int64(st.size))
+		st.pendingIn = nil
 	}
 }
 
@@ -120,22 +119,22 @@ func (st *Storage) choosePayer() {
 	old, payer := st.payer, st.refs.First().Item.account
 	st.payerRefs = int32(st.countRefs(payer))
 	payer.Retain()
-	if st.share != nil {
-		st.share.mu.Lock()
+	if st.shared != nil {
+		st.shared.mu.Lock()
 	}
-	if st.share == nil || st.share.members.First() == &st.member {
+	if st.shared == nil || st.shared.members.First() == &st.member {
 		bytes, kind := st.capacity()
 		old.Move(payer, kind, bytes)
 	}
 	st.payer = payer
-	if st.share != nil {
-		st.share.mu.Unlock()
+	if st.shared != nil {
+		st.shared.mu.Unlock()
 	}
 	old.Release()
 }
 
-// Many scopes that share one storage may each become its payer in turn. After a few
-// long counts of its references, it keeps a table.
+// When many scopes share one storage, the payer may change often, and each change counts the
+// references. After a few long counts, the storage keeps a table of them.
 const (
 	manyRefs       = 64
 	mostLongCounts = 8

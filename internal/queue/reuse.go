@@ -8,7 +8,7 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// reuse finds output i a place that needs no allocation, if there is one.
+// reuse finds memory for output i that needs no allocation, if there is any.
 func (n *Node) reuse(i int) bool {
 	// A node that runs at once has no successor, and its inputs have handles.
 	return n.queue != nil && (n.forward(i, n.assignment(i)) || n.overwriteInput(i, n))
@@ -16,35 +16,36 @@ func (n *Node) reuse(i int) bool {
 
 // onlyQueued reports whether nothing but operations can see the storage.
 func (st *Storage) onlyQueued() bool {
-	return st.refs.Len()+int(st.holds+st.pins)+st.mirrors.Len() == 0
+	return st.refs.Len()+int(st.holds+st.pins)+st.weakRefs.Len() == 0
 }
 
-// liesOver reports whether each element of a is the same element of b.
-func liesOver(a, b *op.Array) bool {
+// coincide reports whether each element of a has the same address and type as that of b.
+func coincide(a, b *op.Array) bool {
 	return a.Data == b.Data && a.DType == b.DType && a.SameShape(&b.Layout) && a.SameOrder(&b.Layout)
 }
 
-// canWrite reports whether n, and the nodes fused with it, stay right with output i
-// at an address.
+// canWrite reports whether n, and the nodes fused with it, give the right result with output i at an
+// address.
 func (n *Node) canWrite(i int, data unsafe.Pointer) bool {
 	if n.fused == nil {
-		return n.spares(i, data, n.Call.Op.Spec().InPlace)
+		return n.keepsInputs(i, data, n.Call.Op.Spec().InPlace)
 	}
 	inPlace := n.fused[0].Call.Op.Spec().InPlace
 	for _, m := range n.fused {
-		if !m.spares(i, data, inPlace) {
+		if !m.keepsInputs(i, data, inPlace) {
 			return false
 		}
 	}
 	return true
 }
 
-// spares reports whether output i, at an address, misses each input or may lie over it.
-func (n *Node) spares(i int, data unsafe.Pointer, inPlace bool) bool {
+// keepsInputs reports whether output i, at an address, is safe for each input: either the two do not
+// overlap, or they coincide and the operation works in place.
+func (n *Node) keepsInputs(i int, data unsafe.Pointer, inPlace bool) bool {
 	out := n.Call.Out[i]
 	out.Data = data
 	for i := range n.Call.In {
-		if in := &n.Call.In[i]; in.Data != nil && out.Overlaps(in) && (!inPlace || !liesOver(&out, in)) {
+		if in := &n.Call.In[i]; in.Data != nil && out.Overlaps(in) && (!inPlace || !coincide(&out, in)) {
 			return false
 		}
 	}
@@ -103,8 +104,8 @@ func (u *use) followsOnly(n *Node) bool {
 	return true
 }
 
-// overwriteInput gives output i the block of an input that dies with this node. It
-// looks among those of reader, which runs with n.
+// overwriteInput gives output i the block of an input that has no reader after this node. It looks
+// among the inputs of reader, which is n or is fused with it.
 func (n *Node) overwriteInput(i int, reader *Node) bool {
 	if !reader.Call.Op.Spec().InPlace {
 		return false
@@ -112,7 +113,7 @@ func (n *Node) overwriteInput(i int, reader *Node) bool {
 	st, out := n.output(i), reader.Call.Out[i]
 	for j := range reader.Call.In {
 		in, donor := &reader.Call.In[j], reader.uses[j].storage
-		if out.Data = in.Data; in.Data == nil || !liesOver(&out, in) || !n.canWrite(i, in.Data) {
+		if out.Data = in.Data; in.Data == nil || !coincide(&out, in) || !n.canWrite(i, in.Data) {
 			continue
 		}
 		lockBoth(donor, st)

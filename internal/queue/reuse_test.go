@@ -108,9 +108,9 @@ func TestAMirrorGetsTheValuesThatWouldBeOverwritten(t *testing.T) {
 	q := f.newQueue()
 	x := q.input(width, 1)
 	var seen int64
-	mirror := queue.Mirror{
-		Orphaned: func(bytes []byte, _ queue.Copies) { seen = int64s(bytes)[0] },
-		Dropped:  func() bool { return false },
+	mirror := queue.WeakRef{
+		BeforeFree: func(bytes []byte, _ queue.Copies) { seen = int64s(bytes)[0] },
+		Dropped:    func() bool { return false },
 	}
 	x.storage.Lock()
 	mirror.Open(x.storage)

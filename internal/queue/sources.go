@@ -5,8 +5,8 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// Sources names the gradients of the tensors that a value was computed from. The root
-// package uses it to find gradients that are missing.
+// Sources holds the gradient ids of the parameters that a value was computed from. The root package
+// uses it to find gradients that are missing.
 type Sources struct {
 	idset.Set
 	stamp uint64 // twice Since, and 1 more if it is recorded
@@ -18,8 +18,8 @@ func RecordedBy(serial uint64) Sources { return Sources{stamp: 2*serial + 1} }
 // IsRecorded reports whether a tape saw the value being computed.
 func (s *Sources) IsRecorded() bool { return s.stamp&1 != 0 }
 
-// Since returns the serial of that tape, or else of the one that was newest when one of the
-// tensors was last read.
+// Since returns the serial of the tape that recorded the value. For an unrecorded value, it returns
+// that of the newest tape when one of the parameters was last read.
 func (s *Sources) Since() uint64 { return s.stamp / 2 }
 
 // ReadAt notes the serial of the newest tape.
@@ -33,7 +33,7 @@ func (s *Sources) Include(other *Sources) {
 	}
 }
 
-// takeSources follows a write.
+// takeSources updates the storage's Sources for a write.
 func (st *Storage) takeSources(u *use) {
 	n := u.node
 	if !st.Sources.IsEmpty() && u.overwritesAll() {

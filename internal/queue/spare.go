@@ -6,16 +6,16 @@ import (
 	"github.com/ebbml/ebb/internal/mem"
 )
 
-// A spare is a storage that its one handle keeps for another result. It keeps its
-// block too, but no account is charged for that. Only the keeper can reach a spare,
-// so it need not be locked.
+// A spare is a storage that a scope keeps, with its handle, for the next result of the short path.
+// It keeps its block too, but no account is charged for that. Only that scope can reach a spare, so
+// it need not be locked.
 
 // NewSpare returns a spare with no block yet.
 func NewSpare(payer *mem.Account) *Storage { return newStorage(0, payer, nil) }
 
-// Revive makes a spare a storage of a positive size, and reports whether it could.
+// Revive puts a spare back to use with a positive size, and reports whether it could.
 func (st *Storage) Revive(size int) bool {
-	st.born = clock.Load()
+	st.madeAt = clock.Load()
 	if st.block != nil && st.block.Size() == mem.RoundUp(size) {
 		st.size = size
 		return st.payer.TryCharge(int64(st.block.Size())) == nil
@@ -34,8 +34,8 @@ func (st *Storage) Revive(size int) bool {
 // CanRetire reports whether a storage that was revived is as it was then, with one
 // handle, and is paid for by the given account.
 func (st *Storage) CanRetire(payer *mem.Account) bool {
-	return st.refs.Len()+int(st.holds+st.pins)+st.mirrors.Len()+st.uses.Len()+len(st.attached) == 1 &&
-		st.payer == payer && st.share == nil && !st.Traced && !st.IsGradient && st.AssignedIn == 0 && st.Sources.IsEmpty()
+	return st.refs.Len()+int(st.holds+st.pins)+st.weakRefs.Len()+st.uses.Len()+len(st.attached) == 1 &&
+		st.payer == payer && st.shared == nil && !st.Traced && !st.IsGradient && st.AssignedIn == 0 && st.Sources.IsEmpty()
 }
 
 // Retire makes the storage a spare.
@@ -52,13 +52,13 @@ func (st *Storage) Discard(r *Ref) {
 		st.block = nil
 	}
 	st.Detach(r)
-	st.Collect()
+	st.UnlockOrFree()
 }
 
 // TryLock locks the storage if that needs no waiting.
 func (st *Storage) TryLock() bool { return st.mu.TryLock() }
 
-// IsReadable reports whether Go can read the bytes, with no turn, as long as the
+// IsReadable reports whether no write is pending, so that Go can read the bytes as long as the
 // storage stays locked.
 func (st *Storage) IsReadable() bool { return st.writes == 0 && st.err == nil }
 

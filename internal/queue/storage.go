@@ -10,9 +10,10 @@ import (
 	"github.com/ebbml/ebb/internal/pace"
 )
 
-// A Storage is reference-counted bytes. It lives while it has a handle, a hold,
-// a pin or a use, and is then recycled: so a stale pointer may be locked, but
-// only something else can say whether it is still the same storage.
+// A Storage is reference-counted bytes. It lives while it has a handle, a hold (by a call in
+// progress), a pin (by Go or C code that has its address) or a use (by a node). It is then recycled.
+// So a stale pointer may still be locked, but the caller needs its own check, such as a handle's
+// generation, that this is the same storage.
 //
 // Its methods need it locked, unless they say otherwise.
 type Storage struct {
@@ -23,11 +24,11 @@ type Storage struct {
 	attached []attachment
 }
 
-// A tape keeps a storage for each saved value, so state is packed tightly. A Storage
-// fills a size class that is whole cache lines, and needs no padding.
+// A tape keeps a storage for each saved value, so state is packed tightly. Go allocates a Storage in
+// a size class that is a whole number of cache lines, so it needs no padding.
 type state struct {
-	// The use whose turn it is may read these without the lock, since only a
-	// use that writes can change them.
+	// The node that is running may read these without the lock, since only a use that writes can
+	// change them.
 	size      int
 	data      unsafe.Pointer // nil until produced
 	err       error          // why it was never produced
@@ -43,7 +44,7 @@ type state struct {
 
 	block   *mem.Block
 	mapping *mem.Mapping
-	share   *share
+	shared  *sharedBlock
 	member  list.Link[*Storage]
 	watcher Watcher
 
@@ -57,17 +58,17 @@ type state struct {
 	longCounts int32
 	holds      int32
 	pins       int32
-	mirrors    list.List[*Mirror]
+	weakRefs   list.List[*WeakRef]
 
-	uses       list.List[*use]
-	writes     int
-	queue      *Queue // that all the uses are in, unless mixed
-	promisedBy *Queue // while it has a handle and waits to be produced
-	strandedIn *Queue // once it has memory and no handle
+	uses      list.List[*use]
+	writes    int
+	queue     *Queue // that all the uses are in, unless mixed
+	pendingIn *Queue // while it has a handle and waits to be produced
+	keptBy    *Queue // once it has memory and no handle
 
-	born    uint64 // by the clock
+	madeAt  uint64 // by the clock
 	version uint64 // counts writes
-	bound   int    // if not 0, every element is a position below it
+	bound   int    // if not 0, every element is an index below it
 
 	// AssignedIn is the serial of the last tape that assigned it a value which needs a gradient.
 	AssignedIn uint64
@@ -91,7 +92,7 @@ var (
 func newStorage(size int, payer *mem.Account, w Watcher) *Storage {
 	st := storages.Get().(*Storage)
 	payer.Retain()
-	st.size, st.payer, st.watcher, st.born = size, payer, w, clock.Load()
+	st.size, st.payer, st.watcher, st.madeAt = size, payer, w, clock.Load()
 	return st
 }
 
@@ -134,17 +135,17 @@ func (st *Storage) Lock() { st.mu.Lock() }
 // Unlock unlocks a storage whose references have not gone down.
 func (st *Storage) Unlock() { st.mu.Unlock() }
 
-// Collect unlocks the storage, and frees it if nothing refers to it.
-func (st *Storage) Collect() {
+// UnlockOrFree unlocks the storage, and frees it if nothing refers to it.
+func (st *Storage) UnlockOrFree() {
 	mem.Check(st.holds >= 0 && st.pins >= 0 && st.writes >= 0, "a storage has a negative count")
 	if st.refs.Len()+int(st.holds+st.pins)+st.uses.Len() > 0 {
 		st.mu.Unlock()
 		return
 	}
-	if st.mirrors.Len() > 0 {
-		st.orphanMirrors()
+	if st.weakRefs.Len() > 0 {
+		st.closeWeakRefs()
 	}
-	st.endStranding()
+	st.endQueueOnly()
 	st.dropMemory()
 	payer := st.payer
 	st.state = state{}
@@ -160,7 +161,7 @@ func (st *Storage) Hold() { st.holds++ }
 func (st *Storage) Drop() {
 	st.mu.Lock()
 	st.holds--
-	st.Collect()
+	st.UnlockOrFree()
 }
 
 // ID tells the storage from all others that exist now.
@@ -175,8 +176,8 @@ func (st *Storage) Err() error { return st.err }
 // Version returns the number of writes that have been asked for, run or not.
 func (st *Storage) Version() uint64 { return st.version }
 
-// Exposed reports whether the program can reach the bytes directly, so that an
-// operation on them cannot wait.
+// Exposed reports whether the program can reach the bytes directly, so that an operation on them
+// cannot be deferred.
 func (st *Storage) Exposed() bool { return st.kind == mem.Borrowed || st.pins > 0 }
 
 // capacity returns the bytes that the storage occupies, and their kind.
@@ -212,7 +213,7 @@ func (st *Storage) dropMemory() {
 	}
 	if st.kind != mem.Allocated {
 		st.payer.Count(st.kind, -int64(st.size))
-	} else if st.block != nil && (st.share == nil || st.leaveShare()) {
+	} else if st.block != nil && (st.shared == nil || st.leaveSharedBlock()) {
 		st.watch(-st.block.Size())
 		st.payer.Free(st.block)
 	}

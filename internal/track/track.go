@@ -24,7 +24,7 @@ type Origin struct {
 	period    uint64 // between two calls of Serial
 	released  atomic.Pointer[Stack]
 	collected atomic.Bool
-	others    atomic.Int64 // see Ghosts
+	others    atomic.Int64 // see Orphans
 }
 
 // An Observer hears of each change in the bytes that tracked tensors hold. Calls

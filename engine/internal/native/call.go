@@ -92,7 +92,8 @@ func ContextOf(host op.Host) (ctx context.Context, stop func()) {
 	}
 }
 
-// Bound reports whether Out lists the results. If not, the model must Adopt each.
+// Bound reports whether the outputs were laid out before the run, and are listed in Out. If not, the
+// model must Adopt each.
 func (c Call) Bound() bool { return c.unbound == nil }
 
 // Adopt makes a dense result that the engine allocated the value of output i, with

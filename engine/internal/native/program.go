@@ -28,9 +28,9 @@ type Program struct {
 	Inputs, Outputs []Port
 	// Bytes is what the engine holds for the model, which its scope is charged.
 	Bytes int
-	// Unproven says that the outputs' declared shapes may be wrong. They are then bound
-	// only once runs that allocated them have borne those out.
-	Unproven bool
+	// VerifyShapes says that the outputs' declared shapes may be wrong. Runs then allocate their own
+	// results, and write into ebb's memory only once the declared shapes have proved right.
+	VerifyShapes bool
 	// Shapes, if not nil, stands in for the outputs' ports. It gives the results of
 	// inputs that have no Data, or none if it cannot tell, and may be called after Free.
 	Shapes func(ins []op.Array) ([]op.Array, error)
@@ -46,13 +46,14 @@ type Program struct {
 type Loaded struct {
 	program *Program
 	anchor  ebb.Tensor
-	proof   proof
+	shapes  shapeCheck
 }
 
 // empty is the layout of a tensor that only holds a charge.
 var empty = op.Array{DType: op.Uint8, Layout: op.Layout{Rank: 1}}
 
-// Afford fails if s is closed or has no room for a model, before time goes into loading it.
+// Afford fails if s is closed or has no room for a model of this size. Call it before spending time
+// on loading.
 func Afford(s ebb.Scope, bytes int) error {
 	return s.Do(func(s ebb.Scope) error { return Core.Adopt(s, "Load", empty, bytes, op.Handle{}).Err() })
 }
@@ -116,7 +117,7 @@ type boundRun Loaded
 func (r *boundRun) RunModel(c *op.Call) error {
 	err := r.program.run(newCall(c))
 	if errors.Is(err, op.ErrMisdeclared) {
-		r.proof.refute()
+		r.shapes.refute()
 	}
 	return err
 }

@@ -14,9 +14,9 @@ import (
 // Threads runs calls on a few threads of its own, because an engine may start a
 // team of threads, and keep state, for every thread that calls it.
 type Threads struct {
-	turns *semaphore.Weighted
-	mu    sync.Mutex
-	idle  []*thread
+	permits *semaphore.Weighted
+	mu      sync.Mutex
+	idle    []*thread
 }
 
 type thread struct {
@@ -25,26 +25,26 @@ type thread struct {
 }
 
 // NewThreads returns a pool that starts up to n threads as it needs them.
-func NewThreads(n int) *Threads { return &Threads{turns: semaphore.NewWeighted(int64(n))} }
+func NewThreads(n int) *Threads { return &Threads{permits: semaphore.NewWeighted(int64(n))} }
 
 // Do runs f on the thread that was used last among those that are free.
 func (p *Threads) Do(f func() error) error {
-	_ = p.turns.Acquire(context.Background(), 1) // which nothing cancels
+	_ = p.permits.Acquire(context.Background(), 1) // which nothing cancels
 	return p.inTurn(f)
 }
 
 // DoUnlessCancelled is Do for a call that may wait behind long ones. Most engines cannot
 // stop once they have begun, so that wait is the last chance to cancel it.
 func (p *Threads) DoUnlessCancelled(call op.Host, f func() error) error {
-	if !p.turns.TryAcquire(1) {
+	if !p.permits.TryAcquire(1) {
 		ctx, stop := ContextOf(call)
-		err := p.turns.Acquire(ctx, 1)
+		err := p.permits.Acquire(ctx, 1)
 		if stop(); err != nil {
 			return call.Err()
 		}
 	}
 	if err := call.Err(); err != nil {
-		p.turns.Release(1)
+		p.permits.Release(1)
 		return err
 	}
 	return p.inTurn(f)
@@ -57,7 +57,7 @@ func (p *Threads) inTurn(f func() error) error {
 	p.mu.Lock()
 	p.idle = append(p.idle, t)
 	p.mu.Unlock()
-	p.turns.Release(1)
+	p.permits.Release(1)
 	return err
 }
 

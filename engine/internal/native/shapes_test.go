@@ -18,10 +18,10 @@ func TestFixedInputsDoNotProveTheOutputs(t *testing.T) {
 		s := testkit.Scope(t)
 		var bound []bool
 		m, err := native.Load(s, &native.Program{
-			Inputs:   []native.Port{{DType: op.Float32, Shape: []int{1}}},
-			Outputs:  []native.Port{{DType: op.Float32, Shape: []int{declared}}},
-			Unproven: true,
-			Free:     func() {},
+			Inputs:       []native.Port{{DType: op.Float32, Shape: []int{1}}},
+			Outputs:      []native.Port{{DType: op.Float32, Shape: []int{declared}}},
+			VerifyShapes: true,
+			Free:         func() {},
 			Run: func(c native.Call) error {
 				bound = append(bound, c.Bound())
 				a, err := native.Array(unsafe.Pointer(&result[0]), op.Float32, []int64{3})

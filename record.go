@@ -8,8 +8,9 @@ import (
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-// A sighting is what a tape finds out about a tensor, before it becomes an operand.
-type sighting struct {
+// An operandInfo describes a tensor while its operation is being recorded. The tape then keeps it as
+// a smaller operand.
+type operandInfo struct {
 	array  op.Array
 	offset int
 	flow
@@ -21,7 +22,7 @@ type sighting struct {
 }
 
 // inspect describes an input.
-func (t *taping) inspect(x Tensor) (o sighting, err error) {
+func (t *taping) inspect(x Tensor) (o operandInfo, err error) {
 	st, err := x.lock()
 	if err != nil {
 		return o, err
@@ -31,7 +32,7 @@ func (t *taping) inspect(x Tensor) (o sighting, err error) {
 	if h.trace.serial == t.serial {
 		o.trace = h.trace
 	}
-	var base sighting
+	var base operandInfo
 	switch tr, leaf := &o.trace, h.leafHandle(); {
 	case tr.entry != 0 && tr.version != o.version:
 		err = errWritten
@@ -58,13 +59,13 @@ func (t *taping) inspect(x Tensor) (o sighting, err error) {
 	return o, err
 }
 
-func (o *sighting) see(h *handle, st *queue.Storage) {
+func (o *operandInfo) see(h *handle, st *queue.Storage) {
 	o.array, o.offset, o.version = h.array, h.offset, st.Version()
 	st.Traced = true
 }
 
-// keep has the tape save the value of x, unless it can be made again.
-func (s Scope) keep(o *sighting, x Tensor) error {
+// keep marks the value of x to be saved, unless a checkpoint can compute it again.
+func (s Scope) keep(o *operandInfo, x Tensor) error {
 	if o.recipe.entry != 0 {
 		return nil
 	}
@@ -75,7 +76,8 @@ func (s Scope) keep(o *sighting, x Tensor) error {
 	o.save, o.isCopy = x, st.Exposed() || st.IsGradient
 	st.Unlock()
 	if o.isCopy {
-		// The program may change a slice as soon as the call returns, and the backward pass a gradient.
+		// The program may change a borrowed slice as soon as the call returns, and the backward pass
+		// may change a gradient, so those are copied.
 		o.save, o.version = s.unrecorded("Clone", func(s Scope) Tensor { return s.Clone(x) }), 0
 	}
 	return nil
@@ -93,7 +95,7 @@ func (s Scope) unrecorded(name string, f func(Scope) Tensor) Tensor {
 // gradient flows through it or a checkpoint may need it.
 func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 	t := &s.p.taping
-	var buf [4]sighting
+	var buf [4]operandInfo
 	operands := buf[:0]
 	var needed operandSet
 	flows, replayable := false, t.segment != 0 && e.function == nil
@@ -116,7 +118,7 @@ func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 		if err != nil {
 			return err
 		}
-		operands = append(operands, sighting{})
+		operands = append(operands, operandInfo{})
 		o := &operands[len(operands)-1]
 		// What a Function's Forward computed from other parameters has no gradient.
 		if o.see(x.h, st); e.function != nil && !st.Sources.IsRecorded() {
@@ -156,7 +158,7 @@ func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 }
 
 // add appends an entry, whose outputs are the operands after its inputs.
-func (t *taping) add(e *entry, args *op.Args, operands []sighting, replayable bool) (index int32, err error) {
+func (t *taping) add(e *entry, args *op.Args, operands []operandInfo, replayable bool) (index int32, err error) {
 	tp := t.tape
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
@@ -213,7 +215,7 @@ func (s Scope) recordView(name string, x, v Tensor, rule viewRule) error {
 	if o.wantsGradient() {
 		var dense op.Layout
 		_ = dense.SetDense(o.array.Dims()...)
-		// What suits the strides of x suits dense ones.
+		// A view that is valid for the strides of x is valid for dense strides too.
 		view, at, _ := rule(dense)
 		tr.tape, tr.serial = t.tape, t.serial
 		if tr.entry, err = t.addView(name, &o, &view, at); err != nil {
@@ -225,14 +227,14 @@ func (s Scope) recordView(name string, x, v Tensor, rule viewRule) error {
 	return nil
 }
 
-// addView takes where the view's elements lie in a dense copy of its input.
-func (t *taping) addView(name string, input *sighting, view *op.Layout, at int) (int32, error) {
-	operands := [...]sighting{*input, {array: op.Array{Layout: *view}, offset: at}}
+// addView records a view. Its layout and its offset at are relative to a dense copy of its input.
+func (t *taping) addView(name string, input *operandInfo, view *op.Layout, at int) (int32, error) {
+	operands := [...]operandInfo{*input, {array: op.Array{Layout: *view}, offset: at}}
 	return t.add(&entry{name: name, ins: 1, kind: throughView}, &op.Args{}, operands[:], false)
 }
 
 // recordEarlierView adds a view of a parameter that was made outside the tape.
-func (t *taping) recordEarlierView(base, v *sighting) (int32, error) {
+func (t *taping) recordEarlierView(base, v *operandInfo) (int32, error) {
 	view, at, ok := base.array.Locate(&v.array.Layout, (v.offset-base.offset)/v.array.DType.Size())
 	if !ok {
 		return 0, errEarlierView
@@ -240,9 +242,9 @@ func (t *taping) recordEarlierView(base, v *sighting) (int32, error) {
 	return t.addView("a view", base, &view, at)
 }
 
-// recordAssign lets the gradient of dst flow to what was just assigned to it. If that
-// cannot be followed, dst gives an error when the tape next meets it.
-func (t *taping) recordAssign(dst Tensor, from *sighting, followed bool) {
+// recordAssign lets the gradient of dst flow to what was just assigned to it. If followed is false
+// it cannot, and the next recorded use of dst gives an error.
+func (t *taping) recordAssign(dst Tensor, from *operandInfo, followed bool) {
 	st := dst.tryLock()
 	if st == nil {
 		return
@@ -253,7 +255,87 @@ func (t *taping) recordAssign(dst Tensor, from *sighting, followed bool) {
 		return
 	}
 	e := entry{name: "Assign", code: op.Copy, ins: 1, kind: byRule}
-	if index, err := t.add(&e, &op.Args{}, []sighting{*from}, false); err == nil {
+	if index, err := t.add(&e, &op.Args{}, []operandInfo{*from}, false); err == nil {
 		dst.setTrace(trace{tape: t.tape, serial: t.serial, entry: index})
 	}
+}
+
+// A lineage says which handles a view was made from, so that its gradient reaches a parameter even
+// if the view was made outside Backward. The handles have no tokens. They are on the view's own
+// storage, unless they have been released.
+type lineage struct {
+	parent   Tensor // the nearest that has not been released
+	leaf     Tensor // the nearest that has had RequireGrad
+	children int32
+	stopped  bool // by StopGradient
+}
+
+// descendFrom needs the storage locked.
+func (t Tensor) descendFrom(base Tensor) {
+	t.h.lineage = lineage{parent: base.bare(), leaf: base.h.leaf, stopped: base.h.stopped}
+	if base.h.children++; base.h.gradient != nil {
+		t.h.leaf, t.token.leaf = base.bare(), base.token
+	} else if base.h.leaf.h != nil {
+		t.token.leaf = base.token.leaf
+	}
+}
+
+// younger visits the handles that were attached to the storage after h, which include its views.
+func (h *handle) younger(yield func(*handle) bool) {
+	for r := h.ref.Next(); r != nil; r = r.Next() {
+		if other, ok := r.Holder.(*handle); ok && !yield(other) {
+			return
+		}
+	}
+}
+
+// claimViews makes t the leaf of the views that were made from it before its RequireGrad. It needs
+// the storage locked.
+func (t Tensor) claimViews() {
+	if t.h.children == 0 {
+		return
+	}
+	bare := t.bare()
+	for h := range t.h.younger {
+		if h.parent == bare || h.parent.isCurrent() && h.parent.h.leaf == bare && h.parent.h.gradient == nil {
+			h.leaf = bare
+			if k := h.weakToken.Value(); k != nil {
+				k.leaf = t.token
+			}
+		}
+	}
+}
+
+// isCurrent reports whether t has not been released. The answer lasts while its storage is locked.
+func (t Tensor) isCurrent() bool { return t.h != nil && t.h.gen.Load() == t.gen }
+
+// leafHandle returns the handle whose gradient h adds to: itself, a base, or nil.
+func (h *handle) leafHandle() *handle {
+	for h.gradient == nil {
+		if !h.leaf.isCurrent() {
+			return nil
+		}
+		h = h.leaf.h
+	}
+	return h
+}
+
+// dropLineage hands the children of h over to its parent, if it has one.
+func (h *handle) dropLineage() {
+	if h.parent.isCurrent() {
+		self, left := Tensor{h: h, gen: h.gen.Load()}, h.children
+		h.parent.h.children += left - 1
+		for r := &h.ref; left > 0; {
+			r = r.Next()
+			if child, ok := r.Holder.(*handle); ok && child.parent == self {
+				child.parent, left = h.parent, left-1
+			}
+		}
+	}
+	if h.leaf.h != nil {
+		if k := h.weakToken.Value(); k != nil {
+			k.leaf = nil
+		}
+	}
+	h.lineage = lineage{}
 }

@@ -4,9 +4,48 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/ebbml/ebb/internal/cpu"
+	"github.com/ebbml/ebb/internal/cpu/parallel"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/queue"
 )
+
+// An Engine runs operations on ebb's storage. It comes from [CPU], or from the Open
+// function of a package under engine: no other package can implement it.
+type Engine interface {
+	// Name returns the name that the command's --engine flag takes, such as "torch".
+	Name() string
+	op.Sealed
+}
+
+// CPU returns the built-in engine, which is the default.
+func CPU() Engine { return cpu.Engine{} }
+
+// WithEngine chooses the engine that runs the scope's operations.
+func WithEngine(e Engine) Option {
+	return func(o *options) {
+		if o.engine, _ = e.(op.Engine); o.engine == nil {
+			o.err = invalid(fmt.Sprintf("WithEngine was given %T, which is not one of ebb's engines", e))
+		}
+	}
+}
+
+// SetThreads sets how many threads one operation of the built-in engine uses, its
+// caller's included. All goroutines share one pool of workers. The default, which
+// a value below 1 restores, is GOMAXPROCS.
+func SetThreads(n int) { parallel.SetThreads(n) }
+
+// Threads returns the number that [SetThreads] describes.
+func Threads() int { return parallel.Threads() }
+
+// A Port describes a tensor that a model takes or gives. The packages under engine
+// report them, and package serve checks requests against them.
+type Port struct {
+	Name  string
+	DType DType
+	// Shape has -1 where a size varies, and is nil if the number of axes does.
+	Shape []int
+}
 
 // Internal is for ebb's own engines and optimizers, which need the memory behind a
 // tensor. Other modules cannot name its argument, so they cannot call it.

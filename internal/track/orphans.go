@@ -4,11 +4,11 @@ package track
 // has a new shape in each iteration.
 const maxShapes = 1024
 
-// Ghosts are the tracked handles of one scope that a collection freed. Nobody released
-// them, so reports go on listing them until their scope closes. Those that were made alike
-// share one Origin, which keeps a program that orphans tensors for ever from growing. A nil
-// Ghosts is empty, and the scope's lock guards it.
-type Ghosts struct {
+// Orphans are the tracked handles of one scope that a collection freed. Nobody released them, so
+// reports go on listing them until their scope closes. Those of the same line and shape share one
+// Origin, so that the records stay bounded in a program that drops tensors for ever. A nil *Orphans
+// is empty. The scope's lock guards it.
+type Orphans struct {
 	Tensors, Bytes int64
 	kinds          map[kind]*Origin
 }
@@ -19,9 +19,9 @@ type kind struct {
 }
 
 // Add takes over the origin of a handle whose storage had the given bytes.
-func (g *Ghosts) Add(o *Origin, bytes int64) *Ghosts {
+func (g *Orphans) Add(o *Origin, bytes int64) *Orphans {
 	if g == nil {
-		g = &Ghosts{kinds: map[kind]*Origin{}}
+		g = &Orphans{kinds: map[kind]*Origin{}}
 	}
 	g.Tensors += o.Count()
 	g.Bytes += bytes
@@ -39,8 +39,8 @@ func (g *Ghosts) Add(o *Origin, bytes int64) *Ghosts {
 	return g
 }
 
-// Merge takes over other ghosts.
-func (g *Ghosts) Merge(other *Ghosts) *Ghosts {
+// Merge takes over other orphans.
+func (g *Orphans) Merge(other *Orphans) *Orphans {
 	if other == nil {
 		return g
 	}
@@ -51,8 +51,8 @@ func (g *Ghosts) Merge(other *Ghosts) *Ghosts {
 	return g
 }
 
-// Release ends the ghosts, as their scope would have ended their handles.
-func (g *Ghosts) Release() {
+// Release ends the orphans, as their scope would have ended their handles.
+func (g *Orphans) Release() {
 	if g != nil {
 		for _, o := range g.kinds {
 			o.forget()

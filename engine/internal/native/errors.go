@@ -13,9 +13,9 @@ var (
 	enginesOwn = regexp.MustCompile(`(?i)not ?implemented|internal assert`)
 )
 
-// BlameByWords gives a kind to the error of a model's run, for an engine that has no codes.
-// The model has loaded, so its inputs are the cause unless the words name another.
-func BlameByWords(err error) error {
+// ClassifyByText gives a kind to the error of a model's run, for an engine that has no error codes.
+// The model has loaded, so its inputs are taken to be the cause unless the text names another.
+func ClassifyByText(err error) error {
 	switch {
 	case err == nil || enginesOwn.MatchString(err.Error()):
 		return err

@@ -8,10 +8,11 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// A proof records the input sizes at which a program's results had the shapes that its
-// ports declare. Exporters let their users name axes, so real models give an output the
-// name of an input's axis that is 320 times as long, or a batch of 1 that is not fixed.
-type proof struct {
+// A shapeCheck records the input sizes at which a program's results had the shapes that its ports
+// declare. Declared shapes are often wrong, because exporters let their users name axes. Real models
+// give an output axis the name of an input axis of another length, or declare a batch of 1 that in
+// fact varies.
+type shapeCheck struct {
 	mu sync.Mutex
 	// sizes has an entry for each input axis that varies: the one size that was
 	// seen, or anySize after two.
@@ -38,34 +39,34 @@ func (p *Program) varying(sizes []int, inputs []ebb.Tensor) []int {
 
 // trusts reports whether the declared shapes can be promised for these inputs.
 func (l *Loaded) trusts(inputs []ebb.Tensor) bool {
-	if !l.program.Unproven {
+	if !l.program.VerifyShapes {
 		return true
 	}
 	var buf [16]int
 	sizes := l.program.varying(buf[:0], inputs)
-	l.proof.mu.Lock()
-	defer l.proof.mu.Unlock()
-	return l.proof.ran && !l.proof.refuted &&
-		slices.EqualFunc(l.proof.sizes, sizes, func(seen, size int) bool { return seen == anySize || seen == size })
+	l.shapes.mu.Lock()
+	defer l.shapes.mu.Unlock()
+	return l.shapes.ran && !l.shapes.refuted &&
+		slices.EqualFunc(l.shapes.sizes, sizes, func(seen, size int) bool { return seen == anySize || seen == size })
 }
 
 // learn compares the results of an unbound run with what was declared.
 func (l *Loaded) learn(inputs []ebb.Tensor, declared []op.Array, results []ebb.Tensor) {
 	sizes := l.program.varying(nil, inputs)
-	l.proof.mu.Lock()
-	defer l.proof.mu.Unlock()
+	l.shapes.mu.Lock()
+	defer l.shapes.mu.Unlock()
 	for i := range declared {
-		l.proof.refuted = l.proof.refuted || !slices.Equal(declared[i].Dims(), results[i].Shape())
+		l.shapes.refuted = l.shapes.refuted || !slices.Equal(declared[i].Dims(), results[i].Shape())
 	}
-	for i, seen := range l.proof.sizes {
+	for i, seen := range l.shapes.sizes {
 		if seen != sizes[i] {
 			sizes[i] = anySize
 		}
 	}
-	l.proof.sizes, l.proof.ran = sizes, true
+	l.shapes.sizes, l.shapes.ran = sizes, true
 }
 
-func (p *proof) refute() {
+func (p *shapeCheck) refute() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refuted = true

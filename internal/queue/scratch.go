@@ -2,8 +2,8 @@ package queue
 
 import "github.com/ebbml/ebb/internal/mem"
 
-// A loan is memory that an engine has for one call.
-type loan struct {
+// A scratch is memory that an engine has for the length of one call.
+type scratch struct {
 	block   *mem.Block
 	charged bool
 }
@@ -21,7 +21,7 @@ func (n *Node) lend(bytes int, charged bool) ([]byte, error) {
 	if bytes == 0 {
 		return nil, nil
 	}
-	l := loan{charged: charged}
+	l := scratch{charged: charged}
 	var err error
 	if charged {
 		l.block, err = n.owner.Account().Alloc(bytes)
@@ -32,27 +32,28 @@ func (n *Node) lend(bytes int, charged bool) ([]byte, error) {
 		return nil, err
 	}
 	if charged {
-		n.watchLoan(l.block.Size())
+		n.watchScratch(l.block.Size())
 	}
-	n.loans = append(n.loans, l)
+	n.scratches = append(n.scratches, l)
 	return l.block.Bytes()[:bytes], nil
 }
 
-func (n *Node) endLoans() {
-	for _, l := range n.loans {
+func (n *Node) freeScratch() {
+	for _, l := range n.scratches {
 		if l.charged {
-			n.watchLoan(-l.block.Size())
+			n.watchScratch(-l.block.Size())
 			n.owner.Account().Free(l.block)
 		} else {
 			l.block.Free()
 		}
 	}
-	clear(n.loans)
-	n.loans = n.loans[:0]
+	clear(n.scratches)
+	n.scratches = n.scratches[:0]
 }
 
-// watchLoan blames a loan on the first output, which a model may not have yet.
-func (n *Node) watchLoan(by int) {
+// watchScratch attributes scratch memory to the first output in profiles. A model may have no output
+// yet.
+func (n *Node) watchScratch(by int) {
 	if len(n.Call.Out) > 0 {
 		n.output(0).watch(by)
 	}
