@@ -15,7 +15,9 @@ import (
 	"github.com/ebbml/ebb/models/bert"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/resnet"
 	"github.com/ebbml/ebb/models/task"
+	"github.com/ebbml/ebb/models/vit"
 )
 
 // families holds every architecture by its model_type. The command and the server know no others.
@@ -24,7 +26,10 @@ var (
 	families = map[string]task.Family{
 		"bert": bert.Family, "distilbert": bert.Family, "roberta": bert.Family, "xlm-roberta": bert.Family,
 		"mpnet": bert.Family, "modernbert": bert.Family,
-		"gpt2": gpt2.Family,
+		"gpt2":   gpt2.Family,
+		"resnet": resnet.Family,
+		"vit":    vit.Family,
+		"dinov2": vit.Family,
 	}
 )
 

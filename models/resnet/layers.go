@@ -68,7 +68,7 @@ func (b builder) residual(name string, in, out, stride int) *residual {
 		r.Layer = nn.Sequential{b.conv(name+".layer.0", in, out, 3, stride), relu, b.conv(name+".layer.1", out, out, 3, 1)}
 		return r
 	}
-	narrow, first, second := out/4, 1, stride
+	narrow, first, second := b.inner(out), 1, stride
 	if b.DownsampleBottleneck {
 		first, second = stride, 1
 	}

@@ -1,8 +1,8 @@
 // Package resnet is the ResNet image classifier, for checkpoints in the Hugging Face
 // format such as microsoft/resnet-18 and microsoft/resnet-50.
 //
-// A [Model] is a block from pixels to logits. With a [Translator], package infer
-// makes it a predictor from images to labelled scores.
+// To classify or embed images, use package models. A [Model] is the network alone, a block from
+// pixels to logits. With a [Translator], package infer makes it a predictor from images to scores.
 package resnet
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models/internal/vision"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
@@ -34,10 +35,13 @@ const (
 type Model struct {
 	scope       ebb.Scope // owns the weights
 	early, late nn.Sequential
-	classifier  *nn.Linear
+	head        *nn.Linear
 }
 
 var _ nn.Block = (*Model)(nil)
+
+// Family is ResNet's entry in the registry of package models.
+var Family = vision.Family(loadConfig)
 
 var errNotLoaded = errors.New("the model was never loaded; use resnet.Load")
 
@@ -50,14 +54,29 @@ var errNotLoaded = errors.New("the model was never loaded; use resnet.Load")
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Model, error) {
 	m := new(Model)
 	o, optionErr := task.Collect(opts...)
-	c, err := loadConfig(ctx, repo)
+	c, err := loadClassifierConfig(ctx, repo)
 	if err = cmp.Or(optionErr, err); err == nil {
-		m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: o.Weights}, func(w weights.Source) { m.build(builder{&c, w}) })
+		err = m.load(ctx, s, repo, c, o.Weights, true)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading ResNet: %w", err)
 	}
 	return m, nil
+}
+
+func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held ebb.DType, withHead bool) (trunk, head nn.Block, err error) {
+	m := new(Model)
+	err = m.load(ctx, s, repo, c, held, withHead)
+	return nn.Func(m.trunk), m.head, err
+}
+
+func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, held ebb.DType, withHead bool) (err error) {
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: held}, func(w weights.Source) {
+		if m.build(builder{c, w}); withHead {
+			m.head = w.Linear("classifier.1", c.Features(), c.Labels.Count)
+		}
+	})
+	return err
 }
 
 func (m *Model) build(b builder) {
@@ -72,37 +91,25 @@ func (m *Model) build(b builder) {
 	}
 	b.file.RefuseUnused("encoder.", ".num_batches_tracked")
 	m.late = append(m.late, nn.GlobalAvgPool2D{})
-	m.classifier = b.file.Linear("classifier.1", b.Widths[len(b.Widths)-1], b.labels.Count)
 }
 
 // Forward turns normalised Float32 pixels [batch, channels, height, width] into
 // logits [batch, classes].
 func (m *Model) Forward(s ebb.Scope, pixels ebb.Tensor) ebb.Tensor {
-	if m == nil || m.classifier == nil {
+	if m == nil || m.late == nil {
 		return s.Fail("ResNet", errNotLoaded, pixels)
 	}
-	if pixels.DType() != 0 && pixels.Rank() != 4 {
-		return s.Fail("ResNet", fmt.Errorf("%w: the pixels need 4 axes: batch, channels, height and width", ebb.ErrShape), pixels)
+	if err := vision.CheckPixels(pixels); err != nil {
+		return s.Fail("ResNet", err, pixels)
 	}
-	area := max(pixels.Dim(2)*pixels.Dim(3), 1)
-	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		return m.classifier.Forward(s, inParts(s, pixels, latePixels/area, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-			return m.late.Forward(s, inParts(s, x, earlyPixels/area, m.early.Forward))
-		}))
-	})
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor { return m.head.Forward(s, m.trunk(s, pixels)) })
 }
 
-// inParts applies f to at most size images of x at a time, or one, and joins the results.
-func inParts(s ebb.Scope, x ebb.Tensor, size int, f func(ebb.Scope, ebb.Tensor) ebb.Tensor) ebb.Tensor {
-	size = max(size, 1)
-	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		batch := x.Dim(0)
-		if batch <= size {
-			return f(s, x)
-		}
-		// Halving needs no list of the parts, which would be an allocation.
-		middle := (batch + size) / (2 * size) * size
-		return s.Concat(0, inParts(s, s.Slice(x, 0, 0, middle), size, f), inParts(s, s.Slice(x, 0, middle, batch), size, f))
+// trunk returns the mean of each of the last stage's channels.
+func (m *Model) trunk(s ebb.Scope, pixels ebb.Tensor) ebb.Tensor {
+	area := max(pixels.Dim(2)*pixels.Dim(3), 1)
+	return vision.InParts(s, pixels, latePixels/area, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+		return m.late.Forward(s, vision.InParts(s, x, earlyPixels/area, m.early.Forward))
 	})
 }
 

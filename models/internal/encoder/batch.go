@@ -108,5 +108,9 @@ func (g Group) Rows(s ebb.Scope, t ebb.Tensor) ebb.Tensor {
 
 // Of returns the group's part of [tokens, width] or [tokens], as [count, length, width or 1].
 func (g Group) Of(s ebb.Scope, packed ebb.Tensor) ebb.Tensor {
-	return s.Reshape(s.Slice(packed, 0, g.Start, g.Start+g.Count*g.Length), g.Count, g.Length, -1)
+	width := 1
+	if packed.Rank() > 1 {
+		width = packed.Dim(1)
+	}
+	return s.Reshape(s.Slice(packed, 0, g.Start, g.Start+g.Count*g.Length), g.Count, g.Length, width)
 }

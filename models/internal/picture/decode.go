@@ -81,12 +81,14 @@ func formatOf(head []byte) (*format, error) {
 
 // decodeSafely keeps a damaged file that trips a decoder from ending the process.
 func (f *format) decodeSafely(data []byte) (img image.Image, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			img, err = nil, fmt.Errorf("it is damaged: %v", cause)
-		}
-	}()
+	defer contain(&err)
 	return f.decode(data)
+}
+
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it is damaged: %v", cause)
+	}
 }
 
 func unsupported(format string, args ...any) error {
@@ -110,9 +112,16 @@ func (d decoder) decode(data []byte) (image.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w, h := config.Width, config.Height; min(w, h) < 1 || max(w, h) > MaxSide || int64(w)*int64(h) > maxPixels {
-		return nil, fmt.Errorf("the image claims to be %d by %d, and must have from 1 to %d pixels, with at most %d on a side",
-			w, h, maxPixels, MaxSide)
+	if err := checkSize(config); err != nil {
+		return nil, err
 	}
 	return d.pixels(bytes.NewReader(data))
+}
+
+func checkSize(config image.Config) error {
+	if w, h := config.Width, config.Height; min(w, h) < 1 || max(w, h) > MaxSide || int64(w)*int64(h) > maxPixels {
+		return fmt.Errorf("the image claims to be %d by %d, and must have from 1 to %d pixels, with at most %d on a side",
+			w, h, maxPixels, MaxSide)
+	}
+	return nil
 }

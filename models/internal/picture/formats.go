@@ -22,15 +22,16 @@ type format struct {
 	starts   []string // how its files begin, where ? is any byte
 	decode   func(data []byte) (image.Image, error)
 	metadata func(data []byte) metadata
+	cost     cost
 }
 
 var formats = []format{
-	{"JPEG", []string{"\xff\xd8"}, decodeJPEG, jpegMetadata},
-	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, decoder{png.DecodeConfig, png.Decode}.decode, pngMetadata},
-	{"WebP", []string{"RIFF????WEBP"}, decodeWebP, webpMetadata},
-	{"GIF", []string{"GIF8?a"}, decodeGIF, nil},
-	{"BMP", []string{"BM?????????????\x00\x00\x00"}, decodeBMP, nil},
-	{"TIFF", []string{"II*\x00", "MM\x00*"}, decodeTIFF, func(data []byte) metadata { return metadata{exif: data} }},
+	{"JPEG", []string{"\xff\xd8"}, decodeJPEG, jpegMetadata, jpegCost},
+	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, decoder{png.DecodeConfig, png.Decode}.decode, pngMetadata, copies(2, png.DecodeConfig)},
+	{"WebP", []string{"RIFF????WEBP"}, decodeWebP, webpMetadata, copies(3, webp.DecodeConfig)},
+	{"GIF", []string{"GIF8?a"}, decodeGIF, nil, copies(2, gif.DecodeConfig)},
+	{"BMP", []string{"BM?????????????\x00\x00\x00"}, decodeBMP, nil, copies(1, bmp.DecodeConfig, gobmp.DecodeConfig)},
+	{"TIFF", []string{"II*\x00", "MM\x00*"}, decodeTIFF, func(data []byte) metadata { return metadata{exif: data} }, tiffCost},
 
 	{name: "AVIF", starts: []string{"????ftypavi"}},
 	{name: "HEIC", starts: []string{"????ftyphe", "????ftypmif1", "????ftypmsf1"}},

@@ -2,10 +2,12 @@ package picture
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
+	"image/color"
 	"image/draw"
 	"image/jpeg"
 	"iter"
@@ -119,6 +121,20 @@ func (o jpegOutline) check(data []byte) error {
 		return errCutShort
 	}
 	return nil
+}
+
+// jpegCost is the format's cost.
+func jpegCost(data []byte) (image.Config, int64, error) {
+	config, _, err := copies(1, jpeg.DecodeConfig, mixedjpeg.DecodeConfig)(data)
+	o := outlineOf(data)
+	perPixel := int64(len(o.sampling)) // a plane for each component
+	if o.process == markerProgressive {
+		perPixel *= 5 // and its coefficients, in 32 bits
+	}
+	if config.ColorModel != color.YCbCrModel && config.ColorModel != color.GrayModel {
+		perPixel += 8 // RGB and CMYK are converted, and at worst twice
+	}
+	return config, perPixel, cmp.Or(err, o.check(data))
 }
 
 func decodeJPEG(data []byte) (image.Image, error) {

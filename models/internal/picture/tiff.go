@@ -19,6 +19,17 @@ const (
 // tiffChannels holds the most samples of a pixel that the decoder reads, where that is not 1.
 var tiffChannels = map[int]int{tiffRGB: 4, tiffCMYK: 4, tiffYCbCr: 3}
 
+// tiffCost is the format's cost. The decoder holds a strip or tile, which may be larger than the
+// image, in a buffer that grows.
+func tiffCost(data []byte) (image.Config, int64, error) {
+	config, perPixel, err := copies(6, tiff.DecodeConfig)(data)
+	const largestOverhang = 1024 // the decoder refuses larger tiles on a small image
+	tags, _ := readTIFFTags(data)
+	config.Width = max(config.Width, min(tags["TileWidth"], largestOverhang))
+	config.Height = max(config.Height, min(tags["TileLength"], largestOverhang))
+	return config, perPixel, err
+}
+
 // decodeTIFF returns the first page. The decoder ignores some tags that change the
 // picture, so each of those is honoured or refused here.
 func decodeTIFF(data []byte) (image.Image, error) {
