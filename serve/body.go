@@ -189,14 +189,8 @@ func (r raw) counts(param string, limit int) ([]int, error) {
 }
 
 func (r raw) text(param string) (string, error) {
-	if r.kind() != '"' {
-		return "", invalidf(param, "%q must hold strings", param)
-	}
-	if len(r)-len(`""`) > maxTextBytes {
-		return "", errLongText
-	}
-	token, err := r.decoder().ReadToken()
-	return token.String(), err
+	t, err := r.asText(param)
+	return t.String(), err
 }
 
 var errLongText = failf(http.StatusRequestEntityTooLarge, "a text has more than %s, which is the limit", mem.FormatBytes(maxTextBytes))

@@ -9,20 +9,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
 // maxRows is the most choices of one prompt that are generated together.
 const maxRows = 8
-
-// Completions serves a language model, such as one from package gpt2, at /v1/completions.
-func Completions(m generate.Model, t *tokenizer.Tokenizer) Model {
-	return completer{model: m, tokenizer: t}
-}
 
 type completer struct {
 	model     generate.Model
@@ -30,26 +24,25 @@ type completer struct {
 	spec      generate.Spec
 }
 
-func (c completer) open(ctx context.Context, own, _ ebb.Scope) (backend, error) {
+func (c *completer) Tokenizer() *tokenizer.Tokenizer { return c.tokenizer }
+
+func tryCompleter(ctx context.Context, m *taskModel, own ebb.Scope) error {
+	var c completer
+	switch model := m.value.(type) {
+	case *completer:
+		c = *model
+	case task.Generator:
+		c = completer{model: model, tokenizer: model.Tokenizer()}
+	default:
+		return errors.ErrUnsupported
+	}
 	if isNil(c.model) || c.tokenizer == nil {
-		return nil, errors.New("completions need a model and a tokenizer")
+		return errors.New("completions need a model and a tokenizer")
 	}
-	c.spec = c.model.Spec()
-	if _, err := generate.Run(ctx, own, c.model, [][]int{{0}}, generate.Options{MaxTokens: 2}); err != nil {
-		return nil, err
-	}
-	return &c, nil
+	c.spec, m.completer = c.model.Spec(), &c
+	_, err := generate.Run(ctx, own, c.model, [][]int{{0}}, generate.Options{MaxTokens: 2})
+	return err
 }
-
-func (*completer) describe() signature { return signature{platform: "ebb_completions"} }
-
-func (*completer) infer(x *exchange, _ *inferRequest) error {
-	return invalidf("", "the model %s takes no tensors; use /v1/completions", x.slot.name)
-}
-
-func (*completer) healthy() bool { return true }
-
-func (*completer) close() {}
 
 // A completion is the work on one request.
 type completion struct {
@@ -68,15 +61,17 @@ type completion struct {
 	choices []*choice
 }
 
-func createCompletion(x *exchange) (err error) {
+func createCompletion(x *exchange) error {
 	r := new(completionRequest)
 	if err := x.receiveJSON(r); err != nil {
 		return err
 	}
 	c := &completion{x: x, request: r, n: valueOr(r.N, 1), id: "cmpl-" + rand.Text(), created: time.Now().Unix()}
-	if c.completer, err = useAs[*completer](x, r.Model); err != nil {
+	m, err := x.useNamed(task.Generate, r.Model)
+	if err != nil {
 		return err
 	}
+	c.completer = m.completer
 	if err := r.check(); err != nil {
 		return err
 	}
@@ -231,8 +226,7 @@ func (c *completion) finish() error {
 	}
 	usage := object{"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 	if !c.request.Stream {
-		c.x.start(http.StatusOK, "application/json")
-		return json.MarshalWrite(c.x, c.form(choices, usage), marshalling)
+		return c.x.sendResult(c.form(choices, usage))
 	}
 	if options := c.request.Streaming; options != nil && options.Usage {
 		if err := c.x.sendEvent(c.form(nil, usage)); err != nil {

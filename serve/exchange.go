@@ -179,6 +179,12 @@ func (x *exchange) sendJSON(status int, value any) error {
 	return err
 }
 
+// sendResult sends a response of any size.
+func (x *exchange) sendResult(value any) error {
+	x.start(http.StatusOK, "application/json")
+	return json.MarshalWrite(x, value, marshalling)
+}
+
 // sendEvent sends one server-sent event.
 func (x *exchange) sendEvent(value any) error {
 	text, err := json.Marshal(value, marshalling)

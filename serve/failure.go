@@ -11,6 +11,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // statusClientGone is for logs and metrics, where nginx made it the custom.
@@ -56,7 +57,7 @@ func (x *exchange) classify(err error) *failure {
 		return errQueueFull
 	case errors.Is(err, ebb.ErrOutOfMemory), errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusServiceUnavailable
-	case errors.Is(err, generate.ErrInvalid), errors.Is(err, errUnfitInputs):
+	case errors.Is(err, generate.ErrInvalid), errors.Is(err, task.ErrInvalid), errors.Is(err, errUnfitInputs):
 		status = http.StatusBadRequest
 	}
 	// A panic's stack, and the paths of the server's source, are for the log alone.

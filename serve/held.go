@@ -8,7 +8,7 @@ import (
 )
 
 // maxHeld limits what all requests together keep beside their tensors: JSON bodies, token ids
-// and vectors. It is apart from the budget, and nothing waits for it, because a request
+// and results. It is apart from the budget, and nothing waits for it, because a request
 // needs it before it knows what to reserve, and two reservations could deadlock.
 const maxHeld = 48 << 20
 
@@ -32,6 +32,12 @@ func (x *exchange) hold(bytes int) error {
 	}
 	x.held = own
 	return nil
+}
+
+// drop gives back bytes that were held only for a while.
+func (x *exchange) drop(bytes int) {
+	x.held -= int64(bytes)
+	x.server.held.used.Add(-int64(bytes))
 }
 
 // buffer returns bytes that last until the request's work ends. Large buffers are pooled

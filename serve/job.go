@@ -8,7 +8,7 @@ import (
 )
 
 // A job is a request's place in the scheduler. One goroutine calls its methods, and outside
-// them the job is running, from the first call of wait until end.
+// them the job is running or away, from the first call of wait until end.
 type job struct {
 	scheduler *scheduler
 	share     *share
@@ -20,6 +20,7 @@ type job struct {
 	// The scheduler's mutex guards changes to the rest.
 	demand
 	started, running bool
+	away             bool // it keeps its place, but neither runs nor waits
 	arrival          uint64
 	link             list.Link[*job]
 }
@@ -43,7 +44,7 @@ func (j *job) takes() int64 {
 	return j.held
 }
 
-// wait returns when the job may run. After an error it must only free its memory and end.
+// wait returns when the job may run. After an error it runs with no more than it held.
 func (j *job) wait(ctx context.Context, d demand) (err error) {
 	s := j.scheduler
 	s.change(func() { s.enqueue(j, d) })
@@ -56,6 +57,10 @@ func (j *job) wait(ctx context.Context, d demand) (err error) {
 				s.withdraw(j)
 			}
 		})
+		select {
+		case <-j.decided: // it came at the same time, and must not answer the next wait
+		default:
+		}
 	}
 	j.resumed = time.Now()
 	return err
@@ -78,9 +83,19 @@ func (j *job) widen(bytes int64) int64 {
 	return j.bytes
 }
 
+// leave gives up the job's processor and memory until it waits again.
+func (j *job) leave() {
+	if j.running {
+		j.scheduler.change(func() {
+			j.scheduler.stop(j)
+			j.away, j.demand = true, demand{work: j.work}
+		})
+	}
+}
+
 // end may be called on a nil job, and more than once.
 func (j *job) end() {
-	if j != nil && j.running {
+	if j != nil && (j.running || j.away) {
 		j.scheduler.change(func() { j.scheduler.remove(j) })
 	}
 }

@@ -17,10 +17,10 @@ import (
 	"github.com/ebbml/ebb/models/weights"
 )
 
-// A Model is what [Embeddings], [Completions] or [Tensors] returns.
+// A Model is what [Tasks], [Tensors], [Embeddings] or [Completions] returns.
 type Model interface {
-	// open tries the model in its own scope, and readies it to run requests in another.
-	open(ctx context.Context, own, requests ebb.Scope) (backend, error)
+	// open tries the model in the scope of its weights.
+	open(ctx context.Context, own ebb.Scope) (backend, error)
 }
 
 // isNil also knows the nil pointer that a failed load returns.
@@ -34,6 +34,8 @@ type backend interface {
 	// describe and infer are its part of the Open Inference Protocol.
 	describe() signature
 	infer(*exchange, *inferRequest) error
+	// purpose says what it does, and at which routes, for a request that came to another.
+	purpose(name string) string
 	// healthy reports whether requests can be served at present.
 	healthy() bool
 	close()
@@ -88,7 +90,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 // one is freed when the requests that began with it end. After an error the old one stays.
 // A reload for which [ebb.MemoryLimit] has no room fails before it begins.
 //
-// Pass the context that load gets on to packages bert and gpt2. They then read even the
+// Pass the context that load gets on to package models. It then reads even the
 // hub's weights into memory, so that no request waits for the disk.
 func (s *Server) Load(ctx context.Context, name string, load func(context.Context, ebb.Scope) (Model, error)) (err error) {
 	switch {
@@ -162,7 +164,7 @@ func (v *version) open(ctx context.Context, load func(context.Context, ebb.Scope
 	if model == nil {
 		return nil, errors.New("the function that loads it returned nil")
 	}
-	return model.open(ctx, v.scope, v.slot.requests)
+	return model.open(ctx, v.scope)
 }
 
 // find finds a model's slot.

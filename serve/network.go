@@ -38,7 +38,7 @@ type network struct {
 	needs     estimator
 }
 
-func (n *network) open(context.Context, ebb.Scope, ebb.Scope) (backend, error) {
+func (n *network) open(context.Context, ebb.Scope) (backend, error) {
 	if isNil(n.Network) || len(n.signature.outputs) == 0 {
 		return nil, errors.New("there is no network, or it has no outputs")
 	}
@@ -54,6 +54,8 @@ func (n *network) open(context.Context, ebb.Scope, ebb.Scope) (backend, error) {
 }
 
 func (n *network) describe() signature { return n.signature }
+
+func (*network) purpose(name string) string { return "tensors, at /v2/models/" + name + "/infer" }
 
 func (n *network) healthy() bool { return infer.Healthy(n.Network) }
 

@@ -67,7 +67,7 @@ func (c *networkCall) try(s ebb.Scope) error {
 	if errors.Is(err, op.ErrMisdeclared) {
 		outputs, err = c.run(work, inputs) // the model no longer trusts its shapes
 	}
-	if refusal, ok := errors.AsType[*mem.Refusal](err); ok && refusal.By != nil && refusal.By != mem.Process {
+	if refusal, ok := outgrew(err); ok {
 		if c.room == c.most || refusal.Bytes > c.most {
 			if c.room == c.most {
 				c.needs.learn(c.inputBytes, c.most) // so that the next like it is tried only once

@@ -1,12 +1,15 @@
 package serve
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ebbml/ebb/models/task"
 )
 
 func (v *version) openAIForm() object {
@@ -29,22 +32,6 @@ func showModel(x *exchange) error {
 	return x.sendJSON(http.StatusOK, x.model.openAIForm())
 }
 
-// useAs is find and use for the routes that need one kind of model.
-func useAs[B backend](x *exchange, name string) (b B, err error) {
-	if name == "" {
-		return b, invalidf("model", `"model" is missing`)
-	}
-	if err := x.find(name); err != nil {
-		return b, err
-	}
-	x.use()
-	b, ok := x.model.backend.(B)
-	if !ok {
-		return b, invalidf("model", "the model %s gives no %s", name, x.route.name)
-	}
-	return b, nil
-}
-
 // splitInputs returns the texts of a parameter that is a text or an array of them,
 // where a text is a string or an array of token ids.
 func splitInputs(r raw, param string, limit int) ([]raw, error) {
@@ -63,6 +50,25 @@ type embeddingsRequest struct {
 	Format     string `json:"encoding_format"`
 	Dimensions *int   `json:"dimensions"`
 	User       string `json:"user"` // changes no result
+	// These are not OpenAI's. Other services name a prompt in one of these two ways.
+	InputType  string `json:"input_type"`
+	PromptName string `json:"prompt_name"`
+}
+
+var inputTypes = map[string]string{"query": task.Query, "document": task.Document, "passage": task.Document}
+
+func (r *embeddingsRequest) options(m *taskModel) (opts task.EmbedOptions, err error) {
+	switch {
+	case r.Format != "" && r.Format != "float" && r.Format != "base64":
+		return opts, invalidf("encoding_format", `"encoding_format" is %.40q, and must be "float" or "base64"`, r.Format)
+	case r.InputType != "" && inputTypes[r.InputType] == "":
+		return opts, invalidf("input_type", `"input_type" is %.40q, and must be "query", "document" or "passage"`, r.InputType)
+	case r.InputType != "" && r.PromptName != "":
+		return opts, invalidf("input_type", `"input_type" and "prompt_name" both choose a prompt; give one of them`)
+	}
+	opts.PromptName = cmp.Or(r.PromptName, inputTypes[r.InputType])
+	opts.Dimensions, err = dimensionsOf(r.Dimensions, m.width)
+	return opts, err
 }
 
 type embeddingsResponse struct {
@@ -95,41 +101,29 @@ func createEmbeddings(x *exchange) error {
 	if err := x.receiveJSON(&request); err != nil {
 		return err
 	}
-	e, err := useAs[*embedder](x, request.Model)
-	switch {
-	case err != nil:
-		return err
-	case request.Format != "" && request.Format != "float" && request.Format != "base64":
-		return invalidf("encoding_format", `"encoding_format" is %.40q, and must be "float" or "base64"`, request.Format)
-	case request.Dimensions != nil && *request.Dimensions != e.Width:
-		return invalidf("dimensions", `"dimensions" is %d, and the model gives only %d`, *request.Dimensions, e.Width)
-	}
-	inputs, err := splitInputs(request.Input, "input", maxTexts)
+	m, err := x.useNamed(task.Embed, request.Model)
 	if err != nil {
 		return err
 	}
-	result, err := e.embed(x, len(inputs), func(i int) ([]int, bool, error) { return e.idsOf(x, i, inputs[i]) })
+	opts, err := request.options(m)
+	if err != nil {
+		return err
+	}
+	inputs, err := m.embedInputs(x, request.Input, "input")
+	if err != nil {
+		return err
+	}
+	results, err := m.embed(x, inputs, opts, cutFreely)
 	if err != nil {
 		return err
 	}
 
-	items := make([]embeddingItem, len(inputs))
-	for i, vector := range result.vectors {
-		if items[i] = (embeddingItem{"embedding", i, vector, result.truncated[i]}); request.Format == "base64" {
-			items[i].Embedding = packedVector(vector)
+	items, tokens := make([]embeddingItem, len(inputs)), 0
+	for i, e := range results {
+		if items[i] = (embeddingItem{"embedding", i, e.Vector, e.Truncated}); request.Format == "base64" {
+			items[i].Embedding = packedVector(e.Vector)
 		}
+		tokens += e.Tokens
 	}
-	x.start(http.StatusOK, "application/json")
-	usage := object{"prompt_tokens": result.tokens, "total_tokens": result.tokens}
-	return json.MarshalWrite(x, embeddingsResponse{"list", items, request.Model, usage}, marshalling)
-}
-
-func (e *embedder) idsOf(x *exchange, i int, input raw) (ids []int, truncated bool, err error) {
-	if input.kind() == '[' {
-		if ids, err = input.counts("input", e.MaxTokens); err == nil {
-			err = e.checkIDs(i, ids)
-		}
-		return ids, false, err
-	}
-	return e.tokenize(x, i, input, true)
+	return x.sendResult(embeddingsResponse{"list", items, request.Model, object{"prompt_tokens": tokens, "total_tokens": tokens}})
 }

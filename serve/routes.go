@@ -12,6 +12,7 @@ type route struct {
 	handle       func(*exchange) error
 	open         bool // needs no token
 	usesModels   bool // a shutdown waits for it, and then refuses it
+	namesInBody  bool // its requests name their model in their bodies
 }
 
 func (s *Server) routes() *http.ServeMux {

@@ -119,7 +119,9 @@ func (s *scheduler) next() *job {
 			continue
 		}
 		favoured := [...]*job{s.shortest(sh), sh.oldest()}
-		if sh.owed > 0 {
+		if favoured[1].away {
+			favoured[1] = favoured[0]
+		} else if sh.owed > 0 {
 			slices.Reverse(favoured[:])
 		}
 		due := i == 0 || sh.owed == maxOldestBehind
@@ -258,14 +260,14 @@ func (s *scheduler) add(j *job) {
 	s.queued++
 }
 
-// enqueue makes a job wait, which is new or running.
+// enqueue makes a job wait, which is new, running or away.
 func (s *scheduler) enqueue(j *job, d demand) {
 	if j.demand = d; j.running {
 		s.stop(j)
-	} else {
+	} else if !j.away {
 		s.add(j)
 	}
-	if j.held > 0 {
+	if j.away = false; j.held > 0 {
 		s.active = append(s.active, j)
 	}
 	place, _ := slices.BinarySearchFunc(j.share.waiting, j, leastWork)
@@ -303,7 +305,10 @@ func (s *scheduler) stop(j *job) {
 }
 
 func (s *scheduler) remove(j *job) {
-	s.stop(j)
+	if !j.away {
+		s.stop(j)
+	}
+	j.away = false
 	if j.share.jobs.Remove(&j.link); j.share.jobs.Len() == 0 {
 		s.shares = slices.DeleteFunc(s.shares, func(sh *share) bool { return sh == j.share })
 	}

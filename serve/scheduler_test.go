@@ -35,8 +35,8 @@ func simulate(t *testing.T, slots int, f func(*simulation)) {
 	})
 }
 
-// A task can pause between its steps, and comes to hold half of its bytes.
-type task struct {
+// A workload can pause between its steps, and comes to hold half of its bytes.
+type workload struct {
 	model, steps int
 	step         time.Duration
 	bytes        int64
@@ -50,8 +50,8 @@ func (s *simulation) use(running, bytes int64) {
 	}
 }
 
-// run returns how long the task took.
-func (s *simulation) run(ctx context.Context, k task) (time.Duration, error) {
+// run returns how long the workload took.
+func (s *simulation) run(ctx context.Context, k workload) (time.Duration, error) {
 	start, j, held := time.Now(), s.scheduler.newJob(&s.models[k.model], simulatedBudget), int64(0)
 	defer j.end()
 	defer func() { s.use(0, -held) }()
@@ -67,7 +67,7 @@ func (s *simulation) run(ctx context.Context, k task) (time.Duration, error) {
 	return time.Since(start), nil
 }
 
-func (s *simulation) within(limit time.Duration, k task) {
+func (s *simulation) within(limit time.Duration, k workload) {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), limit)
 	defer cancel()
@@ -76,8 +76,8 @@ func (s *simulation) within(limit time.Duration, k task) {
 	}
 }
 
-// flood has some clients repeat a task until stop is called, which returns how many they did.
-func (s *simulation) flood(clients int, k task) (stop func() int) {
+// flood has some clients repeat a workload until stop is called, which returns how many they did.
+func (s *simulation) flood(clients int, k workload) (stop func() int) {
 	ctx, cancel := context.WithCancel(s.Context())
 	done := 0
 	for range clients {
@@ -102,7 +102,7 @@ func (s *simulation) flood(clients int, k task) (stop func() int) {
 
 func TestAShortJobPassesLongOnes(t *testing.T) {
 	const step = 25 * time.Millisecond
-	for name, long := range map[string]task{
+	for name, long := range map[string]workload{
 		"with memory to spare":       {0, 400, step, 10},
 		"that fill the budget":       {0, 400, step, 500},
 		"that each take the budget":  {0, 400, step, simulatedBudget},
@@ -120,7 +120,7 @@ func TestAShortJobPassesLongOnes(t *testing.T) {
 					}
 					for i := range 60 {
 						time.Sleep(777 * time.Millisecond)
-						s.within(time.Second, task{i % 3, 8, step, 30})
+						s.within(time.Second, workload{i % 3, 8, step, 30})
 					}
 				})
 			}
@@ -130,10 +130,10 @@ func TestAShortJobPassesLongOnes(t *testing.T) {
 
 func TestALongJobIsNotStarved(t *testing.T) {
 	for _, slots := range []int{1, 2, 16} {
-		for _, long := range []task{{0, 100, 20 * time.Millisecond, 10}, {0, 100, 20 * time.Millisecond, simulatedBudget}, {0, 1, 2 * time.Second, simulatedBudget}} {
+		for _, long := range []workload{{0, 100, 20 * time.Millisecond, 10}, {0, 100, 20 * time.Millisecond, simulatedBudget}, {0, 1, 2 * time.Second, simulatedBudget}} {
 			simulate(t, slots, func(s *simulation) {
-				defer s.flood(40, task{0, 1, 20 * time.Millisecond, 5})()
-				defer s.flood(40, task{1, 3, 30 * time.Millisecond, 100})()
+				defer s.flood(40, workload{0, 1, 20 * time.Millisecond, 5})()
+				defer s.flood(40, workload{1, 3, 30 * time.Millisecond, 100})()
 				s.within(30*time.Second, long) // it gets at least a quarter of its model's half
 			})
 		}
@@ -143,7 +143,9 @@ func TestALongJobIsNotStarved(t *testing.T) {
 func TestEqualJobsEndInTheOrderTheyCame(t *testing.T) {
 	simulate(t, 2, func(s *simulation) {
 		for i := range 64 {
-			s.all.Go(func() { s.within(time.Duration(i/2+1)*250*time.Millisecond, task{0, 10, 25 * time.Millisecond, 10}) })
+			s.all.Go(func() {
+				s.within(time.Duration(i/2+1)*250*time.Millisecond, workload{0, 10, 25 * time.Millisecond, 10})
+			})
 			synctest.Wait()
 		}
 	})
@@ -152,7 +154,7 @@ func TestEqualJobsEndInTheOrderTheyCame(t *testing.T) {
 func TestModelsShareTimeEqually(t *testing.T) {
 	for _, bytes := range []int64{10, 700} {
 		simulate(t, 2, func(s *simulation) {
-			many, few := s.flood(100, task{0, 1, 400 * time.Millisecond, bytes}), s.flood(3, task{1, 5, 20 * time.Millisecond, bytes})
+			many, few := s.flood(100, workload{0, 1, 400 * time.Millisecond, bytes}), s.flood(3, workload{1, 5, 20 * time.Millisecond, bytes})
 			time.Sleep(2 * time.Minute)
 			if a, b := 4*many(), few(); a > b*11/10 || b > a*11/10 {
 				t.Errorf("with jobs of %d bytes, one model ran for %d tenths of a second, and the other for %d", bytes, a, b)
@@ -168,7 +170,7 @@ func TestRandomJobsAllEndWithinTheBounds(t *testing.T) {
 		simulate(t, 1+random.IntN(5), func(s *simulation) {
 			s.scheduler.maxQueue = 1 + random.IntN(60)
 			for range 100 {
-				k := task{random.IntN(3), 1 + random.IntN(1<<random.IntN(6)), time.Duration(1+random.IntN(200)) * time.Millisecond, random.Int64N(1+simulatedBudget) >> random.IntN(5)}
+				k := workload{random.IntN(3), 1 + random.IntN(1<<random.IntN(6)), time.Duration(1+random.IntN(200)) * time.Millisecond, random.Int64N(1+simulatedBudget) >> random.IntN(5)}
 				patience := slices.Concat([]time.Duration{time.Second, 10 * time.Second}, slices.Repeat([]time.Duration{time.Hour}, 6))[random.IntN(8)]
 				s.all.Go(func() {
 					ctx, cancel := context.WithTimeout(s.Context(), patience)

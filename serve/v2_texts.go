@@ -1,23 +1,35 @@
 package serve
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/models/task"
 )
 
-func (e *embedder) describe() signature {
+func (m *taskModel) describe() signature {
+	switch {
+	case m.does(task.Embed):
+	case m.does(task.Generate):
+		return signature{platform: "ebb_completions"}
+	default:
+		return signature{platform: "ebb_tasks"}
+	}
 	return signature{
 		platform: "ebb_embeddings",
 		inputs:   []tensorSpec{{"text", bytesType, []int{-1}}},
-		outputs:  []tensorSpec{{"embedding", "FP32", []int{-1, e.Width}}, {"truncated", "BOOL", []int{-1}}},
+		outputs:  []tensorSpec{{"embedding", "FP32", []int{-1, cmp.Or(m.width, -1)}}, {"truncated", "BOOL", []int{-1}}},
 	}
 }
 
-func (e *embedder) infer(x *exchange, r *inferRequest) error {
-	s := e.describe()
+func (m *taskModel) infer(x *exchange, r *inferRequest) error {
+	if !m.does(task.Embed) {
+		return x.wrongModel("tensors")
+	}
+	s := m.describe()
 	if len(r.Inputs) == 1 && len(r.Inputs[0].shape) == 2 && r.Inputs[0].shape[1] == 1 {
 		s.inputs[0].shape = []int{-1, 1} // as Triton's users shape a batch of texts
 	}
@@ -29,15 +41,29 @@ func (e *embedder) infer(x *exchange, r *inferRequest) error {
 	if err != nil {
 		return in.explain(err)
 	}
-	result, err := e.embed(x, len(texts), func(i int) ([]int, bool, error) { return e.tokenize(x, i, texts[i], !in.binary()) })
+	inputs, err := convert(texts, func(given []byte) (embedInput, error) {
+		if in.binary() {
+			return embedInput{text: text{given: given}}, nil
+		}
+		t, err := raw(given).asText("input")
+		return embedInput{text: t}, err
+	})
 	if err != nil {
 		return err
+	}
+	results, err := m.embed(x, inputs, task.EmbedOptions{}, cutFreely)
+	if err != nil {
+		return err
+	}
+	vectors, width := slices.Concat(each(results, func(e task.Embedding) []float32 { return e.Vector })...), m.width
+	if len(results) > 0 {
+		width = len(results[0].Vector)
 	}
 	scope := x.slot.requests.Child()
 	defer scope.Close()
 	all := []ebb.Tensor{
-		ebb.Borrow(scope, slices.Concat(result.vectors...), len(texts), e.Width),
-		ebb.Borrow(scope, result.truncated, len(texts)),
+		ebb.Borrow(scope, vectors, len(texts), width),
+		ebb.Borrow(scope, each(results, func(e task.Embedding) bool { return e.Truncated }), len(texts)),
 	}
 	var outputs []ebb.Tensor
 	for _, want := range r.wanted {

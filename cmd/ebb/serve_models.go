@@ -11,14 +11,10 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/hub"
-	"github.com/ebbml/ebb/internal/files/jsonfile"
-	"github.com/ebbml/ebb/internal/files/modelfile"
-	"github.com/ebbml/ebb/models/gpt2"
+	"github.com/ebbml/ebb/models"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/serve"
-	"github.com/ebbml/ebb/tokenizer"
 )
-
-const maxConfigBytes = 1 << 20
 
 // A servedModel is what a --model flag names.
 type servedModel struct{ name, source, signature string }
@@ -59,6 +55,9 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	source, runtime := served.source, f.runtime
 	runtime.workerLog = f.runtime.workerLog.With("model", served.name)
 	if exported.Is(source) {
+		if runtime.weights.dtype() != ebb.Float32 {
+			return nil, usagef("--weights %s cannot change %s, which is an exported model; export it with such weights, or serve it apart", runtime.weights, source)
+		}
 		m, err := runtime.loadInWorker(ctx, s, source, served.signature)
 		if err != nil {
 			return nil, suggestFlag(err, "--signature "+served.name+"=SIGNATURE")
@@ -69,32 +68,25 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	if err != nil {
 		return nil, err
 	}
-	path, err := repo.File(ctx, "config.json")
-	if errors.Is(err, hub.ErrNotFound) {
+	if _, err := repo.File(ctx, "config.json"); errors.Is(err, hub.ErrNotFound) {
 		return nil, fmt.Errorf("%w\nif it is an exported model, name its file, as in FOLDER/model.onnx", err)
-	} else if err != nil {
+	}
+	model, err := runtime.loadMain(ctx, s, repo)
+	return serve.Tasks(model), err
+}
+
+// loadMain loads a model for its main task, in the form that --engine runs.
+func (f *runtimeFlags) loadMain(ctx context.Context, s ebb.Scope, repo *hub.Repo) (io.Closer, error) {
+	if !f.runsONNX() {
+		model, err := models.Load(ctx, s, repo, f.options())
+		return model, suggestONNX(err)
+	}
+	tasks, err := models.Tasks(ctx, repo)
+	if err != nil {
 		return nil, err
 	}
-	var config struct {
-		Type string `json:"model_type"`
+	if tasks[0] == task.Embed {
+		return f.loadEmbedder(ctx, s, repo)
 	}
-	if err := jsonfile.Read(modelfile.OnDisk(path), maxConfigBytes, &config); err != nil {
-		return nil, err
-	}
-	switch config.Type {
-	case "bert":
-		embedder, err := runtime.loadEmbedder(ctx, s, repo)
-		return serve.Embeddings(embedder), err
-	case "gpt2":
-		if f.runtime.runsONNX() {
-			return nil, usagef("%s is a GPT-2, which needs an engine that runs operations, and onnx runs only whole exported models", source)
-		}
-		model, err := gpt2.Load(ctx, s, repo, gpt2.WithWeights(f.runtime.weights.dtype()))
-		if err != nil {
-			return nil, err
-		}
-		t, err := tokenizer.LoadPretrained(repo.FS(ctx))
-		return serve.Completions(model, t), err
-	}
-	return nil, fmt.Errorf("%s: model_type is %.80q; the server takes bert, gpt2 and exported models", path, config.Type)
+	return nil, usagef("the model is for %s, which needs an engine that runs operations, and onnx runs only whole exported models", tasks[0])
 }
