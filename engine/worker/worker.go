@@ -2,7 +2,7 @@
 // crashes, outgrows its budget or ignores a cancellation harms only the run that made it.
 //
 // The worker is this program, started again. Its supervisor holds a control socket to it,
-// whose closing ends it, and a lane, which is a socket too, for each run under way.
+// and closing that ends it. Each run under way has a socket of its own, called a lane.
 package worker
 
 import (
