@@ -118,7 +118,7 @@ func (p *scope) allocate(bytes int, ask func() error) error {
 // BeforeEarlyRun implements queue.Owner. The cost of a collection is spread over the thousands of
 // operations in a long queue, so it pays for far fewer bytes than usual.
 func (*scope) BeforeEarlyRun(bytes int64) {
-	if !collector.off.Load() && bytes > pace.Headroom(mem.Process.Room())/64 {
+	if !collector.off.Load() && bytes > pace.Margin(mem.Process.Room())/64 {
 		Collect()
 	}
 }

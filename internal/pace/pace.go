@@ -14,18 +14,18 @@ const (
 	// handleWeight covers a handle, its storage and its queued operation in the Go heap,
 	// with the room that Go's collector adds.
 	handleWeight = 3 << 10
-	// entryWeight is the headroom that each entry of a tape adds. Collections cost more as a tape
+	// entryWeight is the margin that each entry of a tape adds. Collections cost more as a tape
 	// grows, so they must come less often for recording to take linear time.
 	entryWeight = 128
 
 	// followStep is the least fall of the footprint that lowers the threshold.
-	followStep    = 1 << 20
-	leastHeadroom = 22 << 20
+	followStep  = 1 << 20
+	leastMargin = 22 << 20
 	// Scanning one byte of the Go heap takes about as long as arithmetic on several bytes of
-	// tensors, so the headroom grows with that heap. leastHeadroom already covers a heap of
+	// tensors, so the margin grows with that heap. leastMargin already covers a heap of
 	// smallHeap.
-	headroomPerHeapByte = 8
-	smallHeap           = 2 << 20
+	marginPerHeapByte = 8
+	smallHeap         = 2 << 20
 )
 
 var (
@@ -44,7 +44,7 @@ func Reset() {
 	survived.Store(0)
 	high.Store(0)
 	follows.Store(false)
-	threshold.Store(leastHeadroom)
+	threshold.Store(leastMargin)
 	newTokensLeft.Store(0)
 	waitDelay.Store(int64(minWaitDelay))
 }
@@ -94,14 +94,14 @@ func Collected(freed int, footprint, room int64) {
 }
 
 func thresholdAbove(footprint, room int64) int64 {
-	return withGrowth(footprint) + entries.Load()*entryWeight + Headroom(room)
+	return withGrowth(footprint) + entries.Load()*entryWeight + Margin(room)
 }
 
 func withGrowth(footprint int64) int64 { return footprint + footprint/3 }
 
-// Headroom returns how far the footprint must grow for a collection to be worth its time.
-func Headroom(room int64) int64 {
+// Margin returns how far the footprint must grow for a collection to be worth its time.
+func Margin(room int64) int64 {
 	// Go's heap may double before its own collector runs, and the limit does not count it.
 	heap := programHeap()
-	return max(leastHeadroom, min(headroomPerHeapByte*(heap-smallHeap), room/2-heap))
+	return max(leastMargin, min(marginPerHeapByte*(heap-smallHeap), room/2-heap))
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// noRoom keeps the headroom at its least, whatever the size of the test's own heap.
+// noRoom keeps the margin at its least, whatever the size of the test's own heap.
 const noRoom = 0
 
 func reset(t *testing.T) {
@@ -22,14 +22,14 @@ func wantMark(t *testing.T, want int64) {
 
 func TestTheMarkFollowsWhatSurvives(t *testing.T) {
 	reset(t)
-	wantMark(t, leastHeadroom)
+	wantMark(t, leastMargin)
 	Collected(0, 90<<20, noRoom)
-	wantMark(t, 120<<20+leastHeadroom)
+	wantMark(t, 120<<20+leastMargin)
 	// A program that frees its own tensors keeps the threshold of its peak.
 	Collected(0, 9<<20, noRoom)
-	wantMark(t, 120<<20+leastHeadroom)
+	wantMark(t, 120<<20+leastMargin)
 	Collected(1, 9<<20, noRoom)
-	wantMark(t, 12<<20+leastHeadroom)
+	wantMark(t, 12<<20+leastMargin)
 }
 
 func TestTheMarkFollowsTheFootprintDownOnlyAfterOrphans(t *testing.T) {
@@ -37,7 +37,7 @@ func TestTheMarkFollowsTheFootprintDownOnlyAfterOrphans(t *testing.T) {
 		reset(t)
 		Collected(freed, 90<<20, noRoom)
 		Exceeds(9 << 20)
-		wantMark(t, want+leastHeadroom)
+		wantMark(t, want+leastMargin)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestHandlesAddToTheFootprintAndTapesToTheMark(t *testing.T) {
 		t.Errorf("the footprint is %d", got)
 	}
 	Collected(1, 0, noRoom)
-	wantMark(t, leastHeadroom+1000*entryWeight)
+	wantMark(t, leastMargin+1000*entryWeight)
 }
 
 func TestALargeGoHeapDelaysCollectionWithinTheRoom(t *testing.T) {
@@ -60,13 +60,13 @@ func TestALargeGoHeapDelaysCollectionWithinTheRoom(t *testing.T) {
 	pointers := make([]*int, heap/8)
 	defer runtime.KeepAlive(pointers)
 	runtime.GC()
-	if got := Headroom(ample); got < headroomPerHeapByte*(heap-smallHeap) {
-		t.Errorf("with ample room the headroom is %d", got)
+	if got := Margin(ample); got < marginPerHeapByte*(heap-smallHeap) {
+		t.Errorf("with ample room the margin is %d", got)
 	}
-	if got := Headroom(128 << 20); got <= leastHeadroom || got > 64<<20-heap {
-		t.Errorf("with 128 MiB of room the headroom is %d", got)
+	if got := Margin(128 << 20); got <= leastMargin || got > 64<<20-heap {
+		t.Errorf("with 128 MiB of room the margin is %d", got)
 	}
-	if !Due(2*leastHeadroom, noRoom) || Due(2*leastHeadroom, ample) {
+	if !Due(2*leastMargin, noRoom) || Due(2*leastMargin, ample) {
 		t.Error("a collection must be due with no room, and not with ample room")
 	}
 }
@@ -77,8 +77,8 @@ func TestOwnObjectsAreNotTheProgramsHeap(t *testing.T) {
 		own[i] = New[[128]*int]()
 	}
 	runtime.GC()
-	if got := Headroom(1 << 40); got != leastHeadroom {
-		t.Errorf("the headroom is %d, want %d", got, leastHeadroom)
+	if got := Margin(1 << 40); got != leastMargin {
+		t.Errorf("the margin is %d, want %d", got, leastMargin)
 	}
 	// Until their cleanups have run, the objects would hide the heap of a later test.
 	clear(own)

@@ -344,7 +344,7 @@ func TestWarmProgramsThatOrphanNothingCostNothing(t *testing.T) {
 	must(t, s.Err())
 }
 
-func TestTheSlackGrowsWithTheProgramsHeapOnly(t *testing.T) {
+func TestTheMarginGrowsWithTheProgramsHeapOnly(t *testing.T) {
 	if !inOwnProcess(t) {
 		return
 	}
