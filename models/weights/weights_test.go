@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/ebbml/ebb"
@@ -12,6 +13,7 @@ import (
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/models/weights"
+	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
 )
 
@@ -59,5 +61,40 @@ func TestConvertingHoldsOneStoredWeightAtATime(t *testing.T) {
 	})
 	if stats := s.Stats(); err != nil || stats.MappedBytes != 0 || stats.LiveTensors != count {
 		t.Errorf("got %v, with %+v", err, stats)
+	}
+}
+
+func TestPrefixesAndRenaming(t *testing.T) {
+	s, dir := ebbtest.Scope(t), t.TempDir()
+	if err := safetensors.Save(filepath.Join(dir, "model.safetensors"), map[string]ebb.Tensor{
+		"body.layers.3.up.kernel": s.Full(ebb.BFloat16, 2, 4, 3), "layers.3.up.weight": s.Zeros(ebb.Float32, 4, 3),
+		"body.layers.3.up.bias": s.Ones(ebb.Float64, 4),
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		held ebb.DType
+		bias bool
+		want string
+	}{{0, true, "[7 7 7 7]"}, {ebb.Float16, true, "[7 7 7 7]"}, {ebb.Int8, true, "[7 7 7 7]"}, {0, false, `"layers.3.up.bias"`}} {
+		var up *nn.Linear
+		var taken weights.Named
+		owner, err := weights.Load(t.Context(), s, hub.FromFS(os.DirFS(dir)), weights.Options{Type: c.held}, func(w weights.Source) {
+			w.TrimPrefix("body.")
+			w.Rename(strings.NewReplacer(".kernel", ".weight").Replace)
+			up, taken = w.In("layers.%d", 3).WithBias(c.bias).Linear("up", 3, 4), w.Taken()
+			w.RefuseUnused("layers.")
+		})
+		got := fmt.Sprint(err)
+		if err == nil {
+			y, _ := ebb.ToSlice[float32](s.Round(up.Forward(s, s.Ones(ebb.Float32, 1, 3))))
+			got = fmt.Sprint(y)
+			if taken["layers.3.up"] != up || (up.Quantized != nil) != (c.held != 0) || owner.Close() != nil {
+				t.Errorf("%v: took %v", c.held, taken)
+			}
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%v: got %s, want %s", c.held, got, c.want)
+		}
 	}
 }
