@@ -40,7 +40,7 @@ func TestModelAndSearchesLeaveLifetimesToRegions(t *testing.T) {
 	if got := shortcuts(t, "p.go", offender); !slices.Equal(got, []string{"x/internal/mem", "Release", "Detach"}) {
 		t.Fatalf("the check found %v in a file with three faults", got)
 	}
-	for _, dir := range []string{".", "../models/gpt2", "../models/internal/modelconfig", "../models/internal/encoder"} {
+	for _, dir := range []string{".", "../models/gpt2", "../models/llama", "../models/internal/modelconfig", "../models/internal/encoder"} {
 		paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
 		paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") })
 		if must(t, err); len(paths) == 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/ebbml/ebb/models/bert"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/llama"
 	"github.com/ebbml/ebb/models/resnet"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/vit"
@@ -30,6 +31,7 @@ var (
 		"resnet": resnet.Family,
 		"vit":    vit.Family,
 		"dinov2": vit.Family,
+		"llama":  llama.Family, "mistral": llama.Family, "qwen2": llama.Family, "qwen3": llama.Family,
 	}
 )
 

@@ -12,13 +12,13 @@ import (
 // and takes the place of Weight in a [Linear], an [Embedding] or a [Conv2D]. Arithmetic stays
 // in Float32. Training or saving such a block fails with [errors.ErrUnsupported].
 type Quantized struct {
-	Values ebb.Tensor // Float16 or Int8, in the shape of the weight
+	Values ebb.Tensor // Float16, BFloat16 or Int8, in the shape of the weight
 	// Scale has a value for each index of the first axis or of the last, and broadcasts to
 	// Values. Offset has one for each index of the last. Either may be the zero Tensor.
 	Scale, Offset ebb.Tensor
 }
 
-var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; load the model without WithWeights", errors.ErrUnsupported)
+var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
 
 // Quantize rounds the weight of a [Linear] or a [Conv2D] to Float16, or to Int8 with a scale
 // for each output. The result's tensors belong to s.

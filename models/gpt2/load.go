@@ -1,9 +1,9 @@
 package gpt2
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -11,7 +11,6 @@ import (
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
-	"github.com/ebbml/ebb/tokenizer"
 )
 
 // An Option changes how a model is held or trains.
@@ -27,7 +26,9 @@ type options struct {
 // default. They are rounded as they load, and count against the budget. Decoding then
 // reads a half or a quarter as much, and all arithmetic stays in Float32. Training or
 // saving such a model fails with [errors.ErrUnsupported].
-func WithWeights(dt ebb.DType) Option { return func(o *options) { o.weights = dt } }
+func WithWeights(dt ebb.DType) Option {
+	return func(o *options) { o.weights = cmp.Or(dt, ebb.Float32) }
+}
 
 // WithSeed seeds the model's dropout. The default is 0.
 func WithSeed(seed uint64) Option { return func(o *options) { o.seed = seed } }
@@ -73,14 +74,7 @@ func (m *Model) build(w weights.Source) {
 	random := ebb.NewGenerator(m.options.seed)
 	w.TrimPrefix("transformer.")
 
-	tokens := "wte"
-	if c.Tied && w.Has("lm_head.weight") && !w.Has("wte.weight") {
-		tokens = "lm_head" // a file may keep either name of a tied pair
-	} else if c.Tied && w.Has("lm_head.weight") {
-		// As in transformers, a head that differs from the embeddings is not thrown away.
-		c.Tied = w.Equal("lm_head.weight", "wte.weight", c.Vocabulary, width)
-	}
-	t.wte = w.Embedding(tokens, c.Vocabulary, width)
+	t.wte, m.lmHead, c.Tied = w.TokenTables("wte", "lm_head", c.Vocabulary, width, c.Tied)
 	t.wpe.Weight = w.Tensor("wpe.weight", c.Context, width)
 	t.drop = nn.NewDropout(random, c.EmbeddingDropout)
 	for i := range c.Layers {
@@ -105,32 +99,9 @@ func (m *Model) build(w weights.Source) {
 	}
 	w.RefuseUnused("h.", ".attn.bias", ".attn.masked_bias") // older files store the causal mask
 	t.lnF = w.LayerNorm("ln_f", width, c.Epsilon)
-	head := t.wte
-	if !c.Tied {
-		head = w.Embedding("lm_head", c.Vocabulary, width)
-	}
-	m.lmHead = &nn.Linear{Weight: head.Weight, Quantized: head.Quantized}
 }
 
 // Family loads GPT-2 for package models.
-var Family = task.Family{
-	Tasks: func(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
-		_, err := loadConfig(ctx, repo)
-		return []task.Kind{task.Generate}, err
-	},
-	Load: func(ctx context.Context, s ebb.Scope, repo *hub.Repo, _ task.Kind, opts task.Options) (io.Closer, error) {
-		t, err := tokenizer.LoadPretrained(repo.FS(ctx))
-		if err != nil {
-			return nil, err
-		}
-		m, err := Load(ctx, s, repo, WithWeights(opts.Weights))
-		return generator{m, t}, err
-	},
-}
-
-type generator struct {
-	*Model
-	tokenizer *tokenizer.Tokenizer
-}
-
-func (g generator) Tokenizer() *tokenizer.Tokenizer { return g.tokenizer }
+var Family = modelconfig.LanguageModels(loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
+	return Load(ctx, s, repo, WithWeights(opts.Weights))
+})

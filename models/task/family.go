@@ -43,14 +43,16 @@ type weightsOption ebb.DType
 
 func (weightsOption) ModelOption() {}
 
-// WithWeights holds a model's matrices as Float16 or Int8 in place of Float32, the default.
-// They are rounded as they load, take a half or a quarter of the memory, and count against the
-// budget. Arithmetic stays in Float32. Such a model cannot be trained or saved.
+// WithWeights holds a model's matrices as Float32, Float16 or Int8. The last two are rounded as
+// they load, and count against the budget. Arithmetic stays in Float32, but only a model with
+// Float32 weights can be trained or saved.
+//
+// The default is Float32, except that the decoders of package llama keep 16-bit weights as they are.
 func WithWeights(dt ebb.DType) Option { return weightsOption(dt) }
 
 // Options are what a list of [Option] values asks of a loader.
 type Options struct {
-	Weights ebb.DType // Float32, Float16 or Int8
+	Weights ebb.DType // Float32, Float16 or Int8, or 0 for the model's default
 	Infer   []infer.Option
 }
 
@@ -59,7 +61,7 @@ func (Options) ModelOption() {}
 
 // Collect applies options in order, over the defaults.
 func Collect(opts ...Option) (Options, error) {
-	o := Options{Weights: ebb.Float32}
+	var o Options
 	for _, opt := range opts {
 		switch opt := opt.(type) {
 		case nil:

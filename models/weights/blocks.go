@@ -21,7 +21,7 @@ func (w Source) bias(name string, length int) ebb.Tensor {
 // Linear returns a layer, dense or quantized as [Options] ask.
 func (w Source) Linear(name string, in, out int) *nn.Linear {
 	l := new(nn.Linear)
-	l.Weight, l.Quantized = w.Matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", out, in) })
+	l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, nn.Quantize)
 	l.Bias = w.bias(name, out)
 	return record(w, name, l)
 }
@@ -40,8 +40,25 @@ func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 // Embedding returns a table, dense or quantized as [Options] ask.
 func (w Source) Embedding(name string, count, width int) *nn.Embedding {
 	e := new(nn.Embedding)
-	e.Weight, e.Quantized = w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", count, width) }, nn.QuantizeTable)
+	e.Weight, e.Quantized = w.storedMatrix(name+".weight", count, width, nn.QuantizeTable)
 	return record(w, name, e)
+}
+
+// TokenTables returns a language model's embedding and its head. If they are tied, they share
+// one table, which the checkpoint may have under either name. As in transformers, they are not
+// tied after all if it has both and they differ.
+func (w Source) TokenTables(embedding, head string, vocabulary, width int, tied bool) (_ *nn.Embedding, _ *nn.Linear, stillTied bool) {
+	if tied && w.Has(head+".weight") && !w.Has(embedding+".weight") {
+		embedding = head
+	} else if tied && w.Has(head+".weight") {
+		tied = w.equal(head+".weight", embedding+".weight", vocabulary, width)
+	}
+	in := w.Embedding(embedding, vocabulary, width)
+	out := in
+	if !tied {
+		out = w.Embedding(head, vocabulary, width)
+	}
+	return in, &nn.Linear{Weight: out.Weight, Quantized: out.Quantized}, tied
 }
 
 // LayerNorm returns a norm, which is always Float32.
@@ -55,7 +72,17 @@ func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quan
 	return w.matrix(compute, nn.Quantize)
 }
 
-func (w Source) matrix(compute func(ebb.Scope) ebb.Tensor, quantize func(ebb.Scope, ebb.Tensor, ebb.DType) *nn.Quantized) (_ ebb.Tensor, q *nn.Quantized) {
+type quantizer func(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *nn.Quantized
+
+// storedMatrix is matrix for a weight that the model uses as the file lays it out.
+func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {
+	if dt := w.checkpoint.entries[w.prefix+name].DType; w.checkpoint.keepHalf && (dt == ebb.Float16 || dt == ebb.BFloat16) {
+		return ebb.Tensor{}, &nn.Quantized{Values: w.Derive(func(ebb.Scope) ebb.Tensor { return w.stored(name, rows, columns) })}
+	}
+	return w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, quantize)
+}
+
+func (w Source) matrix(compute func(ebb.Scope) ebb.Tensor, quantize quantizer) (_ ebb.Tensor, q *nn.Quantized) {
 	c := w.checkpoint
 	if c.held == ebb.Float32 {
 		return w.Derive(compute), nil

@@ -30,6 +30,8 @@ type Options struct {
 	Name string
 	// Type is what blocks hold their matrices as: Float32, which is the default, Float16 or Int8.
 	Type ebb.DType
+	// KeepHalf, if Type is 0, leaves the matrices that are stored in 16 bits as they are.
+	KeepHalf bool
 }
 
 type copyingKey struct{}
@@ -43,9 +45,10 @@ func Copying(ctx context.Context) context.Context {
 // Load opens a checkpoint, downloading it if need be, and lets build take weights from it. It
 // returns a new child of s that owns what build took. After an error, nothing is left.
 //
-// Weights that are used as the Float32 values of a file on disk cost no budget. The others do.
+// Weights that are used as they are in a file on disk cost no budget. The others do.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
 	c := checkpoint{ctx: ctx, held: cmp.Or(opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]safetensors.Entry{}, taken: Named{}}
+	c.keepHalf = opts.KeepHalf && opts.Type == 0
 	if c.held != ebb.Float32 && c.held != ebb.Float16 && c.held != ebb.Int8 {
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16 or int8, not %v", ebb.ErrDType, c.held)
 	}
@@ -88,10 +91,11 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 
 // A checkpoint is the state of one Load.
 type checkpoint struct {
-	ctx    context.Context
-	region ebb.Scope
-	held   ebb.DType
-	err    error // the first
+	ctx      context.Context
+	region   ebb.Scope
+	held     ebb.DType
+	keepHalf bool
+	err      error // the first
 
 	file    *safetensors.File
 	entries map[string]safetensors.Entry // by their names after renaming

@@ -78,6 +78,14 @@ func (w Source) Derive(compute func(ebb.Scope) ebb.Tensor) (t ebb.Tensor) {
 
 // Read returns a Float32 weight that s owns.
 func (w Source) Read(s ebb.Scope, name string, shape ...int) ebb.Tensor {
+	if t := w.stored(name, shape...); !w.Failed() {
+		return s.Cast(t, ebb.Float32)
+	}
+	return ebb.Tensor{}
+}
+
+// stored returns a weight as the file has it, which lives at least until the next is read.
+func (w Source) stored(name string, shape ...int) ebb.Tensor {
 	c, name := w.checkpoint, w.prefix+name
 	switch e, ok := c.entries[name]; {
 	case c.err != nil:
@@ -91,23 +99,26 @@ func (w Source) Read(s ebb.Scope, name string, shape ...int) ebb.Tensor {
 		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.DType, ebb.ErrDType)
 	default:
 		c.used[name] = true
-		if t := c.load(e.Name); c.err == nil {
-			return s.Cast(t, ebb.Float32)
-		}
+		return c.load(e.Name)
 	}
 	return ebb.Tensor{}
 }
 
-// Equal reports whether two matrices have the same values, as tied weights do.
-func (w Source) Equal(a, b string, rows, columns int) bool {
+// equal reports whether two matrices have the same values, as tied weights do.
+func (w Source) equal(a, b string, rows, columns int) bool {
 	const step = 64 // so that comparing needs little memory
 	same := true
 	w.checkpoint.keep(func(s ebb.Scope) []ebb.Tensor {
-		x, y := w.Read(s, a, rows, columns), w.Read(s, b, rows, columns)
+		stored := func(name string) ebb.Tensor {
+			return s.Tidy(func(ebb.Scope) ebb.Tensor { return w.stored(name, rows, columns) })
+		}
+		x, y := stored(a), stored(b)
 		for start := 0; start < rows && same && !w.Failed(); start += step {
-			end := min(start+step, rows)
+			part := func(s ebb.Scope, t ebb.Tensor) ebb.Tensor {
+				return s.Cast(s.Slice(t, 0, start, min(start+step, rows)), ebb.Float32)
+			}
 			w.checkpoint.err = s.Do(func(s ebb.Scope) (err error) {
-				same, err = ebb.Item[bool](s.All(s.Equal(s.Slice(x, 0, start, end), s.Slice(y, 0, start, end))))
+				same, err = ebb.Item[bool](s.All(s.Equal(part(s, x), part(s, y))))
 				return err
 			})
 		}

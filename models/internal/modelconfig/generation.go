@@ -22,7 +22,7 @@ type Generation struct {
 }
 
 // ReadGeneration reads generation_config.json. As in transformers, only a model that has
-// none takes the same keys from config, where endToken is the architecture's default.
+// none takes the same keys from config, where endToken is the architecture's default, or -1.
 func ReadGeneration(ctx context.Context, repo *hub.Repo, config *jsonfile.Settings, vocabulary, endToken int) (Generation, error) {
 	var g Generation
 	s := jsonfile.Folder{FS: repo.FS(ctx)}.IfCached("generation_config.json")
@@ -30,7 +30,7 @@ func ReadGeneration(ctx context.Context, repo *hub.Repo, config *jsonfile.Settin
 		g.read(s, vocabulary)
 		return g, s.Finish()
 	}
-	if !config.IsNull("eos_token_id") {
+	if !config.IsNull("eos_token_id") && endToken >= 0 {
 		g.EndTokens = []int{endToken}
 	}
 	g.read(config, vocabulary)
