@@ -45,10 +45,11 @@ func (in Input) Attend(s ebb.Scope, a Attention, q, k, v ebb.Tensor) ebb.Tensor 
 // within returns the mask narrowed to the last window keys that each query sees. It counts
 // keys, not slots, since the slots of padding and of other beams lie between them.
 func (in Input) within(s ebb.Scope, window, time, keys int) ebb.Tensor {
-	seen := s.Tril(s.Ones(ebb.Bool, time, keys), keys-time)
-	if in.Mask != (ebb.Tensor{}) {
-		seen = s.And(seen, in.Mask)
+	all := s.Ones(ebb.Bool, time, keys)
+	if in.Mask == (ebb.Tensor{}) {
+		return s.Triu(all, keys-time-window+1)
 	}
+	seen := s.And(s.Tril(all, keys-time), in.Mask)
 	counts := s.Cast(seen, ebb.Int32)
 	later := s.Sub(s.Unsqueeze(s.Sum(counts, -1), -1), s.CumSum(counts, -1))
 	return s.And(seen, s.Less(later, s.Full(later.DType(), float64(window))))

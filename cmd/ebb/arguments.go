@@ -48,15 +48,17 @@ var weightTypes = map[string]ebb.DType{"f32": ebb.Float32, "f16": ebb.Float16, "
 type weightsFlag string
 
 func (w *weightsFlag) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(w), "weights", "f32", "the `type` to hold the weights in: f32, or f16 or int8 for a half or a quarter of the memory")
+	cmd.Flags().StringVar((*string)(w), "weights", "", "the `type` to hold the weights in: f32, f16 or int8 (default f32, but chat models keep 16 bits)")
 	completeFlag(cmd, "weights", slices.Sorted(maps.Keys(weightTypes))...)
 }
 
 func (w weightsFlag) check() error {
-	if w.dtype() == 0 {
+	if w != "" && w.dtype() == 0 {
 		return usagef("--weights is %q, and must be f32, f16 or int8", w)
 	}
 	return nil
 }
 
 func (w weightsFlag) dtype() ebb.DType { return weightTypes[string(w)] }
+
+func (w weightsFlag) rounds() bool { return w != "" && w.dtype() != ebb.Float32 }

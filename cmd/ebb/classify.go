@@ -105,7 +105,7 @@ func (f *classifyFlags) loadClassifier(ctx context.Context, s ebb.Scope, stderr 
 		if f.runtime.runsONNX() {
 			return f.runtime.loadONNX(ctx, s, repo)
 		}
-		if f.runtime.weights.dtype() != ebb.Float32 {
+		if f.runtime.weights.rounds() {
 			return nil, usagef("an image model takes no --weights but f32")
 		}
 		model, err := resnet.Load(ctx, s, repo)

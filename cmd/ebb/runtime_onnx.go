@@ -56,7 +56,7 @@ type onnxModel interface {
 }
 
 func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo) (onnxModel, error) {
-	if f.weights.dtype() != ebb.Float32 {
+	if f.weights.rounds() {
 		return nil, usagef("--weights %s cannot change an ONNX export; choose a quantized export with --onnx-file", f.weights)
 	}
 	path, err := fetchONNX(ctx, repo, f.onnxFile)

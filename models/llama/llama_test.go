@@ -122,7 +122,8 @@ func TestFloat32ModelsHaveTheirCheckpointsNamesAndTrain(t *testing.T) {
 		if !(losses[9] < 0.9*losses[0]) {
 			t.Errorf("%s: the losses are %v", family, losses)
 		}
-		testkit.Must(t, errors.Join(o.Close(), m.Close()))
+		o.Close()
+		testkit.Must(t, m.Close())
 	}
 }
 

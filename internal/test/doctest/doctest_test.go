@@ -79,7 +79,9 @@ func TestTheCodeCompiles(t *testing.T) {
 		}
 	}
 	forEachPage(t, func(t *testing.T, path, text string) {
-		checkNames(t, text, known)
+		if filepath.Base(path) != "CHANGELOG.md" { // whose upgrade steps name what is gone
+			checkNames(t, text, known)
+		}
 		if example, ok := excerpts[filepath.Base(path)]; ok {
 			checkExcerpts(t, text, read(t, filepath.Join(root, example)))
 			return
