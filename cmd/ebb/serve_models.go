@@ -55,7 +55,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	source, runtime := served.source, f.runtime
 	runtime.workerLog = f.runtime.workerLog.With("model", served.name)
 	if exported.Is(source) {
-		if runtime.weights.dtype() != ebb.Float32 {
+		if runtime.weights.rounds() {
 			return nil, usagef("--weights %s cannot change %s, which is an exported model; export it with such weights, or serve it apart", runtime.weights, source)
 		}
 		m, err := runtime.loadInWorker(ctx, s, source, served.signature)
