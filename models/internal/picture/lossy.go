@@ -75,6 +75,36 @@ func (l *lossy) RGBA64At(x, y int) color.RGBA64 {
 	return color.RGBA64{premultiply(r), premultiply(g), premultiply(b), uint16(alpha * 0x101)}
 }
 
+// line is RGBA64At for an image with no alpha, along a row or a column. It fills dst with 8-bit
+// pixels from at on, each a step from the last.
+func (l *lossy) line(dst []uint8, at, step image.Point) {
+	p := l.planes
+	// i moves along the line, and the two rows or columns of colour beside it stay the same.
+	i, length, halved, stride := at.X, p.Rect.Max.X, l.halved.X, 1
+	near, far := neighbours(at.Y, p.Rect.Max.Y, l.halved.Y)
+	if near, far = near*p.CStride, far*p.CStride; step.X == 0 {
+		i, length, halved, stride = at.Y, p.Rect.Max.Y, l.halved.Y, p.CStride
+		near, far = neighbours(at.X, p.Rect.Max.X, l.halved.X)
+	}
+	lumas, blues, reds, webp := p.Y, p.Cb, p.Cr, l.webp
+	offset, lumaStep := at.Y*p.YStride+at.X, step.Y*p.YStride+step.X
+	for x := at.X; len(dst) >= 4; dst, i, x, offset = dst[4:], i+step.X+step.Y, x+step.X, offset+lumaStep {
+		a, b := neighbours(i, length, halved&1)
+		a, b = a*stride, b*stride
+		cb := 9*int(blues[near+a]) + 3*(int(blues[near+b])+int(blues[far+a])) + int(blues[far+b]) + 8
+		cr := 9*int(reds[near+a]) + 3*(int(reds[near+b])+int(reds[far+a])) + int(reds[far+b]) + 8
+		var red, green, blue int
+		if webp {
+			red, green, blue = fromVideoRange(int(lumas[offset]), cb>>4, cr>>4)
+		} else {
+			red, green, blue = fromFullRange(int(lumas[offset]), (cb-x&1)>>4-128, (cr-x&1)>>4-128)
+		}
+		dst[0], dst[1], dst[2], dst[3] = clamp(red), clamp(green), clamp(blue), 0xff
+	}
+}
+
+func clamp(v int) uint8 { return uint8(min(max(v, 0), 0xff)) }
+
 // neighbours returns the two colour samples that are closest to pixel i of length.
 func neighbours(i, length, halved int) (near, far int) {
 	near = i >> halved

@@ -50,7 +50,7 @@ func blends(filter *xdraw.Kernel, length, resized, from, to int) []blend {
 	return list
 }
 
-func round(sum int32) uint8 { return uint8(min(max((sum+half)>>fractionBits, 0), 255)) }
+func round(sum int32) uint8 { return clamp(int((sum + half) >> fractionBits)) }
 
 // Resize scales img, which is not empty, to size, and returns the red, green and
 // blue of each pixel of crop, which lies within that. What is transparent shows white.
@@ -69,7 +69,7 @@ func Resize(ctx context.Context, img image.Image, size image.Point, crop image.R
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		draw.Draw(source, source.Rect, img, bounds.Min.Add(image.Pt(source.Rect.Min.X, y)), draw.Src)
+		readRow(source, img, bounds.Min.Add(image.Pt(source.Rect.Min.X, y)))
 		resizeRow(line, source, across)
 		for down[unfinished].end() <= y {
 			unfinished++
@@ -88,17 +88,35 @@ func Resize(ctx context.Context, img image.Image, size image.Point, crop image.R
 	return pixels, nil
 }
 
+// readRow fills row with the pixels of img from a point on, laid over white.
+func readRow(row *image.RGBA, img image.Image, from image.Point) {
+	// A camera's photograph takes longer than the model if it is read a pixel at a time.
+	stored, at, next := img, from, from.Add(image.Pt(1, 0))
+	if t, ok := img.(*turned); ok {
+		stored, at, next = t.RGBA64Image, image.Pt(t.stored(at.X, at.Y)), image.Pt(t.stored(next.X, next.Y))
+	}
+	if l, ok := stored.(*lossy); ok && l.alpha == nil {
+		l.line(row.Pix, at, next.Sub(at))
+		return
+	}
+	draw.Draw(row, row.Rect, img, from, draw.Src)
+	for p := row.Pix; len(p) >= 4; p = p[4:] {
+		// Colours are premultiplied, so adding what alpha lacks lays them over white.
+		if white := 0xff - int(p[3]); white != 0 {
+			p[0], p[1], p[2] = clamp(int(p[0])+white), clamp(int(p[1])+white), clamp(int(p[2])+white)
+		}
+	}
+}
+
 func resizeRow(line []uint8, source *image.RGBA, across []blend) {
 	for i, b := range across {
 		var red, green, blue int32
 		pixels := source.Pix[source.PixOffset(b.first, 0):]
 		for j, weight := range b.weights {
-			// Colours are premultiplied, so adding what alpha lacks lays them over white.
-			p := pixels[4*j:][:4]
-			white := 255 - int32(p[3])
-			red += (int32(p[0]) + white) * weight
-			green += (int32(p[1]) + white) * weight
-			blue += (int32(p[2]) + white) * weight
+			p := pixels[4*j : 4*j+3 : 4*j+3]
+			red += int32(p[0]) * weight
+			green += int32(p[1]) * weight
+			blue += int32(p[2]) * weight
 		}
 		line[3*i], line[3*i+1], line[3*i+2] = round(red), round(green), round(blue)
 	}

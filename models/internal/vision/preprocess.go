@@ -1,10 +1,13 @@
 package vision
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"image"
 	"image/color"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -43,16 +46,28 @@ func loadPreprocessor(ctx context.Context, repo *hub.Repo, model Description) (*
 // Encode resizes, crops and normalises the images into one tensor.
 func (p *preprocessor) Encode(c infer.Context, batch []image.Image) ([]ebb.Tensor, error) {
 	pixels := c.Zeros(ebb.Float32, len(batch), len(p.levels), p.output().Y, p.output().X)
-	var failure error
+	ctx, failures := c.Context(), make([]error, len(batch))
 	if err := ebb.With(pixels, func(values []float32) {
-		each := len(values) / max(len(batch), 1)
-		for i := 0; i < len(batch) && failure == nil; i++ {
-			failure = p.write(c.Context(), values[i*each:][:each], batch[i])
+		// Resizing a camera's photograph can take longer than the model, so it gets the same threads.
+		var next atomic.Int64
+		var workers sync.WaitGroup
+		work := func() {
+			for i := int(next.Add(1)) - 1; i < len(batch); i = int(next.Add(1)) - 1 {
+				each := len(values) / len(batch)
+				if failures[i] = p.write(ctx, values[i*each:][:each], batch[i]); failures[i] != nil {
+					next.Store(int64(len(batch)))
+				}
+			}
 		}
+		for range min(ebb.Threads(), len(batch)) - 1 {
+			workers.Go(work)
+		}
+		work()
+		workers.Wait()
 	}); err != nil {
 		return nil, err
 	}
-	return c.Tensors(pixels), failure
+	return c.Tensors(pixels), cmp.Or(failures...)
 }
 
 // Memory returns the most that the tensors of a batch take.
