@@ -28,7 +28,23 @@ func (f *fixture) hog() (release func() reply) {
 		<-gate
 		return x
 	}))
-	done := f.later(context.Background(), inferPath("hog"), one)
+	return f.holdUntil(gate, inferPath("hog"), one)
+}
+
+// hogWith is hog for a larger budget.
+func (f *fixture) hogWith(budget int) (release func() reply) {
+	gate, text := make(chan struct{}), strings.Repeat("a", 1000)
+	model := &toy{claims: int64(budget), see: func(_ context.Context, batch []string) {
+		if batch[0] == text {
+			<-gate
+		}
+	}}
+	f.load("hog", model.load)
+	return f.holdUntil(gate, "/models/hog/embed", object{"inputs": text})
+}
+
+func (f *fixture) holdUntil(gate chan struct{}, path string, body object) (release func() reply) {
+	done := f.later(context.Background(), path, body)
 	release = sync.OnceValue(func() reply {
 		close(gate)
 		return <-done

@@ -154,7 +154,7 @@ func (b *batcher) runOne(p *prediction, bytes int64) {
 	ctx, stop := whileAnyWaits(append(t.others, p))
 	defer stop()
 	err := b.run(ctx, p, t.inputs, t.bytes)
-	if refusal, ok := outgrew(err); ok && t.bytes < p.most() && refusal.Bytes <= p.most() {
+	if refusal, ok := outgrew(err); ok && t.bytes < p.most() && (len(t.inputs) > 1 || refusal.Bytes <= p.most()) {
 		more := min(max(muchLess*t.bytes, t.bytes+refusal.Bytes), p.most())
 		b.needs.learn(sizeOf(t.inputs), int64(float64(more)/margin))
 		for _, q := range append(t.others, p) {

@@ -71,21 +71,32 @@ func (x *exchange) readJSON(size int64, into any) error {
 	if err != nil {
 		return err
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff")) // as Windows saves files
+	return parseJSON(text, into)
+}
+
+// byteOrderMark starts the files that Windows saves.
+var byteOrderMark = []byte("\ufeff")
+
+func parseJSON(text []byte, into any) error {
+	text = bytes.TrimPrefix(text, byteOrderMark)
 	if !utf8.Valid(text) {
 		return invalidf("", "the JSON is not valid UTF-8")
 	}
 	if err := checkNesting(text); err != nil {
 		return err
 	}
-	keepRaw := json.UnmarshalFromFunc(func(dec *jsontext.Decoder, r *raw) error {
+	return explainJSON(json.Unmarshal(text, into, halfPairs, json.RejectUnknownMembers(true), keepRaw(text)))
+}
+
+// keepRaw is the option that leaves each raw in the text that is decoded.
+func keepRaw(text []byte) json.Options {
+	return json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, r *raw) error {
 		value, err := dec.ReadValue()
 		if end := int(dec.InputOffset()); err == nil && value.Kind() != 'n' {
 			*r = text[end-len(value) : end]
 		}
 		return err
-	})
-	return explainJSON(json.Unmarshal(text, into, halfPairs, json.RejectUnknownMembers(true), json.WithUnmarshalers(keepRaw)))
+	}))
 }
 
 // checkNesting applies the limits that the decoder lacks. It leaves the syntax to that.
@@ -157,6 +168,9 @@ func (r raw) kind() jsontext.Kind { return jsontext.Value(r).Kind() }
 func (r raw) firstKind() jsontext.Kind { return r[1:].kind() }
 
 func (r raw) decoder() *jsontext.Decoder { return jsontext.NewDecoder(bytes.NewBuffer(r), halfPairs) }
+
+// pick decodes the members of an object that a struct names, and skips the others.
+func (r raw) pick(into any) error { return json.Unmarshal(r, into, halfPairs, keepRaw(r)) }
 
 // list returns the elements of an array of at most limit.
 func (r raw) list(param string, limit int) (elements []raw, err error) {

@@ -148,11 +148,7 @@ func (x *exchange) refuse() {
 		_ = x.control.EnableFullDuplex() // or the response would wait for the body
 		header.Set("Connection", "close")
 	}
-	form := f.inferenceForm
-	if strings.HasPrefix(x.request.URL.Path, "/v1/") {
-		form = f.openAIForm
-	}
-	if x.sendJSON(f.status, form()) == nil && x.deliver() == nil {
+	if x.sendJSON(f.status, x.errorForm()) == nil && x.deliver() == nil {
 		x.discardBody()
 	}
 }

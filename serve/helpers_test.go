@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -251,21 +253,32 @@ func decode[T any](t testing.TB, r reply) (value T) {
 // wantError checks a refusal, and that it has the form of the path's protocol.
 func wantError(t testing.TB, path string, r reply, status int, cause string) {
 	t.Helper()
-	var v2 struct{ Error string }
-	var v1 struct {
-		Error struct{ Message, Type string }
+	var form struct {
+		Error   any
+		Kind    string `json:"error_type"`
+		Message string
 	}
-	message := ""
-	if !strings.HasPrefix(path, "/v1/") && json.Unmarshal(r.body, &v2) == nil {
-		message = v2.Error
-	} else if strings.HasPrefix(path, "/v1/") && json.Unmarshal(r.body, &v1) == nil && v1.Error.Type != "" {
-		message = v1.Error.Message
+	_ = json.Unmarshal(r.body, &form)
+	message, _ := form.Error.(string)
+	switch openAI, _ := form.Error.(object); {
+	case path == "/v1/rerank" || path == "/v2/rerank":
+		message = form.Message
+	case strings.HasPrefix(path, "/v1/"):
+		if message = ""; openAI["type"] != nil {
+			message, _ = openAI["message"].(string)
+		}
+	case teiPath.MatchString(path) && form.Kind == "":
+		message = ""
 	}
 	retry := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
 	if r.status != status || !strings.Contains(message, cause) || len(r.body) > 2000 || strings.Contains(message, ".go:") || retry != (r.header.Get("Retry-After") != "") {
 		t.Errorf("%s: got %v with %v, want %d with %q", path, r, r.header, status, cause)
 	}
 }
+
+var teiPath = regexp.MustCompile(`^/(models/|embed|rerank|predict|tokenize)`)
+
+var processors = runtime.GOMAXPROCS(0)
 
 const jsonLength = "Inference-Header-Content-Length"
 

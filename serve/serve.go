@@ -2,10 +2,10 @@
 // reserves what it needs before it runs, so under overload requests wait or are
 // refused, and the process does not grow.
 //
-// A [Server] is an [http.Handler]. It speaks the Open Inference Protocol (KServe V2)
-// with Triton's binary tensor extension under /v2, OpenAI's embeddings and completions
-// under /v1, and Prometheus's format at /metrics. docs/serving.md lists the routes and
-// the limits.
+// A [Server] is an [http.Handler]. [Tasks] gives it any model that has the methods of package
+// task, and [Tensors] any network. It speaks the protocols of OpenAI, Cohere and Jina, Hugging
+// Face's tasks and Text Embeddings Inference, and the Open Inference Protocol (KServe V2).
+// docs/serving/routes.md lists the routes.
 package serve
 
 import (
