@@ -3,8 +3,11 @@ package main
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,6 +27,28 @@ func expectArgs(least, most int, what string) cobra.PositionalArgs {
 			return fmt.Errorf("expected %s, and got %.200q", what, args[:min(n, most+3)])
 		}
 	}
+}
+
+// refuseFlags returns a usage error if any of these flags was given, since it would do nothing.
+func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
+	if i := slices.IndexFunc(names, cmd.Flags().Changed); i >= 0 {
+		return usagef("--%s %s", names[i], why)
+	}
+	return nil
+}
+
+// checkPhrase checks an argument that is a text, such as a query. A file's name in its place
+// means that the text was left out.
+func checkPhrase(what, text string) error {
+	switch info, err := os.Stat(text); {
+	case strings.TrimSpace(text) == "":
+		return usagef("the %s is empty", what)
+	case !utf8.ValidString(text):
+		return usagef("the %s is not valid UTF-8", what)
+	case err == nil && info.Mode().IsRegular() && filepath.Ext(text) != "":
+		return usagef("the %s comes first, and %s is a file; if that is the %[1]s, add a space to it", what, quoteUnprintable(text))
+	}
+	return nil
 }
 
 // completeFlag has a shell offer these values for a flag, and no files.

@@ -2,59 +2,110 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
+	"encoding/csv"
 	"fmt"
-	"image"
 	"io"
-	"io/fs"
-	"math"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/models/task"
-	"github.com/ebbml/ebb/nn"
+)
+
+const (
+	defaultImageClassifier    = "microsoft/resnet-50"
+	defaultClassifier         = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+	defaultZeroShotClassifier = "cross-encoder/nli-MiniLM2-L6-H768"
+
+	// headingRunes is how much of a text stands above its scores.
+	headingRunes = 70
 )
 
 type classifyFlags struct {
-	model   string
-	top     int
-	json    bool
-	runtime runtimeFlags
+	model    string
+	top      int
+	json     bool
+	labels   []string
+	zeroShot task.ZeroShotOptions
+	input    inputFlags
+	runtime  runtimeFlags
 }
 
 func classifyCommand() *cobra.Command {
 	var f classifyFlags
 	cmd := &cobra.Command{
-		Use:   "classify [flags] IMAGE...",
-		Short: "Say what images show, with a ResNet model",
+		Use:   "classify [flags] [IMAGE... | FILE...]",
+		Short: "Say what images show, or label texts",
 		Long: `Print the most likely classes of each IMAGE: a JPEG, PNG, WebP, GIF, BMP or TIFF file.
+Or print those of each text in the FILEs, or in standard input. A text is a line
+of a plain file, or one column of a record in CSV, TSV or JSON Lines.
 
-An image that cannot be read does not stop the others, and makes the exit code 1.
-A model from the Hugging Face hub is downloaded on first use.`,
+The default model depends on the input:
+  images     ` + defaultImageClassifier + `
+  texts      ` + defaultClassifier + `, for sentiment
+  --labels   ` + defaultZeroShotClassifier + inputHelp,
 		Example: `  ebb classify cat.jpg
   ebb classify --top 1 --json photos/*
-  ebb classify --model microsoft/resnet-18 cat.jpg`,
-		Args: expectArgs(1, math.MaxInt, "at least one IMAGE"),
+  ebb classify --model microsoft/resnet-18 cat.jpg
+  ebb classify --text "A gripping film"
+  ebb classify --json --column review --id sku reviews.csv
+  ebb classify --labels billing,delivery,returns tickets.txt`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.model, "model", "microsoft/resnet-50", "a model's `name` on the Hugging Face hub, or its folder")
-	flags.IntVar(&f.top, "top", 5, "how many classes to print for each image")
-	flags.BoolVar(&f.json, "json", false, "print a line for each image, with an object: image, and scores or error")
+	modelFlag(cmd, &f.model, "")
+	flags.IntVar(&f.top, "top", 5, "how many classes to print for each input")
+	flags.BoolVar(&f.json, "json", false, "print a line for each input, with an object that names it and has scores or error")
+	flags.StringArrayVar(&f.labels, "labels", nil, "your own `classes` for texts, with commas between them")
+	flags.StringVar(&f.zeroShot.Template, "template", "", "with --labels, a `sentence` that is true of a text whose label is {} (default \"This example is {}.\")")
+	flags.BoolVar(&f.zeroShot.MultiLabel, "multi-label", false, "with --labels, score each label by itself, since several may apply")
+	f.input.register(cmd)
 	f.runtime.registerONNX(cmd)
 	return withTrace(cmd)
 }
 
-func (f *classifyFlags) run(cmd *cobra.Command, paths []string) error {
-	if f.top < 1 {
+func (f *classifyFlags) check(cmd *cobra.Command) (err error) {
+	switch {
+	case f.top < 1:
 		return usagef("--top is %d, and must be at least 1", f.top)
+	case f.labels == nil:
+		return refuseFlags(cmd, "needs --labels", "template", "multi-label")
+	case cmd.Flags().Changed("template") && !strings.Contains(f.zeroShot.Template, "{}"):
+		return usagef("--template is %q, and needs {} where the label goes", f.zeroShot.Template)
+	}
+	f.labels, err = splitLabels(f.labels)
+	return err
+}
+
+// splitLabels reads each list as a row of CSV, so that quotes can keep a comma in a label.
+func splitLabels(lists []string) (labels []string, err error) {
+	for _, list := range lists {
+		row := csv.NewReader(strings.NewReader(strings.ReplaceAll(list, "\n", ",")))
+		row.TrimLeadingSpace, row.LazyQuotes = true, true
+		fields, _ := row.Read() // With lazy quotes, only an empty list fails.
+		for _, label := range fields {
+			if label = strings.TrimSpace(label); label != "" && !slices.Contains(labels, label) {
+				labels = append(labels, label)
+			}
+		}
+	}
+	if len(labels) == 0 {
+		return nil, usagef("--labels is empty, and needs a list such as sport,politics")
+	}
+	return labels, nil
+}
+
+func (f *classifyFlags) run(cmd *cobra.Command, paths []string) error {
+	if err := f.check(cmd); err != nil {
+		return err
+	}
+	if len(paths) == 0 && cmd.Flags().NFlag() == 0 && onTerminal(cmd.InOrStdin()) {
+		return usagef("expected at least one IMAGE, a FILE of texts, or --text")
 	}
 	s, err := f.runtime.newScope(cmd)
 	if err != nil {
@@ -62,73 +113,24 @@ func (f *classifyFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	defer s.Close()
 
-	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
-	classifier, err := f.loadClassifier(ctx, s, stderr)
-	if err != nil {
+	onTexts := modelUse{task.Classify, defaultClassifier, func() error { return f.input.choose(cmd, paths) }}
+	if f.labels != nil {
+		onTexts.kind, onTexts.fallback = task.ClassifyZeroShot, defaultZeroShotClassifier
+	}
+	guessTexts := f.labels != nil || slices.ContainsFunc(textFlagNames, cmd.Flags().Changed) ||
+		!slices.ContainsFunc(paths, func(path string) bool { return !isText(path) })
+	repo, images, err := chooseUse(cmd, f.model, !guessTexts, onTexts,
+		modelUse{task.ClassifyImages, defaultImageClassifier, func() error { return checkImageArgs(cmd, paths, "labels") }})
+	switch {
+	case err != nil:
+		return err
+	case images:
+		return f.classifyImages(cmd, s, repo, paths)
+	}
+	if err := f.runtime.refuseONNX(onTexts.kind); err != nil {
 		return err
 	}
-	failures := 0
-	for _, path := range paths {
-		report := classifyReport{Image: path}
-		img, err := interruptibly(ctx, func() (image.Image, error) { return readImage(path) }, nil)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		} else if err != nil {
-			failures++
-			report.Error = err.Error()
-			fmt.Fprintf(stderr, "ebb: %s: %v\n", quoteUnprintable(path), err)
-		} else if report.Scores, err = classifier.Predict(ctx, img); err != nil {
-			// The model takes any image, so this would happen to the rest too.
-			return err
-		}
-		if err := report.print(cmd.OutOrStdout(), f.json); err != nil {
-			return err
-		}
-	}
-	if failures > 0 {
-		return fmt.Errorf("%d of %d images could not be read", failures, len(paths))
-	}
-	return nil
-}
-
-// loadClassifier returns a predictor that closes with s.
-func (f *classifyFlags) loadClassifier(ctx context.Context, s ebb.Scope, stderr io.Writer) (*infer.Predictor[image.Image, []task.Score], error) {
-	repo, err := openModel(ctx, f.model, stderr)
-	if err != nil {
-		return nil, err
-	}
-	translator, err := resnet.LoadTranslator(ctx, repo, f.top)
-	if err != nil {
-		return nil, err
-	}
-	model, err := infer.NewModel(s, func(s ebb.Scope) (nn.Block, error) {
-		if f.runtime.runsONNX() {
-			return f.runtime.loadONNX(ctx, s, repo)
-		}
-		if f.runtime.weights.rounds() {
-			return nil, usagef("an image model takes no --weights but f32")
-		}
-		model, err := resnet.Load(ctx, s, repo)
-		return model, suggestONNX(err)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return infer.NewPredictor(model, translator)
-}
-
-// readImage's errors leave out the path, which may not be fit to print as it is.
-func readImage(path string) (image.Image, error) {
-	var img image.Image
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		img, err = resnet.DecodeImage(file)
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return img, err
+	return f.classifyTexts(cmd, s, repo)
 }
 
 type classifyReport struct {
@@ -137,18 +139,88 @@ type classifyReport struct {
 	Error  string       `json:"error,omitempty"`
 }
 
-func (r *classifyReport) print(out io.Writer, asJSON bool) error {
-	if asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(r)
+func (f *classifyFlags) classifyImages(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo, paths []string) error {
+	classifier, err := f.runtime.loadImageClassifier(cmd.Context(), s, repo)
+	if err != nil {
+		return err
 	}
-	if r.Error != "" {
+	defer classifier.Close()
+	return imageJob[task.Classification]{
+		predict: classifier.ClassifyImages,
+		write: func(path string, c task.Classification, unread error) error {
+			if f.json {
+				return printJSON(cmd.OutOrStdout(), classifyReport{path, f.best(c), errorText(unread)})
+			}
+			return printScores(cmd.OutOrStdout(), quoteUnprintable(path), f.best(c))
+		},
+	}.run(cmd, paths)
+}
+
+type textScores struct {
+	place
+	Scores    []task.Score `json:"scores"`
+	Truncated bool         `json:"truncated,omitempty"`
+}
+
+func (f *classifyFlags) classifyTexts(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo) error {
+	job := textJob[task.Classification]{
+		input: &f.input, verb: "classified",
+		usage: func(c task.Classification) task.Usage { return c.Usage },
+		write: func(out io.Writer, o outcome[task.Classification]) error {
+			if f.json {
+				return o.print(out, textScores{o.place, f.best(o.result), o.truncated})
+			}
+			return printScores(out, heading(o.place, o.text), f.best(o.result))
+		},
+	}
+	if f.labels == nil {
+		classifier, err := models.LoadClassifier(cmd.Context(), s, repo, f.runtime.options())
+		if err != nil {
+			return err
+		}
+		defer classifier.Close()
+		job.model, job.predict = classifier, classifier.Classify
+		return job.run(cmd)
+	}
+	classifier, err := models.LoadZeroShotClassifier(cmd.Context(), s, repo, f.runtime.options())
+	if err != nil {
+		return err
+	}
+	defer classifier.Close()
+	job.model, job.predict = classifier, func(ctx context.Context, texts []string) ([]task.Classification, error) {
+		return classifier.ClassifyAs(ctx, texts, f.labels, f.zeroShot)
+	}
+	return job.run(cmd)
+}
+
+func (f *classifyFlags) best(c task.Classification) []task.Score {
+	return c.Scores[:min(f.top, len(c.Scores))]
+}
+
+// heading names a text by its start, after its id or the name of the file that it fills.
+func heading(p place, text string) string {
+	text = strings.Join(strings.Fields(text), " ")
+	start := fmt.Sprintf("%.*s", headingRunes, text)
+	if start != text {
+		start += "..."
+	}
+	switch start = quoteUnprintable(start); {
+	case p.ID != nil:
+		return quoteUnprintable(string(p.ID)) + ": " + start
+	case p.Line == 0 && p.File != "":
+		return quoteUnprintable(p.File) + ": " + start
+	}
+	return start
+}
+
+// printScores prints nothing for an input that failed, and so has no scores.
+func printScores(out io.Writer, heading string, scores []task.Score) error {
+	if len(scores) == 0 {
 		return nil
 	}
 	var text strings.Builder
-	fmt.Fprintln(&text, quoteUnprintable(r.Image))
-	for _, score := range r.Scores {
+	fmt.Fprintln(&text, heading)
+	for _, score := range scores {
 		fmt.Fprintf(&text, "%7.2f%%  %s\n", 100*score.Probability, quoteUnprintable(score.Label))
 	}
 	_, err := io.WriteString(out, text.String())

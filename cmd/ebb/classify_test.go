@@ -76,7 +76,7 @@ func TestClassifyRefusals(t *testing.T) {
 	}{
 		{nil, 2, "at least one IMAGE"},
 		{[]string{"--top", "0", goodPhoto}, 2, "--top is 0"},
-		{[]string{"--model", tinyGPT2, goodPhoto}, 1, `model_type is "gpt2"`},
+		{[]string{"--model", tinyGPT2, goodPhoto}, 1, "use models.LoadGenerator or ebb generate"},
 		{[]string{"--budget", "64KiB", goodPhoto}, 1, "out of memory"},
 	} {
 		if code, stdout, stderr := runClassify(t, c.args...); code != c.code || stdout != "" || !strings.Contains(stderr, c.mention) {

@@ -1,65 +1,88 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"image"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ebbml/ebb/infer"
-	"github.com/ebbml/ebb/models/bert"
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/npy"
+)
+
+const (
+	defaultEmbedder      = "sentence-transformers/all-MiniLM-L6-v2"
+	defaultImageEmbedder = "facebook/dinov2-small"
 )
 
 type embedFlags struct {
 	model, output string
-	layout        inputLayout
+	options       task.EmbedOptions
+	input         inputFlags
 	runtime       runtimeFlags
 }
 
 func embedCommand() *cobra.Command {
 	var f embedFlags
 	cmd := &cobra.Command{
-		Use:   "embed [flags] [FILE]",
-		Short: "Turn the texts in a file into vectors, with a BERT model",
-		Long: `Print a JSON array for each text in FILE, or in standard input, in order.
+		Use:   "embed [flags] [FILE | IMAGE...]",
+		Short: "Turn texts or images into vectors",
+		Long: `Print a JSON array for each text in FILE, or in standard input, in order. For each
+IMAGE, print an object with its name and its vector.
 
 A text is a line of a plain file, where an empty line gets a vector too, or one
-column of a record in CSV, TSV or JSON Lines. The file's extension gives the format,
-or else its first line does.
-
-A text over the model's limit loses its end, and is reported. The file is UTF-8, or
-UTF-16 with a byte-order mark, and may have any length. A model from the Hugging Face
-hub is downloaded on first use.`,
+column of a record in CSV, TSV or JSON Lines. A text over the model's limit is
+truncated, and is reported. The default model is
+` + defaultEmbedder + `, or for images ` + defaultImageEmbedder + "." + inputHelp,
 		Example: `  echo "The tide goes out" | ebb embed
   ebb embed sentences.txt > vectors.jsonl
   ebb embed --column review --id sku reviews.csv
-  ebb embed --model intfloat/e5-small-v2 --output vectors.npy sentences.txt
+  ebb embed --model intfloat/e5-small-v2 --prompt "passage: " --output vectors.npy sentences.txt
+  ebb embed --prompt-name query --dimensions 128 --text "When is low tide?"
+  ebb embed photos/*.jpg
   ebb embed --engine onnx --model Xenova/all-MiniLM-L6-v2 sentences.txt`,
-		Args: expectArgs(0, 1, "at most one FILE, with the texts on its lines"),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.model, "model", "sentence-transformers/all-MiniLM-L6-v2", "a model's `name` on the Hugging Face hub, or its folder")
-	flags.StringVarP(&f.output, "output", "o", "", "write a matrix with a row for each text to this .npy `file`, and print only the ids, if any")
-	f.layout.register(cmd)
+	modelFlag(cmd, &f.model, "")
+	flags.StringVarP(&f.output, "output", "o", "", "write a matrix with a row for each input to this .npy `file`, and print only the ids, if any")
+	flags.StringVar(&f.options.PromptName, "prompt-name", "", "put the model's prompt of this `name` before each text: query, document, or another that it has")
+	completeFlag(cmd, "prompt-name", task.Query, task.Document)
+	flags.StringVar(&f.options.Prompt, "prompt", "", "put this `text` before each text, in place of the model's prompts")
+	flags.IntVar(&f.options.Dimensions, "dimensions", 0, "keep only so many values at the start of each vector (default all)")
+	f.input.register(cmd)
 	f.runtime.registerONNX(cmd)
 	return withTrace(cmd)
 }
 
-func (f *embedFlags) run(cmd *cobra.Command, args []string) error {
-	if cmd.Flags().Changed("output") && !strings.EqualFold(filepath.Ext(f.output), ".npy") {
+func (f *embedFlags) check(cmd *cobra.Command) error {
+	switch given, o := cmd.Flags().Changed, f.options; {
+	case given("output") && !strings.EqualFold(filepath.Ext(f.output), ".npy"):
 		return usagef("--output is %q, and must end in .npy; for JSON, redirect standard output", f.output)
+	case given("dimensions") && o.Dimensions < 1:
+		return usagef("--dimensions is %d, and must be at least 1", o.Dimensions)
+	case given("prompt") && given("prompt-name"):
+		return usagef("give either --prompt or --prompt-name")
+	case given("prompt") && o.Prompt == "", given("prompt-name") && o.PromptName == "":
+		return usagef("the prompt is empty")
+	case o.Prompt == task.Query || o.Prompt == task.Document:
+		return usagef("--prompt would put the word %s itself before each text; for the model's own prompt, give --prompt-name %[1]s", o.Prompt)
 	}
-	if err := f.layout.check(cmd); err != nil {
+	return nil
+}
+
+func (f *embedFlags) run(cmd *cobra.Command, paths []string) error {
+	if err := f.check(cmd); err != nil {
 		return err
 	}
 	s, err := f.runtime.newScope(cmd)
@@ -67,63 +90,21 @@ func (f *embedFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer s.Close()
-	input := &textInput{layout: f.layout, name: "standard input", source: cmd.InOrStdin()}
-	if len(args) == 1 && args[0] != "-" {
-		file, err := openInterruptibly(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		input.name, input.source = args[0], file
-	}
-	if err := input.measure(); err != nil {
-		return err
-	}
-
-	ctx, stdout, stderr := cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	repo, err := openModel(ctx, f.model, stderr)
-	if err != nil {
-		return err
-	}
-	embedder, err := f.runtime.loadEmbedder(ctx, s, repo)
-	if err != nil {
-		return err
-	}
-	defer embedder.Close()
-
-	// A bar would tangle with what is typed or printed on the same screen.
-	typed := onTerminal(input.source)
-	if typed {
-		fmt.Fprintln(stderr, "ebb: type a line of text for each vector; Ctrl-C ends")
-	}
-	prints := f.output == "" || f.layout.id != ""
-	progress := newEmbedProgress(stderr, input.size, embedder.MaxTokens, typed || prints && onTerminal(stdout))
-	job := embedJob{embedder, input, progress}
-	out := bufio.NewWriter(stdout)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	if f.output == "" {
-		err = job.run(ctx, out.Flush, func(id json.RawMessage, vector []float32) error {
-			if id == nil {
-				return encoder.Encode(vector)
+	repo, images, err := chooseUse(cmd, f.model, slices.ContainsFunc(paths, isImage),
+		modelUse{task.Embed, defaultEmbedder, func() error {
+			if len(paths) > 1 && !isImage(paths[0]) {
+				return usagef("expected at most one FILE, with the texts on its lines, and got %.200q; for a text itself, use --text", paths[:min(len(paths), 4)])
 			}
-			return encoder.Encode(identifiedVector{id, vector})
-		})
-	} else {
-		err = npy.SaveRows(f.output, embedder.Width, func(add func([]float32) error) error {
-			return job.run(ctx, out.Flush, func(id json.RawMessage, vector []float32) error {
-				if err := add(vector); err != nil || id == nil {
-					return err
-				}
-				return encoder.Encode(id)
-			})
-		})
+			return f.input.choose(cmd, paths[:min(len(paths), 1)])
+		}},
+		modelUse{task.EmbedImages, defaultImageEmbedder, func() error { return checkImageArgs(cmd, paths, "prompt", "prompt-name") }})
+	switch {
+	case err != nil:
+		return err
+	case images:
+		return f.embedImages(cmd, s, repo, paths)
 	}
-	progress.finish()
-	if err == nil && f.output != "" {
-		fmt.Fprintf(stderr, "ebb: wrote a %d by %d matrix to %s\n", progress.texts, embedder.Width, f.output)
-	}
-	return err
+	return f.embedTexts(cmd, s, repo)
 }
 
 type identifiedVector struct {
@@ -131,68 +112,93 @@ type identifiedVector struct {
 	Vector []float32       `json:"vector"`
 }
 
-type vectorWriter func(id json.RawMessage, vector []float32) error
-
-type embedJob struct {
-	embedder *bert.Embedder
-	input    *textInput
-	progress *embedProgress
-}
-
-// run writes a vector for each record up to the first bad one, and flushes after each window.
-func (j embedJob) run(ctx context.Context, flush func() error, write vectorWriter) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	// Reading has a goroutine so that Ctrl-C ends a wait for input.
-	windows := make(chan window)
-	keptBytes := keptBytesPerToken * j.embedder.MaxTokens
-	if j.embedder.KeepsEnd {
-		keptBytes = maxRecordBytes // the start of a text would be the wrong part
+func (f *embedFlags) embedTexts(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo) error {
+	embedder, err := f.runtime.loadEmbedder(cmd.Context(), s, repo)
+	if err != nil {
+		return err
 	}
-	go j.input.read(ctx, keptBytes, windows)
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case w := <-windows:
-			err := j.embed(ctx, w, write)
-			if err = cmp.Or(err, flush(), w.err); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
+	defer embedder.Close()
+	job := textJob[task.Embedding]{
+		input: &f.input, model: embedder, verb: "embedded",
+		predict: func(ctx context.Context, texts []string) ([]task.Embedding, error) {
+			return embedder.Embed(ctx, texts, f.options)
+		},
+		usage: func(e task.Embedding) task.Usage { return e.Usage },
+		write: func(out io.Writer, o outcome[task.Embedding]) error {
+			if f.input.id == "" {
+				return printJSON(out, o.result.Vector) // null keeps a bad text's place
+			}
+			return o.print(out, identifiedVector{o.ID, o.result.Vector})
+		},
+	}
+	if f.output == "" {
+		return job.run(cmd)
+	}
+	sample, err := job.predict(cmd.Context(), []string{"a"})
+	if err != nil {
+		return blameFlags(err)
+	}
+	return f.saveMatrix(cmd, len(sample[0].Vector), func(add func([]float32) error) error {
+		job.strict, job.silent = true, f.input.id == ""
+		job.write = func(out io.Writer, o outcome[task.Embedding]) error {
+			if err := add(o.result.Vector); err != nil || job.silent {
 				return err
 			}
-			j.progress.show(w.offset)
+			return printJSON(out, o.ID)
 		}
-	}
+		return job.run(cmd)
+	})
 }
 
-func (j embedJob) embed(ctx context.Context, w window, write vectorWriter) error {
-	if len(w.records) == 0 {
-		return nil
+type imageVector struct {
+	Image  string    `json:"image"`
+	Vector []float32 `json:"vector,omitempty"`
+	Error  string    `json:"error,omitempty"`
+}
+
+func (f *embedFlags) embedImages(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo, paths []string) error {
+	if err := f.runtime.refuseONNX(task.EmbedImages); err != nil {
+		return err
 	}
-	if column := w.records[0].column; j.progress.texts == 0 && column != "" && j.input.layout.column == "" {
-		j.progress.say("embedding %q of each record; --column chooses another", column)
+	embedder, err := models.LoadImageEmbedder(cmd.Context(), s, repo, f.runtime.options())
+	if err != nil {
+		return err
 	}
-	texts := make([]string, len(w.records))
-	for i, r := range w.records {
-		texts[i] = r.text
+	defer embedder.Close()
+	job := imageJob[task.Embedding]{
+		predict: func(ctx context.Context, images []image.Image) ([]task.Embedding, error) {
+			return embedder.EmbedImages(ctx, images, f.options)
+		},
+		write: func(path string, e task.Embedding, unread error) error {
+			return printJSON(cmd.OutOrStdout(), imageVector{path, e.Vector, errorText(unread)})
+		},
 	}
-	results, err := j.embedder.PredictBatch(ctx, texts)
-	failed, partly := errors.AsType[*infer.BatchError](err)
-	if err != nil && !partly {
-		return j.input.lineError(w.records[0].line, err)
+	if f.output == "" {
+		return job.run(cmd, paths)
 	}
-	for i, r := range w.records {
-		if r.clipped && j.embedder.KeepsEnd {
-			return j.input.lineError(r.line, errLongRecord)
-		}
-		if partly && failed.Errors[i] != nil {
-			return j.input.lineError(r.line, failed.Errors[i])
-		}
-		if err := write(r.id, results[i].Vector); err != nil {
-			return fmt.Errorf("writing the vector of line %d: %w", r.line, err)
-		}
-		j.progress.count(r.line, results[i].Truncated || r.clipped)
+	sample, err := job.predict(cmd.Context(), []image.Image{image.NewGray(image.Rect(0, 0, 32, 32))})
+	if err != nil {
+		return blameFlags(err)
 	}
-	return nil
+	return f.saveMatrix(cmd, len(sample[0].Vector), func(add func([]float32) error) error {
+		job.strict = true
+		job.write = func(_ string, e task.Embedding, _ error) error { return add(e.Vector) }
+		return job.run(cmd, paths)
+	})
+}
+
+// saveMatrix writes --output. Its callers embed a sample for the width, since there may be no
+// input. A matrix has no way to mark a bad row, so they stop at the first.
+func (f *embedFlags) saveMatrix(cmd *cobra.Command, width int, produce func(add func([]float32) error) error) error {
+	rows := 0
+	err := npy.SaveRows(f.output, width, func(add func([]float32) error) error {
+		return produce(func(row []float32) error {
+			rows++
+			return add(row)
+		})
+	})
+	if err == nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "ebb: wrote a %d by %d matrix to %s\n", rows, width, f.output)
+	}
+	return err
 }

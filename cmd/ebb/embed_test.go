@@ -131,7 +131,7 @@ func TestEmbedKeepsOrderAcrossWindows(t *testing.T) {
 	contents, path := strings.Repeat(strings.Join(lines, "\n")+"\n", times), filepath.Join(t.TempDir(), "out.npy")
 	code, stdout, stderr := embedFile(t, contents, "--output", path)
 	if summary := fmt.Sprintf("%d of %d texts were truncated", 2*times, 7*times); code != 0 || stdout != "" ||
-		!strings.Contains(stderr, summary) || strings.Count(stderr, "was truncated") != truncationsNamed {
+		!strings.Contains(stderr, summary) || strings.Count(stderr, "was truncated") != textsNamed {
 		t.Errorf("exit %d with %q and %q", code, stdout, stderr)
 	}
 	matrix, err := npy.Load(ebbtest.Scope(t), path)
@@ -148,7 +148,11 @@ func TestEmbedNamesTheLineThatIsNotText(t *testing.T) {
 		if code != exitFailure || !strings.Contains(stderr, "lines.txt, "+want) {
 			t.Errorf("%q: exit %d with %q", bad, code, stderr)
 		}
-		wantVectors(t, stdout, vectors[:1])
+		if strings.Contains(bad, "\x00") {
+			wantVectors(t, stdout, vectors[:1])
+		} else {
+			wantVectors(t, stdout, [][]float32{vectors[0], nil})
+		}
 	}
 	dir := t.TempDir()
 	code, _, stderr := embedFile(t, "one\rtwo\r", "-o", filepath.Join(dir, "out.npy"))
@@ -196,7 +200,7 @@ func TestEmbedMistakes(t *testing.T) {
 	}{
 		{exitUsage, "must end in .npy", []string{"--output", "vectors.json"}},
 		{exitUsage, "at most one FILE", []string{"another.txt"}},
-		{exitFailure, `"gpt2"`, []string{"--model", tinyGPT2}},
+		{exitFailure, "use models.LoadGenerator or ebb generate", []string{"--model", tinyGPT2}},
 		{exitFailure, "line 1: ", []string{"--budget", "100B"}},
 		{exitFailure, "out.npy", []string{"--output", filepath.Join(t.TempDir(), "absent", "out.npy")}},
 	} {
@@ -242,8 +246,9 @@ func TestEmbedDoesNotHoldAHugeLine(t *testing.T) {
 
 func TestEmbedProgressIsAnOccasionalLine(t *testing.T) {
 	var out strings.Builder
-	p := newEmbedProgress(&out, 200, 128, false)
-	p.count(1, false)
+	p := progress{out: &out, verb: "embedded"}
+	p.start(200)
+	p.count("line 1", false)
 	p.due = time.Now()
 	p.show(50)
 	p.show(60)

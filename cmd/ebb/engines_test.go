@@ -122,6 +122,7 @@ func TestFindingAModelsONNXFile(t *testing.T) {
 		"no ONNX export at onnx/model.onnx or model.onnx": {"--engine", "onnx", "--model", other},
 		"add --engine onnx":               {"--model", top},
 		"--onnx-file needs --engine onnx": {"--model", top, "--onnx-file", "model.onnx"},
+		"cannot change an ONNX export":    {"--engine", "onnx", "--model", top, "--weights", "int8"},
 		"out of memory":                   {"--engine", "onnx", "--model", top, "--budget", "10kB"},
 	} {
 		if code, _, stderr := runApart(t, "tide", append([]string{"embed"}, args...)...); code == 0 || !strings.Contains(stderr, mention) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +55,7 @@ What the flags leave open follows the model's generation_config.json.`,
 	})
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.model, "model", "openai-community/gpt2", "a model's `name` on the Hugging Face hub, or its folder")
+	modelFlag(cmd, &f.model, "openai-community/gpt2")
 	flags.IntVar(&f.maxTokens, "max-tokens", 50, "the most tokens to add; a limit in the model's files replaces the default")
 	f.search.register(cmd)
 	flags.BoolVar(&f.json, "json", false, "print one object: text, tokens, tokens_per_second and peak_bytes")
@@ -134,12 +133,6 @@ type generateReport struct {
 	Tokens          []int   `json:"tokens"`
 	TokensPerSecond float64 `json:"tokens_per_second"`
 	PeakBytes       int64   `json:"peak_bytes"`
-}
-
-func printJSON(out io.Writer, report generateReport) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
 }
 
 // A writer continues one text.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode/utf8"
 )
@@ -24,12 +23,14 @@ const (
 type record struct {
 	text    string
 	id      json.RawMessage // if one was asked for
-	line    int             // where it starts
+	line    int             // where it starts, or 0 if it is a whole file
 	clipped bool            // whether the text lost its end
 	column  string          // where the text came from, if the input has columns or keys
+	err     error           // why the record has no text; the records after it are not affected
 }
 
-// A recordReader gives records until [io.EOF]. With any other error it sets only the line.
+// A recordReader gives records until [io.EOF]. Any other error ends the input too, and
+// comes with only the line.
 type recordReader interface{ read() (record, error) }
 
 // clip keeps the whole characters in about limit bytes of the text, and frees the rest
@@ -55,28 +56,19 @@ type textInput struct {
 	layout inputLayout
 	name   string
 	source io.Reader
-	size   int64 // of a regular file, or else -1
-}
-
-func (in *textInput) measure() error {
-	in.size = -1
-	file, ok := in.source.(*os.File)
-	if !ok {
-		return nil
-	}
-	switch info, err := file.Stat(); {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return fmt.Errorf("%s is a folder, not a text file", in.name)
-	case info.Mode().IsRegular():
-		in.size = info.Size()
-	}
-	return nil
+	size   int64    // of a regular file, or else -1
+	given  []string // texts from the command line, in place of a source
 }
 
 func (in *textInput) lineError(number int, err error) error {
-	return fmt.Errorf("%s, line %d: %w", in.name, number, err)
+	return fmt.Errorf("%s: %w", in.where(number), err)
+}
+
+func (in *textInput) where(line int) string {
+	if line == 0 {
+		return quoteUnprintable(in.name)
+	}
+	return fmt.Sprintf("%s, line %d", quoteUnprintable(in.name), line)
 }
 
 type readerFunc func([]byte) (int, error)
@@ -109,7 +101,10 @@ func (in *textInput) read(ctx context.Context, maxTextBytes int, windows chan<- 
 		return n, err
 	}))
 
-	records := in.layout.reader(in.name, decodeText(raw), maxTextBytes)
+	var records recordReader = &givenReader{texts: in.given}
+	if in.given == nil {
+		records = in.layout.reader(in.name, decodeText(raw), maxTextBytes)
+	}
 	for ctx.Err() == nil {
 		r, err := records.read()
 		if err != nil {

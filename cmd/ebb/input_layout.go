@@ -23,7 +23,7 @@ const (
 )
 
 var (
-	inputFormats      = []string{"auto", "lines", "csv", "tsv", "jsonl"}
+	inputFormats      = []string{"auto", "lines", "csv", "tsv", "jsonl", "whole"}
 	formatOfExtension = map[string]string{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 	startsJSONObject  = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"[^"]*"\s*:`)
 )
@@ -32,13 +32,14 @@ var (
 type inputLayout struct {
 	format, column, id string
 	noHeader           bool
+	plain              string // the format of an input that has no records: lines, unless it is set
 }
 
 func (l *inputLayout) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&l.column, "column", "", "the `name` of the column or key with the texts, in any letter case (default: text)")
-	flags.StringVar(&l.id, "id", "", "the `name` of a column or key to print with each vector, as {\"id\", \"vector\"}")
-	flags.StringVar(&l.format, "format", "auto", "the input's `format`: auto, csv, tsv, jsonl, or lines to embed each line as it is")
+	flags.StringVar(&l.id, "id", "", "the `name` of a column or key to print with each result")
+	flags.StringVar(&l.format, "format", "auto", "the input's `format`: auto, csv, tsv, jsonl, lines to take each line as it is, or whole for one text a file")
 	flags.BoolVar(&l.noHeader, "no-header", false, "the table's first row is a record, and its columns are named 1, 2 and so on")
 	completeFlag(cmd, "format", inputFormats...)
 }
@@ -52,8 +53,8 @@ func (l *inputLayout) check(cmd *cobra.Command) error {
 	switch l.format = strings.ToLower(l.format); {
 	case !slices.Contains(inputFormats, l.format):
 		return usagef("--format is %q, and must be one of %s", l.format, strings.Join(inputFormats, ", "))
-	case l.format == "lines" && l.wantsRecords():
-		return usagef("--format lines has no columns, so it takes no --column, --id or --no-header")
+	case (l.format == "lines" || l.format == "whole") && l.wantsRecords():
+		return usagef("--format %s has no columns, so it takes no --column, --id or --no-header", l.format)
 	}
 	return nil
 }
@@ -74,6 +75,8 @@ func (l inputLayout) reader(name string, text io.Reader, maxLineBytes int) recor
 	switch format {
 	case "lines":
 		return &lineReader{text: bufio.NewReader(text), limit: maxLineBytes}
+	case "whole":
+		return &wholeReader{text: text}
 	case "jsonl":
 		return &jsonReader{inputLayout: l, feed: newLineFeed(text)}
 	}
@@ -95,7 +98,7 @@ func (l inputLayout) formatOfLine(first string) string {
 	case len(names) > 1 && !strings.Contains(first, ", ") && len(matching(names, "text"))+len(matching(names, "id")) > 0:
 		return "csv"
 	}
-	return "lines"
+	return cmp.Or(l.plain, "lines")
 }
 
 // peekLine returns the start of the first line, and a reader of the whole text. It does

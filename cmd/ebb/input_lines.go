@@ -16,9 +16,36 @@ import (
 // maxRecordBytes bounds a record of a table or of JSON, which is held whole.
 const maxRecordBytes = 64 << 20
 
-var errLongRecord = fmt.Errorf("a line or record is longer than the limit of %d MiB", maxRecordBytes>>20)
+var (
+	errLongRecord = fmt.Errorf("a line or record is longer than the limit of %d MiB", maxRecordBytes>>20)
+	errZeroByte   = errors.New("a zero byte is not text: this is binary data, or UTF-16 with no byte-order mark; save it as UTF-8")
+	errLFSPointer = errors.New(`a Git LFS pointer, not the text itself: run "git lfs pull" in its folder`)
+)
 
-// A lineReader keeps at most limit bytes of each line, and checks that those are text.
+// checkUTF8 names the first byte that is not part of a character.
+func checkUTF8(text string) error {
+	for at, c := range text {
+		if c == utf8.RuneError && !strings.HasPrefix(text[at:], string(utf8.RuneError)) {
+			return fmt.Errorf("byte %d, %#02x, is not UTF-8 text; if the file has another encoding, save it as UTF-8", at+1, text[at])
+		}
+	}
+	return nil
+}
+
+// checkLines is checkUTF8 for lines, of which it is given the first one's number. With an
+// error it returns the number of the bad line.
+func checkLines(text string, first int) (number int, err error) {
+	number = first
+	for line := range strings.Lines(text) {
+		if err := checkUTF8(line); err != nil {
+			return number, err
+		}
+		number++
+	}
+	return first, nil
+}
+
+// A lineReader keeps about limit bytes of each line.
 type lineReader struct {
 	text   *bufio.Reader
 	limit  int
@@ -40,7 +67,7 @@ func (r *lineReader) next() (line string, clipped bool, err error) {
 		r.kept = append(r.kept, piece[:min(len(piece), r.limit+utf8.UTFMax-len(r.kept))]...)
 		// Binary data may have no line end to wait for.
 		if bytes.IndexByte(piece, 0) >= 0 {
-			return "", false, errors.New("a zero byte is not text: this is binary data, or UTF-16 with no byte-order mark; save it as UTF-8")
+			return "", false, errZeroByte
 		}
 	}
 	if r.ended = errors.Is(err, io.EOF); err != nil && (!r.ended || len(r.kept) == 0) {
@@ -52,26 +79,67 @@ func (r *lineReader) next() (line string, clipped bool, err error) {
 		return "", false, errors.New("the lines end in CR alone; save them with LF or CRLF")
 	}
 	if r.number == 1 && jsonfile.IsLFSPointer(text) {
-		return "", false, errors.New(`a Git LFS pointer, not the text itself: run "git lfs pull" in its folder`)
+		return "", false, errLFSPointer
 	}
-	end := 0
-	for end < min(len(text), r.limit) {
-		c, size := utf8.DecodeRune(text[end:])
-		if c == utf8.RuneError && size == 1 {
-			return "", false, fmt.Errorf("byte %d, %#02x, is not UTF-8 text; if the file has another encoding, save it as UTF-8", end+1, text[end])
-		}
-		end += size
-	}
-	return string(text[:end]), end < len(text) || len(r.kept) == r.limit+utf8.UTFMax, nil
+	return string(text), len(r.kept) == r.limit+utf8.UTFMax, nil
 }
 
 // read gives each line as a text.
 func (r *lineReader) read() (record, error) {
 	line, clipped, err := r.next()
-	return record{text: line, clipped: clipped, line: r.number}, err
+	text := record{text: line, clipped: clipped, line: r.number}
+	text.clip(r.limit) // which drops any half of a character at the end
+	text.err = checkUTF8(text.text)
+	return text, err
 }
 
-// A lineFeed hands a parser checked lines, one at a time. So the parser never waits on
+// A wholeReader gives all of its input as one text.
+type wholeReader struct {
+	text  io.Reader
+	ended bool
+}
+
+func (w *wholeReader) read() (record, error) {
+	if w.ended {
+		return record{}, io.EOF
+	}
+	w.ended = true
+	text, err := io.ReadAll(io.LimitReader(w.text, maxRecordBytes+1))
+	switch {
+	case err != nil:
+	case bytes.IndexByte(text, 0) >= 0:
+		err = errZeroByte
+	case len(text) > maxRecordBytes:
+		err = fmt.Errorf("the text is longer than the limit of %d MiB; split it, or give --format lines", maxRecordBytes>>20)
+	case jsonfile.IsLFSPointer(text):
+		err = errLFSPointer
+	}
+	if err != nil {
+		return record{}, err
+	}
+	r := record{text: string(text)}
+	if line, err := checkLines(r.text, 1); err != nil {
+		return record{line: line, err: err}, nil
+	}
+	return r, nil
+}
+
+// A givenReader gives the texts of the command line, numbered as lines are.
+type givenReader struct {
+	texts  []string
+	number int
+}
+
+func (g *givenReader) read() (record, error) {
+	if g.number == len(g.texts) {
+		return record{}, io.EOF
+	}
+	text := g.texts[g.number]
+	g.number++
+	return record{text: text, line: g.number, err: checkUTF8(text)}, nil
+}
+
+// A lineFeed hands a parser lines, one at a time. So the parser never waits on
 // a pipe for more than its record, and the number of the current line is known.
 type lineFeed struct {
 	lines  lineReader
@@ -112,11 +180,14 @@ func (f *lineFeed) take() (line string, err error) {
 	return line, nil
 }
 
-// keepFirst gives back all but the first line of the record, to be taken again.
-func (f *lineFeed) keepFirst() {
-	later := slices.Collect(strings.Lines(f.taken.String()))[1:]
-	slices.Reverse(later)
-	f.again, f.number, f.rest = append(f.again, later...), f.number-len(later), ""
+// rewindTo gives back the record's lines that follow the one of this number, to be taken again.
+func (f *lineFeed) rewindTo(number int) {
+	lines := slices.Collect(strings.Lines(f.taken.String()))
+	kept := len(lines) - (f.number - number)
+	f.taken.Reset()
+	f.taken.WriteString(strings.Join(lines[:kept], ""))
+	slices.Reverse(lines[kept:])
+	f.again, f.number, f.rest = append(f.again, lines[kept:]...), number, ""
 }
 
 // blame returns the line that err is about: the one that could not be read, or else start.

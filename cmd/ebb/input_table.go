@@ -45,20 +45,34 @@ func findSeparator(line string) rune {
 	return noSeparator
 }
 
+var errMisquoted = errors.New(`a quote is misplaced or never closed: put the whole field in quotes, and write each quote within it as ""`)
+
 func (t *tableReader) read() (record, error) {
 	fields, line, err := t.row()
 	if err == nil && t.names == nil {
-		if err = t.findColumns(fields); err == nil && !t.noHeader {
+		if !t.noHeader {
+			line, err = checkLines(t.feed.taken.String(), line)
+		}
+		if err == nil {
+			err = t.findColumns(fields)
+		}
+		if err == nil && !t.noHeader {
 			fields, line, err = t.row()
 		}
 	}
-	if err == nil {
-		err = t.checkWidth(fields)
-	}
-	if err != nil {
+	switch {
+	// If a bad quote has joined lines, there is no telling where the next record starts.
+	case errors.Is(err, errMisquoted) && t.names != nil && line == t.feed.number:
+		return record{line: line, err: err}, nil
+	case err != nil:
 		return record{line: t.feed.blame(err, line)}, err
 	}
-	r := record{text: strings.TrimSpace(fields[t.textAt]), line: line, column: t.names[t.textAt]}
+	r := record{line: line, column: t.names[t.textAt]}
+	if r.err = t.checkWidth(fields); r.err != nil {
+		return r, nil
+	}
+	r.text = strings.TrimSpace(fields[t.textAt])
+	r.line, r.err = checkLines(t.feed.taken.String(), line)
 	if t.id != "" {
 		r.id, err = json.Marshal(strings.TrimSpace(fields[t.idAt]))
 	}
@@ -98,6 +112,7 @@ func (t *tableReader) split(first string) ([]string, error) {
 	if !slices.ContainsFunc(plain, func(field string) bool { return strings.HasPrefix(strings.TrimLeft(field, " "), `"`) }) {
 		return plain, nil
 	}
+	line := t.feed.number
 	t.feed.rest = first
 	parser := csv.NewReader(t.feed)
 	parser.Comma, parser.TrimLeadingSpace = t.separator, t.separator != '\t'
@@ -106,12 +121,12 @@ func (t *tableReader) split(first string) ([]string, error) {
 	switch {
 	// Spreadsheets quote TSV as they do CSV, but data sets mostly leave quotes as they are.
 	case (t.separator == '\t' || t.tabsOnly && t.separator == noSeparator) && (malformed || err == nil && t.joinedWholeRows()):
-		t.feed.keepFirst()
+		t.feed.rewindTo(line)
 		return plain, nil
 	case errors.Is(err, errLongRecord):
 		return nil, fmt.Errorf("%w; is a closing quote missing?", err)
 	case malformed:
-		return nil, errors.New(`a quote is misplaced or never closed: put the whole field in quotes, and write each quote within it as ""`)
+		return nil, errMisquoted
 	}
 	return fields, err
 }

@@ -22,8 +22,20 @@ import (
 	"github.com/ebbml/ebb/npy"
 )
 
-// readRecords returns each record as "line|id|text", and then any error.
+// readRecords returns each record as "line|id|text", up to the first error.
 func readRecords(l inputLayout, name string, source io.Reader) (got []string, err error) {
+	records, err := readAll(l, name, source)
+	for _, r := range records {
+		if r.err != nil {
+			return got, fmt.Errorf("line %d: %w", r.line, r.err)
+		}
+		got = append(got, fmt.Sprintf("%d|%s|%s", r.line, r.id, r.text))
+	}
+	return got, err
+}
+
+// readAll returns good and bad records, and any error that ended the input.
+func readAll(l inputLayout, name string, source io.Reader) (records []record, err error) {
 	if l.format == "" {
 		l.format = "auto"
 	}
@@ -31,15 +43,12 @@ func readRecords(l inputLayout, name string, source io.Reader) (got []string, er
 	go in.read(context.Background(), 1000, windows)
 	for err == nil {
 		w := <-windows
-		for _, r := range w.records {
-			got = append(got, fmt.Sprintf("%d|%s|%s", r.line, r.id, r.text))
-		}
-		err = w.err
+		records, err = append(records, w.records...), w.err
 	}
 	if errors.Is(err, io.EOF) {
-		return got, nil
+		return records, nil
 	}
-	return got, err
+	return records, err
 }
 
 func TestRecordsAreReadAsTheyMean(t *testing.T) {
@@ -130,6 +139,51 @@ func TestUnclearRecordsAreRefusedByLine(t *testing.T) {
 	}
 }
 
+func TestABadRecordFailsOnlyItself(t *testing.T) {
+	// A record is its line and its text, which is ! if it is bad. END is an error that ends the input.
+	for _, c := range []struct{ name, contents, want string }{
+		{"a.txt", "a\ncaf\xe9\n\ufffd\n\xe6\xbd", "1a 2! 3\ufffd 4!"},
+		{"a.txt", "a\nb\x00\nc\n", "1a END"},
+		{"a.csv", "id,text\n1,a,b\n2\n3,caf\xe9\n4,\"b\n\xe9\"\n5,\"Hi\" he said\n6,c\n7,\"open", "2! 3! 4! 6! 7! 8c 9!"},
+		{"a.csv", "id,text\n1,\"a\n2,b\n3,\"c\"\n", "END"},
+		{"a.csv", "caf\xe9,text\n1,a\n", "END"},
+		{"a.tsv", "id\ttext\n1\t\"a\n2\t\xe9\n3\tc\n", `2"a 3! 4c`},
+		{"a.jsonl", `{"text": null}\n{"body": "a"}\n5\n{"text": "b"}`, "1! 2! 3! 4b"},
+		{"a.jsonl", `{"text": "a"}\n\n{"text": "b\n{"text":\n{"text": "c"}\noops\n{"text": "d"} }\n{"text": "e"}\n{"text"`, "1a 3! 4! 5c 6! 7d 7! 8e 9!"},
+		{"a.jsonl", "\"caf\xe9\"\n\"a\"\n", "1! 2a"},
+		{"a.jsonl", "prose\nmore\n", "END"},
+		{"a.json", "[{\"text\": \"\xe9\"}, {\"text\": 1}, {\"text\": \"a\"}, oops, {\"text\": \"b\"}]", "1! 1! 1a END"},
+		{"a.json", `{\n"text": "a"\n}\n{\n"text" "b"\n}\n{"text": "c"}`, "1a END"},
+	} {
+		records, err := readAll(inputLayout{}, c.name, strings.NewReader(strings.ReplaceAll(c.contents, `\n`, "\n")))
+		var got []string
+		for _, r := range records {
+			if r.err != nil {
+				r.text = "!"
+			}
+			got = append(got, fmt.Sprint(r.line, r.text))
+		}
+		if err != nil {
+			got = append(got, "END")
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q gives %q and %v, want %q", c.contents, got, err, c.want)
+		}
+	}
+}
+
+func TestAWholeFileIsOneText(t *testing.T) {
+	for contents, want := range map[string]string{
+		"": "0||", "\ufeffa\r\n\nb": "0||a\r\n\nb", "\xff\xfea\x00\n\x00": "0||a\n", "id,text\n1,a\n": "2||a",
+		"a\ncaf\xe9": "line 2: byte 4", "a\n\x00": "a zero byte", "version https://git-lfs.github.com/spec/v1\n": "git lfs pull",
+	} {
+		got, err := readRecords(inputLayout{plain: "whole"}, "a.txt", strings.NewReader(contents))
+		if err == nil && !slices.Equal(got, []string{want}) || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %q and %v, want %q", contents, got, err, want)
+		}
+	}
+}
+
 func TestAnEndlessRecordIsRefused(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it reads 64 MiB")
@@ -175,9 +229,10 @@ func FuzzRecords(f *testing.F) {
 	f.Add("id,text\n1,\"a\nb\"\n", uint8(2))
 	f.Add("id\ttext\n1\t\"a\n2\tb\"\n", uint8(3))
 	f.Add(`[{"id": 1, "text": "a"}]`, uint8(4))
+	f.Add("\"a\"\n{\"b\":\n\n\"c\" \"d\n", uint8(4))
 	f.Fuzz(func(t *testing.T, contents string, choice uint8) {
 		l := inputLayout{format: inputFormats[int(choice)%len(inputFormats)], noHeader: choice > 200}
-		if got, _ := readRecords(l, "input", strings.NewReader(contents)); len(got) > len(contents) {
+		if got, _ := readAll(l, "input", strings.NewReader(contents)); len(got) > len(contents)+1 {
 			t.Errorf("%d bytes gave %d records", len(contents), len(got))
 		}
 	})
@@ -227,7 +282,7 @@ func TestEmbedGivesEachRecordItsVectorAndID(t *testing.T) {
 			t.Errorf("%s with no column: exit %d with %q and %q", format, code, stdout, stderr)
 		}
 	}
-	if _, _, stderr := embedFile(t, "id,review\n1,a\n2,b\n"); stderr != "ebb: embedding \"review\" of each record; --column chooses another\n" {
+	if _, _, stderr := embedFile(t, "id,review\n1,a\n2,b\n"); stderr != "ebb: reading \"review\" of each record; --column chooses another\n" {
 		t.Errorf("the choice is reported as %q", stderr)
 	}
 }

@@ -25,12 +25,15 @@ import (
 
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
+		answerCommand(),
 		classifyCommand(),
 		embedCommand(),
 		enginesCommand(),
+		entitiesCommand(),
 		generateCommand(),
 		inspectCommand(),
 		plotCommand(),
+		rerankCommand(),
 		serveCommand(),
 	}
 }
@@ -58,6 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Example: `  ebb generate --search contrastive "The tide goes out and"
   ebb embed --output vectors.npy lines.txt
   ebb classify photo.jpg
+  ebb answer "Who signed it?" letter.txt
   source <(ebb completion bash)`,
 		Version:       version.String(),
 		SilenceErrors: true,

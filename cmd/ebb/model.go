@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,10 +12,18 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/models/task"
 )
+
+// modelFlag registers --model.
+func modelFlag(cmd *cobra.Command, name *string, fallback string) {
+	cmd.Flags().StringVar(name, "model", fallback, "a model's `name` on the Hugging Face hub, or its folder")
+}
 
 // openModel finds what a --model flag names: a folder, or a model on the hub.
 // Its downloads show their progress on stderr, so fetch one file at a time.
@@ -28,6 +37,17 @@ func openModel(ctx context.Context, model string, stderr io.Writer) (*hub.Repo, 
 		meter = &downloadMeter{out: stderr}
 	}
 	return hub.Open(ctx, model, hub.WithProgress(meter.show))
+}
+
+// blameFlags explains the failure of one input that is known to be good.
+func blameFlags(err error) error {
+	if partial, ok := errors.AsType[*infer.BatchError](err); ok {
+		err = partial.Errors[0]
+	}
+	if errors.Is(err, task.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
 }
 
 func onTerminal(stream any) bool {

@@ -13,74 +13,89 @@ const (
 	// the second.
 	firstProgressWait = time.Second
 	laterProgressWait = 10 * time.Second
-	// truncationsNamed is how many truncated texts are reported one by one.
-	truncationsNamed = 10
+	// textsNamed is how many truncated texts, and how many bad ones, are reported one by one.
+	textsNamed = 10
 )
 
-// An embedProgress reports how far ebb embed is, and which texts it truncated.
-type embedProgress struct {
-	out              io.Writer
-	size             int64 // of the input, or -1
-	maxTokens        int
-	quiet            bool
-	bar              *progressbar.ProgressBar
-	due              time.Time
-	line             int // where the last text started
-	texts, truncated int
+// A progress reports how far a subcommand is in its input, and which texts were truncated
+// or failed.
+type progress struct {
+	out                      io.Writer
+	verb                     string // what was done to the texts, such as "embedded"
+	maxTokens                int    // 0 if it is not known
+	quiet                    bool   // report only on texts that were truncated or failed
+	size                     int64  // of the current input, or -1
+	bar                      *progressbar.ProgressBar
+	due                      time.Time
+	last                     string // where the last text started
+	texts, truncated, failed int
 }
 
-// newEmbedProgress, if quiet, reports only truncation.
-func newEmbedProgress(out io.Writer, size int64, maxTokens int, quiet bool) *embedProgress {
-	p := &embedProgress{out: out, size: size, maxTokens: maxTokens, quiet: quiet, due: time.Now().Add(firstProgressWait)}
-	if !quiet && size != 0 && onTerminal(out) {
+// start begins an input of this size.
+func (p *progress) start(size int64) {
+	if p.due.IsZero() {
+		p.due = time.Now().Add(firstProgressWait)
+	}
+	p.clear()
+	p.size, p.bar = size, nil
+	if !p.quiet && size != 0 && onTerminal(p.out) {
 		p.bar = progressbar.NewOptions64(size,
-			progressbar.OptionSetWriter(out),
+			progressbar.OptionSetWriter(p.out),
 			progressbar.OptionSetWidth(20),
 			progressbar.OptionSetSpinnerChangeInterval(0),
 			progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionClearOnFinish(),
 		)
 	}
-	return p
 }
 
-func (p *embedProgress) count(line int, truncated bool) {
-	if p.line, p.texts = line, p.texts+1; !truncated {
+func (p *progress) count(where string, truncated bool) {
+	if p.last, p.texts = where, p.texts+1; !truncated {
 		return
 	}
-	if p.truncated++; p.truncated <= truncationsNamed {
-		p.say("line %d was truncated: the model reads %d tokens at most", line, p.maxTokens)
+	switch p.truncated++; {
+	case p.truncated > textsNamed:
+	case p.maxTokens == 0:
+		p.say("%s was truncated", where)
+	default:
+		p.say("%s was truncated: the model reads %d tokens at most", where, p.maxTokens)
 	}
 }
 
-func (p *embedProgress) say(format string, args ...any) {
+func (p *progress) fail(err error) {
+	if p.texts, p.failed = p.texts+1, p.failed+1; p.failed <= textsNamed {
+		p.say("%v", err)
+	}
+}
+
+func (p *progress) say(format string, args ...any) {
 	p.clear()
 	fmt.Fprintf(p.out, "ebb: %s\n", fmt.Sprintf(format, args...))
 }
 
-func (p *embedProgress) show(offset int64) {
+func (p *progress) show(offset int64) {
 	switch {
 	case p.bar != nil:
 		p.bar.Describe(fmt.Sprintf("%d texts", p.texts))
 		_ = p.bar.Set64(offset) // a bar that cannot be drawn should not stop the work
-	case !p.quiet && !time.Now().Before(p.due):
+	case !p.quiet && p.last != "" && !time.Now().Before(p.due):
 		p.due = time.Now().Add(laterProgressWait)
 		share := ""
 		if p.size > 0 {
 			share = fmt.Sprintf(" (%d%%)", min(100*offset/p.size, 100))
 		}
-		fmt.Fprintf(p.out, "ebb: embedded up to line %d%s\n", p.line, share)
+		fmt.Fprintf(p.out, "ebb: %s up to %s%s\n", p.verb, p.last, share)
 	}
 }
 
-func (p *embedProgress) clear() {
+func (p *progress) clear() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
 }
 
-func (p *embedProgress) finish() {
-	if p.clear(); p.truncated > truncationsNamed {
+func (p *progress) finish() {
+	if p.clear(); p.truncated > textsNamed {
 		fmt.Fprintf(p.out, "ebb: in all, %d of %d texts were truncated\n", p.truncated, p.texts)
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"math"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/ebbml/ebb/engine"
 	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/engine/worker"
+	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/task"
 )
 
@@ -41,6 +43,27 @@ func (f *runtimeFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.threads, "threads", 0, "threads to compute with (default one for each processor)")
 	flags.StringVar(&f.engine, "engine", builtInEngine, "the `name` of the engine that runs the model: "+strings.Join(names, ", "))
 	completeFlag(cmd, "engine", names...)
+}
+
+// withModel applies the flags, loads the named model, and calls use with it.
+func withModel[M io.Closer](cmd *cobra.Command, f *runtimeFlags, name string,
+	load func(context.Context, ebb.Scope, *hub.Repo, ...task.Option) (M, error), use func(M) error,
+) error {
+	s, err := f.newScope(cmd)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	repo, err := openModel(cmd.Context(), name, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	model, err := load(cmd.Context(), s, repo, f.options())
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	return use(model)
 }
 
 // newScope applies the flags, and returns a scope for the caller to close.

@@ -11,7 +11,9 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/onnx"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/models/bert"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -69,15 +71,32 @@ func (f *runtimeFlags) loadONNX(ctx context.Context, s ebb.Scope, repo *hub.Repo
 	return onnx.Load(s, path)
 }
 
-// loadEmbedder loads a BERT model in the form that --engine runs.
-func (f *runtimeFlags) loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo) (*bert.Embedder, error) {
+// refuseONNX is for a task that a subcommand can run only from a model's own weights.
+func (f *runtimeFlags) refuseONNX(kind task.Kind) error {
+	if f.runsONNX() {
+		return usagef("--engine onnx runs exports for %s and %s, and not for %s", task.Embed, task.ClassifyImages, kind)
+	}
+	return nil
+}
+
+// loadEmbedder loads a model in the form that --engine runs.
+func (f *runtimeFlags) loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo) (task.Embedder, error) {
 	if !f.runsONNX() {
-		embedder, err := bert.LoadEmbedder(ctx, s, repo, f.options())
+		embedder, err := models.LoadEmbedder(ctx, s, repo, f.options())
 		return embedder, suggestONNX(err)
 	}
 	return bert.LoadExportedEmbedder(ctx, s, repo, func(s ebb.Scope) (bert.ExportedEncoder, error) {
 		return f.loadONNX(ctx, s, repo)
 	})
+}
+
+// loadImageClassifier loads a model in the form that --engine runs.
+func (f *runtimeFlags) loadImageClassifier(ctx context.Context, s ebb.Scope, repo *hub.Repo) (task.ImageClassifier, error) {
+	if !f.runsONNX() {
+		classifier, err := models.LoadImageClassifier(ctx, s, repo, f.options())
+		return classifier, suggestONNX(err)
+	}
+	return models.LoadExportedImageClassifier(ctx, s, repo, func(s ebb.Scope) (nn.Block, error) { return f.loadONNX(ctx, s, repo) })
 }
 
 func lacksSafetensors(err error) bool {
