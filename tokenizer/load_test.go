@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/ebbml/ebb/tokenizer"
 )
@@ -104,7 +105,7 @@ func TestFileSavedOnWindows(t *testing.T) {
 	}
 }
 
-// Whatever loads must encode any text into ids that it can decode.
+// Whatever loads must encode any text into ids that it can decode, with spans in the text.
 func FuzzLoad(f *testing.F) {
 	const small = `{"model": {"vocab": {"<|endoftext|>": 0, "<s>": 1, "</s>": 2, "a": 3, "Ġ": 4, "Ġa": 5}, "merges": ["Ġ a"]},
 		"pre_tokenizer": {"type": "ByteLevel"}, "added_tokens": [{"id": 6, "content": " ", "rstrip": true}],`
@@ -112,6 +113,11 @@ func FuzzLoad(f *testing.F) {
 	for _, c := range cases {
 		if len(c.Patch) > len("{}") {
 			f.Add([]byte(small+string(c.Patch[1:])), "a  a<s>e\u0301 12\n")
+		}
+	}
+	for _, c := range readStages().cases {
+		if c.Base != "" && c.Base != "bytes" && c.Files == nil {
+			f.Add(c.folder()["tokenizer.json"].Data, "ﬁ\x01  a<s>e\u0301 潮\r\n")
 		}
 	}
 	path := writeFile(f, nil)
@@ -124,7 +130,17 @@ func FuzzLoad(f *testing.F) {
 			wantError(t, err, path)
 			return
 		}
-		if _, err := tok.Decode(must(tok.Encode(strings.ToValidUTF8(text, "")))); err != nil {
+		text = strings.ToValidUTF8(text, "")
+		e, err := tok.WithSpans().EncodeWithin(text, 1<<20)
+		if err != nil && !strings.Contains(err.Error(), "unk_id") && !strings.Contains(err.Error(), "stages turn") {
+			t.Fatal(err)
+		}
+		for _, s := range e.Spans {
+			if s.Start < 0 || s.End > len(text) || s.Start > s.End || !utf8.ValidString(text[s.Start:s.End]) {
+				t.Fatalf("%+v is not a part of %q", s, text)
+			}
+		}
+		if _, err := tok.Decode(e.IDs); err != nil {
 			t.Fatal(err)
 		}
 	})

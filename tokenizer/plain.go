@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sort"
 	"strings"
+	"unicode"
 )
 
 // PlainText returns a tokenizer for text that users wrote. Whatever a text spells, even
@@ -63,6 +64,12 @@ func (e *encoder) trusts(p piece) bool {
 		return !e.plain
 	}
 	start, end := p.span(0, len(p.text))
+	// A normalizer can make a space part of a token, as Llama 2's does, and either side may supply it.
+	source := e.job.original[start:max(start, end)]
+	if core := strings.TrimSpace(source); core != "" {
+		start += len(source) - len(strings.TrimLeftFunc(source, unicode.IsSpace))
+		end = start + len(core)
+	}
 	next := sort.Search(len(e.untrusted), func(i int) bool { return e.untrusted[i][1] > start })
 	return next == len(e.untrusted) || e.untrusted[next][0] >= end
 }

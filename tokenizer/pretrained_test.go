@@ -130,7 +130,10 @@ func TestATokenizerThatWasNeverLoaded(t *testing.T) {
 		_, decodeErr := tok.Decode(nil)
 		_, nextErr := tok.NewDecoder().Next(0)
 		_, nilErr := (*tokenizer.Decoder)(nil).Next(0)
-		for _, err := range []error{encodeErr, withinErr, pairErr, decodeErr, nextErr, nilErr} {
+		_, partsErr := tok.PlainText().EncodeParts()
+		_, windowsErr := collect(tok.WithSpans().Windows("a", 9, 0))
+		_, pairWindowsErr := collect(tok.PairWindows("a", "b", 9, 0))
+		for _, err := range []error{partsErr, windowsErr, pairWindowsErr, encodeErr, withinErr, pairErr, decodeErr, nextErr, nilErr} {
 			wantError(t, err, "never loaded")
 		}
 		_, hasID := tok.ID("a")

@@ -39,17 +39,24 @@ func writeFile(t testing.TB, data []byte) string {
 }
 
 // patched writes the fixture with some parts replaced, and those of "model" one by one.
-func patched(t testing.TB, patch []byte) string {
+func patched(t testing.TB, changes []byte) string {
 	t.Helper()
-	spec := parse[map[string]any](must(os.ReadFile(fixture)))
-	for key, value := range parse[map[string]any](patch) {
-		if fields, ok := value.(map[string]any); ok && key == "model" {
-			maps.Copy(spec[key].(map[string]any), fields)
-		} else {
-			spec[key] = value
+	return writeFile(t, patch(must(os.ReadFile(fixture)), changes))
+}
+
+func patch(file, changes []byte) []byte {
+	// Scores must keep their digits.
+	type object = map[string]json.RawMessage
+	spec := parse[object](file)
+	for key, value := range parse[object](changes) {
+		if key == "model" && value[0] == '{' {
+			model := parse[object](spec[key])
+			maps.Copy(model, parse[object](value))
+			value = must(json.Marshal(model))
 		}
+		spec[key] = value
 	}
-	return writeFile(t, must(json.Marshal(spec)))
+	return must(json.Marshal(spec))
 }
 
 type referenceCase struct {

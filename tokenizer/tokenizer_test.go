@@ -8,7 +8,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
@@ -109,6 +108,46 @@ func TestLongRuns(t *testing.T) {
 	}
 }
 
+// Again a quadratic step would not finish. The spans must also be in order and in the text.
+func TestLongRunsThroughEachKindOfStage(t *testing.T) {
+	size := 1 << 17
+	if testing.Short() {
+		size = 1 << 12
+	}
+	for _, name := range []string{"trimmed", "qwen2", "wordpiece", "precompiled", "no-accents", "llama", "llama2", "marked"} {
+		tok := stage(name).load(t)
+		for _, unit := range []string{"a", " ", "\u0301\u0323", " \n", "🇳", "\u200d🌊", "\x01", "ﷺ", " [LR]"} {
+			text, last := strings.Repeat(unit, size/len(unit)), 0
+			for e, err := range tok.PlainText().Windows(text, 512, 0) {
+				for _, s := range must(e, err).Spans {
+					if s.Text == 0 && (s.End < last || s.End < s.Start || s.End > len(text)) {
+						t.Fatalf("%s, %+q: %+v follows %d", name, unit, s, last)
+					} else if s.Text == 0 {
+						last = s.Start
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestStagesCannotBlowUpAText(t *testing.T) {
+	double := `{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"},`
+	tok := must(tokenizer.Load(patched(t, []byte(`{"normalizer": {"type": "Sequence", "normalizers": [`+strings.Repeat(double, 30)+`null]}}`))))
+	_, err := tok.Encode("a")
+	wantError(t, err, "turn a text of 1 bytes into more than")
+}
+
+func TestUnigramWithNoUnknownToken(t *testing.T) {
+	const file = `{"added_tokens": [], "pre_tokenizer": null, "model": {"type": "Unigram", "vocab": [["a", -1]]}}`
+	tok := must(tokenizer.Load(patched(t, []byte(file))))
+	if ids := must(tok.Encode("aa")); !slices.Equal(ids, []int{0, 0}) {
+		t.Errorf("got %v", ids)
+	}
+	_, err := tok.Encode("abca")
+	wantError(t, err, `cannot spell "bc"`)
+}
+
 func TestConcurrentEncode(t *testing.T) {
 	texts, cases := referenceCases()
 	c := cases[slices.IndexFunc(cases, func(c referenceCase) bool { return c.Name == "template" })]
@@ -146,25 +185,4 @@ func FuzzRoundTrip(f *testing.F) {
 			t.Fatalf("%q comes back as %q, and streams as %q", text, whole, pieces)
 		}
 	})
-}
-
-func BenchmarkLoad(b *testing.B) {
-	path := testmodel.File(b, "openai-community/gpt2", "tokenizer.json")
-	for b.Loop() {
-		must(tokenizer.Load(path))
-	}
-}
-
-func BenchmarkEncode(b *testing.B) {
-	tok := must(tokenizer.Load(testmodel.File(b, "openai-community/gpt2", "tokenizer.json")))
-	texts, _ := referenceCases()
-	for _, c := range [][2]string{{"prose", texts[2]}, {"one-word", "thetide"}, {"spaces", " "}} {
-		text := strings.Repeat(c[1], 1<<20/len(c[1]))
-		b.Run(c[0], func(b *testing.B) {
-			b.SetBytes(int64(len(text)))
-			for b.Loop() {
-				must(tok.Encode(text))
-			}
-		})
-	}
 }

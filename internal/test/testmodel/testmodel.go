@@ -6,6 +6,7 @@ package testmodel
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"testing"
 
@@ -48,6 +49,13 @@ func Large(t testing.TB, model string) *hub.Repo {
 		t.Skipf("%s is too slow under the race detector", model)
 	}
 	return open(t, model)
+}
+
+// FS returns the files of a model, which are downloaded as they are opened.
+func FS(t testing.TB, model string) fs.FS {
+	t.Helper()
+	File(t, model, "config.json") // to skip the test if the hub is away
+	return open(t, model).FS(t.Context())
 }
 
 func open(t testing.TB, model string) *hub.Repo {
