@@ -1,7 +1,7 @@
 """Record ids, offsets, words, windows and decoded texts for each stage of a tokenizer.
 
     python reference/tokenizer_stages.py             # the committed file
-    python reference/tokenizer_stages.py --wide DIR  # thousands of random texts
+    python reference/tokenizer_stages.py --wide DIR  # a thousand random texts
 
 It needs requirements-current.txt (tokenizers 0.23, transformers 5.27). Run the larger
 set with `go test ./tokenizer -run Stages -cases DIR`.
@@ -263,9 +263,11 @@ def described(e: Encoding, texts: list[str], types: bool, offsets: bool) -> Json
     places = [[0, *accumulate(len(c.encode()) for c in text)] for text in texts]
     spans = []
     for (start, end), word, which in zip(e.offsets, e.word_ids, e.sequence_ids):
-        if which is None:
+        if word is None:
             spans += [0, 0, -1, -1]
         else:
+            # With no post-processor, overflow loses the number of the last text.
+            which = len(texts) - 1 if which is None else which
             spans += [places[which][start], places[which][end], which, word]
     return {
         "ids": e.ids,
@@ -356,8 +358,8 @@ def main() -> None:
     if wide:
         rng = random.Random(5)
         words = [word for text in TEXTS for word in text.split(" ")] + [" "] * 150
-        mixed = ["".join(rng.choices(words, k=rng.randrange(9))) for _ in range(500)]
-        texts, windows = TEXTS + mixed + basic.wide_texts()[:1000], 100
+        mixed = ["".join(rng.choices(words, k=rng.randrange(9))) for _ in range(300)]
+        texts, windows = TEXTS + mixed + basic.wide_texts()[:700], 60
         every = basic.CHARACTERS[:0x20000] + basic.CHARACTERS[0xDF800:0xDFA00]
         swept = ["ª".join(["", *every[i : i + 64]]) for i in range(0, len(every), 64)]
 

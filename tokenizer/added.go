@@ -75,11 +75,10 @@ type addedTokens struct {
 }
 
 func newAddedTokens(tokens []*addedToken, texts []string) addedTokens {
-	a, places := addedTokens{tokens: tokens}, make([]int32, len(tokens))
-	for i, text := range texts {
-		places[i], a.depth = int32(i), max(a.depth, len(text))
+	a := addedTokens{tokens: tokens, index: newTrie(len(texts), func(i int32) string { return texts[i] })}
+	for _, text := range texts {
+		a.depth = max(a.depth, len(text))
 	}
-	a.index = newTrie(places, func(i int32) string { return texts[i] })
 	return a
 }
 
@@ -91,7 +90,7 @@ func (a *addedTokens) longest(e *encoder, p piece, start int) (token *addedToken
 			break
 		}
 		if place := a.index.values[node]; place != none {
-			if found := a.tokens[place]; e.controls.allows(int32(found.ID)) || e.trusts(p.slice(start, i+1)) {
+			if found := a.tokens[place]; e.controls.allows(int32(found.ID)) || e.trusts(p, start, i+1) {
 				token, end = found, i+1
 			}
 		}

@@ -28,6 +28,7 @@ type encoder struct {
 	marking   bool
 	word      int32
 	untrusted [][2]int // ranges of the text, in order, that may not become control tokens
+	forged    bool     // whether the model made a control token of such text in this word
 	afterWord func()   // if set, is called after each word and each added token
 }
 
@@ -45,11 +46,13 @@ func (e *encoder) encode(text string) error {
 		if e.job.err != nil {
 			return
 		}
-		var banned idSet
-		if !e.trusts(word) {
-			banned = e.controls
+		// Few words spell a control token, and only those are cut again without them.
+		before := len(e.ids)
+		e.forged = false
+		if encodeWord(e, word, nil); e.forged {
+			e.takeBack(before)
+			encodeWord(e, word, e.controls)
 		}
-		encodeWord(e, word, banned)
 		e.endWord()
 	}
 	onNormalized := func(p piece) { e.preTokenize(p, onWord) }
@@ -66,6 +69,12 @@ func (e *encoder) encode(text string) error {
 
 // add appends one of the model's tokens, which stands for word.text[start:end].
 func (e *encoder) add(id int32, word piece, start, end int) {
+	e.forged = e.forged || !e.controls.allows(id) && !e.trusts(word, start, end)
+	e.addUnknown(id, word, start, end)
+}
+
+// addUnknown is add for the unknown token, which any text may become.
+func (e *encoder) addUnknown(id int32, word piece, start, end int) {
 	if e.ids = append(e.ids, int(id)); e.marking {
 		token, _ := e.vocab.own(int(id))
 		e.mark(token, word, start, end)

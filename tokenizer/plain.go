@@ -58,12 +58,12 @@ func (t *Tokenizer) EncodeParts(parts ...Part) ([]int, error) {
 	return e.ids, nil
 }
 
-// trusts reports whether p may become a control token.
-func (e *encoder) trusts(p piece) bool {
+// trusts reports whether p.text[start:end] may become a control token.
+func (e *encoder) trusts(p piece, start, end int) bool {
 	if len(e.untrusted) == 0 {
 		return !e.plain
 	}
-	start, end := p.span(0, len(p.text))
+	start, end = p.span(start, end)
 	// A normalizer can make a space part of a token, as Llama 2's does, and either side may supply it.
 	source := e.job.original[start:max(start, end)]
 	if core := strings.TrimSpace(source); core != "" {

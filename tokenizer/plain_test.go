@@ -67,8 +67,6 @@ func TestPartsGiveTheIDsOfTheJoinedText(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			tok, rng := c.load(t), rand.New(rand.NewPCG(3, 4))
 			trusted := append(controlSpellings(tok), "user\n", " ", "e", "\n\n", "")
-			// The model, and not a match, makes a control token of these, and it distrusts a whole word.
-			trusted = slices.DeleteFunc(trusted, func(s string) bool { return strings.ContainsAny(s, "＜［\x01") })
 			users := []string{"", " ", "  tide", "\n", "\u0301", "the", "'s", "ﬁ 潮", "12", "boats lie down "}
 			for range 40 {
 				var parts []tokenizer.Part

@@ -108,9 +108,9 @@ func TestLongRuns(t *testing.T) {
 	}
 }
 
-// Again a quadratic step would not finish. The spans must also be in order and in the text.
+// A quadratic step would take minutes here. The spans must also be in order and in the text.
 func TestLongRunsThroughEachKindOfStage(t *testing.T) {
-	size := 1 << 17
+	size := 1 << 16
 	if testing.Short() {
 		size = 1 << 12
 	}

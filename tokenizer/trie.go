@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 	"strings"
 )
@@ -17,44 +18,62 @@ type trie struct {
 	values   []int32    // none where no key ends
 }
 
-// newTrie holds each of values under its key. Of two with one key, the larger wins.
-// It reorders values.
-func newTrie(values []int32, key func(int32) string) *trie {
-	slices.SortFunc(values, func(a, b int32) int { return cmp.Or(strings.Compare(key(a), key(b)), int(a-b)) })
-	nodes, previous := 1, ""
-	for _, value := range values {
-		k, shared := key(value), 0
-		for shared < min(len(k), len(previous)) && k[shared] == previous[shared] {
+// newTrie holds the key of each value below count. Of two values with one key, the larger
+// wins, and an empty key is left out.
+func newTrie(count int, key func(value int32) string) *trie {
+	sorted := sortKeys(count, key)
+	// Each key needs a node at each depth past what it shares with the one before.
+	// next first counts the nodes of each depth, and then numbers them.
+	next, previous := []int32{1, 0}, ""
+	for i := range sorted {
+		k := key(sorted[i].value)
+		var shared int32
+		for int(shared) < min(len(k), len(previous)) && k[shared] == previous[shared] {
 			shared++
 		}
-		nodes, previous = nodes+len(k)-shared, k
-	}
-	t := &trie{labels: make([]byte, 1, nodes), children: make([]int32, 0, nodes+1), values: make([]int32, 0, nodes)}
-
-	// Each node of a level stands for a range of values, whose keys agree up to depth.
-	level, next := [][2]int32{{0, int32(len(values))}}, [][2]int32(nil)
-	for depth := 0; len(level) > 0; depth++ {
-		for _, node := range level {
-			at, end, value := node[0], node[1], int32(none)
-			for ; at < end && len(key(values[at])) == depth; at++ {
-				value = values[at]
-			}
-			t.values, t.children = append(t.values, value), append(t.children, int32(len(t.labels)))
-			for at < end {
-				start, label := at, key(values[at])[depth]
-				for at++; at < end && key(values[at])[depth] == label; {
-					at++
-				}
-				if depth == 0 {
-					t.top[label] = int32(len(t.labels))
-				}
-				t.labels, next = append(t.labels, label), append(next, [2]int32{start, at})
-			}
+		next = append(next, make([]int32, max(0, len(k)+2-len(next)))...)
+		for depth := int(shared); depth < len(k); depth++ {
+			next[depth+1]++
 		}
-		level, next = next, level[:0]
+		sorted[i].shared, previous = shared, k
 	}
-	t.children = append(t.children, int32(len(t.labels)))
+	var nodes int32
+	for depth, size := range next {
+		next[depth], nodes = nodes, nodes+size
+	}
+
+	t := &trie{labels: make([]byte, nodes), children: make([]int32, nodes+1), values: slices.Repeat([]int32{none}, int(nodes))}
+	t.children[0], t.children[nodes] = 1, nodes
+	for _, s := range sorted {
+		k := key(s.value)
+		for depth := int(s.shared) + 1; depth <= len(k); depth++ {
+			t.labels[next[depth]], t.children[next[depth]] = k[depth-1], next[depth+1]
+			next[depth]++
+		}
+		t.top[k[0]], t.values[next[len(k)]-1] = next[1]-1, s.value
+	}
 	return t
+}
+
+type sortedKey struct {
+	head          uint64 // the first bytes, which settle most comparisons without a look at the key
+	value, shared int32
+}
+
+func sortKeys(count int, key func(int32) string) []sortedKey {
+	sorted := make([]sortedKey, 0, count)
+	for value := range int32(count) {
+		if head := [8]byte{}; copy(head[:], key(value)) > 0 {
+			sorted = append(sorted, sortedKey{head: binary.BigEndian.Uint64(head[:]), value: value})
+		}
+	}
+	slices.SortFunc(sorted, func(a, b sortedKey) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return cmp.Or(strings.Compare(key(a.value), key(b.value)), int(a.value-b.value))
+	})
+	return sorted
 }
 
 // child returns the node that label leads to from node, or 0.

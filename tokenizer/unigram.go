@@ -22,10 +22,10 @@ type unigram struct {
 }
 
 func (s *modelSpec) buildUnigram(v *vocabulary) (*unigram, error) {
-	if s.Vocab.roughScores == nil {
+	if len(s.Vocab.roughScores) == 0 {
 		return nil, errors.New("the vocabulary of a Unigram model must be a list of tokens with their scores")
 	}
-	m := &unigram{index: v.index, scores: slices.Clone(s.Vocab.roughScores), unknown: none}
+	m := &unigram{index: v.index, scores: s.Vocab.roughScores, unknown: none}
 	m.unknownScore = slices.Min(m.scores) - unknownPenalty
 	if id := s.UnknownID; id != nil {
 		if *id < 0 || *id >= len(m.scores) {
@@ -135,7 +135,7 @@ func (m *unigram) addUnknown(e *encoder, run piece, banned idSet) {
 			e.add(m.fallback[run.text[i]], run, 0, len(run.text))
 		}
 	case m.unknown != none:
-		e.add(m.unknown, run, 0, len(run.text))
+		e.addUnknown(m.unknown, run, 0, len(run.text))
 	case run.job.err == nil:
 		run.job.err = fmt.Errorf("the vocabulary cannot spell %.20q, and has no unk_id", run.text)
 	}

@@ -58,6 +58,13 @@ func (s *vocabSpec) UnmarshalJSON(data []byte) error {
 	if err != nil || !scored && open.Kind() != '{' {
 		return err
 	}
+	// Growing by append would allocate five times as much.
+	count := min(bytes.Count(data, []byte(","))+1, 1<<20)
+	if scored {
+		count = count/2 + 1
+		s.scores, s.roughScores = make([]float64, 0, count), make([]float64, 0, count)
+	}
+	s.text, s.ends, s.ids = make([]byte, 0, len(data)/2), make([]int32, 0, count), make([]int, 0, count)
 	for s.err == nil && d.PeekKind() != ']' && d.PeekKind() != '}' {
 		id := len(s.ids)
 		if scored {
@@ -104,7 +111,7 @@ func (s *vocabSpec) build() (*vocabulary, error) {
 		return nil, s.err
 	}
 	v := &vocabulary{text: string(s.text), places: make([][2]int32, 0, len(s.ids)), added: map[int]addedEntry{}, addedIDs: map[string]int{}}
-	ids, start := make([]int32, len(s.ids)), int32(0)
+	var start int32
 	for i, id := range s.ids {
 		token := v.text[start:s.ends[i]]
 		if id < 0 || id >= len(s.ids)+maxUnusedIDs {
@@ -116,10 +123,13 @@ func (s *vocabSpec) build() (*vocabulary, error) {
 		for len(v.places) <= id {
 			v.places = append(v.places, [2]int32{none, none})
 		}
-		v.places[id], ids[i], start = [2]int32{start, s.ends[i]}, int32(id), s.ends[i]
+		v.places[id], start = [2]int32{start, s.ends[i]}, s.ends[i]
 	}
-	v.index = newTrie(ids, func(id int32) string { return v.text[v.places[id][0]:v.places[id][1]] })
-	v.count, v.size = len(ids), len(v.places)
+	v.count, v.size = len(s.ids), len(v.places)
+	v.index = newTrie(v.size, func(id int32) string {
+		token, _ := v.own(int(id))
+		return token
+	})
 	return v, nil
 }
 

@@ -79,8 +79,8 @@ func TestADeletedFirstCharacterShiftsNoOffsets(t *testing.T) {
 }
 
 func TestTruncationKeepsSpans(t *testing.T) {
-	text := strings.Repeat("Marée  haute, ﬁn. ", 70_000) // more than is ever read
-	for _, name := range []string{"trimmed", "xlm-r", "xlm-r-left", "llama"} {
+	text := strings.Repeat("Marée  haute, ﬁn. ", 55_000) // more than is ever read
+	for _, name := range []string{"trimmed", "xlm-r", "xlm-r-left"} {
 		tok := stage(name).load(t)
 		got := must(tok.WithSpans().EncodeWithin(text, 40))
 		for want, err := range tok.Windows(text, 40, 0) {

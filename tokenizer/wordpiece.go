@@ -39,7 +39,7 @@ func (m *wordPiece) encode(e *encoder, word piece, banned idSet) {
 	}
 	if start < len(text) {
 		e.takeBack(before)
-		e.add(m.unknown, word, 0, len(text))
+		e.addUnknown(m.unknown, word, 0, len(text))
 	}
 }
 
