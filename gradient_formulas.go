@@ -6,7 +6,7 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// These are the rules that are too long for their table.
+// This file holds the gradient rules that are too long for their table, and their helpers.
 
 func (x *step) oneMinus(t Tensor) Tensor { return x.Sub(x.number(1), t) }
 
@@ -83,9 +83,9 @@ func (x *step) spread(t Tensor) Tensor {
 	return x.BroadcastTo(x.Reshape(t, kept.Dims()...), x.shape(0)...)
 }
 
-// again reduces another tensor along the same axes, and spreads the result.
-func (x *step) again(code op.Code, t Tensor) Tensor {
-	return x.spread(x.apply(code, *x.args, t))
+// reduceAndSpread reduces another tensor along the same axes, and spreads the result.
+func (x *step) reduceAndSpread(code op.Code, t Tensor) Tensor {
+	return x.spread(x.apply(code, op.Pack(op.ReduceArgs{Axes: x.args.Reduce().Axes}), t))
 }
 
 func (x *step) reducedCount() float64 {
@@ -103,14 +103,14 @@ func prodGradient(x *step, _ int) Tensor {
 	a := x.in(0)
 	zero := x.isZero(a)
 	nonzero, counted := x.Where(zero, x.number(1), a), x.Cast(zero, a.DType())
-	anotherIsZero := x.Greater(x.again(op.Sum, counted), counted)
-	return x.Mul(x.unless(anotherIsZero, x.Div(x.again(op.Prod, nonzero), nonzero)), x.spread(x.g))
+	anotherIsZero := x.Greater(x.reduceAndSpread(op.Sum, counted), counted)
+	return x.Mul(x.unless(anotherIsZero, x.Div(x.reduceAndSpread(op.Prod, nonzero), nonzero)), x.spread(x.g))
 }
 
 // extremeGradient shares the gradient evenly among ties.
 func extremeGradient(x *step, _ int) Tensor {
 	winners := x.Cast(x.Equal(x.in(0), x.spread(x.out(0))), x.g.DType())
-	return x.Mul(x.Div(winners, x.again(op.Sum, winners)), x.spread(x.g))
+	return x.Mul(x.Div(winners, x.reduceAndSpread(op.Sum, winners)), x.spread(x.g))
 }
 
 func logSumExpGradient(x *step, _ int) Tensor {
@@ -118,7 +118,7 @@ func logSumExpGradient(x *step, _ int) Tensor {
 	var total Tensor
 	if x.operands[0].array.DType.Size() == 2 {
 		// Exp would magnify the rounding of a 16-bit result: by up to 28% at 100 in BFloat16.
-		total = x.again(op.LogSumExp, a)
+		total = x.reduceAndSpread(op.LogSumExp, a)
 	} else {
 		total = x.spread(x.out(0))
 	}
@@ -127,12 +127,12 @@ func logSumExpGradient(x *step, _ int) Tensor {
 
 func varGradient(x *step, _ int) Tensor {
 	a := x.in(0)
-	return x.Mul(x.Sub(a, x.again(op.Mean, a)), x.spread(x.Scale(x.g, 2/max(x.reducedCount()-x.args.Reduce().Correction, 0))))
+	return x.Mul(x.Sub(a, x.reduceAndSpread(op.Mean, a)), x.spread(x.Scale(x.g, 2/max(x.reducedCount()-x.args.Reduce().Correction, 0))))
 }
 
 func stdGradient(x *step, _ int) Tensor {
 	a := x.in(0)
-	return x.throughRoot(op.Std, x.Sub(a, x.again(op.Mean, a)), x.Scale(x.g, 1/max(x.reducedCount()-x.args.Reduce().Correction, 0)))
+	return x.throughRoot(op.Std, x.Sub(a, x.reduceAndSpread(op.Mean, a)), x.Scale(x.g, 1/max(x.reducedCount()-x.args.Reduce().Correction, 0)))
 }
 
 // throughRoot returns g times terms over the result of Norm or Std. It computes that
@@ -314,8 +314,8 @@ func attentionWeights(x *step) Tensor {
 	if keys == 0 || !masked && queries <= keys {
 		return x.Softmax(scores, -1)
 	}
-	blind := x.Unsqueeze(x.Equal(x.Max(scores, -1), hidden), -1)
-	return x.unless(blind, x.Softmax(scores, -1))
+	seesNoKey := x.Unsqueeze(x.Equal(x.Max(scores, -1), hidden), -1)
+	return x.unless(seesNoKey, x.Softmax(scores, -1))
 }
 
 // throughWindows runs the operation that gives the gradient of input i of a

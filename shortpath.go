@@ -78,7 +78,7 @@ func (p *scope) runLocked(code op.Code, scalar float64, a, b *handle) (result Te
 	dtype := a.array.DType
 	n := a.array.DenseLenLike(&b.array.Layout)
 	bytes := n * dtype.Size()
-	if bytes == 0 || bytes > smallBytes || b.array.DType != dtype || !code.Spec().Plain.Has(dtype) || !cpu.ComputesIn(dtype) {
+	if bytes == 0 || bytes > smallBytes || b.array.DType != dtype || !code.Spec().Unchecked.Has(dtype) || !cpu.ComputesIn(dtype) {
 		return result
 	}
 	// While p is locked and open it cannot go, so it need not be entered.

@@ -175,10 +175,10 @@ type Spec struct {
 	Types TypeSet // of the data operands
 	// InPlace says that the output may lie exactly over an input.
 	InPlace bool
-	// Plain holds the types for which elementwise operands of one shape, and any Scalar,
-	// need no check and give a result of that type and shape.
-	Plain TypeSet
-	Check Check
+	// Unchecked holds the types for which the shape rule can be skipped: given operands of one
+	// shape and type, and any Scalar, the result has that shape and type too.
+	Unchecked TypeSet
+	Check     Check
 	// ExtraOutputs counts the results after the first.
 	ExtraOutputs int
 	// PositionBound is set if the last output holds positions. It returns a number above
@@ -188,7 +188,7 @@ type Spec struct {
 }
 
 func elementwise(name string, types TypeSet) Spec {
-	return Spec{Name: name, Types: types, InPlace: true, Plain: types, rule: inferElementwise}
+	return Spec{Name: name, Types: types, InPlace: true, Unchecked: types, rule: inferElementwise}
 }
 
 func predicate(name string) Spec {
@@ -196,11 +196,11 @@ func predicate(name string) Spec {
 }
 
 func withScalar(name string) Spec {
-	return Spec{Name: name, Types: Numbers, InPlace: true, Plain: Floats, rule: inferWithScalar}
+	return Spec{Name: name, Types: Numbers, InPlace: true, Unchecked: Floats, rule: inferWithScalar}
 }
 
 func division(name string) Spec {
-	return Spec{Name: name, Types: Numbers, InPlace: true, Plain: Floats, Check: NonZeroInt, rule: inferElementwise}
+	return Spec{Name: name, Types: Numbers, InPlace: true, Unchecked: Floats, Check: NonZeroInt, rule: inferElementwise}
 }
 
 func windowGradient(name string) Spec {

@@ -18,7 +18,7 @@ func TestEachInstructionSetGetsItsOwnTable(t *testing.T) {
 	}
 }
 
-// This reads the tables without running them, so it covers processors that are not at hand.
+// This reads the tables without running them, so it covers other processors too.
 func TestAWiderTableKeepsEveryKernelAndAlgorithm(t *testing.T) {
 	for _, wide := range tables {
 		for _, narrow := range append([]*kernelTable{&goTable}, tables...) {

@@ -54,6 +54,10 @@ func theResult(s ebb.Scope, x ebb.Tensor) {
 		global = s.Relu(x)
 		return global
 	})
+	s.Formula("relu", func(s ebb.Scope) ebb.Tensor {
+		global = s.Relu(x)
+		return global
+	})
 }
 
 func neverReadAgain(s ebb.Scope, x ebb.Tensor, blocks []block) ebb.Tensor {
