@@ -15,7 +15,7 @@ import (
 )
 
 // root is the module's folder, as the tests of a package under engine see it.
-const root = "../../.."
+const root = "../.."
 
 // A greedyCase holds what transformers generated; see reference/gpt2_cases.py.
 type greedyCase struct {
