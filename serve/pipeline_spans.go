@@ -37,7 +37,7 @@ func (c *characterCounter) convert(s *task.Span) (bytes int, err error) {
 }
 
 // aggregation is Hugging Face's name for the way that task.EntityFinder groups tokens.
-const aggregation = "simple"
+const aggregation = "first"
 
 func findEntities(x *exchange, m *taskModel, r *pipelineRequest) error {
 	var p struct {

@@ -37,13 +37,21 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --model NAME=MODEL [flags]",
 		Short: "Serve models over HTTP, under a memory budget",
-		Long: `Serve models with the Open Inference Protocol (KServe V2) under /v2, and with
-OpenAI's embeddings and completions under /v1. Metrics are at /metrics.
+		Long: `Serve models over HTTP. Each model answers at the routes of its tasks:
 
-MODEL is a GPT-2 or BERT model's folder or name on the Hugging Face hub, or an
-exported model. Each request reserves its memory from --budget before it runs,
-and waits for that in a queue, where short requests pass long ones. When the
-queue is full, requests get 429.
+  embeddings       /v1/embeddings (OpenAI), /embed (Text Embeddings Inference)
+  reranking        /v1/rerank and /v2/rerank (Cohere, Jina), /rerank
+  classification   /predict, /models/NAME
+  other tasks      /models/NAME (Hugging Face): entities, answers, images
+  generation       /v1/completions (OpenAI)
+  exported models  /v2/models/NAME/infer (KServe V2)
+
+Health is at /health, and metrics are at /metrics.
+
+MODEL is a model's folder or name on the Hugging Face hub, or an exported
+model. Each request reserves its memory from --budget before it runs, and waits
+for that in a queue, where short requests pass long ones. When the queue is
+full, requests get 429.
 
 SIGHUP loads the models and the certificate again, and keeps any that are now
 broken as they were. SIGTERM and Ctrl-C stop the server once its requests end.`,
