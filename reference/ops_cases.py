@@ -176,6 +176,35 @@ def attention(
     return F.scaled_dot_product_attention(q, k, v, bias, scale=scale or None)
 
 
+def paged_attention(
+    q: Tensor,
+    queries: list[int],
+    keys: list[int],
+    rivals: list[int],
+    window: int,
+    scale: float,
+    *pages: Tensor,
+) -> Tensor:
+    results, left = [], list(pages)
+    for sequence, (part, count) in enumerate(zip(q.split(queries), keys, strict=True)):
+        taken = 2 * -(-count // len(pages[0]))
+        own, left = left[:taken], left[taken:]
+        k, v = (torch.cat(own[i::2])[:count].transpose(0, 1) for i in (0, 1))
+        slots = torch.arange(count)
+        new, places = slots[count - len(part) :, None], slots
+        allowed = slots <= new
+        if sequence in rivals:
+            places = slots.clamp(max=count - len(part))
+            allowed = (slots < count - len(part)) | (slots == new)
+        if window:
+            allowed &= places[new] - places < window
+        result = F.scaled_dot_product_attention(
+            part.transpose(0, 1), k, v, allowed, scale=scale or None, enable_gqa=True
+        )
+        results.append(result.transpose(0, 1))
+    return torch.cat(results)
+
+
 fixture = Fixture(ROOT / "internal/test/conformance", only=sys.argv[1:])
 add, add_random = fixture.add, fixture.add_random
 torch.set_num_threads(1)  # so that the last of equal indices wins a scatter
@@ -464,6 +493,16 @@ ATTENTIONS: list[Arguments] = [  # q, k, v, then the options: causal, mask, scal
     (x(12, 1, 64), x(12, 523, 64), x(12, 523, 64), True, mask(523), 0),
 ]
 add("Attention", attention, FLOATS, *ATTENTIONS, within=SUMMED)
+PAGED: list[Arguments] = [  # q, then the options: queries, keys, rivals, window, scale; then the pages
+    (x(3, 2, 4), [2, 1], [3, 2], [], 0, 0, *[x(2, 1, w) for w in (4, 3) * 3]),
+    (x(4, 4, 2), [3, 1], [5, 3], [0], 2, 0.3, *[x(3, 2, 2) for _ in range(6)]),
+    (x(3, 2, 2), [3], [5], [], 2, 0, *[x(3, 2, 2) for _ in range(4)]),
+    (x(9, 6, 16), [1, 5, 3], [130, 53, 49], [2], 0, 0, *[x(48, 2, 16) for _ in range(14)]),
+    (x(7, 3, 16), [1, 6], [140, 99], [], 70, 0, *[x(48, 3, 16) for _ in range(12)]),
+    (x(170, 2, 5), [100, 70], [131, 90], [1], 37, 0, *[x(48, 1, 5) for _ in range(10)]),
+    (x(81, 26, 2), [80, 1], [100, 60], [], 0, 0, *[x(50, 1, 2) for _ in range(8)]),
+]
+add("PagedAttention", paged_attention, FLOATS, *PAGED, within=SUMMED)
 IMAGES = x(2, 4, 5, 6)
 CONVS: list[Arguments] = [  # x, weight, bias, pairs for stride, padding and dilation, then groups
     (x(1, 2, 4, 5), x(3, 2, 2, 3), x(3), 1, 1, 0, 0, 1, 1, 1),

@@ -58,6 +58,8 @@ var kernels = [op.NumCodes]kernel{
 	op.MixedMatMul: linalg.MixedMatMul,
 	op.Attention:   linalg.Attention,
 
+	op.PagedAttention: linalg.PagedAttention,
+
 	op.Conv2D:               linalg.Conv,
 	op.Conv2DInputGradient:  linalg.ConvInputGradient,
 	op.Conv2DWeightGradient: linalg.ConvWeightGradient,

@@ -123,3 +123,38 @@ func inferAttention(c *Call, spec *Spec) error {
 	result.Shape[result.Rank-1] = keys
 	return mask.BroadcastTo(result.Dims())
 }
+
+// PagedArgs adjust the scores of PagedAttention.
+type PagedArgs struct {
+	Scale float64
+	// Window, unless it is 0, is how many keys a query sees, its own included.
+	Window int
+}
+
+// Paged returns the arguments of PagedAttention.
+func (a *Args) Paged() *PagedArgs { return unpack[PagedArgs](a) }
+
+func inferPagedAttention(c *Call, spec *Spec) error {
+	q, pages := &c.In[0], c.In[2:]
+	if err := checkTypes(spec, c.In[:1]); err != nil {
+		return err
+	}
+	for i := range pages {
+		if page := &pages[i]; page.DType != q.DType {
+			return Errorf(ErrDType, "the queries are %v, and a page is %v", q.DType, page.DType)
+		} else if page.Rank != 3 || [3]int(page.Shape[:]) != [3]int(pages[i%2].Shape[:]) {
+			return Errorf(ErrShape, "the pages must be [slots, groups, width], and all alike")
+		}
+	}
+	k, v := &pages[0], &pages[1]
+	switch {
+	case q.Rank != 3 || q.Shape[2] != k.Shape[2]:
+		return Errorf(ErrShape, "the queries must be [tokens, heads, width], with the width of the keys")
+	case k.Shape[0] != v.Shape[0] || k.Shape[1] != v.Shape[1]:
+		return Errorf(ErrShape, "keys and values differ in their slots or groups")
+	case k.Len() == 0 || q.Shape[1]%k.Shape[1] != 0:
+		return Errorf(ErrShape, "the pages are empty, or %d heads do not form %d equal groups", q.Shape[1], k.Shape[1])
+	}
+	c.Out[0] = Array{DType: q.DType}
+	return c.Out[0].SetDense(q.Shape[0], q.Shape[1], v.Shape[2])
+}

@@ -133,6 +133,12 @@ const (
 	// floats to add. Infer broadcasts the batch axes and the mask. It takes
 	// AttentionArgs. A query that sees no key gives zeros.
 	Attention
+	// PagedAttention is causal Attention for several sequences whose keys and values lie in
+	// pages. In[0] is q [tokens, heads, D]. In[1] is a dense Int32 table with a row for each
+	// sequence, of its queries, its keys, and 1 if its queries are rivals. The rest are dense
+	// pages [slots, groups, D], keys and values in turn, as many as the table implies. It
+	// takes PagedArgs.
+	PagedAttention
 
 	// These slide a Window over In[0], [batch, channels, height, width], of which
 	// only the batch may be empty.
@@ -306,6 +312,8 @@ var specs = [NumCodes]Spec{
 	MatMul:      {Name: "MatMul", Types: Numbers, rule: inferMatMul},
 	MixedMatMul: {Name: "MixedMatMul", Types: 1 << Float32, rule: inferMixedMatMul},
 	Attention:   {Name: "Attention", Types: Floats, rule: inferAttention},
+
+	PagedAttention: {Name: "PagedAttention", Types: Floats, rule: inferPagedAttention},
 
 	Conv2D:               {Name: "Conv2D", Types: Floats, rule: inferConv},
 	MaxPool2D:            {Name: "MaxPool2D", Types: Floats, rule: inferPool},

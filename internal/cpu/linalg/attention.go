@@ -24,8 +24,9 @@ const (
 type attention[T vec.Float] struct {
 	kernelSet
 	team
+	paging
 	q, k, v, mask stack
-	out           matrix   // the first of a dense stack
+	out           stack
 	maskType      op.DType // 0 if there is no mask
 	scale         T
 	causal        bool
@@ -83,10 +84,30 @@ func (a *attention[T]) attend(c *op.Call) error {
 		a.maskType = c.In[3].DType
 	}
 	a.scale, a.causal = T(c.Args.Attention().Scale), c.Args.Attention().Causal
-	a.out = dense(out.Data, a.q.rows, a.v.cols, out.DType.Size())
+	a.out.set(out)
 
-	items, queries, width := a.q.len(), a.q.rows, a.q.cols+a.v.cols
-	a.sizeTeam(c.Host, &a.kernelSet, float64(items*(queries+2*readCost))*float64(a.k.rows)*float64(width))
+	a.sizeTeam(c.Host, &a.kernelSet, a.cost())
+	a.reserveScratch(a.divide(), a.keyBlock)
+	a.width = min(a.width, a.tasks)
+	var err error
+	if a.partials, err = a.borrow(a.partialBytes()); err != nil {
+		return err
+	}
+	if err := a.run(min(a.tasks, maxChunks), a); err != nil {
+		return err
+	}
+	th := a.thread(0)
+	a.mergeAll(&th)
+	return a.outcome()
+}
+
+func (a *attention[T]) cost() float64 {
+	return float64(a.q.len()*(a.q.rows+2*readCost)) * float64(a.k.rows-a.firstKey) * float64(a.q.cols+a.v.cols)
+}
+
+// divide cuts the work into tasks for a.width threads, and returns the most queries in one.
+func (a *attention[T]) divide() (held int) {
+	items, queries := a.q.len(), a.q.rows
 	a.tasks = items * ceilDiv(queries, queryBlock)
 	held, keys := queryBlock, a.table.columnKeys
 	if queries <= fewQueries {
@@ -99,33 +120,32 @@ func (a *attention[T]) attend(c *op.Call) error {
 		}
 	}
 	// Wide heads take fewer keys at a time, which bounds the time between polls.
-	a.keyBlock = max(1, min(keys, 4*pollCost/queryBlock/width))
-	a.width = min(a.width, a.tasks)
+	a.keyBlock = max(1, min(keys, 4*pollCost/queryBlock/(a.q.cols+a.v.cols)))
+	return held
+}
 
+// reserveScratch makes room for tasks with up to so many queries, and keys in a block.
+func (a *attention[T]) reserveScratch(held, keys int) {
 	a.offsets.queries = a.reserve(held * a.q.cols * a.size)
 	a.offsets.results = a.reserve(held * a.v.cols * a.size)
-	a.offsets.scores = a.reserve(held * a.keyBlock * a.size)
-	a.offsets.spare = a.reserve(max(a.keyBlock, held) * max(a.q.cols, a.v.cols) * a.size)
+	a.offsets.scores = a.reserve(held * keys * a.size)
+	a.offsets.spare = a.reserve(max(keys, held) * max(a.q.cols, a.v.cols) * a.size)
 	a.offsets.softmax = a.reserve(int(unsafe.Sizeof(softmax[T]{})))
-	var err error
+}
+
+func (a *attention[T]) partialBytes() int {
 	if a.parts <= 1 {
-		if _, err = a.borrow(0); err != nil {
-			return err
-		}
-		return a.run(min(a.tasks, maxChunks), a)
+		return 0
 	}
-	if a.partials, err = a.borrow(a.parts * items * queries * (2 + a.v.cols) * a.size); err != nil {
-		return err
-	}
-	if err := a.run(min(a.tasks, maxChunks), a); err != nil {
-		return err
-	}
-	th := a.thread(0)
-	for group := range a.tasks / a.parts {
+	return a.parts * a.q.len() * a.q.rows * (2 + a.v.cols) * a.size
+}
+
+// mergeAll finishes the queries whose keys were taken in parts.
+func (a *attention[T]) mergeAll(th *thread) {
+	for group := 0; a.parts > 1 && group < a.tasks/a.parts; group++ {
 		item, heads := a.groupOf(group)
-		a.mergeParts(&th, item, heads)
+		a.mergeParts(th, item, heads)
 	}
-	return a.outcome()
 }
 
 // groupNeighbours puts neighbouring heads in groups, and returns how many there are.

@@ -25,8 +25,8 @@ func (a *attention[T]) isCache() bool {
 // keyParts returns how many tasks share the keys of each sequence. It fixes the order
 // of summation, so it does not depend on the number of threads.
 func (a *attention[T]) keyParts(sequences int) int {
-	switch keys := a.k.rows; {
-	case !a.usesGEMV || sequences >= 4 || keys < 2*leastPartKeys:
+	switch keys := a.k.rows - a.firstKey; {
+	case !a.usesGEMV || sequences >= 4 || keys < 2*leastPartKeys || a.crowded && keys < 256:
 		return 1
 	case keys < 256:
 		return 2
@@ -38,7 +38,7 @@ func (a *attention[T]) keyParts(sequences int) int {
 
 // gemvKeys is eachBand for the keys of a cache.
 func (a *attention[T]) gemvKeys(t *rowTask[T], first, n int) {
-	keys := a.k.item(t.item).rowRange(first, n)
+	keys := a.rowsOf(&a.k, t.item, first, n)
 	for i := 0; i < t.queries.rows; i += maxRowsByColumns {
 		m := min(maxRowsByColumns, t.queries.rows-i)
 		each := n / columnStreams[m]
@@ -62,7 +62,7 @@ func (a *attention[T]) gemvKeys(t *rowTask[T], first, n int) {
 
 // gemvValues is eachBand for the values of a cache.
 func (a *attention[T]) gemvValues(t *rowTask[T], first, n int) {
-	values, each := a.v.item(t.item).rowRange(first, n), n/rowStreams
+	values, each := a.rowsOf(&a.v, t.item, first, n), n/rowStreams
 	p := gemvArgs{
 		length: values.cols, steps: t.heads, aRow: t.scores.down, cRow: t.results.down,
 		aStep: t.scores.rows * t.scores.down, bStep: 4 * values.cols, cStep: t.results.rows * t.results.down,
@@ -75,7 +75,7 @@ func (a *attention[T]) gemvValues(t *rowTask[T], first, n int) {
 		}
 	}
 	for head, done := 0, each*rowStreams; head < t.heads && done < n; head++ {
-		rest := a.v.item(t.item+head).rowRange(first+done, n-done)
+		rest := a.rowsOf(&a.v, t.item+head, first+done, n-done)
 		a.outer(t.results.denseItem(head), t.scores.denseItem(head).colRange(done, n-done), a.inPlace(rest), true, a.alongPanels(rest))
 	}
 }

@@ -26,7 +26,7 @@ func (a *attention[T]) asColumns(th *thread, item, first int) {
 	}
 	a.scaleColumns(queries, &s.factors)
 
-	k, v, end := a.k.item(item), a.v.item(item), a.keysSeen(first+q.cols-1)
+	begin, end := a.firstSeen(first), a.keysSeen(first+q.cols-1)
 	if end == 0 {
 		results.zero()
 	}
@@ -34,28 +34,29 @@ func (a *attention[T]) asColumns(th *thread, item, first int) {
 	if a.table.transposeValues {
 		unit = 8 // which weighColumns transposes at once
 	}
-	for key, step := 0, min(a.keyBlock, evenStep(end, a.keyBlock, unit)); key < end; key += step {
-		n := min(step, end-key)
-		if !th.proceed(n * cols * (k.cols + v.cols + readCost)) {
+	step := min(a.keyBlock, evenStep(end, a.keyBlock, unit))
+	for key, n := begin, 0; key < end; key += n {
+		n = a.withinPage(key, min(step, end-key))
+		if !th.proceed(n * cols * (a.k.cols + a.v.cols + readCost)) {
 			return
 		}
 		scores := columns(a.offsets.scores, n)
-		keys, values := k.rowRange(key, n), v.rowRange(key, n)
+		keys, values := a.rowsOf(&a.k, item, key, n), a.rowsOf(&a.v, item, key, n)
 		a.scoreColumns(th, scores, queries, keys, values)
 		a.applyMask(scores.colRange(0, q.cols).transposed(), item, first, key)
 		a.hideFromColumns(lines[T](scores), first, key)
 		a.softmaxColumns(scores, s)
-		if key > 0 {
+		if key > begin {
 			a.scaleColumns(results, &s.factors)
 		}
-		a.weighColumns(th, results, scores, values, key > 0)
+		a.weighColumns(th, results, scores, values, key > begin)
 	}
 
 	for j := range cols {
 		s.factors[j] = s.normaliser(j)
 	}
 	a.scaleColumns(results, &s.factors)
-	out := a.out.denseItem(item).rowRange(first, queryBlock)
+	out := a.out.item(item).rowRange(first, queryBlock)
 	rows := out
 	if !a.native() {
 		rows = dense(th.scratch(a.offsets.spare), out.rows, out.cols, a.size)

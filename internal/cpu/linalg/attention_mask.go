@@ -17,6 +17,19 @@ func (a *attention[T]) keysSeen(query int) int {
 	return max(0, query+1+a.k.rows-a.q.rows)
 }
 
+// firstSeen returns the first key that a query's window lets it see.
+func (a *attention[T]) firstSeen(query int) int {
+	if a.window == 0 {
+		return a.firstKey
+	}
+	return max(0, a.keysSeen(query)-a.window)
+}
+
+// isRival reports whether a key is that of an earlier rival of a query.
+func (a *attention[T]) isRival(query, key int) bool {
+	return a.rivals && key >= a.k.rows-a.q.rows && key < a.keysSeen(query)-1
+}
+
 // applyMask applies any mask to scores, which has a row for each query and a
 // column for each key, from the given ones on.
 func (a *attention[T]) applyMask(scores matrix, item, query, key int) {
@@ -29,18 +42,35 @@ func (a *attention[T]) applyMask(scores matrix, item, query, key int) {
 	}
 }
 
-// hideFromColumns hides later keys from earlier queries. x has a row for each
+// hideFromColumns hides keys that are later, out of the window or rivals. x has a row for each
 // key and a column for each query, from the given ones on.
 func (a *attention[T]) hideFromColumns(x []line[T], query, key int) {
 	seen := query + 1 + a.k.rows - a.q.rows - key // by the first query
 	for i := max(0, seen); a.causal && i < len(x); i++ {
 		copy(x[i][:i+1-seen], a.hidden[:])
 	}
+	for i := 0; (a.rivals || a.window > 0) && i < len(x); i++ {
+		// The key is that of the query in column own, if that is not negative.
+		own, span := i+1-seen, a.window
+		if a.rivals {
+			if span = 1; own+query < 0 {
+				continue
+			}
+		}
+		copy(x[i][min(max(own+span, 0), len(x[i])):], a.hidden[:])
+	}
 }
 
-// hideFromRow hides later keys from a query whose scores start at the given key.
+// hideFromRow is hideFromColumns for a query whose scores start at the given key.
 func (a *attention[T]) hideFromRow(scores []T, query, key int) {
 	for i := max(0, a.keysSeen(query)-key); i < len(scores); i++ {
+		scores[i] = T(math.Inf(-1))
+	}
+	from, to := 0, a.firstSeen(query)-key
+	if a.rivals {
+		from, to = max(0, a.k.rows-a.q.rows-key), a.keysSeen(query)-1-key
+	}
+	for i := from; i < min(to, len(scores)); i++ {
 		scores[i] = T(math.Inf(-1))
 	}
 }
@@ -78,18 +108,18 @@ func (a *attention[T]) maskRow(scores unsafe.Pointer, step int, mask matrix) {
 }
 
 // visibleRun returns the first run of keys in [from, end), no longer than a
-// block, that no bool mask hides from the query. It is empty if there is none.
+// block, that the query sees. It is empty if there is none.
 func (a *attention[T]) visibleRun(item, query, from, end int) (start, n int) {
-	if a.maskType != op.Bool {
-		return from, min(a.keyBlock, end-from)
-	}
 	mask := a.mask.item(item)
-	visible := func(key int) bool { return key < end && *(*byte)(mask.at(query, key)) != 0 }
+	visible := func(key int) bool {
+		return key < end && !a.isRival(query, key) && (a.maskType != op.Bool || *(*byte)(mask.at(query, key)) != 0)
+	}
+	from = max(from, a.firstSeen(query))
 	for from < end && !visible(from) {
 		from++
 	}
 	for n < a.keyBlock && visible(from+n) {
 		n++
 	}
-	return from, n
+	return from, a.withinPage(from, n)
 }

@@ -32,9 +32,9 @@ type rowTask[T vec.Float] struct {
 // reads each key and value once, so memory sets its speed.
 func (a *attention[T]) asRows(th *thread, item, heads, part int) {
 	t := a.newRowTask(th, item, heads, 0, a.q.rows)
-	first, n := share(a.k.rows, rowStreams, part, a.parts)
-	for key, end := first, first+n; key < end; key += a.keyBlock {
-		if !a.takeKeys(th, &t, key, min(a.keyBlock, end-key)) {
+	first, n := share(a.k.rows-a.firstKey, rowStreams, part, a.parts)
+	for key, end := a.firstKey+first, a.firstKey+first+n; key < end; key += n {
+		if n = a.withinPage(key, min(a.keyBlock, end-key)); !a.takeKeys(th, &t, key, n) {
 			return
 		}
 	}
@@ -99,7 +99,7 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 	if a.usesGEMV {
 		a.gemvKeys(t, first, n)
 	} else {
-		a.eachBand(th, t, &a.k, first, n, uintptr(a.v.start(t.item))+uintptr(first*a.v.down))
+		a.eachBand(th, t, &a.k, first, n, a.addressOf(&a.v, t.item, first))
 	}
 	for head := range t.heads {
 		scores := t.scores.denseItem(head).colRange(0, n)
@@ -123,7 +123,7 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 	if a.usesGEMV {
 		a.gemvValues(t, first, n)
 	} else {
-		a.eachBand(th, t, &a.v, first, n, uintptr(a.k.start(t.item))+uintptr((first+n)*a.k.down))
+		a.eachBand(th, t, &a.v, first, n, a.addressOf(&a.k, t.item, first+n))
 	}
 	return true
 }
@@ -131,7 +131,7 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 // eachBand goes through n rows of from. Keys give scores, and values add to results.
 // The last band prefetches from next.
 func (a *attention[T]) eachBand(th *thread, t *rowTask[T], from *stack, first, n int, next uintptr) {
-	m, nextHead := from.item(t.item).rowRange(first, n), from.strides[max(0, from.axes-1)]
+	m, nextHead := a.rowsOf(from, t.item, first, n), from.strides[max(0, from.axes-1)]
 	read, direct := m, a.native() && m.across == a.size
 	if !direct {
 		read = dense(th.scratch(a.offsets.spare), 0, m.cols, a.size)
@@ -180,6 +180,6 @@ func (a *attention[T]) finishRows(t *rowTask[T]) {
 		}
 	}
 	for head := range t.heads {
-		a.store(a.out.denseItem(t.item+head).rowRange(t.query, t.results.rows), t.results.denseItem(head))
+		a.store(a.out.item(t.item+head).rowRange(t.query, t.results.rows), t.results.denseItem(head))
 	}
 }

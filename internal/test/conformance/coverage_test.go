@@ -15,7 +15,7 @@ import (
 // notOperations are the methods of Scope that manage scopes, handles and gradients,
 // and the updates, which package optim compares with PyTorch.
 var notOperations = strings.Fields(`
-	Child Close Err Fail Stats Tree
+	Child Close Err Fail Room Stats Tree
 	Formula Tidy Do DoContext Into IntoAll Steps StepsFunc
 	Keep Adopt Share Replace
 	Backward Checkpoint Apply StopGradient ZeroGrad
