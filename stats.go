@@ -62,6 +62,17 @@ func (s Scope) Stats() Stats {
 	return s.p.stats()
 }
 
+// Room returns how many more bytes s could allocate now, within its budget, those of its
+// ancestors and the process's [MemoryLimit]. It is 0 once s is closed.
+func (s Scope) Room() int64 {
+	if !s.retain() {
+		return 0
+	}
+	defer s.p.leave()
+	s.p.account.Live() // which takes back what descendants hold as slack
+	return max(s.p.account.Room(), 0)
+}
+
 // ReadStats describes the process, detached tensors included.
 func ReadStats() Stats {
 	stats, usage := process.stats(), mem.ReadUsage()

@@ -23,7 +23,13 @@ func (in Input) Attend(s ebb.Scope, a Attention, q, k, v ebb.Tensor) ebb.Tensor 
 	if q.Rank() != 4 || k.Rank() != 4 || groups == 0 || heads%groups != 0 {
 		return s.Fail("Attend", fmt.Errorf("%w: the inputs must be [batch, time, heads, width], with the heads in equal groups", ebb.ErrShape), q, k, v)
 	}
+	if a.Layer < 0 || a.Window < 0 {
+		return s.Fail("Attend", fmt.Errorf("%w: the layer is %d and the window %d, and neither can be negative", ebb.ErrIndex, a.Layer, a.Window))
+	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		if in.pass != nil {
+			return in.pass.attend(s, a, q, k, v)
+		}
 		k, v := s.SwapAxes(k, 0, 1), s.SwapAxes(v, 0, 1)
 		if in.Past != nil {
 			k, v = in.Past(s, a.Layer, k, v)
@@ -43,7 +49,7 @@ func (in Input) Attend(s ebb.Scope, a Attention, q, k, v ebb.Tensor) ebb.Tensor 
 }
 
 // within returns the mask narrowed to the last window keys that each query sees. It counts
-// keys, not slots, since the slots of padding and of other beams lie between them.
+// keys, not slots, since the mask may hide padding between them.
 func (in Input) within(s ebb.Scope, window, time, keys int) ebb.Tensor {
 	all := s.Ones(ebb.Bool, time, keys)
 	if in.Mask == (ebb.Tensor{}) {

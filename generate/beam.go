@@ -1,9 +1,9 @@
 package generate
 
 import (
+	"cmp"
 	"math"
-
-	"github.com/ebbml/ebb"
+	"slices"
 )
 
 // maxLengthPenalty keeps a length to that power within a Float32.
@@ -35,46 +35,125 @@ func (b Beam) Validate() error {
 	return nil
 }
 
-// shortlist returns how many extensions leave Beams open, even if every beam ends.
-func (b Beam) shortlist(spec Spec) int { return (1 + len(spec.EndTokens)) * b.Beams }
-
-func (b Beam) plan(spec Spec) (needs, error) {
-	if b.shortlist(spec) > spec.Vocabulary {
-		return needs{}, invalidf("%d beams are too many for the model's vocabulary of %d", b.Beams, spec.Vocabulary)
+func (b Beam) begin(q *sequence, _ int) (searcher, error) {
+	// So many extensions leave Beams open, even if every beam ends.
+	shortlist := (1 + len(q.EndTokens)) * b.Beams
+	switch {
+	case shortlist > q.spec.Vocabulary:
+		return nil, invalidf("%d beams are too many for the model's vocabulary of %d", b.Beams, q.spec.Vocabulary)
+	case q.Hook != nil || q.LogProbs:
+		return nil, invalidf("beam search takes no hook or constraint on the logits, and gives no log probabilities")
 	}
-	return needs{tried: b.Beams, kept: b.Beams, logitBytes: 2*floatBytes + indexBytes}, nil
+	q.beams = b.Beams
+	return (&beamSearch{Beam: b, q: q, shortlist: shortlist, scores: []float32{0}}).step, nil
 }
 
-// run never reorders the cache. The beams of a prompt all append to one row of it,
-// and a mask shows each only its own ancestors.
-func (b Beam) run(s ebb.Scope, g *generation) error {
-	var (
-		lineage ebb.Tensor // the slots that each beam sees, [batch, beams, slots]
-		scores  ebb.Tensor // of the best extensions, [batch, shortlist]
-		choices ebb.Tensor // the same extensions, as beam * vocabulary + token
-	)
-	rows := newBeamRows(b, g)
-	for n, s := range s.StepsFunc(-1, g.carry(&lineage, &scores, &choices)) {
-		var hidden, sofar ebb.Tensor
-		if n == 0 {
-			sofar, lineage = s.Zeros(ebb.Float32), g.unpadded(s, g.longest)
-			hidden = lastOf(s, g.readPrompts(s))
-		} else {
-			if err := rows.advance(scores, choices); err != nil || g.done() {
-				return err
-			}
-			var tokens, parents ebb.Tensor
-			tokens, parents, sofar = rows.open(s)
-			lineage = siblingMask(s, s.Gather(lineage, 1, parents), b.Beams)
-			hidden = g.model.Hidden(s, Input{
-				IDs:       tokens,
-				Positions: g.positions(s, n),
-				Mask:      lineage,
-				Past:      g.cache.extend(s),
-			})
+// A beamSearch keeps each open continuation as a branch of its sequence, best first.
+type beamSearch struct {
+	Beam
+	q         *sequence
+	shortlist int
+	scores    []float32 // the log probability of each branch
+	finished  []hypothesis
+}
+
+// A hypothesis is a finished text, prompt included, with a score that has the length penalty.
+type hypothesis struct {
+	text  []int
+	score float32
+}
+
+// An extension is a branch with one more token.
+type extension struct {
+	parent, token int
+	score         float32
+}
+
+func (b *beamSearch) step(k *picker, logits logitRows) error {
+	var best []extension
+	for i, parent := range b.q.branches {
+		if _, err := k.load(logits, i); err != nil {
+			return err
 		}
-		totals := s.Add(g.adjust(s, s.LogSoftmax(g.logits(s, hidden), -1), rows.generated), sofar)
-		scores, choices = s.TopK(s.Reshape(totals, len(g.prompts), -1), -1, b.shortlist(g.spec))
+		if err := k.logSoftmax(k.row); err != nil {
+			return err
+		}
+		k.adjust(b.q, parent.text)
+		for _, token := range topK(k.row, b.shortlist) {
+			best = append(best, extension{i, token, k.row[token] + b.scores[i]})
+		}
 	}
-	return s.Err()
+	slices.SortStableFunc(best, func(x, y extension) int { return cmp.Compare(y.score, x.score) })
+	open := b.choose(best[:min(len(best), b.shortlist)])
+	if len(open) == 0 && len(b.finished) == 0 {
+		return errNoChoice
+	}
+	var contenders [][]int
+	if len(open) > 0 {
+		b.branchOut(k.pool, open)
+		for _, each := range b.q.branches {
+			contenders = append(contenders, each.text)
+		}
+	}
+	if len(b.finished) > 0 {
+		contenders = append(contenders, b.finished[0].text)
+	}
+	return b.emitAgreed(contenders)
+}
+
+// choose files the extensions that finish, and returns those that stay open, which is none
+// if the search is over.
+func (b *beamSearch) choose(best []extension) (open []extension) {
+	q := b.q
+	length := len(q.branches[0].text) - len(q.Prompt) + 1
+	penalty := float32(math.Pow(float64(length), b.LengthPenalty))
+	for rank := 0; rank < len(best) && len(open) < b.Beams; rank++ {
+		if e := best[rank]; !q.isEnd(e.token) && length < q.limit {
+			open = append(open, e)
+		} else if rank < b.Beams {
+			b.finish(hypothesis{slices.Concat(q.branches[e.parent].text, []int{e.token}), e.score / penalty})
+		}
+	}
+	if len(open) > 0 && len(b.finished) == b.Beams &&
+		(q.spec.Settings.EarlyStopping || open[0].score/penalty <= b.finished[b.Beams-1].score) {
+		return nil
+	}
+	return open
+}
+
+// finish files h among the best finished hypotheses.
+func (b *beamSearch) finish(h hypothesis) {
+	at := 0
+	for at < len(b.finished) && b.finished[at].score >= h.score {
+		at++
+	}
+	b.finished = slices.Insert(b.finished, at, h)
+	b.finished = b.finished[:min(b.Beams, len(b.finished))]
+}
+
+// branchOut replaces the branches with their extensions, which share their pages.
+func (b *beamSearch) branchOut(p *pool, open []extension) {
+	parents := b.q.branches
+	b.q.branches, b.scores = nil, b.scores[:0]
+	for _, e := range open {
+		b.q.branches, b.scores = append(b.q.branches, p.fork(parents[e.parent], e.token)), append(b.scores, e.score)
+	}
+	for _, parent := range parents {
+		p.rewind(parent, 0, false)
+	}
+}
+
+// emitAgreed emits the new tokens that all the texts that could win share.
+func (b *beamSearch) emitAgreed(contenders [][]int) error {
+	from := len(b.q.Prompt) + len(b.q.result.Tokens)
+	shared := contenders[0][from:]
+	for _, text := range contenders[1:] {
+		shared = shared[:commonPrefix(shared, text[from:])]
+	}
+	for _, token := range shared {
+		if err := b.q.emit(Token{ID: token}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -33,61 +33,62 @@ func (c Contrastive) Validate() error {
 	return nil
 }
 
-func (c Contrastive) plan(spec Spec) (needs, error) {
-	if c.TopK > spec.Vocabulary {
-		return needs{}, invalidf("top-k is %d, which is more than the model's vocabulary of %d", c.TopK, spec.Vocabulary)
-	}
-	return needs{tried: c.TopK, kept: 1, logitBytes: 2 * floatBytes, looksAhead: true}, nil
+// A trial is the state of a contrastive search. The model reads the candidates as rivals
+// for one place, so they share the sequence's pages, which also hold its hidden states.
+type trial struct {
+	Contrastive
+	// candidates is empty until the prompt has been read.
+	candidates    []Token
+	probabilities []float32
+	winner        int
 }
 
-// run gives the model the k candidates as k queries of one row, so that they share
-// the row's cache. A mask hides them from each other.
-func (c Contrastive) run(s ebb.Scope, g *generation) error {
-	var (
-		last    ebb.Tensor // the newest token's hidden state, [batch, 1, width]
-		history ebb.Tensor // every token's, at length 1, [time, batch, width]
-		next    ebb.Tensor // the newest token, [batch, 1]
-	)
-	aside := make(cache, len(g.cache))
-	for n, s := range s.StepsFunc(-1, g.carry(&last, &history, &next)) {
-		if n == 0 {
-			hidden := g.readPrompts(s)
-			last, history = lastOf(s, hidden), remember(s, history, hidden)
-			continue
-		}
-		if n > 1 {
-			if err := g.emitColumn(next); err != nil || g.done() {
+func (c Contrastive) begin(q *sequence, _ int) (searcher, error) {
+	if c.TopK > q.spec.Vocabulary {
+		return nil, invalidf("top-k is %d, which is more than the model's vocabulary of %d", c.TopK, q.spec.Vocabulary)
+	}
+	t := &trial{Contrastive: c}
+	q.trial, q.branches[0].private = t, true
+	return func(k *picker, logits logitRows) error {
+		if len(t.candidates) > 0 {
+			if err := q.accept(t.candidates[t.winner]); err != nil || q.result.Stop != "" {
 				return err
 			}
+			q.branches[0].read++
 		}
-		positions, text := g.positions(s, n), g.unpadded(s, history.Dim(0))
-		logits := g.adjust(s, g.logits(s, last), g.generated)
-		probabilities, candidates := s.TopK(s.Softmax(s.Squeeze(logits, 1), -1), -1, c.TopK)
-		hidden := g.model.Hidden(s, Input{
-			IDs:       candidates,
-			Positions: positions,
-			Mask:      siblingMask(s, text, c.TopK),
-			Past:      g.cache.try(s, aside),
-		})
+		_, describe, err := k.prepare(q, logits)
+		if err != nil {
+			return err
+		}
+		t.candidates, t.probabilities = t.candidates[:0], t.probabilities[:0]
+		for _, id := range topK(k.row, c.TopK) {
+			t.candidates = append(t.candidates, describe(id))
+		}
+		err = k.logSoftmax(k.row)
+		for _, candidate := range t.candidates {
+			t.probabilities = append(t.probabilities, float32(math.Exp(float64(k.row[candidate.ID]))))
+		}
+		return err
+	}, nil
+}
 
-		cosines := s.MatMul(unit(s, hidden), s.Transpose(history, 1, 2, 0))
-		similarity := s.Max(s.MaskedFill(cosines, s.Not(text), math.Inf(-1)), -1)
-		best := s.ArgMax(s.Sub(s.Scale(probabilities, 1-c.PenaltyAlpha), s.Scale(similarity, c.PenaltyAlpha)), -1)
-
-		next = s.Gather(candidates, 1, s.Reshape(best, -1, 1))
-		last = s.Gather(hidden, 1, s.Reshape(best, -1, 1, 1))
-		history = remember(s, history, last)
-		g.cache.accept(s, aside, best)
+// observe takes the hidden states [tokens, width] of a segment. It remembers them, and if
+// they are the candidates', it chooses the winner and moves that to the first of their slots.
+func (t *trial) observe(s ebb.Scope, g *segment, hidden ebb.Tensor) error {
+	states := s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Div(hidden, s.Unsqueeze(s.Norm(hidden, -1), -1)) })
+	if g.store(s, statesPlane, states, 0, len(g.ids)); !g.rivals {
+		return nil
 	}
-	return s.Err()
-}
-
-// remember adds hidden states [batch, time, width] to history.
-func remember(s ebb.Scope, history, hidden ebb.Tensor) ebb.Tensor {
-	return appendTime(s, history, s.SwapAxes(unit(s, hidden), 0, 1))
-}
-
-// unit scales the vectors along the last axis to length 1.
-func unit(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	return s.Div(x, s.Unsqueeze(s.Norm(x, -1), -1))
+	winner, err := ebb.Item[int](s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		var cosines []ebb.Tensor
+		for _, earlier := range g.parts(s, statesPlane, g.read) {
+			cosines = append(cosines, s.MatMul(states, s.SwapAxes(earlier, 0, 1)))
+		}
+		similarity := s.Max(s.Concat(1, cosines...), 1)
+		return s.ArgMax(s.Sub(s.Scale(ebb.FromSlice(s, t.probabilities, -1), 1-t.PenaltyAlpha), s.Scale(similarity, t.PenaltyAlpha)))
+	}))
+	if t.winner = winner; err == nil && winner > 0 {
+		g.moveSlot(s, g.read, g.read+winner)
+	}
+	return err
 }

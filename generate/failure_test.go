@@ -69,9 +69,8 @@ func TestBudgetRunsOut(t *testing.T) {
 		must(t, err)
 		s, steps := newScope(t, ebb.WithBudget(budget)), 0
 		_, err = generate.Run(t.Context(), s, watched{m, func() { steps++ }}, somePrompts, generate.Options{Search: search})
-		fit := int(budget / m.Spec().CacheBytes / int64(len(somePrompts)))
-		if !errors.Is(err, ebb.ErrOutOfMemory) || steps < 3 || steps > fit || s.Stats().PeakBytes > budget {
-			t.Errorf("got %v after %d steps and a peak of %d, where %d bytes fit %d", err, steps, s.Stats().PeakBytes, budget, fit)
+		if !errors.Is(err, ebb.ErrOutOfMemory) || steps < 3 || s.Stats().PeakBytes > budget {
+			t.Errorf("got %v after %d steps and a peak of %d, under a budget of %d", err, steps, s.Stats().PeakBytes, budget)
 		}
 		checkRecovered(t, s, m, search)
 	})
@@ -102,14 +101,14 @@ func TestEachAllocationFails(t *testing.T) {
 				}
 				return
 			}
-			// A Concat that is refused spare capacity asks once more, for less.
-			if err == nil && reflect.DeepEqual(got, want) {
-				got, _, err = failing(n, 2)
-				checkClean(t, s)
+			// A step that fails is taken again. Only the system can refuse the workspace of a search.
+			if _, greedy := search.(generate.Greedy); !reflect.DeepEqual(got, want) && (greedy || !errors.Is(err, ebb.ErrOutOfMemory)) {
+				t.Fatalf("failing allocation %d gave %v and %v, want %v", n, got, err, want)
 			}
-			if !errors.Is(err, ebb.ErrOutOfMemory) || got != nil {
-				t.Fatalf("failing allocation %d gave %v and %v", n, got, err)
+			if got, _, err = failing(n, 1<<40); !errors.Is(err, ebb.ErrOutOfMemory) || got != nil {
+				t.Fatalf("failing every allocation from %d on gave %v and %v", n, got, err)
 			}
+			checkClean(t, s)
 		}
 	})
 }

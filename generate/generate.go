@@ -1,22 +1,27 @@
 // Package generate continues text with a language model, by greedy search,
 // sampling, beam search or contrastive search.
 //
-// [Run] takes a batch of prompts as token ids. While it runs, nothing grows but
-// what the search must remember, and when it returns nothing is left. [Memory]
-// says beforehand how much it may need.
+// [Run] continues a batch of prompts, and leaves nothing when it returns. [Memory] says
+// beforehand how much it may need. A [Scheduler] takes requests as they come, from any
+// goroutine, computes them together, and remembers prompts that may come again.
 package generate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/tokenizer"
 )
 
-// ErrInvalid means that a prompt or an option was refused, before any work.
-var ErrInvalid = errors.New("invalid generation request")
+var (
+	// ErrInvalid means that a prompt or an option was refused, before any work.
+	ErrInvalid = errors.New("invalid generation request")
+	// ErrTooLong means that a prompt is longer than the model's context. An error that
+	// matches it also matches ErrInvalid.
+	ErrTooLong = errors.New("the prompt is too long")
+)
 
 // maxPrompts is the most prompts in a batch.
 const maxPrompts = 1 << 16
@@ -32,16 +37,21 @@ type Options struct {
 	// Stream, unless it is nil, gets each token as soon as it is certain, with the
 	// index of its prompt. It is called on Run's goroutine, and its error ends Run.
 	Stream func(prompt, token int) error
+	// Tokenizer is needed only if the model's settings have stop strings.
+	Tokenizer *tokenizer.Tokenizer
 }
 
 // A Search is a way to choose tokens: [Greedy], [Sample], [Beam] or [Contrastive].
 type Search interface {
 	// Validate reports a setting that no model could accept.
 	Validate() error
-	// plan returns what the search needs, or why it does not suit the model.
-	plan(Spec) (needs, error)
-	run(ebb.Scope, *generation) error
+	// begin returns the state of the search for one sequence, or why it does not suit that.
+	// row is the sequence's place in a batch.
+	begin(q *sequence, row int) (searcher, error)
 }
+
+// A searcher takes one step of a search, given the logits of each of the sequence's branches.
+type searcher func(k *picker, logits logitRows) error
 
 // A Result is the continuation of one prompt.
 type Result struct {
@@ -55,9 +65,11 @@ type Stop string
 
 // The reasons to stop.
 const (
-	EndOfText    Stop = "end of text"    // the last token is one of [Spec.EndTokens]
+	EndOfText    Stop = "end of text"    // the last token is one of [Spec.EndTokens] or [Request.EndTokens]
+	StopString   Stop = "stop string"    // the last token completed one of [Request.Stop] or [Settings.Stop]
 	TokenLimit   Stop = "token limit"    // there are [Options.MaxTokens] tokens, or the model's own limit
 	EndOfContext Stop = "end of context" // the model can take no more
+	EndOfBudget  Stop = "end of budget"  // a request with no limit of its own filled a [Scheduler]'s whole budget
 )
 
 // Run continues each prompt, and returns the results in the same order. Prompts
@@ -65,66 +77,99 @@ const (
 //
 // The work is done in a child of s, which is closed when Run returns. So the
 // budget of s applies, and an error, such as [ebb.ErrOutOfMemory] or that of ctx,
-// is not recorded on s.
+// is not recorded on s. Prompts that do not fit in the budget together take turns.
 func Run(ctx context.Context, s ebb.Scope, m Model, prompts [][]int, opts Options) ([]Result, error) {
-	g, err := newGeneration(m, prompts, opts)
+	spec, sequences, err := newSequences(m, prompts, opts)
 	if err != nil {
 		return nil, err
 	}
 	s = s.Child(ebb.WithContext(ctx), ebb.WithName("generate"))
 	defer s.Close()
-	if err = s.Err(); err == nil && !g.done() {
-		err = g.opts.Search.run(s, g)
-	}
-	if err != nil {
+	if err := s.Err(); err != nil {
 		return nil, err
 	}
-	return g.results, nil
+	b := newBatch(s, m, spec)
+	defer b.close()
+	// Nothing else would make room, and the text may end before it needs any.
+	b.insists = true
+
+	var failure error
+	for i, q := range sequences {
+		q.onEnd = func(err error) {
+			if failure == nil {
+				failure = err
+			}
+		}
+		q.onToken = func(t Token) error {
+			if failure != nil || opts.Stream == nil {
+				return failure
+			}
+			return opts.Stream(i, t.ID)
+		}
+		b.queue = append(b.queue, q)
+	}
+	for b.reap(); failure == nil && len(b.queue) > 0; b.reap() {
+		if ctx != nil && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		b.step(b.room())
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	results := make([]Result, len(sequences))
+	for i, q := range sequences {
+		results[i] = q.result
+	}
+	return results, nil
 }
 
-func checkRequest(spec Spec, prompts [][]int, opts Options) error {
-	if spec.Vocabulary < 1 {
-		return invalidf("the model has no vocabulary; was it loaded?")
-	}
-	if opts.MaxTokens < 0 {
-		return invalidf("the token limit is %d, and cannot be negative", opts.MaxTokens)
+// newSequences checks the arguments of Run, and returns a sequence for each prompt.
+func newSequences(m Model, prompts [][]int, opts Options) (*Spec, []*sequence, error) {
+	spec, err := checkedSpec(m)
+	if err != nil {
+		return nil, nil, err
 	}
 	if len(prompts) == 0 || len(prompts) > maxPrompts {
-		return invalidf("there are %d prompts, and a batch takes 1 to %d", len(prompts), maxPrompts)
+		return nil, nil, invalidf("there are %d prompts, and a batch takes 1 to %d", len(prompts), maxPrompts)
 	}
-	for i, prompt := range prompts {
-		problem := promptProblem(spec, prompt)
-		if limit := spec.Settings.MaxLength; problem == "" && opts.MaxTokens == 0 && 0 < limit && limit <= len(prompt) {
-			problem = fmt.Sprintf("has %d tokens, and the model's max_length is %d; give a token limit of your own", len(prompt), limit)
+	r := Request{Search: opts.Search, MaxTokens: opts.MaxTokens}
+	if len(spec.Settings.Stop) > 0 {
+		r.Tokenizer = opts.Tokenizer
+	}
+	sequences := make([]*sequence, len(prompts))
+	for row, prompt := range prompts {
+		name := "the prompt"
+		if r.Prompt = prompt; len(prompts) > 1 {
+			name = fmt.Sprint("prompt ", row)
 		}
-		if problem != "" && len(prompts) == 1 {
-			return invalidf("the prompt %s", problem)
-		} else if problem != "" {
-			return invalidf("prompt %d %s", i, problem)
+		if sequences[row], err = newSequence(spec, r, name, row); err != nil {
+			return nil, nil, err
 		}
 	}
-	return cmp.Or(spec.Settings.Validate(spec.Vocabulary), opts.Search.Validate())
+	return spec, sequences, nil
 }
 
-func promptProblem(spec Spec, prompt []int) string {
-	if len(prompt) == 0 {
-		return "is empty"
+func checkedSpec(m Model) (*Spec, error) {
+	if m == nil {
+		return nil, invalidf("the model is nil")
 	}
-	if len(prompt) > spec.Context {
-		return fmt.Sprintf("has %d tokens, which is longer than the model's context of %d", len(prompt), spec.Context)
+	spec := m.Spec()
+	if spec.Vocabulary < 1 {
+		return nil, invalidf("the model has no vocabulary; was it loaded?")
 	}
-	for _, id := range prompt {
-		if id < 0 || id >= spec.Vocabulary {
-			return fmt.Sprintf("has token %d, which is outside the model's vocabulary of %d", id, spec.Vocabulary)
-		}
-	}
-	return ""
+	return &spec, spec.Settings.Validate(spec.Vocabulary)
 }
 
-// An invalidError matches ErrInvalid without repeating its words.
-type invalidError string
+// A refusal matches its causes without repeating their words.
+type refusal struct {
+	message string
+	causes  []error
+}
 
-func (e invalidError) Error() string { return string(e) }
-func (e invalidError) Unwrap() error { return ErrInvalid }
+func (e *refusal) Error() string   { return e.message }
+func (e *refusal) Unwrap() []error { return e.causes }
 
-func invalidf(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
+func invalidf(format string, args ...any) error {
+	return &refusal{fmt.Sprintf(format, args...), []error{ErrInvalid}}
+}

@@ -1,73 +1,72 @@
 package generate
 
-import "math"
-
 const (
 	floatBytes, indexBytes = 4, 8
 	// blockBytes is the unit in which a tensor's storage is counted.
 	blockBytes = 64
-	// Concat doubles the capacity of a tensor until it passes this size. It then grows the
-	// tensor in place, unless the process has no address space to spare.
-	doublingBytes = 64 << 10
-	// A model with more layers than this also gets room for large caches that double.
-	deepLayers = 32
+	// manyBytes is more than any machine has, and leaves room to add without overflow.
+	manyBytes = 1 << 58
 )
 
-// needs is what the memory of a search depends on.
-type needs struct {
-	// In each step, each row gives the model tried tokens and caches kept of them.
-	tried, kept int
-	// logitBytes is the most that is held at once for each logit.
-	logitBytes int
-	// looksAhead says whether tokens are tried before they are chosen, against the
-	// hidden states of all the earlier ones.
-	looksAhead bool
-}
-
-// Memory returns a budget under which [Run] succeeds with the same arguments,
-// however long the text turns out, or the error with which Run would refuse them.
-// It suits [ebb.WithReservation]. It leaves out the model's weights, and does not
+// Memory returns a budget under which [Run] succeeds with the same arguments and no prompt
+// waits for memory, however long the text turns out, or the error with which Run would refuse
+// them. It suits [ebb.WithReservation]. It leaves out the model's weights, and does not
 // hold under [ebb.Eager].
 func Memory(m Model, prompts [][]int, opts Options) (int64, error) {
-	g, err := newGeneration(m, prompts, opts)
+	_, sequences, err := newSequences(m, prompts, opts)
 	if err != nil {
 		return 0, err
 	}
-	steps := 0
-	for row := range prompts {
-		steps = max(steps, g.limit(row))
+	var bytes int64
+	for _, q := range sequences {
+		// Whether the model calls Past shows only when it runs.
+		bytes = min(bytes+q.mostBytes(q.limit, chunkTokens, true), manyBytes)
 	}
-	// Floats cannot overflow, and are exact for any size that fits in memory.
-	var (
-		tried, kept = float64(g.needs.tried), float64(g.needs.kept)
-		layers      = float64(max(g.spec.Layers, 1))
-		slotBytes   = float64(g.spec.CacheBytes)
-		stateBytes  = float64(g.spec.Width) * floatBytes
-		slots       = float64(g.longest) + float64(max(steps-1, 0))*kept
-		tokens      = max(float64(g.longest), tried)
-	)
-	if g.needs.looksAhead {
-		slots += tried
+	return bytes, nil
+}
+
+// times multiplies sizes, up to manyBytes.
+func times(n int, bytes int64) int64 { return int64(min(float64(n)*float64(bytes), manyBytes)) }
+
+// pageBytes allows for the rounding of each plane.
+func (c *Spec) pageBytes(private bool) int64 {
+	slot := c.CacheBytes
+	if private {
+		slot += times(c.Width, floatBytes)
 	}
-	// A cache that moves holds its old block until the step ends, and a long queue runs
-	// before that. How long depends on the model's operations, so every layer may hold both
-	// blocks at once: twice the cache, and three times while it doubles.
-	cached := slots * slotBytes
-	doubling := min(cached, 2*layers*doublingBytes/float64(len(prompts)))
-	if g.spec.Layers > deepLayers {
-		doubling = cached
+	return times(pageSlots, slot) + times(2*c.Layers+1, blockBytes)
+}
+
+// stepBytes returns the most that a step holds, besides pages, to read so many tokens of one
+// branch of q, after which the branch has so many slots. copies is set for a model that calls Past.
+func (q *sequence) stepBytes(tokens, slots int, copies bool) int64 {
+	c := q.spec
+	// A token has an id, a position and the model's temporaries, then a hidden state and a copy.
+	bytes := times(tokens, 2*indexBytes+c.WorkBytes+times(2*c.Width, floatBytes))
+	// A head may scale or shift its product, and attention has a small table in each layer.
+	bytes += times(2*c.Vocabulary, floatBytes) + times(c.Layers+16, blockBytes)
+	if q.trial != nil {
+		// The cosines lie in a block for each page, and are then joined.
+		bytes += times(slots, times(3*q.trial.TopK, floatBytes)) + times(pagesFor(slots), blockBytes)
 	}
-	row := max(cached*(2+2/layers)+cached/32, 3*doubling)
-	// The tokens of one turn have ids, positions and the model's temporaries.
-	row += tokens * (2*indexBytes + float64(g.spec.WorkBytes))
-	row += kept * float64(g.spec.Vocabulary) * float64(g.needs.logitBytes)
-	// A mask is built from the last one and a count of the slots.
-	row += slots * (3*tried + floatBytes)
-	if g.needs.looksAhead {
-		row += slots * (3*stateBytes + 2*tried*floatBytes)
-		// The candidates' keys and values are views that keep their queries too.
-		row += tried * 2 * slotBytes
+	if copies {
+		// A long queue runs early, when the model may still have every layer's copy.
+		bytes += times(slots, c.CacheBytes+2*int64(tokens)) + times(2*c.Layers, blockBytes)
 	}
-	rounding := (6*layers + 32) * blockBytes
-	return int64(min(math.Ceil(row*float64(len(prompts))+rounding), 1<<62)), nil
+	return min(bytes, manyBytes)
+}
+
+// mostBytes returns the most that q needs to add limit tokens, if it reads chunk at a time.
+func (q *sequence) mostBytes(limit, chunk int, copies bool) int64 {
+	// The last token is never read, unless as a candidate.
+	slots := int(min(int64(len(q.Prompt))+int64(limit)-1, 1<<40))
+	tokens := min(slots, chunk)
+	if q.trial != nil {
+		slots, tokens = slots+q.trial.TopK, max(tokens, q.trial.TopK)
+	}
+	// Beams share the prompt's full pages. One more page is held while it is copied.
+	shared := len(q.Prompt) / pageSlots
+	pages := shared + q.beams*(pagesFor(slots)-shared) + 1
+	work := max(q.stepBytes(tokens, slots, copies), times(q.beams, q.stepBytes(1, slots, copies)))
+	return min(times(pages, q.spec.pageBytes(q.trial != nil))+work, manyBytes)
 }

@@ -23,55 +23,33 @@ import (
 
 var memoryCases = flag.Int("cases", 10, "the number of random models whose memory is checked")
 
-func TestOnlyTheCachesGrowOverAThousandTokens(t *testing.T) {
-	const (
-		length = 1010
-		// The tiny model has keys and values in 2 layers, of 16 floats each.
-		stateBytes = 16 * 4
-		slotBytes  = 2 * 2 * stateBytes
-		smallState = 2048
-	)
+const pageSlots = 48
+
+func TestOnlyPagesGrowOverAThousandTokens(t *testing.T) {
+	const length = 1010
 	m, prompts := endless{tiny(t)}, somePrompts[:1]
 	eachSearch(t, func(t *testing.T, search generate.Search) {
 		s := newScope(t)
-		var seen []ebb.Stats
-		results, err := generate.Run(t.Context(), s, watched{m, func() { seen = append(seen, s.Stats()) }}, prompts,
+		var held []int64
+		results, err := generate.Run(t.Context(), s, watched{m, func() { held = append(held, s.Stats().LiveBytes) }}, prompts,
 			generate.Options{Search: search, MaxTokens: length})
 		if must(t, err); len(results[0].Tokens) != length {
 			t.Fatalf("got %d tokens", len(results[0].Tokens))
 		}
 		checkClean(t, s)
-
-		// needed returns what a search must hold after it has cached n new tokens.
-		needed := func(n int) (caches, mask int64) {
-			prompt := int64(len(prompts[0]))
-			switch search := search.(type) {
-			case generate.Beam:
-				slots := prompt + int64(n*search.Beams)
-				return slots * slotBytes, (int64(search.Beams)*slots + 63) / 64 * 64
-			case generate.Contrastive:
-				return (prompt + int64(n)) * (slotBytes + stateBytes), 0
-			}
-			return (prompt + int64(n)) * slotBytes, 0
+		slotBytes, copies, candidates := m.Spec().CacheBytes, int64(1), int64(0)
+		switch search := search.(type) {
+		case generate.Beam:
+			copies = int64(search.Beams)
+		case generate.Contrastive:
+			slotBytes, candidates = slotBytes+4*int64(m.Spec().Width), int64(search.TopK)
 		}
-		const warm = 3
-		var capacities []int64
-		for step := warm; step < len(seen); step++ {
-			if got, want := seen[step].LiveTensors, seen[warm].LiveTensors; got != want {
-				t.Fatalf("step %d has %d live tensors, and step %d had %d", step, got, warm, want)
+		for step := 1; step < len(held); step++ {
+			const inputBytes = 256
+			read := int64(len(prompts[0]) + step - 1)
+			if most := copies*(read+pageSlots+candidates)*slotBytes + inputBytes; held[step] < read*slotBytes || held[step] > most {
+				t.Fatalf("step %d holds %d bytes, for %d slots of %d", step, held[step], read, slotBytes)
 			}
-			caches, mask := needed(step - 1)
-			held := seen[step].LiveBytes - mask
-			if held < caches || held > 2*caches+smallState {
-				t.Fatalf("step %d holds %d bytes, for caches of %d", step, held, caches)
-			}
-			if held > caches+caches/50+smallState/8 { // large caches grow a little at a time
-				capacities = append(capacities, held)
-			}
-		}
-		// Spare capacity cannot hide a slow leak: between doublings, not a byte is added.
-		if capacities = slices.Compact(capacities); len(capacities) > 10 {
-			t.Errorf("the bytes held changed too often: %v", capacities)
 		}
 	})
 }
@@ -81,12 +59,11 @@ func TestStepsDoNotCopyTheCache(t *testing.T) {
 	m := endless{randomModel(t, 4, 64, 50)}
 	slotBytes := m.Spec().CacheBytes
 	for search, limit := range map[generate.Search]int64{
-		// A slot is written once, and doubling moves it at most twice more.
-		generate.Greedy{}: 3,
-		// Several queries also regroup their heads, which is half a slot each.
-		generate.Beam{Beams: 4}: 4 * 4,
-		// Candidates that overflow the capacity move the cache for the moment.
-		generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}: 4*4 + 2,
+		generate.Greedy{}: 2,
+		// A beam that shares its last page with another copies that page.
+		generate.Beam{Beams: 4}: 4*2 + 3*pageSlots,
+		// Each candidate is written, and the winner is moved.
+		generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}: 4*2 + 2,
 	} {
 		s := newScope(t)
 		_, err := generate.Run(t.Context(), s, m, [][]int{{1}}, generate.Options{Search: search, MaxTokens: length})
@@ -132,7 +109,7 @@ func TestMemoryIsEnoughAndNotFarMore(t *testing.T) {
 					_, err = generate.Run(t.Context(), s, m, prompts, opts)
 					peak := s.Stats().PeakBytes
 					must(t, errors.Join(err, s.Close()))
-					if peak > estimate || length > 1 && estimate > 4*peak+4096 {
+					if peak > estimate || estimate > 4*peak+4096*int64(len(prompts)) && length > 1 {
 						t.Errorf("%s, %d prompts of up to %d, and %d tokens: the peak is %d and the estimate %d",
 							name, len(prompts), len(prompts[0]), length, peak, estimate)
 					}
@@ -160,7 +137,7 @@ func (m busy) Hidden(s ebb.Scope, in generate.Input) ebb.Tensor {
 		})
 		return past(s, layer, keys, values)
 	}
-	return m.Model.Hidden(s, in)
+	return m.Model.Hidden(s, generate.Input{IDs: in.IDs, Positions: in.Positions, Mask: in.Mask, Past: in.Past})
 }
 
 // A deep model's queue runs before a step ends, at a place that depends on its depth, and on

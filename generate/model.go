@@ -32,6 +32,10 @@ type Spec struct {
 }
 
 // An Input is some new tokens for [Model.Hidden]. Only IDs is required.
+//
+// A model should call [Input.Attend] in each layer, and use Positions. It is then given the
+// tokens of many sequences at once, packed as [1, tokens]. A model that calls Past and uses
+// Mask itself is given one sequence at a time, and a copy of its keys and values.
 type Input struct {
 	// IDs holds the tokens, [batch, time].
 	IDs ebb.Tensor
@@ -45,4 +49,7 @@ type Input struct {
 	// and returns them after those of the earlier tokens. All are time-major:
 	// [time, batch, heads, width]. The results last at least as long as s.
 	Past func(s ebb.Scope, layer int, keys, values ebb.Tensor) (allKeys, allValues ebb.Tensor)
+
+	// pass is nil unless the input comes from a search.
+	pass *pass
 }

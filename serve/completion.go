@@ -191,7 +191,7 @@ func (c *completion) runRows(s ebb.Scope, p prompt, rows int) error {
 		}
 		return err
 	}
-	model := chunked{c.model, func(work int64) error { return c.pause(s, work) }, map[int][2]ebb.Tensor{}}
+	model := pausing{c.model, func(work int64) error { return c.pause(s, work) }}
 	if _, err := generate.Run(c.x.ctx, s, model, slices.Repeat([][]int{p.ids}, rows), opts); !errors.Is(err, errAllEnded) {
 		return err
 	}

@@ -132,7 +132,7 @@ func TestALongPromptIsReadInChunks(t *testing.T) {
 		})
 		got := f.complete(object{"prompt": prompt, "max_tokens": 12, "temperature": 0, "n": n})
 		equal(t, fmt.Sprint("the last of ", n, " choices"), got.Choices[n-1].Text, want)
-		equal(t, "the most tokens at once", longest.Load(), int64(256/n*n))
+		equal(t, "the most tokens at once", longest.Load(), int64(256))
 	}
 }
 

@@ -158,6 +158,7 @@ func (w *writer) write(ctx context.Context, s ebb.Scope, out io.Writer, prompt s
 	if err != nil {
 		return generate.Result{}, err
 	}
+	opts.Tokenizer = w.model.Tokenizer()
 	if w.needs, err = generate.Memory(w.model, [][]int{ids}, opts); err != nil {
 		return generate.Result{}, err
 	}

@@ -75,6 +75,7 @@ func (f searchFlags) choose(cmd *cobra.Command, own generate.Search) (generate.S
 			Temperature: ifGiven(given("temperature"), f.temperature, sample.Temperature),
 			TopK:        ifGiven(given("top-k"), f.topK, sample.TopK),
 			TopP:        ifGiven(given("top-p"), f.topP, sample.TopP),
+			MinP:        sample.MinP,
 			Seed:        ifGiven(given("seed"), f.seed, rand.Uint64()),
 		}
 	case "beam":

@@ -67,9 +67,6 @@ func (m *Model) Hidden(s ebb.Scope, in generate.Input) ebb.Tensor {
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		t := &m.transformer
 		x := t.embed(s, in)
-		if in.Mask.Rank() == 3 {
-			in.Mask = s.Unsqueeze(in.Mask, 1) // the same for every head
-		}
 		finished := 0
 		for i, s := range s.Steps(len(t.h), &x) {
 			x = runLayer(s, func(s ebb.Scope) ebb.Tensor { return t.h[i].forward(s, x, in) })

@@ -52,22 +52,28 @@ type attention struct {
 
 func (a *attention) forward(s ebb.Scope, norm nn.Block, x ebb.Tensor, in generate.Input) ebb.Tensor {
 	batch, time, width := x.Dim(0), x.Dim(1), x.Dim(2)
-	// Each of q, k and v is a time-major view: [time, batch, heads, width/heads].
-	qkv := s.Transpose(s.Reshape(after(s, a.cAttn, norm, x), batch, time, 3, a.heads, width/a.heads), 2, 1, 0, 3, 4)
-	q, k, v := s.Select(qkv, 0, 0), s.Select(qkv, 0, 1), s.Select(qkv, 0, 2)
+	qkv := s.Reshape(after(s, a.cAttn, norm, x), batch, time, 3, a.heads, width/a.heads)
+	q, k, v := s.Select(qkv, 2, 0), s.Select(qkv, 2, 1), s.Select(qkv, 2, 2)
+	var y ebb.Tensor
+	if a.attnDropout == 0 || !a.residDropout.Training() {
+		y = in.Attend(s, generate.Attention{Layer: a.layer, Scale: a.scale}, q, k, v)
+	} else {
+		y = s.SwapAxes(a.withDropout(s, in, q, k, v), 1, 2)
+	}
+	return a.residDropout.Forward(s, a.cProj.Forward(s, s.Reshape(y, batch, time, width)))
+}
+
+// withDropout takes [batch, time, heads, width], and returns [batch, heads, time, width]. Only
+// dropout needs the attention weights, and the gradient computes those again rather than keep them.
+func (a *attention) withDropout(s ebb.Scope, in generate.Input, q, k, v ebb.Tensor) ebb.Tensor {
+	k, v = s.SwapAxes(k, 0, 1), s.SwapAxes(v, 0, 1)
 	if in.Past != nil {
 		k, v = in.Past(s, a.layer, k, v)
 	}
-	byHead := func(t ebb.Tensor) ebb.Tensor { return s.Transpose(t, 1, 2, 0, 3) }
-	y := a.attend(s, byHead(q), byHead(k), byHead(v), in.Mask)
-	return a.residDropout.Forward(s, a.cProj.Forward(s, s.Reshape(s.SwapAxes(y, 1, 2), batch, time, width)))
-}
-
-// attend takes [batch, heads, time, width]. Only dropout needs the attention weights, and the
-// gradient computes those again rather than keep them.
-func (a *attention) attend(s ebb.Scope, q, k, v, mask ebb.Tensor) ebb.Tensor {
-	if a.attnDropout == 0 || !a.residDropout.Training() {
-		return s.Attention(q, k, v, ebb.AttentionOptions{Causal: true, Mask: mask, Scale: a.scale})
+	q, k, v = s.SwapAxes(q, 1, 2), s.Transpose(k, 1, 2, 0, 3), s.Transpose(v, 1, 2, 0, 3)
+	mask := in.Mask
+	if mask.Rank() == 3 {
+		mask = s.Unsqueeze(mask, 1) // the same for every head
 	}
 	return s.Checkpoint(func(s ebb.Scope) ebb.Tensor {
 		time, keys := q.Dim(2), k.Dim(2)

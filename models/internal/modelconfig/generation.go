@@ -52,6 +52,12 @@ func (g *Generation) read(s *jsonfile.Settings, vocabulary int) {
 	}
 	s.Take("repetition_penalty", &c.RepetitionPenalty)
 	s.Take("no_repeat_ngram_size", &c.NoRepeatNGram)
+	if s.Take("stop_strings", (*List[string])(&c.Stop)); len(c.Stop) > 0 {
+		// transformers would finish each beam at its own stop string.
+		if _, beams := c.Search.(generate.Beam); beams {
+			s.Unsupportedf("stop_strings is set with num_beams")
+		}
+	}
 	s.Only("early_stopping", "true", "false")
 	s.Take("early_stopping", &c.EarlyStopping)
 
@@ -66,7 +72,7 @@ func (g *Generation) read(s *jsonfile.Settings, vocabulary int) {
 	for key, neutral := range neutralValues {
 		s.Only(key, neutral)
 	}
-	s.Refuse(`max_time stop_strings top_h sequence_bias watermarking_config forced_bos_token_id forced_eos_token_id
+	s.Refuse(`max_time top_h sequence_bias watermarking_config forced_bos_token_id forced_eos_token_id
 		exponential_decay_length_penalty dola_layers constraints force_words_ids assistant_ensemble_weight`)
 	// These describe the file, or choose how Python computes or returns the same tokens.
 	s.Ignore(`transformers_version _from_model_config _commit_hash bos_token_id pad_token_id decoder_start_token_id
@@ -83,7 +89,7 @@ func (g *Generation) read(s *jsonfile.Settings, vocabulary int) {
 
 // neutralValues has settings that are not followed, with the value that turns each off.
 var neutralValues = map[string]string{
-	"typical_p": "1", "min_p": "0", "epsilon_cutoff": "0", "eta_cutoff": "0", "guidance_scale": "1",
+	"typical_p": "1", "epsilon_cutoff": "0", "eta_cutoff": "0", "guidance_scale": "1",
 	"encoder_repetition_penalty": "1", "encoder_no_repeat_ngram_size": "0", "num_return_sequences": "1",
 	"num_beam_groups": "1", "diversity_penalty": "0", "renormalize_logits": "false", "token_healing": "false",
 	"force_bos_token_to_be_generated": "false",
@@ -96,6 +102,7 @@ func readSearch(s *jsonfile.Settings) generate.Search {
 		Temperature   float64 `json:"temperature"`
 		TopK          int     `json:"top_k"`
 		TopP          float64 `json:"top_p"`
+		MinP          float64 `json:"min_p"`
 		Beams         int     `json:"num_beams"`
 		LengthPenalty float64 `json:"length_penalty"`
 		PenaltyAlpha  float64 `json:"penalty_alpha"`
@@ -106,7 +113,7 @@ func readSearch(s *jsonfile.Settings) generate.Search {
 	case c.Sample && c.TopP == 0:
 		return generate.Sample{Temperature: c.Temperature, TopK: 1} // which Sample would take for no limit
 	case c.Sample:
-		return generate.Sample{Temperature: c.Temperature, TopK: c.TopK, TopP: c.TopP}
+		return generate.Sample{Temperature: c.Temperature, TopK: c.TopK, TopP: c.TopP, MinP: c.MinP}
 	case c.Beams != 1:
 		return generate.Beam{Beams: c.Beams, LengthPenalty: c.LengthPenalty}
 	case c.PenaltyAlpha > 0 && c.TopK > 1:

@@ -1,0 +1,241 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/ebbml/ebb"
+)
+
+const (
+	defaultKeep = 5 * time.Minute
+	// A scheduler whose budget something else has taken looks again at this interval.
+	pollInterval = 20 * time.Millisecond
+)
+
+// SchedulerOptions adjusts [NewScheduler].
+type SchedulerOptions struct {
+	// Budget is the most bytes that pages and steps take together. 0 means what the
+	// scope's budget has left, and at most half of [ebb.MemoryLimit].
+	Budget int64
+	// KeepFor is how long a page that no sequence uses stays for a later prompt. 0 means
+	// five minutes, and less than 0 means not at all.
+	KeepFor time.Duration
+}
+
+// A Scheduler generates for many requests at once, within one budget. Each step of the model
+// adds a token to every sequence that is under way, and reads a chunk of the new prompts.
+//
+// Keys and values lie in pages, which a sequence takes as it grows. When memory is short, a
+// sequence waits, or gives up its pages and computes them again later. Pages outlast their
+// sequence while there is room, so a prompt that starts like an earlier text reads only the rest.
+// Those pages would be stale if the model's weights changed, so make a new Scheduler then.
+//
+// It is safe for concurrent use.
+type Scheduler struct {
+	spec   *Spec
+	opts   SchedulerOptions
+	copies bool // whether the model calls Past
+	ctx    context.Context
+	cancel context.CancelFunc
+	wake   chan struct{}
+	// batch belongs to the goroutine, which runs while there are sequences or pages.
+	batch     *batch
+	goroutine sync.WaitGroup
+
+	mu       sync.Mutex
+	arrived  []*sequence
+	arrivals uint64
+	running  bool
+}
+
+var (
+	errClosed  = fmt.Errorf("the scheduler has been closed: %w", ebb.ErrClosed)
+	errNotMade = errors.New("the scheduler was never made; use generate.NewScheduler")
+)
+
+// NewScheduler tries the model on one token, and returns a Scheduler that works in a child of s.
+func NewScheduler(s ebb.Scope, m Model, opts SchedulerOptions) (*Scheduler, error) {
+	spec, err := checkedSpec(m)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Budget < 0 {
+		return nil, invalidf("the budget is %d, and cannot be negative", opts.Budget)
+	}
+	opts.Budget = cmp.Or(opts.Budget, min(s.Room(), ebb.MemoryLimit()/2))
+	opts.KeepFor = cmp.Or(opts.KeepFor, defaultKeep)
+	sc := &Scheduler{spec: spec, opts: opts, wake: make(chan struct{}, 1)}
+	sc.ctx, sc.cancel = context.WithCancel(context.Background())
+	sc.batch = newBatch(s.Child(ebb.WithContext(sc.ctx), ebb.WithName("generate")), m, spec)
+	if err := sc.batch.probe(); err != nil {
+		_ = sc.Close()
+		return nil, err
+	}
+	sc.batch.keeps, sc.copies = opts.KeepFor > 0, !sc.batch.packs
+	return sc, nil
+}
+
+// probe reads one token, which shows whether the model works and whether it calls Past.
+func (b *batch) probe() error {
+	g := &segment{branch: &branch{text: []int{0}}, q: new(sequence), ids: []int{0}}
+	b.pool.addPage(g.branch)
+	defer b.pool.rewind(g.branch, 0, false)
+	return b.compute([]*segment{g})
+}
+
+// Start begins a request, and returns at once. Cancelling ctx ends the sequence.
+//
+// It refuses a bad request with [ErrInvalid], and one that could not reach its token limit within
+// the whole budget with [ebb.ErrOutOfMemory]. A request with no limit of its own needs room only
+// for its prompt, and stops with [EndOfBudget] if it must. No sequence runs out of memory later.
+func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
+	if sc == nil || sc.batch == nil {
+		return nil, errNotMade
+	}
+	if ctx == nil {
+		return nil, invalidf("the context is nil")
+	}
+	q, err := newSequence(sc.spec, r, "the prompt", 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(ctx.Err(), sc.fit(q, sc.opts.Budget)); err != nil {
+		return nil, err
+	}
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if sc.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	seq := follow(ctx, q, sc.signal)
+	sc.arrivals++
+	q.arrival, sc.arrived = sc.arrivals, append(sc.arrived, q)
+	if sc.signal(); !sc.running {
+		sc.running = true
+		sc.goroutine.Go(sc.loop)
+	}
+	return seq, nil
+}
+
+// need returns the memory in which q can add so many tokens, if nothing else runs.
+func (sc *Scheduler) need(q *sequence, tokens int) int64 {
+	return q.mostBytes(tokens, leastChunk, sc.copies)
+}
+
+// fit refuses a sequence that could never end within the budget, or lowers a limit that it did not ask for.
+func (sc *Scheduler) fit(q *sequence, budget int64) error {
+	if q.limit == 0 || sc.need(q, q.limit) <= budget {
+		return nil
+	}
+	tokens := q.limit
+	if q.MaxTokens == 0 {
+		if tokens = 1; sc.need(q, 1) <= budget {
+			q.limit, q.atLimit = sort.Search(q.limit, func(n int) bool { return sc.need(q, n+1) > budget }), EndOfBudget
+			return nil
+		}
+	}
+	return &refusal{fmt.Sprintf("a prompt of %d tokens and %d more would need %.1f MiB, and the whole budget is %.1f MiB",
+		len(q.Prompt), tokens, float64(sc.need(q, tokens))/(1<<20), float64(budget)/(1<<20)), []error{ebb.ErrOutOfMemory}}
+}
+
+func (sc *Scheduler) signal() {
+	select {
+	case sc.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Close fails the sequences that have not ended with [ebb.ErrClosed], and frees all memory.
+// A hook must not call it.
+func (sc *Scheduler) Close() error {
+	if sc == nil || sc.batch == nil {
+		return errNotMade
+	}
+	sc.mu.Lock()
+	sc.cancel()
+	sc.mu.Unlock()
+	sc.goroutine.Wait()
+	sc.batch.close()
+	_ = sc.batch.scope.Close() // sequences have had its errors
+	return nil
+}
+
+func (sc *Scheduler) loop() {
+	b := sc.batch
+	for sc.admit() {
+		if len(b.queue) == 0 {
+			sc.rest()
+		} else if err := guard("the model", sc.step); err != nil {
+			b.clear()
+			for _, q := range b.queue {
+				if q.started || sc.ctx.Err() != nil || q == b.queue[0] {
+					q.fail(err)
+				}
+			}
+		}
+	}
+}
+
+// admit brings the queue and the pages up to date, and reports whether the goroutine is still needed.
+func (sc *Scheduler) admit() bool {
+	b := sc.batch
+	sc.mu.Lock()
+	arrived := sc.arrived
+	sc.arrived = nil
+	sc.mu.Unlock()
+	b.reap()
+	for _, q := range arrived {
+		if !q.ended.Load() {
+			b.add(q)
+		}
+	}
+	b.pool.evictWhile(func(pg *page) bool { return sc.ctx.Err() != nil || time.Since(pg.idleSince) >= sc.opts.KeepFor })
+
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	sc.running = len(b.queue) > 0 || len(sc.arrived) > 0 || b.pool.oldestIdle() != nil
+	return sc.running
+}
+
+// rest waits for a request, or until a page has been kept for long enough.
+func (sc *Scheduler) rest() {
+	if pg := sc.batch.pool.oldestIdle(); pg != nil {
+		sc.sleep(sc.opts.KeepFor - time.Since(pg.idleSince))
+	}
+}
+
+// sleep returns after so long, or when a sequence comes or goes.
+func (sc *Scheduler) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-sc.wake:
+	case <-sc.ctx.Done():
+	}
+}
+
+func (sc *Scheduler) step() error {
+	b := sc.batch
+	if sc.ctx.Err() != nil {
+		return errClosed
+	}
+	// A scope that has been closed or cancelled has no room, and never will.
+	if err := b.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() }); err != nil {
+		return err
+	}
+	first, limit := b.queue[0], min(sc.opts.Budget, b.room())
+	b.insists = limit >= sc.need(first, first.limit)
+	if (b.insists || first.holdsPages() || !first.started) && b.step(limit) {
+		return nil
+	}
+	// Something else has taken the room. Freeing all lets that end, if it is waiting too. A sequence
+	// that has lost its pages so starts again only when it is sure to finish.
+	b.clear()
+	sc.sleep(pollInterval)
+	return nil
+}
