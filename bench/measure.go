@@ -77,7 +77,7 @@ func fetchModel(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, file := range []string{"config.json", "model.safetensors", choose(name == resnetName, "preprocessor_config.json", "tokenizer.json")} {
+	for _, file := range []string{"config.json", "model.safetensors", choose(name == resnetName || name == vitName, "preprocessor_config.json", "tokenizer.json")} {
 		if _, err := repo.File(ctx, file); err != nil {
 			return "", err
 		}

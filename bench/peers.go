@@ -85,7 +85,7 @@ func python(script string, args ...string) starter {
 func withONNX(start starter) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (_ *exec.Cmd, err error) {
 		if o.Model != "" {
-			kind := cmp.Or(map[string]string{"encode": "bert", "classify": "resnet"}[o.Work], "gpt2")
+			kind := cmp.Or(map[string]string{"encode": "bert", "classify": "resnet", "vit": "vit"}[o.Work], "gpt2")
 			if o.Model, err = in.export(ctx, "onnx", o.Model, kind); err != nil {
 				return nil, err
 			}

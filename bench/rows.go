@@ -13,6 +13,7 @@ const (
 	gpt2Name   = "openai-community/gpt2"
 	miniLMName = "sentence-transformers/all-MiniLM-L6-v2"
 	resnetName = "microsoft/resnet-50"
+	vitName    = "google/vit-base-patch16-224"
 	// gpt2Matrices counts the weights that GPT-2 reads for each token: those of its 12
 	// layers, and of its head.
 	gpt2Matrices = 12*12*768*768 + 50257*768
@@ -117,6 +118,7 @@ var modelRows = []*row{
 		speed: []target{{ratio: 1}}, subset: true,
 	},
 	embeddingRow(1), embeddingRow(32), imageRow(1), imageRow(32),
+	vitRow(1), vitRow(8), halved(vitRow(1)), halved(vitRow(8)),
 }
 
 func embeddingRow(batch int) *row {
@@ -131,6 +133,21 @@ func imageRow(batch int) *row {
 		name: fmt.Sprint("resnet-", batch), title: fmt.Sprint("ResNet-50, batch ", batch), work: "classify",
 		model: resnetName, sizes: []int{batch, 3, 224, 224}, quick: []int{min(batch, 2), 3, 32, 32}, unit: "images/s",
 	})
+}
+
+func vitRow(batch int) *row {
+	r := modelRow(&row{
+		name: fmt.Sprint("vit-", batch), title: fmt.Sprint("ViT-B/16, batch ", batch), work: "vit",
+		model: vitName, sizes: []int{batch, 3, 224, 224}, quick: []int{min(batch, 2), 3, 224, 224}, unit: "images/s",
+	})
+	r.sides, r.resident = []side{ours, onnxRuntime}, []target{{0.5, onnxRuntime.name}}
+	return r
+}
+
+// halved has ebb hold a model's weights in 16 bits. Its peers keep theirs in 32.
+func halved(r *row) *row {
+	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-f16", r.title+", 16-bit weights in ebb alone", "f16", 5e-3, false
+	return r
 }
 
 func modelRow(r *row) *row {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -8,9 +9,10 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
+	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/bert"
 	"github.com/ebbml/ebb/models/gpt2"
-	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/tokenizer"
 )
@@ -20,9 +22,10 @@ const promptText = "The tide goes out and"
 // prompt is promptText as tokens.
 var prompt = []int{464, 20013, 2925, 503, 290}
 
+var weightTypes = map[string]ebb.DType{"": ebb.Float32, "f16": ebb.Float16, "int8": ebb.Int8}
+
 func loadGPT2(e *env) (*gpt2.Model, error) {
-	weights := map[string]ebb.DType{"": ebb.Float32, "f16": ebb.Float16, "int8": ebb.Int8}[e.Weights]
-	return gpt2.Load(e.ctx, e.s, e.repo, gpt2.WithWeights(weights))
+	return gpt2.Load(e.ctx, e.s, e.repo, gpt2.WithWeights(weightTypes[e.Weights]))
 }
 
 func decode(search generate.Search) func(*env) (job, error) {
@@ -97,13 +100,15 @@ func encode(e *env) (job, error) {
 	})
 }
 
-func classify(e *env) (job, error) {
-	model, err := resnet.Load(e.ctx, e.s, e.repo)
-	if err != nil {
-		return job{}, err
+func classify[M nn.Block](load func(context.Context, ebb.Scope, *hub.Repo, ...task.Option) (M, error)) func(*env) (job, error) {
+	return func(e *env) (job, error) {
+		model, err := load(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]))
+		if err != nil {
+			return job{}, err
+		}
+		pixels := floats(e.s, 1, e.Sizes...)
+		return forward(func() ebb.Tensor {
+			return e.s.Tidy(func(s ebb.Scope) ebb.Tensor { return model.Forward(s, pixels) })
+		})
 	}
-	pixels := floats(e.s, 1, e.Sizes...)
-	return forward(func() ebb.Tensor {
-		return e.s.Tidy(func(s ebb.Scope) ebb.Tensor { return model.Forward(s, pixels) })
-	})
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/ebbml/ebb/bench/internal/worker"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models/resnet"
+	"github.com/ebbml/ebb/models/vit"
 	"github.com/ebbml/ebb/optim"
 )
 
@@ -46,7 +48,8 @@ var works = map[string]func(*env) (job, error){
 	"plain_concat": plainConcat, "plain_transposed": repeater(plainRepeat).transposed, "plain_zero_grad": plainZeroGrad,
 	"plain_predict": repeater(plainRepeat).predict, "beside_heap": besideHeap,
 	"greedy": decode(generate.Greedy{}), "contrastive": decode(generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}),
-	"prompt": readPrompt, "perplexity": perplexity, "first_token": timeFirstToken, "encode": encode, "classify": classify,
+	"prompt": readPrompt, "perplexity": perplexity, "first_token": timeFirstToken, "encode": encode, "classify": classify(resnet.Load),
+	"vit":       classify(vit.Load),
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
 }

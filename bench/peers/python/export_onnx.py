@@ -1,4 +1,4 @@
-"""Write a model for ONNX Runtime: export_onnx.py MODEL_FOLDER gpt2|bert|resnet FILE.
+"""Write a model for ONNX Runtime: export_onnx.py MODEL_FOLDER KIND FILE.
 
 The graphs use ONNX Runtime's fused attention, normalisation and GELU from the start,
 so that its speed does not depend on its optimizer's recognising an exporter's output.
@@ -147,9 +147,52 @@ def resnet(g: Graph, w: Any, config: Any) -> str:
     return g("Gemm", x, w["classifier.1.weight"], w["classifier.1.bias"], transB=1)
 
 
+def vit(g: Graph, w: Any, config: Any) -> str:
+    """Give the logits. As in ebb, the last layer has only the class token's query."""
+    heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
+
+    def project(x: str, layer: str) -> str:
+        return g("MatMul", x, w[layer + ".weight"].T)
+
+    def add_and_norm(x: str, skip: str, norm: str, *bias: Any) -> tuple[str, str]:
+        total, pair = f"before {norm}", (w[norm + ".weight"], w[norm + ".bias"])
+        op, more = "ms.SkipLayerNormalization", ["", "", total]
+        epsilon = config["layer_norm_eps"]
+        return g(op, x, skip, *pair, *bias, more=more, epsilon=epsilon), total
+
+    x, e = g.input("x", FLOAT, ["batch", 3, 224, 224]), "vit.embeddings."
+    patch = [w[f"{e}patch_embeddings.projection.{p}"] for p in ("weight", "bias")]
+    x = g("Conv", x, *patch, strides=[config["patch_size"]] * 2)
+    x = g("Transpose", g("Reshape", x, [0, config["hidden_size"], -1]), perm=[0, 2, 1])
+    # The class token is a row of zeros, to which its place adds its value.
+    x, places = g("Pad", x, [0, 1, 0, 0, 0, 0]), w[e + "position_embeddings"].copy()
+    places[:, :1] += w[e + "cls_token"]
+    x, skip = add_and_norm(x, g.name(places), "vit.encoder.layer.0.layernorm_before")
+    for i in range(layers):
+        h, norm = f"vit.encoder.layer.{i}.", "vit.layernorm"
+        parts = [f"{h}attention.attention.{part}" for part in ("query", "key", "value")]
+        bias = np.concatenate([w[p + ".bias"] for p in parts])
+        if i + 1 < layers:
+            norm = f"vit.encoder.layer.{i + 1}.layernorm_before"
+            weight = np.concatenate([w[p + ".weight"] for p in parts]).T
+            x = g("ms.Attention", x, weight, bias, num_heads=heads)
+        else:
+            first, skip = (g("Slice", t, [0], [1], [1]) for t in (x, skip))
+            qkv = map(project, (first, x, x), parts)
+            x = g("ms.MultiHeadAttention", *qkv, bias, num_heads=heads)
+        out, up = h + "attention.output.dense", h + "intermediate.dense"
+        x = project(x, out)
+        x, skip = add_and_norm(x, skip, h + "layernorm_after", w[out + ".bias"])
+        x = g("ms.BiasGelu", project(x, up), w[up + ".bias"])
+        x = project(x, h + "output.dense")
+        x, skip = add_and_norm(x, skip, norm, w[h + "output.dense.bias"])
+    x = g("Flatten", x)
+    return g("Gemm", x, w["classifier.weight"], w["classifier.bias"], transB=1)
+
+
 def export(folder: Path, kind: str, path: str) -> None:
     g, config = Graph(), json.loads((folder / "config.json").read_bytes())
-    build = {"gpt2": gpt2, "bert": bert, "resnet": resnet}[kind]
+    build = {"gpt2": gpt2, "bert": bert, "resnet": resnet, "vit": vit}[kind]
     g.result(build(g, load_file(folder / "model.safetensors"), config))
     onnx.save(g.model(), path)
 

@@ -52,6 +52,10 @@ def classify(*shape: int) -> Job:
     return bound(start(order["Model"]), x=floats(1, *shape))
 
 
+def vit(*shape: int) -> Job:
+    return classify(*shape)
+
+
 class Decoder:
     """GPT-2, whose keys and values are appended in place."""
 
