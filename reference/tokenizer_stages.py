@@ -281,7 +281,8 @@ def record(tok: Tokenizer, auto: Any, texts: list[str], windows: int) -> Json:
     shifts = "Precompiled" in repr(tok.normalizer)
     types = auto is None or "token_type_ids" in auto.model_input_names
     side = auto.truncation_side if auto is not None else "right"
-    rng, calls = random.Random(4), []
+    rng = random.Random(4)
+    calls: list[Json] = []
 
     def call(chosen: list[int], found: list[Encoding], **keys: int) -> None:
         inputs = [texts[i] for i in chosen]

@@ -14,6 +14,7 @@ type bpe struct {
 	merged []int32          // by rank: the id that the merge gives
 	// byteIDs is set if words come as bytes that a ByteLevel step has yet to spell.
 	byteIDs        *byteTokens
+	everyByte      bool // whether byteIDs has them all
 	fallback       *byteTokens
 	prefix, suffix string // mark all but the first character of a word, and the last
 	unknown        int32
@@ -45,12 +46,12 @@ func (s *modelSpec) buildBPE(v *vocabulary, unspelled bool) (m *bpe, err error) 
 			m.byteIDs[b] = v.index.find(string(r))
 		}
 	}
-	if s.ByteFallback {
+	if m.everyByte = m.byteIDs.complete(); s.ByteFallback {
 		m.fallback = v.byteTokens()
 	}
 	// A complete alphabet needs no unk_token, and then a wrong one is harmless.
 	if s.UnknownToken != nil {
-		if m.unknown, err = v.unknown(s.UnknownToken); err != nil && !m.byteIDs.complete() && !m.fallback.complete() {
+		if m.unknown, err = v.unknown(s.UnknownToken); err != nil && !m.everyByte && !m.fallback.complete() {
 			return nil, err
 		}
 	}

@@ -92,6 +92,11 @@ func classOf(r rune) class {
 	return other
 }
 
+// isNumeric is for the Digits step, which also knows the numbers that Unicode 17 added.
+func isNumeric(r rune) bool {
+	return classOf(r) == number || 0x11de0 <= r && r <= 0x11de9 || 0x16ff4 <= r && r <= 0x16ff6
+}
+
 // isWordCharacter is \w as Unicode's report on regular expressions defines it.
 func isWordCharacter(r rune) bool {
 	c := categoryOf(r)

@@ -13,15 +13,18 @@ type merger struct {
 	banned  idSet
 }
 
-// A symbol is a token in a doubly linked list. One merged away has the id none.
-type symbol struct{ id, size, prev, next int32 }
+// A symbol is a token in a doubly linked list.
+type symbol struct {
+	id, size, prev, next int32
+	merged               int32 // what it would make with the next, or none
+}
 
 func (m *bpe) wordEncoder() func(*encoder, piece, idSet) { return (&merger{bpe: m}).encode }
 
 func (m *merger) encode(e *encoder, word piece, banned idSet) {
 	raw := m.byteIDs != nil
 	// Offsets after a missing byte depend on how the bytes are spelled.
-	if raw && !m.byteIDs.spell(word.text, banned) {
+	if raw && (!m.everyByte || banned != nil) && !m.byteIDs.spell(word.text, banned) {
 		word, raw = spellBytes(word), false
 	}
 	if m.ignoreMerges {
@@ -51,7 +54,7 @@ func (m *merger) encode(e *encoder, word piece, banned idSet) {
 		best := m.queue.pop()
 		at, id := int32(best), m.merged[best>>32]
 		// An earlier merge may have changed the pair since it was offered.
-		if rank, ok := m.rankAt(at); ok && m.merged[rank] == id {
+		if m.symbols[at].merged == id {
 			m.merge(at, id)
 		}
 	}
@@ -65,7 +68,7 @@ func (m *merger) encode(e *encoder, word piece, banned idSet) {
 
 func (m *merger) push(id int32, size int) {
 	at := int32(len(m.symbols))
-	m.symbols = append(m.symbols, symbol{id, int32(size), at - 1, at + 1})
+	m.symbols = append(m.symbols, symbol{id, int32(size), at - 1, at + 1, none})
 }
 
 // start makes a symbol of each character. As in Hugging Face's library, one that the
@@ -105,18 +108,14 @@ func (m *merger) start(word string) {
 	flush()
 }
 
-// rankAt returns the rank of the pair that starts at a position.
-func (m *merger) rankAt(at int32) (rank int32, ok bool) {
-	if at == none || m.symbols[at].id == none || m.symbols[at].next == none {
-		return 0, false
-	}
-	left := m.symbols[at]
-	rank, ok = m.ranks[pack(left.id, m.symbols[left.next].id)]
-	return rank, ok
-}
-
+// offer queues the pair that starts at a position, if it has a rank.
 func (m *merger) offer(at int32) {
-	if rank, ok := m.rankAt(at); ok && m.banned.allows(m.merged[rank]) {
+	left := &m.symbols[at]
+	if left.merged = none; left.next == none {
+		return
+	}
+	if rank, ok := m.ranks[pack(left.id, m.symbols[left.next].id)]; ok && m.banned.allows(m.merged[rank]) {
+		left.merged = m.merged[rank]
 		m.queue.push(pack(rank, at))
 	}
 }
@@ -124,11 +123,13 @@ func (m *merger) offer(at int32) {
 func (m *merger) merge(at, id int32) {
 	left := &m.symbols[at]
 	right := &m.symbols[left.next]
-	left.id, left.size, left.next, right.id = id, left.size+right.size, right.next, none
+	left.id, left.size, left.next, right.merged = id, left.size+right.size, right.next, none
 	if left.next != none {
 		m.symbols[left.next].prev = at
 	}
-	m.offer(left.prev)
+	if left.prev != none {
+		m.offer(left.prev)
+	}
 	m.offer(at)
 }
 

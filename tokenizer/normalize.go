@@ -140,11 +140,11 @@ func lowerText(p piece) piece {
 	return w.finish()
 }
 
-// lowerCase follows Unicode 16, whichever version package unicode has.
+// lowerCase follows Unicode 17, whichever version package unicode has.
 func lowerCase(r rune) rune {
 	switch {
 	case r < 0x1c89:
-	case r == 0x1c89, r == 0xa7cc, r == 0xa7da:
+	case r == 0x1c89, r == 0xa7cc, r == 0xa7ce, r == 0xa7d2, r == 0xa7d4, r == 0xa7da:
 		return r + 1
 	case r == 0xa7cb:
 		return 0x264
@@ -152,6 +152,8 @@ func lowerCase(r rune) rune {
 		return 0x19b
 	case 0x10d50 <= r && r <= 0x10d65:
 		return r + 0x20
+	case 0x16ea0 <= r && r <= 0x16eb8:
+		return r + 0x1b
 	case categoryOf(r) == "Cn", categoryOf(r) == "Lo":
 		return r
 	}

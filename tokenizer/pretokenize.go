@@ -73,7 +73,7 @@ func (s *preTokenizerSpec) buildStep() (preTokenizer, error) {
 	case "Punctuation":
 		return split(findRune(isPunctuation), cmp.Or(s.Behavior, "Isolated"), false)
 	case "Digits":
-		isDigit := findRune(func(r rune) bool { return classOf(r) == number })
+		isDigit := findRune(isNumeric)
 		if s.IndividualDigits {
 			return split(isDigit, "Isolated", false)
 		}
@@ -105,13 +105,13 @@ func (s *preTokenizerSpec) byteLevel(p piece, emit func(piece)) {
 	if s.AddPrefixSpace != nil && *s.AddPrefixSpace && p.text[0] != ' ' {
 		p = p.prepend(" ")
 	}
-	for p.text != "" {
-		size := len(p.text)
-		if s.UseRegex == nil || *s.UseRegex {
-			size = gpt2Word(p.text)
-		}
-		emit(p.slice(0, size))
-		p = p.slice(size, len(p.text))
+	if s.UseRegex != nil && !*s.UseRegex {
+		keepWhole(p, emit)
+		return
+	}
+	for start, end := 0, 0; start < len(p.text); start = end {
+		end += gpt2Word(p.text[start:])
+		emit(p.slice(start, end))
 	}
 }
 
