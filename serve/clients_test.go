@@ -10,19 +10,27 @@ import (
 )
 
 func TestPythonClients(t *testing.T) {
+	const need = "set EBB_PYTHON to a Python that has tritonclient[http], openai, cohere, huggingface_hub and tokenizers"
 	python := os.Getenv("EBB_PYTHON")
 	switch {
 	case testing.Short():
 		t.Skip("-short: needs Python")
 	case python == "" && os.Getenv("EBB_REQUIRE_ENGINES") == "1":
-		t.Fatal("set EBB_PYTHON to a Python that has tritonclient[http], openai and tokenizers")
+		t.Fatal(need)
 	case python == "":
-		t.Skip("set EBB_PYTHON to a Python that has tritonclient[http], openai and tokenizers")
+		t.Skip(need)
 	}
 	f := start(t, serve.Config{Budget: 16 << 20, Token: "sesame"})
-	cmd := exec.CommandContext(t.Context(), python, "../reference/serve_clients.py", f.url, f.token)
-	cmd.Env = append(os.Environ(), "PYTHONOPTIMIZE=", "no_proxy=127.0.0.1")
-	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "all passed") {
-		t.Fatalf("%v\n%s", err, out)
+	f.load("rank", fromFolder("../models/bert/testdata/reranker"))
+	f.load("vit", fromFolder("../models/vit/testdata/vit"))
+	f.load("toy", new(toy).load)
+	for _, script := range []string{"serve_clients.py", "serve_task_clients.py"} {
+		t.Run(script, func(t *testing.T) {
+			cmd := exec.CommandContext(t.Context(), python, "../reference/"+script, f.url, f.token)
+			cmd.Env = append(os.Environ(), "PYTHONOPTIMIZE=", "no_proxy=127.0.0.1")
+			if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "all passed") {
+				t.Fatalf("%v\n%s", err, out)
+			}
+		})
 	}
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/models/bert"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/serve"
@@ -88,6 +89,13 @@ func embedder(folder string) loader {
 	return func(ctx context.Context, s ebb.Scope) (serve.Model, error) {
 		e, err := bert.LoadEmbedder(ctx, s, must(hub.Open(ctx, folder)))
 		return serve.Embeddings(e), err
+	}
+}
+
+func fromFolder(folder string) loader {
+	return func(ctx context.Context, s ebb.Scope) (serve.Model, error) {
+		model, err := models.Load(ctx, s, must(hub.Open(ctx, folder)))
+		return serve.Tasks(model), err
 	}
 }
 

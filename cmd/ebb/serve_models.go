@@ -85,8 +85,11 @@ func (f *runtimeFlags) loadMain(ctx context.Context, s ebb.Scope, repo *hub.Repo
 	if err != nil {
 		return nil, err
 	}
-	if tasks[0] == task.Embed {
+	switch tasks[0] {
+	case task.Embed:
 		return f.loadEmbedder(ctx, s, repo)
+	case task.ClassifyImages:
+		return f.loadImageClassifier(ctx, s, repo)
 	}
-	return nil, usagef("the model is for %s, which needs an engine that runs operations, and onnx runs only whole exported models", tasks[0])
+	return nil, f.refuseONNX(tasks[0])
 }

@@ -217,6 +217,22 @@ func TestServeWithTLSAndAToken(t *testing.T) {
 	}
 }
 
+func TestServeRunsEachModelForItsTasksWithTheWeightsAskedFor(t *testing.T) {
+	photo, err := os.ReadFile("../../models/resnet/testdata/photos/coffee.webp")
+	noError(t, err)
+	models := strings.Fields("--model e=../../models/bert/testdata/embedder --model r=../../models/bert/testdata/reranker --model v=../../models/vit/testdata/vit")
+	whole, rounded := startServer(t, models...), startServer(t, append(models, "--weights", "int8")...)
+	for path, body := range map[string]string{
+		"/embed":    `{"inputs": "the tide"}`,
+		"/rerank":   `{"query": "the tide", "texts": ["the sea"]}`,
+		"/models/v": string(photo),
+	} {
+		if first := whole.want(path, body, 200); first != whole.want(path, body, 200) || first == rounded.want(path, body, 200) {
+			t.Errorf("%s: --weights changed nothing, or %s is not repeatable", path, first)
+		}
+	}
+}
+
 func TestServeRefusesBadFlags(t *testing.T) {
 	if address := serveCommand().Flag("listen").DefValue; !strings.HasPrefix(address, "127.0.0.1:") {
 		t.Errorf("the default address is %s", address)
@@ -224,6 +240,8 @@ func TestServeRefusesBadFlags(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	noError(t, err)
 	defer taken.Close()
+	unknown := t.TempDir()
+	noError(t, os.WriteFile(filepath.Join(unknown, "config.json"), []byte(`{"model_type": "whisper"}`), 0o600))
 	const gpt = "--model gpt=" + tinyGPT2 + " "
 	for _, c := range []struct {
 		args, cause string
@@ -243,7 +261,8 @@ func TestServeRefusesBadFlags(t *testing.T) {
 		{gpt + "--listen " + taken.Addr().String(), "in use", exitFailure},
 		{"--model net=../../engine/onnx/testdata", "name its file", exitFailure},
 		{"--model a/b=" + tinyGPT2, "model name", exitFailure},
-		{"--model net=../../models/resnet/testdata/tiny", `model_type is "resnet"`, exitFailure},
+		{"--model net=" + unknown, `model_type is "whisper"`, exitFailure},
+		{"--model net=../../engine/onnx/testdata/lookup.onnx --weights int8", "--weights int8 cannot change", exitUsage},
 	} {
 		var stderr strings.Builder
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
