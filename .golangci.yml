@@ -24,6 +24,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Block formats keep the names that GGUF gives them.
+      - linters: [revive]
+        text: "var-naming: .*(ALL_CAPS|Q\\d_[0K])"
+        source: "Q\\d_[0K]"
 formatters:
   enable:
     - gofmt

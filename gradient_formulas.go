@@ -271,6 +271,26 @@ func mixedMatMulGradient(x *step, i int) Tensor {
 	return matMulGradient(x, i)
 }
 
+// blockMatMulGradient decodes a few rows of the weights at a time, since they can be most of a model.
+func blockMatMulGradient(x *step, _ int) Tensor {
+	const bytes = 1 << 20
+	blocks, format := x.value(&x.operands[1]), BlockFormat(x.args.BlockFormat())
+	rows, each := blocks.Dim(0), 1+bytes/max(blocks.Dim(1), 1)
+	var sum Tensor
+	for from := 0; from == 0 || from < rows; from += each {
+		end, before := min(from+each, rows), sum
+		sum = x.Tidy(func(s Scope) Tensor {
+			part := s.MatMul(s.Slice(x.g, -1, from, end), s.DecodeBlocks(s.Slice(blocks, 0, from, end), format))
+			if from == 0 {
+				return part
+			}
+			return s.Add(before, part)
+		})
+		before.Release()
+	}
+	return sum
+}
+
 // productLike returns a·b, laid out as input i is. If that is a transposed view, its
 // gradient then comes out of the view's rule dense.
 func (x *step) productLike(i int, a, b Tensor) Tensor {

@@ -157,6 +157,7 @@ func init() {
 
 		op.MatMul:      {needs: []operandSet{in1, in0}, of: matMulGradient},
 		op.MixedMatMul: {needs: []operandSet{in1, in0}, of: mixedMatMulGradient},
+		op.BlockMatMul: needing(in1, blockMatMulGradient),
 		op.Attention:   needing(in0|in1|in2|in3, attentionGradient),
 
 		op.Conv2D:    {needs: []operandSet{in1, in0, 0}, of: convGradient},

@@ -9,10 +9,12 @@ import (
 )
 
 // Quantized is a weight held in fewer bits than Float32. It stands for Values·Scale + Offset,
-// and takes the place of Weight in a [Linear], an [Embedding] or a [Conv2D]. Arithmetic stays
-// in Float32. Training or saving such a block fails with [errors.ErrUnsupported].
+// and takes the place of Weight in a [Linear], an [Embedding] or a [Conv2D]. Training or saving such a block fails with [errors.ErrUnsupported].
 type Quantized struct {
 	Values ebb.Tensor // Float16, BFloat16 or Int8, in the shape of the weight
+	// Format, unless it is 0, says that Values is a Uint8 matrix whose rows are packed in such
+	// blocks. A Linear then uses [ebb.Scope.BlockMatMul]. Other arithmetic stays in Float32.
+	Format ebb.BlockFormat
 	// Scale has a value for each index of the first axis or of the last, and broadcasts to
 	// Values. Offset has one for each index of the last. Either may be the zero Tensor.
 	Scale, Offset ebb.Tensor
@@ -91,7 +93,12 @@ func (q *Quantized) Dense(s ebb.Scope) ebb.Tensor {
 }
 
 func (q *Quantized) expand(s ebb.Scope, values, scale ebb.Tensor) ebb.Tensor {
-	w := s.Cast(values, ebb.Float32)
+	var w ebb.Tensor
+	if q.Format != 0 {
+		w = s.DecodeBlocks(values, q.Format)
+	} else {
+		w = s.Cast(values, ebb.Float32)
+	}
 	if scale != none {
 		w = s.Mul(w, scale)
 	}
@@ -121,7 +128,12 @@ func (q *Quantized) multiply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	if q.Scale != none && !q.scalesRows() {
 		x = s.Mul(x, q.Scale)
 	}
-	y := s.MixedMatMul(x, s.Transpose(q.Values))
+	var y ebb.Tensor
+	if q.Format != 0 {
+		y = s.BlockMatMul(x, q.Values, q.Format)
+	} else {
+		y = s.MixedMatMul(x, s.Transpose(q.Values))
+	}
 	if q.scalesRows() {
 		y = s.Mul(y, s.Squeeze(q.Scale, 1))
 	}

@@ -60,6 +60,10 @@ var kernels = [op.NumCodes]kernel{
 
 	op.PagedAttention: linalg.PagedAttention,
 
+	op.BlockMatMul:  linalg.BlockMatMul,
+	op.DecodeBlocks: linalg.ConvertBlocks,
+	op.EncodeBlocks: linalg.ConvertBlocks,
+
 	op.Conv2D:               linalg.Conv,
 	op.Conv2DInputGradient:  linalg.ConvInputGradient,
 	op.Conv2DWeightGradient: linalg.ConvWeightGradient,

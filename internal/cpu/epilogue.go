@@ -13,6 +13,7 @@ import (
 var products = [op.NumCodes]func(*op.Call, linalg.Epilogue) error{
 	op.MatMul:      linalg.MatMulThen,
 	op.MixedMatMul: linalg.MixedMatMulThen,
+	op.BlockMatMul: linalg.BlockMatMulThen,
 	op.Conv2D:      linalg.ConvThen,
 }
 

@@ -127,6 +127,11 @@ const (
 	// MixedMatMul is MatMul of float32 by a matrix of a narrower type, as float32.
 	MixedMatMul
 
+	// These take a BlockFormat. Blocks are uint8, and lie along the last axis.
+	BlockMatMul  // In[0], [..., K], rounded to 8 bits, by the transpose of the matrix in the blocks In[1]
+	DecodeBlocks // as float32
+	EncodeBlocks
+
 	// Attention is softmax(Scale * q·kᵀ + mask)·v, for q [batch..., Tq, D],
 	// k [batch..., Tk, D] and v [batch..., Tk, Dv]. The optional In[3] is a mask
 	// [batch..., Tq, Tk]: bools that are true where attention is allowed, or
@@ -314,6 +319,10 @@ var specs = [NumCodes]Spec{
 	Attention:   {Name: "Attention", Types: Floats, rule: inferAttention},
 
 	PagedAttention: {Name: "PagedAttention", Types: Floats, rule: inferPagedAttention},
+
+	BlockMatMul:  {Name: "BlockMatMul", Types: 1 << Float32, rule: inferBlockMatMul},
+	DecodeBlocks: {Name: "DecodeBlocks", Types: 1 << Uint8, rule: inferDecodeBlocks},
+	EncodeBlocks: {Name: "EncodeBlocks", Types: 1 << Float32, rule: inferEncodeBlocks},
 
 	Conv2D:               {Name: "Conv2D", Types: Floats, rule: inferConv},
 	MaxPool2D:            {Name: "MaxPool2D", Types: Floats, rule: inferPool},

@@ -38,7 +38,7 @@ func (w *witness) Reads() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceDat
 // this saw each element once, with its last value.
 func (f *fixture) runWitnessed(c *op.Call, result []byte) error {
 	f.tb.Helper()
-	then := map[op.Code]func(*op.Call, Epilogue) error{op.MatMul: MatMulThen, op.MixedMatMul: MixedMatMulThen, op.Conv2D: ConvThen}[c.Op]
+	then := map[op.Code]func(*op.Call, Epilogue) error{op.MatMul: MatMulThen, op.MixedMatMul: MixedMatMulThen, op.BlockMatMul: BlockMatMulThen, op.Conv2D: ConvThen}[c.Op]
 	if then == nil {
 		return runCall(c)
 	}

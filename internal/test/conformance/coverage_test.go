@@ -13,13 +13,15 @@ import (
 )
 
 // notOperations are the methods of Scope that manage scopes, handles and gradients,
-// and the updates, which package optim compares with PyTorch.
+// and the updates, which package optim compares with PyTorch. The operations on blocks are
+// compared with the gguf package, in blocks_test.go.
 var notOperations = strings.Fields(`
 	Child Close Err Fail Room Stats Tree
 	Formula Tidy Do DoContext Into IntoAll Steps StepsFunc
 	Keep Adopt Share Replace
 	Backward Checkpoint Apply StopGradient ZeroGrad
-	SGDUpdate AdamUpdate`)
+	SGDUpdate AdamUpdate
+	BlockMatMul DecodeBlocks EncodeBlocks`)
 
 func allCases(t *testing.T) map[string][]*testCase {
 	t.Helper()
