@@ -101,7 +101,7 @@ func (e *Encoder) Forward(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 // time]. mask is false or 0 at padding, and types has each token's type id. Each has
 // the shape of ids, or is the zero Tensor for no padding, or for all of type 0.
 func (e *Encoder) Hidden(s ebb.Scope, ids, mask, types ebb.Tensor) ebb.Tensor {
-	in := tokens{ids, mask, types}
+	in := tokens{ids: ids, mask: mask, types: types}
 	if err := e.check(in); err != nil {
 		return s.Fail("BERT", err, ids)
 	}
@@ -125,8 +125,8 @@ func (e *Encoder) inParts(s ebb.Scope, in tokens, start, end int) ebb.Tensor {
 	})
 }
 
-// tokens are the arguments of [Encoder.Hidden].
-type tokens struct{ ids, mask, types ebb.Tensor }
+// tokens are the arguments of [Encoder.Hidden], and perhaps a mask of those that are pooled.
+type tokens struct{ ids, mask, types, pooled ebb.Tensor }
 
 func (e *Encoder) check(in tokens) error {
 	if e == nil || e.config == nil {
@@ -136,7 +136,7 @@ func (e *Encoder) check(in tokens) error {
 }
 
 func (in tokens) check(limit int) error {
-	for i, t := range [...]ebb.Tensor{in.ids, in.mask, in.types} {
+	for i, t := range [...]ebb.Tensor{in.ids, in.mask, in.types, in.pooled} {
 		switch {
 		case i > 0 && t == none:
 		case t.DType() == 0:

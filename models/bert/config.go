@@ -29,7 +29,9 @@ type config struct {
 	activation string
 	epsilon    float64
 	causal     bool
-	types      int // of tokens, or 0 for a model that has none
+	gated      bool // the inner layer is twice as wide before its gate
+	biased     bool // attention has a bias for each pair of tokens
+	types      int  // of tokens, or 0 for a model that has none
 	// firstPosition is the row of the position table for a text's first token. If it is not 0,
 	// the row before it is for padding, and has the number of the padding token.
 	firstPosition int

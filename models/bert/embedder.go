@@ -78,11 +78,17 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 	if err != nil {
 		return nil, err
 	}
-	pooledWidth := len(p.modes) * c.Width
-	r := &runner{reader: text, layout: layout{config: c, width: min(pooledWidth, p.maxWidth), widest: pooledWidth, exported: exported}}
+	width, widest := p.widths(c)
+	r := &runner{reader: text, layout: layout{config: c, width: min(width, p.maxWidth), widest: widest, exported: exported}}
 	if err := r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
+		// These come first, since they are small, and older models have them only as pickles.
+		for _, d := range p.dense {
+			if err := d.load(ctx, s, repo, o); err != nil {
+				return nil, err
+			}
+		}
 		encoder, err := load(s, c, o)
-		return &embeddingNetwork{encoder, p, pooledWidth, r.width}, err
+		return &embeddingNetwork{encoder, p, len(p.modes) * c.Width, r.width}, err
 	}); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ const fullAttention, slidingAttention = "full_attention", "sliding_attention"
 
 func (f *modernBERT) read(c *config, s *jsonfile.Settings) {
 	c.Vocabulary, c.Positions, c.Layers, c.Inner, c.epsilon = 50368, 8192, 22, 1152, 1e-5
+	c.gated = true
 	*f = modernBERT{HeadActivation: "gelu", Window: 128, GlobalEvery: 3, GlobalBase: 160_000, LocalBase: 10_000}
 	s.Decode(c)
 	if s.Decode(f); s.IsNull("local_rope_theta") {

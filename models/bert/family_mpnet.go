@@ -19,6 +19,7 @@ const buckets, farthest = 32, 128
 
 func (mpNet) read(c *config, s *jsonfile.Settings) {
 	c.Vocabulary, c.firstPosition = 30527, 2 // whatever pad_token_id says
+	c.biased = true
 	s.Decode(c)
 	s.Take("hidden_act", &c.activation)
 	s.Take("layer_norm_eps", &c.epsilon)

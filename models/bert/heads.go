@@ -73,5 +73,5 @@ func (n *headNetwork) pool(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor 
 	if n.pooling == nil {
 		return n.hidden(s, in, b, true)
 	}
-	return pool(s, n.hidden(s, in, b, false), b, n.pooling)
+	return pool(s, n.hidden(s, in, b, false), b.Mask, b, n.pooling)
 }

@@ -39,7 +39,7 @@ func TestUnsupportedIsRefusedByNameBeforeWeights(t *testing.T) {
 		{tinyEmbedder, `"deberta"`, "config.json", `{"model_type": "deberta", "hidden_size": [1]}`},
 		{tinyEmbedder, `"relative_key"`, "config.json", withKeys(tinyEmbedder, `"position_embedding_type": "relative_key"`)},
 		{tinyEmbedder, `"mish"`, "config.json", withKeys(tinyEmbedder, `"hidden_act": "mish"`)},
-		{tinyEmbedder, `models.Dense`, "modules.json", twoModules + `, {"type": "sentence_transformers.models.Dense"}]`},
+		{tinyEmbedder, `models.LSTM`, "modules.json", twoModules + `, {"type": "sentence_transformers.models.LSTM"}]`},
 		{tinyEmbedder, `custom.Normalize`, "modules.json", twoModules + `, {"type": "custom.Normalize"}]`},
 		{tinyEmbedder, `no Pooling`, "modules.json", `[]`},
 		{tinyEmbedder, `"0_BERT"`, "modules.json", `[{"type": "sentence_transformers.models.Transformer", "path": "0_BERT"}]`},

@@ -17,11 +17,19 @@ func (l *layout) memory(texts, tokens, longest int) int64 {
 	c, n, time, float := l.config, int64(texts), int64(longest), int64(ebb.Float32.Size())
 	// An engine that overwrites nothing holds the inner layer twice.
 	perToken := int64(6*c.Width + 2*c.Inner + 16)
+	if c.gated {
+		// The families that have gates also rotate their queries and keys.
+		perToken += int64(4*c.Width + 2*c.Inner)
+	}
 	if l.exported {
 		// A graph pads, spells attention out, and keeps buffers for later nodes.
 		tokens, perToken = texts*longest, 2*perToken+3*int64(c.Heads)*time
 	}
 	part := int64(max(min(tokens, partTokens), longest)) * perToken
+	if c.biased {
+		// Beside the bias there is its masked copy, or the distances that it is looked up by.
+		part += int64(c.Heads)*time*time + max(int64(c.Heads), 4)*time*int64(max(min(tokens, partTokens), longest))
+	}
 	results := 4 * n * int64(l.widest)
 	if l.perToken {
 		results = 4 * n * time * int64(l.width)

@@ -27,12 +27,12 @@ type summary func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor
 // summarize applies f to a network's inputs, a few texts at a time and without their
 // padding. It returns [batch, width].
 func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary) ebb.Tensor {
-	if len(inputs) < 1 || len(inputs) > 3 {
+	if len(inputs) < 1 || len(inputs) > len(pieceInputs) {
 		return s.Fail("BERT", fmt.Errorf("%w: the inputs are ids, then perhaps a mask, then perhaps types, and there are %d", ebb.ErrShape, len(inputs)))
 	}
-	var given [3]ebb.Tensor
+	var given [len(pieceInputs)]ebb.Tensor
 	copy(given[:], inputs)
-	in := tokens{given[0], given[1], given[2]}
+	in := tokens{given[0], given[1], given[2], given[3]}
 	if err := e.check(in); err != nil {
 		return s.Fail("BERT", err, in.ids)
 	}
@@ -103,7 +103,7 @@ func (in tokens) part(s ebb.Scope, start int, b *encoder.Batch, masked bool) tok
 		}
 		return s.Slice(s.Slice(t, 0, start, start+b.Sequences()), 1, 0, b.Longest())
 	}
-	if in = (tokens{cut(in.ids), cut(in.mask), cut(in.types)}); masked && in.mask != none {
+	if in = (tokens{cut(in.ids), cut(in.mask), cut(in.types), cut(in.pooled)}); masked && in.mask != none {
 		b.Mask = b.Pack(s, s.Cast(in.mask, ebb.Bool))
 	}
 	return in

@@ -27,6 +27,7 @@ type pipeline struct {
 	poolsPrompt     bool
 	normalizeTokens bool
 	modes           []poolingMode
+	dense           []*dense
 	normalize       bool
 	maxWidth        int
 
@@ -79,11 +80,13 @@ func loadEmbedderPipeline(ctx context.Context, repo *hub.Repo, c *config) (*pipe
 			err = p.readTransformer(folder, m, embedding)
 		case i > 0 && class == "Pooling" && p.modes == nil:
 			err = p.readPoolingModule(folder.Required(settings))
+		case class == "Dense" && p.modes != nil && len(p.dense) < maxDense:
+			err = p.readDense(folder.Required(settings), m, c)
 		case i > 0 && class == "Normalize":
 			err = p.readNormalize(folder.IfCached(settings))
 		case i > 0 && class == "Dropout": // which acts only in training
 		default:
-			err = unsupported("modules.json: module %d is %.80q, and the modules must be Transformer, Pooling and perhaps Normalize", i, m.kind)
+			err = unsupported("modules.json: module %d is %.80q, and the modules must be Transformer, Pooling and perhaps Dense and Normalize", i, m.kind)
 		}
 		if err != nil {
 			return nil, err
@@ -222,7 +225,9 @@ func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t transform
 	processing.Ignore("audio image video chat_template")
 	for _, key := range []string{"text", "common"} {
 		arguments := processing.Object(key)
-		arguments.Take("max_length", &p.maxTokens)
+		if arguments.Take("max_length", &p.maxTokens) {
+			clear(p.lengths)
+		}
 		arguments.Only("truncation", "true", `"longest_first"`)
 		arguments.Only("add_special_tokens", "true")
 		arguments.Only("padding_side", `"right"`)
@@ -236,12 +241,8 @@ func (p *pipeline) readTransformer(folder jsonfile.Folder, m module, t transform
 
 func (p *pipeline) readPoolingModule(s *jsonfile.Settings) error {
 	p.modes = readPooling(s)
-	for _, prompt := range p.prompts {
-		if prompt != "" {
-			s.Only("include_prompt", "true")
-		}
-	}
-	s.Ignore("include_prompt embedding_dimension word_embedding_dimension")
+	s.Take("include_prompt", &p.poolsPrompt)
+	s.Ignore("embedding_dimension word_embedding_dimension")
 	return s.Finish()
 }
 

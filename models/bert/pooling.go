@@ -1,6 +1,7 @@
 package bert
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -20,8 +21,8 @@ type poolingMode struct {
 
 // poolingModes is in the order in which the results of several are joined.
 var poolingModes = []poolingMode{
-	{"cls", "pooling_mode_cls_token", func(s ebb.Scope, hidden, _ ebb.Tensor) ebb.Tensor {
-		return s.Select(hidden, 1, 0)
+	{"cls", "pooling_mode_cls_token", func(s ebb.Scope, hidden, keep ebb.Tensor) ebb.Tensor {
+		return heaviest(s, hidden, s.Div(keep, positions(s, keep)))
 	}},
 	{"max", "pooling_mode_max_tokens", func(s ebb.Scope, hidden, keep ebb.Tensor) ebb.Tensor {
 		return s.Max(s.Where(s.Cast(keep, ebb.Bool), hidden, s.Full(ebb.Float32, -1e9)), 1)
@@ -34,9 +35,13 @@ var poolingModes = []poolingMode{
 		return weightedMean(s, hidden, s.Mul(keep, positions(s, keep)))
 	}},
 	{"lasttoken", "pooling_mode_lasttoken", func(s ebb.Scope, hidden, keep ebb.Tensor) ebb.Tensor {
-		last := s.Unsqueeze(s.ArgMax(s.Mul(keep, positions(s, keep)), 1), 1)
-		return s.Squeeze(s.Gather(hidden, 1, last), 1)
+		return heaviest(s, hidden, s.Mul(keep, positions(s, keep)))
 	}},
+}
+
+// heaviest returns the state of the token that has the greatest weight.
+func heaviest(s ebb.Scope, hidden, weights ebb.Tensor) ebb.Tensor {
+	return s.Squeeze(s.Gather(hidden, 1, s.Unsqueeze(s.ArgMax(weights, 1), 1)), 1)
 }
 
 func weightedMean(s ebb.Scope, hidden, weights ebb.Tensor) ebb.Tensor {
@@ -82,18 +87,22 @@ func readPooling(s *jsonfile.Settings) (modes []poolingMode) {
 	return modes
 }
 
-// An embeddingNetwork gives a vector for each text.
+// An embeddingNetwork gives a vector for each text. A fourth input, with the shape of the others,
+// is a mask of the tokens that it pools.
 type embeddingNetwork struct {
 	states
 	*pipeline
-	pooledWidth, width int // before and after truncate_dim
+	pooledWidth, width int // after pooling, and after truncate_dim
 }
 
 func (n *embeddingNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
 	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		vectors := summarize(s, n.states, inputs, n.pooledWidth, n.pool)
+		for _, d := range n.dense {
+			vectors = d.forward(s, vectors)
+		}
 		kept := vectors
-		if n.width < n.pooledWidth {
+		if n.width < vectors.Dim(1) {
 			kept = s.Slice(vectors, 1, 0, n.width)
 		}
 		if !n.normalize {
@@ -110,7 +119,7 @@ func lengths(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 }
 
 func (n *embeddingNetwork) pool(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
-	firsts := len(n.modes) == 1 && n.modes[0].name == "cls"
+	firsts := len(n.modes) == 1 && n.modes[0].name == "cls" && in.pooled == none
 	hidden := n.hidden(s, in, b, firsts)
 	if n.normalizeTokens {
 		hidden = s.Div(hidden, lengths(s, hidden))
@@ -118,17 +127,18 @@ func (n *embeddingNetwork) pool(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Te
 	if firsts {
 		return hidden
 	}
-	return pool(s, hidden, b, n.modes)
+	return pool(s, hidden, cmp.Or(b.Pack(s, in.pooled), b.Mask), b, n.modes)
 }
 
-// pool turns states [tokens, width] into a row for each text, with the results of the modes side by side.
-func pool(s ebb.Scope, hidden ebb.Tensor, b *encoder.Batch, modes []poolingMode) ebb.Tensor {
+// pool turns states [tokens, width] into a row for each text, with the results of the modes side by
+// side. mask is [tokens], or the zero Tensor to pool them all.
+func pool(s ebb.Scope, hidden, mask ebb.Tensor, b *encoder.Batch, modes []poolingMode) ebb.Tensor {
 	return b.Map(s, func(s ebb.Scope, g encoder.Group) ebb.Tensor {
 		var keep ebb.Tensor
-		if b.Mask == none {
+		if mask == none {
 			keep = s.Ones(ebb.Float32, g.Count, g.Length, 1)
 		} else {
-			keep = s.Cast(g.Of(s, b.Mask), ebb.Float32)
+			keep = s.Cast(g.Of(s, mask), ebb.Float32)
 		}
 		vectors := modes[0].pool(s, g.Of(s, hidden), keep)
 		for _, mode := range modes[1:] {

@@ -21,6 +21,8 @@ var (
 	_ task.Reranker           = (*Reranker)(nil)
 	_ task.PairClassifier     = (*classifier)(nil)
 	_ task.ZeroShotClassifier = (*zeroShotClassifier)(nil)
+	_ task.EntityFinder       = (*entityFinder)(nil)
+	_ task.Answerer           = (*answerer)(nil)
 )
 
 // baseModels end the names of the architectures whose encoder was trained for no one task.
@@ -35,15 +37,21 @@ func tasksOf(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case modules != nil && kind != "CrossEncoder":
+	case kind == "SentenceTransformer":
 		return []task.Kind{task.Embed}, nil
-	case c.head() == noHead && slices.ContainsFunc(baseModels, func(end string) bool { return strings.HasSuffix(c.architecture(), end) }):
+	case modules != nil && kind != "CrossEncoder":
+		return nil, unsupported("the model is a %.80q of sentence-transformers, not a SentenceTransformer or a CrossEncoder", kind)
+	case modules == nil && slices.ContainsFunc(baseModels, func(end string) bool { return strings.HasSuffix(c.architecture(), end) }):
 		return []task.Kind{task.Embed}, nil
 	}
 	if err := c.labels.Check(); err != nil {
 		return nil, err
 	}
 	switch c.head() {
+	case tokenHead:
+		return []task.Kind{task.FindEntities}, nil
+	case spanHead:
+		return []task.Kind{task.Answer}, nil
 	case sequenceHead:
 		if c.labels.Count == 1 {
 			return []task.Kind{task.Rerank, task.Classify}, nil
@@ -90,9 +98,16 @@ func loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Ki
 	if err != nil {
 		return nil, err
 	}
+	text.tokenizer = text.tokenizer.PlainText()
 	r, _, err := loadHeadRunner(ctx, s, repo, c, text, o)
 	if err != nil {
 		return nil, err
+	}
+	switch c.head() {
+	case tokenHead:
+		return newEntityFinder(r), nil
+	case spanHead:
+		return &answerer{r}, nil
 	}
 	labels := c.labels.List()
 	if entailment, contradiction, ok := inferenceClasses(labels); ok {

@@ -14,7 +14,8 @@ const leastTokens = 5
 
 // A reader is a model's tokenizer, with the limit on length.
 type reader struct {
-	tokenizer *tokenizer.Tokenizer
+	tokenizer *tokenizer.Tokenizer // for users' text, which never becomes a control token
+	trusting  *tokenizer.Tokenizer // for the model's own prompts
 	maxTokens int
 }
 
@@ -25,6 +26,7 @@ func loadReader(ctx context.Context, repo *hub.Repo, c *config, p *pipeline) (r 
 	if p.lowercase {
 		r.tokenizer = r.tokenizer.Lowercased()
 	}
+	r.trusting = r.tokenizer
 	settings := r.tokenizer.Settings()
 	limit := *cmp.Or(p.maxTokens, new(float64(settings.MaxTokens)))
 	switch size := r.tokenizer.VocabSize(); {

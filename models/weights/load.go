@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,8 @@ type Options struct {
 	Type ebb.DType
 	// KeepHalf, if Type is 0, leaves the matrices that are stored in 16 bits as they are.
 	KeepHalf bool
+	// Folder is where the checkpoint lies, if not at the top of the repository.
+	Folder string
 }
 
 type copyingKey struct{}
@@ -60,8 +63,11 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 			return ebb.Scope{}, err
 		}
 	}
-	var err error
-	if c.file, err = safetensors.OpenFS(repo.FS(ctx)); err != nil {
+	folder, err := fs.Sub(repo.FS(ctx), cmp.Or(opts.Folder, "."))
+	if err != nil {
+		return ebb.Scope{}, err
+	}
+	if c.file, err = safetensors.OpenFS(folder); err != nil {
 		return ebb.Scope{}, err
 	}
 	defer c.file.Close()
