@@ -111,7 +111,6 @@ def write_tiny(folder: Path, kind: Any, **settings: object) -> Any:
     # The usual start leaves biases at 0 and norms at 1, which would hide a mix-up.
     for name, parameter in model.named_parameters():
         torch.nn.init.normal_(parameter, float("LayerNorm.weight" in name), 0.3)
-    shutil.rmtree(folder, ignore_errors=True)
     model.save_pretrained(folder)
     write_files(
         folder,
@@ -129,6 +128,7 @@ def rounded(values: Any) -> Any:
 
 def embed(source: str) -> Json:
     model = SentenceTransformer(source, device="cpu")
+    model.tokenizer.split_special_tokens = True  # as ebb reads users' texts
     prompt = model.prompts.get(model.default_prompt_name or "", "")
     texts = [prompt + text for text in TEXTS]
     lengths = [len(ids) for ids in model.tokenizer(texts)["input_ids"]]
@@ -141,6 +141,7 @@ def embed(source: str) -> Json:
 
 def score(source: str) -> Json:
     model = CrossEncoder(source, device="cpu")
+    model.tokenizer.split_special_tokens = True  # as ebb reads users' texts
     lengths = [len(ids) for ids in model.tokenizer(PAIRS)["input_ids"]]
     return {
         "limit": model.max_length,

@@ -50,11 +50,14 @@ def rounded(values: Any) -> Any:
 def embed(folder: str) -> Any:
     # With is_causal, Python attends both ways as soon as a batch has padding.
     model = SentenceTransformer(folder, device="cpu")
+    model.tokenizer.split_special_tokens = True  # as ebb reads users' texts
     return rounded(model.encode(TEXTS, batch_size=1))
 
 
 def score(folder: str) -> Any:
-    return rounded(CrossEncoder(folder, device="cpu").predict(PAIRS)[:, None])
+    model = CrossEncoder(folder, device="cpu")
+    model.tokenizer.split_special_tokens = True
+    return rounded(model.predict(PAIRS)[:, None])
 
 
 def tokenize(folder: str) -> Json:

@@ -58,6 +58,7 @@ def embed(texts: list[str]) -> list[list[float]]:
     tokenizer = hf.BertTokenizerFast(
         tokenizer_file=hf_hub_download(EMBEDDER, "tokenizer.json"), model_max_length=512
     )
+    tokenizer.split_special_tokens = True  # as ebb reads users' texts
     feeds = [dict(tokenizer([t], truncation=True, return_tensors="np")) for t in texts]
     means = [session.run(None, feed)[0][0].mean(0) for feed in feeds]
     return np.array(means, np.float64).round(6).tolist()

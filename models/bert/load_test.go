@@ -104,6 +104,22 @@ func TestFaultyModels(t *testing.T) {
 	}
 }
 
+func TestFaultyDenseModules(t *testing.T) {
+	base := tinyFolder(t, "embedders/dense")
+	for _, c := range []struct{ want, file, contents string }{
+		{"torch.nn.Mish", "config.json", withKeys(base+"/2_Dense", `"activation_function": "torch.nn.Mish"`)},
+		{"token_embeddings", "config.json", withKeys(base+"/2_Dense", `"module_input_name": "token_embeddings"`)},
+		{"the module before gives 8", "config.json", withKeys(base+"/2_Dense", `"in_features": 9`)},
+		{"out_features of a Dense module is 0", "config.json", withKeys(base+"/2_Dense", `"out_features": 0`)},
+		{"linear.bias", "config.json", withKeys(base+"/2_Dense", `"bias": false`)},
+		{`the Dense module in "2_Dense"`, "model.safetensors", "null"},
+	} {
+		if err := loadError(t, base, files{"2_Dense/" + c.file: json.RawMessage(c.contents)}); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want an error with %q", err, c.want)
+		}
+	}
+}
+
 func TestOlderNamesAndOtherFloats(t *testing.T) {
 	s, repo := ebbtest.Scope(t), changed(t, tinyEmbedder, nil)
 	renamed, older := map[string]ebb.Tensor{}, strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma", "LayerNorm.bias", "LayerNorm.beta")

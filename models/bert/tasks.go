@@ -98,7 +98,6 @@ func loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Ki
 	if err != nil {
 		return nil, err
 	}
-	text.tokenizer = text.tokenizer.PlainText()
 	r, _, err := loadHeadRunner(ctx, s, repo, c, text, o)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ func loadReader(ctx context.Context, repo *hub.Repo, c *config, p *pipeline) (r 
 	if p.lowercase {
 		r.tokenizer = r.tokenizer.Lowercased()
 	}
-	r.trusting = r.tokenizer
+	r.trusting, r.tokenizer = r.tokenizer, r.tokenizer.PlainText()
 	settings := r.tokenizer.Settings()
 	limit := *cmp.Or(p.maxTokens, new(float64(settings.MaxTokens)))
 	switch size := r.tokenizer.VocabSize(); {
