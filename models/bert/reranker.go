@@ -47,7 +47,7 @@ type Reranker struct {
 	activation activation
 }
 
-// LoadReranker loads a BertForSequenceClassification with one label. A score is that
+// LoadReranker loads a model for sequence classification with one label. A score is that
 // label's logit after the activation that the model names, or else a sigmoid. The
 // model lives until s or the reranker closes.
 func LoadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Reranker, error) {
