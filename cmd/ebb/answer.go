@@ -55,7 +55,7 @@ func (f *answerFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	return withModel(cmd, &f.runtime, f.model, models.LoadAnswerer, func(answerer task.Answerer) error {
 		job := textJob[task.Span]{
-			input: &f.input, model: answerer, verb: "read",
+			input: &f.input, model: answerer, verb: "read", skipsBlank: true,
 			predict: func(ctx context.Context, passages []string) ([]task.Span, error) {
 				questions := make([]task.Question, len(passages))
 				for i, passage := range passages {

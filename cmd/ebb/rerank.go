@@ -91,7 +91,7 @@ func (f *rerankFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	err := withModel(cmd, &f.runtime, f.model, models.LoadReranker, func(reranker task.Reranker) error {
 		job := textJob[task.Match]{
-			input: &f.input, model: reranker, verb: "scored", silent: true,
+			input: &f.input, model: reranker, verb: "scored", silent: true, skipsBlank: true,
 			predict: func(ctx context.Context, texts []string) ([]task.Match, error) {
 				matches, err := reranker.Rank(ctx, query, texts)
 				inOrder := make([]task.Match, len(texts))
@@ -110,7 +110,7 @@ func (f *rerankFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		return job.run(cmd)
 	})
-	// A ranking of part of the input would pass for one of the whole, unless the rest was named.
+	// A job that stopped early prints nothing, since its ranking would pass for the whole input's.
 	if err != nil && !errors.Is(err, errBadInputs) {
 		return err
 	}

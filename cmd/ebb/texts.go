@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +64,8 @@ type textJob[R any] struct {
 	write func(out io.Writer, o outcome[R]) error
 	// silent says that write prints nothing. strict says that a bad text ends the job.
 	silent, strict bool
+	// skipsBlank says that a blank line or field is no text, as it is no passage.
+	skipsBlank bool
 
 	out       *bufio.Writer
 	progress  progress
@@ -150,10 +154,13 @@ func (j *textJob[R]) runInput(cmd *cobra.Command, path string) error {
 }
 
 func (j *textJob[R]) runWindow(ctx context.Context, in *textInput, path string, records []record) (err error) {
+	if j.skipsBlank && in.given == nil {
+		records = slices.DeleteFunc(records, func(r record) bool { return r.line > 0 && r.err == nil && strings.TrimSpace(r.text) == "" })
+	}
 	var texts []string
 	for i := range records {
 		r := &records[i]
-		if r.column != "" && r.column != j.column && in.layout.column == "" {
+		if r.column != "" && !strings.EqualFold(r.column, j.column) && in.layout.column == "" {
 			j.column = r.column
 			j.progress.say("reading %q of each record; --column chooses another", r.column)
 		}

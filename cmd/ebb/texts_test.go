@@ -25,8 +25,11 @@ import (
 )
 
 const (
-	tinyReranker = "../../models/bert/testdata/reranker"
-	tinyDINO     = "../../models/vit/testdata/dinov2"
+	tinyReranker   = "../../models/bert/testdata/reranker"
+	tinyClassifier = "../../models/bert/testdata/classifier"
+	tinyFinder     = "../../models/bert/testdata/entities"
+	tinyAnswerer   = "../../models/bert/testdata/answerer"
+	tinyDINO       = "../../models/vit/testdata/dinov2"
 )
 
 // runTask runs a subcommand on a model, and checks that it leaks nothing.
@@ -81,7 +84,7 @@ func TestRerankPrintsTheBestFirst(t *testing.T) {
 	data, err := os.ReadFile(tinyBERT + "/../expected.json")
 	testkit.Must(t, err)
 	testkit.Must(t, json.Unmarshal(data, &cases))
-	// The best passages are in the last window, and a bad record is in the first.
+	// The best passage is in the last window, before an empty one. A bad record is in the first.
 	contents := `{"text": null}` + "\n" + strings.Repeat(fmt.Sprintf("{\"text\": %q}\n", cases.Pairs[3].Passage), 3) + strings.Repeat(fmt.Sprintf("{\"text\": %q}\n", cases.Pairs[2].Passage), windowLines)
 	for _, pair := range cases.Pairs[:2] {
 		contents += fmt.Sprintf("{\"text\": %q}\n", pair.Passage)
@@ -89,15 +92,15 @@ func TestRerankPrintsTheBestFirst(t *testing.T) {
 	path, want := saved(t, "passages.jsonl", contents), cases.Rerankers[0]
 	code, stdout, stderr := runTask(t, "rerank", tinyReranker, cases.Pairs[0].Query, path)
 	got := parsed[rankedPassage](t, stdout)
-	if code != exitFailure || len(got) != 10 || !strings.Contains(stderr, "line 1: ") || !strings.Contains(stderr, "the best 10 of 517") {
+	if code != exitFailure || len(got) != 10 || !strings.Contains(stderr, "line 1: ") || !strings.Contains(stderr, "the best 10 of 516") {
 		t.Fatalf("exit %d with %q and %q", code, stdout, stderr)
 	}
-	for rank, i := range []int{1, 0, 2} {
-		if p := got[rank]; p.File != path || p.Text != cases.Pairs[i].Passage || !near(p.Score, want.Values[i][0]) || i < 2 && p.Line != 517+i {
+	for rank, i := range []int{0, 2} {
+		if p := got[rank]; p.File != path || p.Text != cases.Pairs[i].Passage || !near(p.Score, want.Values[i][0]) || (p.Line == 517) != (rank == 0) {
 			t.Errorf("passage %d is %+v, want the score %v", rank, p, want.Values[i])
 		}
 	}
-	code, stdout, _ = runTask(t, "rerank", tinyReranker, "--top", "0", cases.Pairs[0].Query, "--text", cases.Pairs[3].Passage, "--text", "")
+	code, stdout, _ = runTask(t, "rerank", tinyReranker, "--top", "0", cases.Pairs[0].Query, "--text", cases.Pairs[3].Passage, "--text", cases.Pairs[0].Passage)
 	if got = parsed[rankedPassage](t, stdout); code != 0 || len(got) != 2 || got[0].Truncated || !got[1].Truncated || got[1].Line != 1 {
 		t.Errorf("exit %d with %q", code, stdout)
 	}
@@ -118,6 +121,75 @@ func TestARankingHoldsFewPassagesAndKeepsTiesInOrder(t *testing.T) {
 	slices.SortFunc(all.passages, func(a, b rankedPassage) int { return int(b.Score-a.Score)*1000 + a.Line - b.Line })
 	if !slices.EqualFunc(few.passages, all.passages[:7], func(a, b rankedPassage) bool { return a.Line == b.Line }) {
 		t.Errorf("got %v, want %v", few.passages, all.passages[:7])
+	}
+}
+
+const story = "The tide goes out,\nand the boats lie down on the sand.\n\n"
+
+func TestClassifyLabelsTexts(t *testing.T) {
+	texts, labels := []string{"The tide goes out.", strings.Repeat("tide ", 600)}, []string{"the sea", "land"}
+	trained, err := loaded(t, tinyClassifier, models.LoadClassifier).Classify(t.Context(), texts)
+	testkit.Must(t, err)
+	chosen, err := loaded(t, tinyClassifier, models.LoadZeroShotClassifier).ClassifyAs(t.Context(), texts, labels, task.ZeroShotOptions{Template: "On {}.", MultiLabel: true})
+	testkit.Must(t, err)
+	path := saved(t, "reviews.csv", fmt.Sprintf("sku;review\na;%s\nb;one;too many\nc;%s\n", texts[0], texts[1]))
+	for _, c := range []struct {
+		want []task.Classification
+		args []string
+	}{{trained, nil}, {chosen, []string{"--labels", "the sea, land", "--template", "On {}.", "--multi-label"}}} {
+		code, stdout, _ := runTask(t, "classify", tinyClassifier, append(c.args, "--json", "--top", "2", "--id", "sku", path)...)
+		got := parsed[textScores](t, stdout)
+		if code != exitFailure || len(got) != 3 || !strings.Contains(stdout, `"line":3,"error":"the table has 2 columns`) {
+			t.Fatalf("exit %d with %q", code, stdout)
+		}
+		for i, g := range []textScores{got[0], got[2]} {
+			same := func(a, b task.Score) bool { return a.Label == b.Label && near(a.Probability, b.Probability) }
+			if !slices.EqualFunc(g.Scores, c.want[i].Scores[:2], same) || g.Truncated != (i == 1) || string(g.ID) != []string{`"a"`, `"c"`}[i] {
+				t.Errorf("%q: got %+v, want %+v", c.args, g, c.want[i])
+			}
+		}
+	}
+	best := trained[0].Scores[0]
+	want := fmt.Sprintf("%s\n%7.2f%%  %s\n", texts[0], 100*best.Probability, best.Label)
+	if code, stdout, stderr := runTask(t, "classify", tinyClassifier, "--top", "1", "--text", texts[0]); code != 0 || stdout != want || stderr != "" {
+		t.Errorf("exit %d with %q and %q, want %q", code, stdout, stderr, want)
+	}
+}
+
+func sameSpan(a, b task.Span) bool {
+	return a.Text == b.Text && a.Start == b.Start && a.End == b.End && near(a.Score, b.Score)
+}
+
+func TestEntitiesOfLinesAndOfAWholeFile(t *testing.T) {
+	// The long line has more bytes than a subcommand that truncates would keep.
+	long := story + strings.Repeat(" ", 512*keptBytesPerToken) + story
+	path, finder := saved(t, "story.txt", long), loaded(t, tinyFinder, models.LoadEntityFinder)
+	for format, texts := range map[string][]string{"auto": strings.Split(strings.TrimSuffix(long, "\n"), "\n"), "whole": {long}} {
+		want, err := finder.FindEntities(t.Context(), texts)
+		testkit.Must(t, err)
+		code, stdout, stderr := runTask(t, "entities", tinyFinder, "--format", format, path)
+		if code != 0 || len(want[0]) == 0 || strings.Contains(stdout, "null") || !slices.EqualFunc(parsed[entitiesReport](t, stdout), want, func(got entitiesReport, want []task.Entity) bool {
+			return got.File == path && slices.EqualFunc(got.Entities, want, func(a, b task.Entity) bool { return a.Label == b.Label && sameSpan(a.Span, b.Span) })
+		}) {
+			t.Errorf("%s: exit %d with %q and %q, want %v", format, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestAnswerReadsEachFileWhole(t *testing.T) {
+	const question = "What goes out?"
+	long := strings.Repeat(story, 20)
+	want, err := loaded(t, tinyAnswerer, models.LoadAnswerer).Answer(t.Context(), []task.Question{{Text: question, Passage: long}})
+	testkit.Must(t, err)
+	path := saved(t, "story.txt", long)
+	code, stdout, stderr := runTask(t, "answer", tinyAnswerer, question, saved(t, "empty.txt", ""), path)
+	got := parsed[answerReport](t, stdout)
+	if code != exitFailure || len(got) != 2 || got[1].File != path || !sameSpan(got[1].Answer, want[0]) || !strings.Contains(stderr, "empty.txt: ") {
+		t.Errorf("exit %d with %q and %q, want %v", code, stdout, stderr, want)
+	}
+	code, stdout, _ = runTask(t, "answer", tinyAnswerer, "--format", "lines", question, path)
+	if got = parsed[answerReport](t, stdout); code != 0 || len(got) != 40 || got[2].Line != 4 {
+		t.Errorf("exit %d with %q", code, stdout)
 	}
 }
 
@@ -231,6 +303,10 @@ var eachTask = []commandLine{
 	{"embed", tinyDINO, []string{goodPhoto}},
 	{"rerank", tinyReranker, []string{"tide", "--text", "The tide"}},
 	{"classify", resnetData + "tiny", []string{"--json", goodPhoto}},
+	{"classify", tinyClassifier, []string{"--json", "--text", "The tide"}},
+	{"classify", tinyClassifier, []string{"--json", "--labels", "sea,land", "--text", "The tide"}},
+	{"entities", tinyFinder, []string{"--text", story}},
+	{"answer", tinyAnswerer, []string{"What goes out?", "--text", story}},
 }
 
 func TestNoSubcommandIgnoresWeights(t *testing.T) {
