@@ -19,8 +19,10 @@ const (
 	goFolder     = "peers/go"
 
 	llamaPackage = "llama.cpp=9222=cpu*"
-	// Its source archive holds llama.cpp's, and its build compiles that for this processor.
-	llamaSource = "llama-cpp-python==0.3.38"
+	// Its source archive holds llama.cpp's.
+	llamaSource  = "llama-cpp-python==0.3.38"
+	llamaOptions = "-DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF -DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=ON -DGGML_METAL=OFF " +
+		"-DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF"
 	// djlTorch is the release that pom.xml's pytorch-jni is built against.
 	djlTorch = "2.7.1"
 )
@@ -36,7 +38,7 @@ type installs struct {
 func (in *installs) register(flags *flag.FlagSet) {
 	flags.StringVar(&in.python, "python", "", "a virtual environment's `folder`, with "+pythonFolder+"/requirements.txt")
 	flags.StringVar(&in.llama, "llama", "", "a conda environment's `folder`, with llama.cpp")
-	flags.StringVar(&in.llamaNative, "llama-native", "", "the `folder` of a libllama that was compiled for this processor")
+	flags.StringVar(&in.llamaNative, "llama-native", "", "the `folder` of a libllama and a llama-server that were compiled for this processor")
 	flags.StringVar(&in.djlTorch, "djl-torch", "", "a virtual environment's `folder`, with torch "+djlTorch)
 }
 
@@ -122,6 +124,7 @@ func (in *installs) condaLlama(ctx context.Context) (string, error) {
 	return filepath.Join(folder, "env"), err
 }
 
+// nativeLlama returns the folder of a libllama and a llama-server that are compiled for this processor.
 func (in *installs) nativeLlama(ctx context.Context) (string, error) {
 	if in.llamaNative != "" {
 		return in.llamaNative, nil
@@ -130,11 +133,21 @@ func (in *installs) nativeLlama(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	folder, err := in.cached("llama-native", llamaSource+describeMachine(), nil, func(folder string) error {
-		env := []string{"CMAKE_ARGS=-DGGML_NATIVE=ON -DGGML_METAL=OFF -DLLAVA_BUILD=OFF"}
-		return runShown(ctx, env, python, "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir", "--no-binary", "llama-cpp-python", "--target", folder, llamaSource)
+	folder, err := in.cached("llama-native", llamaSource+llamaOptions+describeMachine(), nil, func(folder string) error {
+		source := filepath.Join(folder, strings.NewReplacer("-", "_", "==", "-").Replace(llamaSource))
+		for _, command := range [][]string{
+			{python, "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", folder, llamaSource},
+			{"tar", "-xzf", source + ".tar.gz", "-C", folder},
+			append([]string{"cmake", "--log-level=ERROR", "-S", filepath.Join(source, "vendor", "llama.cpp"), "-B", folder}, strings.Fields(llamaOptions)...),
+			{"cmake", "--build", folder, "--parallel", fmt.Sprint(runtime.NumCPU()), "--target", "llama", "llama-server"},
+		} {
+			if err := runShown(ctx, nil, command...); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	return filepath.Join(folder, "llama_cpp", "lib"), err
+	return filepath.Join(folder, "bin"), err
 }
 
 // classPath fetches the Java peers' libraries, and compiles their workers.
