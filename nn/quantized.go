@@ -22,9 +22,22 @@ type Quantized struct {
 
 var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
 
-// Quantize rounds the weight of a [Linear] or a [Conv2D] to Float16, or to Int8 with a scale
-// for each output. The result's tensors belong to s.
-func Quantize(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
+// A Precision is what a weight is held as: an [ebb.DType] or an [ebb.BlockFormat].
+type Precision interface {
+	Size() int
+	String() string
+}
+
+// Quantize rounds the weight of a [Linear] or a [Conv2D] to Float16, to Int8 with a scale for
+// each output, or to blocks of Q8_0 or Q4_0. Only a matrix whose rows divide into blocks can
+// be packed, so any other weight gets Int8 instead. The result's tensors belong to s.
+func Quantize(s ebb.Scope, weight ebb.Tensor, to Precision) *Quantized {
+	if to == ebb.Q8_0 || to == ebb.Q4_0 {
+		if f := to.(ebb.BlockFormat); weight.Rank() == 2 && weight.Dim(1)%f.Len() == 0 {
+			return &Quantized{Values: s.EncodeBlocks(weight, f), Format: f}
+		}
+		to = ebb.Int8
+	}
 	if to != ebb.Int8 {
 		return halve(s, weight, to)
 	}
@@ -36,7 +49,7 @@ func Quantize(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
 		}
 		return s.Scale(largest, 1.0/math.MaxInt8)
 	})
-	q.Values = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(s.Round(s.Div(weight, q.Scale)), to)) })
+	q.Values = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(s.Round(s.Div(weight, q.Scale)), ebb.Int8)) })
 	return q
 }
 
@@ -45,7 +58,15 @@ func Quantize(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
 // Int8 has a scale and an offset for each feature, not for each row. A few features of a
 // language model are hundreds of times the rest and hardly vary. On the same grid as the
 // others, their rounding alone would add several percent to GPT-2's perplexity.
-func QuantizeTable(s ebb.Scope, table ebb.Tensor, to ebb.DType) *Quantized {
+//
+// Q4_0 gives Q8_0, since the errors of a table that is also a head go straight into the logits.
+func QuantizeTable(s ebb.Scope, table ebb.Tensor, to Precision) *Quantized {
+	if to == ebb.Q8_0 || to == ebb.Q4_0 {
+		if table.Rank() == 2 && table.Dim(1)%ebb.Q8_0.Len() == 0 {
+			return Quantize(s, table, ebb.Q8_0)
+		}
+		to = ebb.Int8
+	}
 	if to != ebb.Int8 {
 		return halve(s, table, to)
 	}
@@ -58,14 +79,14 @@ func QuantizeTable(s ebb.Scope, table ebb.Tensor, to ebb.DType) *Quantized {
 	}
 	// A table can be most of a model, so it is rounded a few rows at a time.
 	const elements = 1 << 17
-	q.Values = s.Zeros(to, table.Shape()...)
+	q.Values = s.Zeros(ebb.Int8, table.Shape()...)
 	for from, step := 0, 1+elements/max(table.Dim(1), 1); from < table.Dim(0); from += step {
 		end := min(from+step, table.Dim(0))
 		if err := s.Do(func(s ebb.Scope) error {
 			s.Into(s.Slice(q.Values, 0, from, end), func(s ebb.Scope) ebb.Tensor {
 				levels := s.Div(s.Sub(s.Slice(table, 0, from, end), q.Offset), q.Scale)
 				// A feature that varies only in its last bits has an inexact offset, and Cast wraps.
-				return s.Cast(s.Round(s.Clamp(levels, -math.MaxInt8, math.MaxInt8)), to)
+				return s.Cast(s.Round(s.Clamp(levels, -math.MaxInt8, math.MaxInt8)), ebb.Int8)
 			})
 			return nil
 		}); err != nil {
@@ -77,11 +98,11 @@ func QuantizeTable(s ebb.Scope, table ebb.Tensor, to ebb.DType) *Quantized {
 	return q
 }
 
-func halve(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *Quantized {
+func halve(s ebb.Scope, weight ebb.Tensor, to Precision) *Quantized {
 	if to != ebb.Float16 {
-		return &Quantized{Values: s.Fail("Quantize", fmt.Errorf("%w: weights can be rounded to float16 or int8, not %v", ebb.ErrDType, to), weight)}
+		return &Quantized{Values: s.Fail("Quantize", fmt.Errorf("%w: weights can be rounded to float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, to), weight)}
 	}
-	return &Quantized{Values: s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(weight, to)) })}
+	return &Quantized{Values: s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(weight, ebb.Float16)) })}
 }
 
 // Dense returns the Float32 weight that q stands for.

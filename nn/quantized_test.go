@@ -11,7 +11,7 @@ import (
 	"github.com/ebbml/ebb/nn"
 )
 
-var quantizers = map[string]func(ebb.Scope, ebb.Tensor, ebb.DType) *nn.Quantized{"Quantize": nn.Quantize, "QuantizeTable": nn.QuantizeTable}
+var quantizers = map[string]func(ebb.Scope, ebb.Tensor, nn.Precision) *nn.Quantized{"Quantize": nn.Quantize, "QuantizeTable": nn.QuantizeTable}
 
 func TestQuantizedWeightsAreWithinHalfAStep(t *testing.T) {
 	s, g := ebbtest.Scope(t), ebb.NewGenerator(1)
@@ -61,6 +61,30 @@ func TestQuantizedMisuse(t *testing.T) {
 	} {
 		if err := s.Do(func(s ebb.Scope) error { return quantize(s).Values.Err() }); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func TestOnlyRowsThatDivideArePackedAndTablesKeepEightBits(t *testing.T) {
+	s, g := ebbtest.Scope(t), ebb.NewGenerator(1)
+	for _, c := range []struct {
+		quantizer string
+		shape     []int
+		to, want  ebb.BlockFormat
+		within    float64
+	}{
+		{"Quantize", []int{5, 64}, ebb.Q8_0, ebb.Q8_0, 0.005},
+		{"Quantize", []int{5, 64}, ebb.Q4_0, ebb.Q4_0, 0.126},
+		{"Quantize", []int{5, 48}, ebb.Q4_0, 0, 0.005},
+		{"Quantize", []int{5, 32, 3, 3}, ebb.Q8_0, 0, 0.005},
+		{"QuantizeTable", []int{5, 64}, ebb.Q4_0, ebb.Q8_0, 0.005},
+		{"QuantizeTable", []int{5, 48}, ebb.Q4_0, 0, 0.005},
+	} {
+		weight := s.Uniform(g, ebb.Float32, -1, 1, c.shape...)
+		q := quantizers[c.quantizer](s, weight, c.to)
+		worst := values(t, s, s.Max(s.Abs(s.Sub(q.Dense(s), weight))))[0]
+		if q.Format != c.want || q.Values.DType().Size() != 1 || !(worst <= c.within) {
+			t.Errorf("%+v: got %v in %v, off by %v", c, q.Format, q.Values.DType(), worst)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/nn"
 )
 
 // expectArgs accepts from least to most arguments, and otherwise says what it expected.
@@ -67,23 +68,23 @@ func completeFilesSparingly(cmd *cobra.Command) {
 	})
 }
 
-var weightTypes = map[string]ebb.DType{"f32": ebb.Float32, "f16": ebb.Float16, "int8": ebb.Int8}
+var weightTypes = map[string]nn.Precision{"f32": ebb.Float32, "f16": ebb.Float16, "int8": ebb.Int8, "q8_0": ebb.Q8_0, "q4_0": ebb.Q4_0}
 
 // weightsFlag is the value of --weights.
 type weightsFlag string
 
 func (w *weightsFlag) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(w), "weights", "", "the `type` to hold the weights in: f32, f16 or int8 (default f32, but chat models keep 16 bits)")
+	cmd.Flags().StringVar((*string)(w), "weights", "", "the `type` to hold the weights in: f32, f16, int8, q8_0 or q4_0 (default f32, but chat models keep 16 bits)")
 	completeFlag(cmd, "weights", slices.Sorted(maps.Keys(weightTypes))...)
 }
 
 func (w weightsFlag) check() error {
-	if w != "" && w.dtype() == 0 {
-		return usagef("--weights is %q, and must be f32, f16 or int8", w)
+	if w != "" && w.precision() == nil {
+		return usagef("--weights is %q, and must be f32, f16, int8, q8_0 or q4_0", w)
 	}
 	return nil
 }
 
-func (w weightsFlag) dtype() ebb.DType { return weightTypes[string(w)] }
+func (w weightsFlag) precision() nn.Precision { return weightTypes[strings.ToLower(string(w))] }
 
-func (w weightsFlag) rounds() bool { return w != "" && w.dtype() != ebb.Float32 }
+func (w weightsFlag) rounds() bool { return w != "" && w.precision() != ebb.Float32 }

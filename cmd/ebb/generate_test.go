@@ -138,7 +138,7 @@ func TestGenerateRefusals(t *testing.T) {
 		{[]string{"--search", "best", "x"}, exitUsage, `unknown search "best"`},
 		{[]string{"--engine", "jax", "x"}, exitUsage, `unknown engine "jax"`},
 		{[]string{"--engine", "onnx", "x"}, exitUsage, "generate needs an engine that runs operations"},
-		{[]string{"--weights", "q4", "x"}, exitUsage, `--weights is "q4", and must be f32, f16 or int8`},
+		{[]string{"--weights", "q4", "x"}, exitUsage, `--weights is "q4", and must be f32, f16, int8, q8_0 or q4_0`},
 		{[]string{"--max-tokens", "0", "x"}, exitUsage, "--max-tokens is 0"},
 		{[]string{"--threads", "0", "x"}, exitUsage, "--threads is 0"},
 		{[]string{"--budget", "lots", "x"}, exitUsage, `--budget is "lots"`},

@@ -110,7 +110,7 @@ func (f *runtimeFlags) newScopeWith(cmd *cobra.Command, opts ...ebb.Option) (ebb
 }
 
 // options is what the flags ask of a model's loader.
-func (f *runtimeFlags) options() task.Option { return task.WithWeights(f.weights.dtype()) }
+func (f *runtimeFlags) options() task.Option { return task.WithWeights(f.weights.precision()) }
 
 // openEngine loads the library that --engine needs, so that its absence is found
 // before a model is downloaded.

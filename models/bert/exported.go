@@ -29,7 +29,7 @@ type ExportedEncoder interface {
 // load, with a scope that closes with the embedder, only if those are supported.
 func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(ebb.Scope) (ExportedEncoder, error), opts ...task.Option) (*Embedder, error) {
 	e, err := loadEmbedder(ctx, s, repo, opts, true, func(s ebb.Scope, c *config, o task.Options) (states, error) {
-		if o.Weights != 0 && o.Weights != ebb.Float32 {
+		if o.Weights != nil && o.Weights != ebb.Float32 {
 			return nil, unsupported("an export's weights cannot be rounded to %v; choose a quantized export", o.Weights)
 		}
 		if load == nil {

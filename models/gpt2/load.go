@@ -19,7 +19,7 @@ type Option func(*options)
 type options struct {
 	seed          uint64
 	checkpointing bool
-	weights       ebb.DType
+	weights       nn.Precision
 }
 
 // WithWeights holds the model's matrices as Float16 or Int8 in place of Float32, the
@@ -103,5 +103,5 @@ func (m *Model) build(w weights.Source) {
 
 // Family loads GPT-2 for package models.
 var Family = modelconfig.LanguageModels(loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
-	return Load(ctx, s, repo, WithWeights(opts.Weights))
+	return Load(ctx, s, repo, func(o *options) { o.weights = cmp.Or(opts.Weights, o.weights) })
 })

@@ -118,7 +118,7 @@ func TestBadNarrowLoadsLeaveNothing(t *testing.T) {
 		want    error
 		says    string
 	}{
-		"another type":    {ebb.BFloat16, nil, 1 << 20, ebb.ErrDType, "float32, float16 or int8, not bfloat16"},
+		"another type":    {ebb.BFloat16, nil, 1 << 20, ebb.ErrDType, "Q8_0 or Q4_0, not bfloat16"},
 		"a small budget":  {ebb.Int8, nil, 8 << 10, ebb.ErrOutOfMemory, "budget"},
 		"a wrong table":   {ebb.Int8, map[string]any{"vocab_size": 9}, 1 << 20, ebb.ErrShape, "wte.weight"},
 		"a wrong layer":   {ebb.Float16, map[string]any{"n_inner": 9}, 1 << 20, ebb.ErrShape, "h.0.mlp.c_fc.weight"},

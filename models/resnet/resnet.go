@@ -64,13 +64,13 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	return m, nil
 }
 
-func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held ebb.DType, withHead bool) (trunk, head nn.Block, err error) {
+func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, withHead bool) (trunk, head nn.Block, err error) {
 	m := new(Model)
 	err = m.load(ctx, s, repo, c, held, withHead)
 	return nn.Func(m.trunk), m.head, err
 }
 
-func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, held ebb.DType, withHead bool) (err error) {
+func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, held nn.Precision, withHead bool) (err error) {
 	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: held}, func(w weights.Source) {
 		if m.build(builder{c, w}); withHead {
 			m.head = w.Linear("classifier.1", c.Features(), c.Labels.Count)

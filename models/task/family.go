@@ -8,6 +8,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/nn"
 )
 
 // A Kind names a task.
@@ -39,20 +40,20 @@ type Family struct {
 // such as infer.WithBatchSize.
 type Option interface{ ModelOption() }
 
-type weightsOption ebb.DType
+type weightsOption struct{ precision nn.Precision }
 
 func (weightsOption) ModelOption() {}
 
-// WithWeights holds a model's matrices as Float32, Float16 or Int8. The last two are rounded as
-// they load, and count against the budget. Arithmetic stays in Float32, but only a model with
+// WithWeights holds a model's matrices as Float32, Float16, Int8, or blocks of Q8_0 or Q4_0. All
+// but the first are rounded as they load, and count against the budget. Only a model with
 // Float32 weights can be trained or saved.
 //
 // The default is Float32, except that the decoders of package llama keep 16-bit weights as they are.
-func WithWeights(dt ebb.DType) Option { return weightsOption(dt) }
+func WithWeights(p nn.Precision) Option { return weightsOption{p} }
 
 // Options are what a list of [Option] values asks of a loader.
 type Options struct {
-	Weights ebb.DType // Float32, Float16 or Int8, or 0 for the model's default
+	Weights nn.Precision // nil for the model's default
 	Infer   []infer.Option
 }
 
@@ -68,7 +69,7 @@ func Collect(opts ...Option) (Options, error) {
 		case Options:
 			o.Weights, o.Infer = opt.Weights, append(o.Infer, opt.Infer...)
 		case weightsOption:
-			o.Weights = ebb.DType(opt)
+			o.Weights = opt.precision
 		case infer.Option:
 			o.Infer = append(o.Infer, opt)
 		default:

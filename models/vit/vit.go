@@ -61,12 +61,12 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	return m, nil
 }
 
-func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held ebb.DType, withHead bool) (trunk, head nn.Block, err error) {
+func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, withHead bool) (trunk, head nn.Block, err error) {
 	m, err := c.load(ctx, s, repo, held, withHead)
 	return nn.Func(m.trunk), m.head, err
 }
 
-func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held ebb.DType, head bool) (m *Model, err error) {
+func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, head bool) (m *Model, err error) {
 	m = &Model{config: c}
 	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held}, func(w weights.Source) {
 		w.TrimPrefix(c.modelType + ".")

@@ -30,7 +30,7 @@ func (w Source) Linear(name string, in, out int) *nn.Linear {
 func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 	l := &nn.Linear{Transposed: true}
 	l.Weight, l.Quantized = w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", in, out) },
-		func(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *nn.Quantized {
+		func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized {
 			return nn.Quantize(s, s.Transpose(weight), to)
 		})
 	l.Bias = w.bias(name, out)
@@ -72,7 +72,7 @@ func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quan
 	return w.matrix(compute, nn.Quantize)
 }
 
-type quantizer func(s ebb.Scope, weight ebb.Tensor, to ebb.DType) *nn.Quantized
+type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized
 
 // storedMatrix is matrix for a weight that the model uses as the file lays it out.
 func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {

@@ -22,6 +22,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
+	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
 )
 
@@ -29,9 +30,10 @@ import (
 type Options struct {
 	// Name is that of the scope that owns the weights, in statistics and errors.
 	Name string
-	// Type is what blocks hold their matrices as: Float32, which is the default, Float16 or Int8.
-	Type ebb.DType
-	// KeepHalf, if Type is 0, leaves the matrices that are stored in 16 bits as they are.
+	// Type is what blocks hold their matrices as: Float32, which is the default, Float16, Int8,
+	// Q8_0 or Q4_0. See [nn.Quantize] and [nn.QuantizeTable].
+	Type nn.Precision
+	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits as they are.
 	KeepHalf bool
 	// Folder is where the checkpoint lies, if not at the top of the repository.
 	Folder string
@@ -50,10 +52,10 @@ func Copying(ctx context.Context) context.Context {
 //
 // Weights that are used as they are in a file on disk cost no budget. The others do.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
-	c := checkpoint{ctx: ctx, held: cmp.Or(opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]safetensors.Entry{}, taken: Named{}}
-	c.keepHalf = opts.KeepHalf && opts.Type == 0
-	if c.held != ebb.Float32 && c.held != ebb.Float16 && c.held != ebb.Int8 {
-		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16 or int8, not %v", ebb.ErrDType, c.held)
+	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]safetensors.Entry{}, taken: Named{}}
+	c.keepHalf = opts.KeepHalf && opts.Type == nil
+	if !slices.Contains([]nn.Precision{ebb.Float32, ebb.Float16, ebb.Int8, ebb.Q8_0, ebb.Q4_0}, c.held) {
+		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
 	// Models are saved a file at a time, and these must be of the same save as the weights.
 	var companions tensorfile.Group
@@ -99,7 +101,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 type checkpoint struct {
 	ctx      context.Context
 	region   ebb.Scope
-	held     ebb.DType
+	held     nn.Precision
 	keepHalf bool
 	err      error // the first
 

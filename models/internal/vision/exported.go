@@ -29,7 +29,7 @@ func (*exported) Activations(images int, size image.Point) int64 {
 
 // LoadExported returns a classifier whose network comes from load, and the rest from repo.
 func LoadExported(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(ebb.Scope) (nn.Block, error), o task.Options) (task.ImageClassifier, error) {
-	if o.Weights != 0 && o.Weights != ebb.Float32 {
+	if o.Weights != nil && o.Weights != ebb.Float32 {
 		return nil, fmt.Errorf("an exported model keeps its own weights, and cannot hold them as %v: %w", o.Weights, errors.ErrUnsupported)
 	}
 	settings, modelType, err := modelconfig.Open(ctx, repo)

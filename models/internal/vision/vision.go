@@ -35,7 +35,7 @@ type Architecture interface {
 	Description
 	// Load returns the network in two parts, the second only if it is asked for. The first turns
 	// pixels into a row for each image, which starts with its vector. The head turns that into logits.
-	Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights ebb.DType, withHead bool) (trunk, head nn.Block, err error)
+	Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights nn.Precision, withHead bool) (trunk, head nn.Block, err error)
 }
 
 // Family returns the tasks of the models whose config.json read understands.
