@@ -99,9 +99,26 @@ func (b *batch) release(q *sequence, keep bool) {
 	}
 }
 
-// shed brings the pages within so many bytes.
+// wanted returns enough bytes for the pages there are, and for a step of every sequence.
+func (b *batch) wanted() int64 {
+	bytes := b.pool.usedBytes + b.pool.idleBytes
+	for _, q := range b.queue {
+		for _, each := range q.branches {
+			tokens := each.unread()
+			if q.trial != nil {
+				tokens += q.trial.TopK
+			}
+			pages := pagesFor(each.read+tokens) + 2 - len(each.pages)
+			step := q.stepBytes(min(tokens, chunkTokens), each.read+tokens, !b.packs)
+			bytes = min(bytes+times(pages, b.pool.spec.pageBytes(each.private))+step, manyBytes)
+		}
+	}
+	return bytes
+}
+
+// shed brings the pages within so many bytes, but leaves the first sequence its own.
 func (b *batch) shed(bytes int64) {
-	for i := len(b.queue) - 1; i >= 0 && b.pool.usedBytes > bytes; i-- {
+	for i := len(b.queue) - 1; i > 0 && b.pool.usedBytes > bytes; i-- {
 		b.release(b.queue[i], true)
 	}
 	b.pool.trim(bytes)
@@ -275,7 +292,9 @@ func (p *plan) take(rank int, segments []*segment, waiting bool) bool {
 	}
 	if !q.started {
 		q.started = true
-		q.cached.Store(int64(segments[0].read))
+		if q.cached.Store(int64(segments[0].read)); q.onStart != nil {
+			q.onStart()
+		}
 	}
 	p.pool.trim(p.limit - p.work)
 	p.segments = append(p.segments, segments...)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -20,12 +21,14 @@ const (
 
 // SchedulerOptions adjusts [NewScheduler].
 type SchedulerOptions struct {
-	// Budget is the most bytes that pages and steps take together. 0 means what the
-	// scope's budget has left, and at most half of [ebb.MemoryLimit].
+	// Budget is the most bytes that pages and steps take together. 0 means half of
+	// [ebb.MemoryLimit]. Either is cut to the room that the scope has at the start.
 	Budget int64
 	// KeepFor is how long a page that no sequence uses stays for a later prompt. 0 means
 	// five minutes, and less than 0 means not at all.
 	KeepFor time.Duration
+	// Host, unless it is nil, takes the place of Budget, and decides when each step runs.
+	Host Host
 }
 
 // A Scheduler generates for many requests at once, within one budget. Each step of the model
@@ -65,34 +68,43 @@ func NewScheduler(s ebb.Scope, m Model, opts SchedulerOptions) (*Scheduler, erro
 	if err != nil {
 		return nil, err
 	}
-	if opts.Budget < 0 {
+	switch {
+	case opts.Budget < 0:
 		return nil, invalidf("the budget is %d, and cannot be negative", opts.Budget)
+	case opts.Budget > 0 && opts.Host != nil:
+		return nil, invalidf("a scheduler takes a budget or a host, not both")
+	case opts.Host == nil:
+		opts.Host = fixedBudget(min(cmp.Or(opts.Budget, ebb.MemoryLimit()/2), s.Room()))
 	}
-	opts.Budget = cmp.Or(opts.Budget, min(s.Room(), ebb.MemoryLimit()/2))
 	opts.KeepFor = cmp.Or(opts.KeepFor, defaultKeep)
 	sc := &Scheduler{spec: spec, opts: opts, wake: make(chan struct{}, 1)}
 	sc.ctx, sc.cancel = context.WithCancel(context.Background())
 	sc.batch = newBatch(s.Child(ebb.WithContext(sc.ctx), ebb.WithName("generate")), m, spec)
-	if err := sc.batch.probe(); err != nil {
+	if err := cmp.Or(sc.batch.scope.Err(), sc.probe()); err != nil {
 		_ = sc.Close()
 		return nil, err
 	}
-	sc.batch.keeps, sc.copies = opts.KeepFor > 0, !sc.batch.packs
+	sc.batch.keeps, sc.batch.packs = opts.KeepFor > 0, !sc.copies
 	return sc, nil
 }
 
-// probe reads one token, which shows whether the model works and whether it calls Past.
-func (b *batch) probe() error {
+// probe reads one token, which shows whether the model works and whether it calls Past. That
+// is outside the budget, which may be in use.
+func (sc *Scheduler) probe() error {
+	s := ebb.NewScope()
+	defer s.Close()
+	b := batch{model: sc.batch.model, scope: s, pool: pool{scope: s, spec: sc.spec}}
 	g := &segment{branch: &branch{text: []int{0}}, q: new(sequence), ids: []int{0}}
 	b.pool.addPage(g.branch)
-	defer b.pool.rewind(g.branch, 0, false)
-	return b.compute([]*segment{g})
+	err := guard("the model", func() error { return b.compute([]*segment{g}) })
+	sc.copies = !b.packs
+	return err
 }
 
 // Start begins a request, and returns at once. Cancelling ctx ends the sequence.
 //
 // It refuses a bad request with [ErrInvalid], and one that could not reach its token limit within
-// the whole budget with [ebb.ErrOutOfMemory]. A request with no limit of its own needs room only
+// the whole budget with a [BudgetError]. A request with no limit of its own needs room only
 // for its prompt, and stops with [EndOfBudget] if it must. No sequence runs out of memory later.
 func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
 	if sc == nil || sc.batch == nil {
@@ -105,7 +117,7 @@ func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(ctx.Err(), sc.fit(q, sc.opts.Budget)); err != nil {
+	if err := cmp.Or(ctx.Err(), sc.fit(q, sc.opts.Host.Budget())); err != nil {
 		return nil, err
 	}
 	sc.mu.Lock()
@@ -115,7 +127,9 @@ func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
 	}
 	seq := follow(ctx, q, sc.signal)
 	sc.arrivals++
-	q.arrival, sc.arrived = sc.arrivals, append(sc.arrived, q)
+	q.arrival = sc.arrivals
+	// While the host keeps the goroutine waiting, abandoned requests must not pile up.
+	sc.arrived = append(slices.DeleteFunc(sc.arrived, func(q *sequence) bool { return q.ended.Load() }), q)
 	if sc.signal(); !sc.running {
 		sc.running = true
 		sc.goroutine.Go(sc.loop)
@@ -140,9 +154,21 @@ func (sc *Scheduler) fit(q *sequence, budget int64) error {
 			return nil
 		}
 	}
-	return &refusal{fmt.Sprintf("a prompt of %d tokens and %d more would need %.1f MiB, and the whole budget is %.1f MiB",
-		len(q.Prompt), tokens, float64(sc.need(q, tokens))/(1<<20), float64(budget)/(1<<20)), []error{ebb.ErrOutOfMemory}}
+	return &BudgetError{Prompt: len(q.Prompt), Tokens: tokens, Need: sc.need(q, tokens), Budget: budget}
 }
+
+// A BudgetError refuses a request that could never fit. It matches [ebb.ErrOutOfMemory].
+type BudgetError struct {
+	// Prompt and Tokens count the tokens that it has, and that it would add.
+	Prompt, Tokens int
+	Need, Budget   int64
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("a prompt of %d tokens and %d more would need %d KiB, and the whole budget is %d KiB", e.Prompt, e.Tokens, e.Need>>10+1, e.Budget>>10)
+}
+
+func (e *BudgetError) Unwrap() error { return ebb.ErrOutOfMemory }
 
 func (sc *Scheduler) signal() {
 	select {
@@ -168,59 +194,64 @@ func (sc *Scheduler) Close() error {
 
 func (sc *Scheduler) loop() {
 	b := sc.batch
-	for sc.admit() {
-		if len(b.queue) == 0 {
-			sc.rest()
+	for {
+		if sc.admit(); len(b.queue) == 0 {
+			if !sc.rest() {
+				return
+			}
 		} else if err := guard("the model", sc.step); err != nil {
 			b.clear()
 			for _, q := range b.queue {
-				if q.started || sc.ctx.Err() != nil || q == b.queue[0] {
-					q.fail(err)
-				}
+				q.fail(err)
 			}
 		}
 	}
 }
 
-// admit brings the queue and the pages up to date, and reports whether the goroutine is still needed.
-func (sc *Scheduler) admit() bool {
+// admit brings the queue and the pages up to date.
+func (sc *Scheduler) admit() {
 	b := sc.batch
 	sc.mu.Lock()
 	arrived := sc.arrived
 	sc.arrived = nil
 	sc.mu.Unlock()
-	b.reap()
 	for _, q := range arrived {
-		if !q.ended.Load() {
-			b.add(q)
+		b.add(q)
+	}
+	for _, q := range b.queue {
+		if err := q.cancelled(); err != nil {
+			q.fail(err)
 		}
 	}
+	b.reap()
 	b.pool.evictWhile(func(pg *page) bool { return sc.ctx.Err() != nil || time.Since(pg.idleSince) >= sc.opts.KeepFor })
+}
 
+// rest waits for a request, or until a page must go. It reports whether the goroutine is still needed.
+func (sc *Scheduler) rest() bool {
+	b := sc.batch
+	wantedBack := sc.opts.Host.Rest(b.scope.Stats().LiveBytes)
+	if pg := b.pool.oldestIdle(); pg != nil {
+		select {
+		case <-time.After(sc.opts.KeepFor - time.Since(pg.idleSince)):
+		case <-wantedBack:
+			b.clear()
+		case <-sc.wake:
+		case <-sc.ctx.Done():
+		}
+		return true
+	}
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
-	sc.running = len(b.queue) > 0 || len(sc.arrived) > 0 || b.pool.oldestIdle() != nil
+	sc.running = len(sc.arrived) > 0
 	return sc.running
-}
-
-// rest waits for a request, or until a page has been kept for long enough.
-func (sc *Scheduler) rest() {
-	if pg := sc.batch.pool.oldestIdle(); pg != nil {
-		sc.sleep(sc.opts.KeepFor - time.Since(pg.idleSince))
-	}
-}
-
-// sleep returns after so long, or when a sequence comes or goes.
-func (sc *Scheduler) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-sc.wake:
-	case <-sc.ctx.Done():
-	}
 }
 
 func (sc *Scheduler) step() error {
 	b := sc.batch
+	oldest := b.queue[0]
+	d := Demand{Oldest: oldest.arrival, Least: sc.need(oldest, oldest.limit), Held: b.scope.Stats().LiveBytes, Wanted: b.wanted(), Work: oldest.work()}
+	granted, ok := sc.opts.Host.Turn(sc.ctx, d)
 	if sc.ctx.Err() != nil {
 		return errClosed
 	}
@@ -228,14 +259,25 @@ func (sc *Scheduler) step() error {
 	if err := b.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() }); err != nil {
 		return err
 	}
-	first, limit := b.queue[0], min(sc.opts.Budget, b.room())
-	b.insists = limit >= sc.need(first, first.limit)
-	if (b.insists || first.holdsPages() || !first.started) && b.step(limit) {
+	if !ok {
+		b.clear()
 		return nil
 	}
-	// Something else has taken the room. Freeing all lets that end, if it is waiting too. A sequence
-	// that has lost its pages so starts again only when it is sure to finish.
+	if oldest.ended.Load() {
+		return nil
+	}
+	room := b.room()
+	b.insists = room >= d.Least
+	b.shed(min(granted, room))
+	if (b.insists || oldest.holdsPages() || !oldest.started) && b.step(min(granted, room)) {
+		return nil
+	}
+	// Something else has taken the scope's room. Freeing all lets that end, if it is waiting too.
+	// A sequence that has lost its pages so starts again only when it is sure to finish.
 	b.clear()
-	sc.sleep(pollInterval)
+	select {
+	case <-time.After(pollInterval):
+	case <-sc.ctx.Done():
+	}
 	return nil
 }

@@ -29,7 +29,10 @@ type sequence struct {
 	text   *textStream // nil without a tokenizer
 	result Result
 
-	onToken func(Token) error
+	// cancelled returns the error of its context, in a Scheduler.
+	cancelled func() error
+	onStart   func() // may be nil
+	onToken   func(Token) error
 	// onEnd is called once, with nil after the last token.
 	onEnd func(error)
 	// busy is held while the search takes a step, so that no hook runs after the end.
@@ -72,6 +75,7 @@ func (q *sequence) emit(t Token) (err error) {
 			return err
 		}
 	}
+	t.Stop = r.Stop
 	return q.onToken(t)
 }
 

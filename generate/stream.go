@@ -20,6 +20,8 @@ type Token struct {
 	LogProb float64
 	// Alternatives lists the tokens that were likeliest in that sense, best first.
 	Alternatives []Alternative
+	// Stop is empty except in the last token.
+	Stop Stop
 }
 
 // An Alternative is a token that could have been chosen.
@@ -40,9 +42,9 @@ type Completion struct {
 // A Sequence is a request that has started. It runs to its end whether or not anything reads
 // its tokens, so a slow reader holds up no other.
 type Sequence struct {
-	q      *sequence
-	cancel context.CancelFunc
-	done   chan struct{}
+	q             *sequence
+	cancel        context.CancelFunc
+	started, done chan struct{}
 
 	mu     sync.Mutex
 	grown  sync.Cond
@@ -55,9 +57,11 @@ var errNotStarted = errors.New("the sequence was never started; use Scheduler.St
 
 // follow returns the Sequence that gets the tokens of q. It calls cancelled after ctx has ended q.
 func follow(ctx context.Context, q *sequence, cancelled func()) *Sequence {
-	seq := &Sequence{q: q, done: make(chan struct{})}
+	seq := &Sequence{q: q, started: make(chan struct{}), done: make(chan struct{})}
+	q.onStart = sync.OnceFunc(func() { close(seq.started) })
 	seq.grown.L = &seq.mu
 	ctx, seq.cancel = context.WithCancel(ctx)
+	q.cancelled = ctx.Err
 	q.onToken = func(t Token) error {
 		seq.mu.Lock()
 		defer seq.mu.Unlock()
@@ -70,6 +74,7 @@ func follow(ctx context.Context, q *sequence, cancelled func()) *Sequence {
 		defer seq.mu.Unlock()
 		seq.ended, seq.err = true, err
 		seq.grown.Broadcast()
+		q.onStart()
 		close(seq.done)
 		seq.cancel()
 	}
@@ -82,6 +87,10 @@ func follow(ctx context.Context, q *sequence, cancelled func()) *Sequence {
 	})
 	return seq
 }
+
+// Started returns a channel that is closed when the model begins to read the prompt, or the
+// sequence has ended.
+func (seq *Sequence) Started() <-chan struct{} { return seq.started }
 
 // Tokens yields each token from the first on, as soon as it is certain, and last the error if
 // the sequence fails. Leaving the loop early cancels the sequence.
