@@ -94,6 +94,7 @@ def check_embeddings(client: Any) -> None:
         str(ROOT / "models/bert/testdata/embedder/tokenizer.json")
     )
     tokenizer.enable_truncation(EMBEDDER["limit"])
+    tokenizer.encode_special_tokens = True  # a text that spells [SEP] stays text
     ids = [tokenizer.encode(text).ids for text in TEXTS]
     # With no format, the client asks for base64 and decodes it.
     for more in ({}, {"encoding_format": "float"}):
@@ -125,6 +126,8 @@ def check_completions(client: Any) -> None:
     for chunk in chunks:
         texts[chunk.choices[0].index] += chunk.choices[0].text
     assert texts == wanted and len(chunks) > 2 * len(prompts)
+    assert last.usage.prompt_tokens_details.cached_tokens > 0
+    last.usage.prompt_tokens_details = result.usage.prompt_tokens_details
     assert last.choices == [] and last.usage == result.usage
 
     stop = wanted[0][8:10]
@@ -144,9 +147,9 @@ def check_openai(url: str, token: str) -> None:
     error = refusal(openai.NotFoundError, "", lambda: create(model="no", prompt="a"))
     assert error.code == "model_not_found"
     error = refusal(
-        openai.BadRequestError, "", lambda: create(model="gpt", prompt="a", logprobs=1)
+        openai.BadRequestError, "", lambda: create(model="gpt", prompt="a", suffix="b")
     )
-    assert (error.param, error.code) == ("logprobs", "unsupported_parameter")
+    assert (error.param, error.code) == ("suffix", "unsupported_parameter")
 
 
 if __name__ == "__main__":

@@ -149,8 +149,7 @@ func (f *fixture) loadEndless(step func()) {
 	})
 }
 
-// Each request has exactly its reservation as its budget, so it would fail if that were short.
-func TestReservationsCoverGenerations(t *testing.T) {
+func TestGenerationsOfEverySizeReachTheirLimit(t *testing.T) {
 	f := start(t, serve.Config{})
 	f.loadEndless(func() {})
 	sizes := [][3]int{{1, 1, 1}, {2, 40, 11}, {130, 130, 3}, {1, 1023, 1}, {1000, 24, 1}} // prompt, new tokens, choices
@@ -184,7 +183,7 @@ func TestADisconnectionStopsItsGeneration(t *testing.T) {
 		front.sendContext(ctx, "/v1/completions", object{"model": "endless", "prompt": "Hi", "max_tokens": 1000, "stream": stream})
 		f.await(1, "ebb_requests_total{", `"499"`)
 		equal(t, "steps", steps.Load(), 10)
-		equal(t, "tensors", f.own("ebb_live_bytes{", `use="requests"`), 0)
+		f.await(0, "ebb_live_bytes{", `use="requests"`)
 	}
 }
 

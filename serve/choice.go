@@ -2,63 +2,58 @@ package serve
 
 import (
 	"strings"
+	"unicode/utf8"
 
+	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
-// A choice turns the tokens of one continuation into text, up to its first stop string.
+// A choice is one continuation of /v1/completions, or the part of it that has not been sent.
 type choice struct {
-	index   int
-	decoder *tokenizer.Decoder
-	stops   []string
-
-	tokens  int
-	pending string // may be the start of a stop string
-	reason  string // why it ended
-	text    strings.Builder
+	index  int
+	text   strings.Builder
+	reason string // why it ended
+	// scores is nil unless log probabilities were asked for.
+	scores *logprobs
+	// characters counts those of all its text so far.
+	characters int
 }
 
-func (c *choice) ended() bool { return c.reason != "" }
+type logprobs struct {
+	Tokens  []string             `json:"tokens"`
+	Values  []float64            `json:"token_logprobs"`
+	Top     []map[string]float64 `json:"top_logprobs"`
+	Offsets []int                `json:"text_offset"`
+}
 
-func (c *choice) open() bool { return !c.ended() }
+// scoreBytes is about what a token or an alternative takes in a logprobs.
+const scoreBytes = 96
 
-// add takes a token, and returns the text that is now certain.
-func (c *choice) add(token int, endsText bool, limit int) (text string, err error) {
-	if c.tokens++; endsText {
-		c.reason = "stop"
-	} else if text, err = c.decoder.Next(token); err != nil {
-		return "", err
-	} else if c.tokens == limit {
-		c.reason = "length"
-	}
-	if text = c.pending + text; c.ended() {
-		text += c.decoder.Flush()
-	}
-	end := len(text)
-	for _, stop := range c.stops {
-		if at := strings.Index(text, stop); at >= 0 {
-			end, c.reason = min(end, at), "stop"
+func (c *choice) add(t generate.Token, tok *tokenizer.Tokenizer) {
+	if s := c.scores; s != nil {
+		spell := func(id int) string {
+			text, _ := tok.Decode([]int{id}) // a model may have spare ids, which have no text
+			return text
 		}
-	}
-	if !c.ended() {
-		end = c.startOfStop(text)
-	}
-	c.pending = text[end:]
-	return text[:end], nil
-}
-
-// startOfStop returns the first place from which text could grow into a stop string.
-func (c *choice) startOfStop(text string) int {
-	for at := range text {
-		for _, stop := range c.stops {
-			if strings.HasPrefix(stop, text[at:]) {
-				return at
+		// As at OpenAI, the chosen token is always listed.
+		top := map[string]float64{spell(t.ID): t.LogProb}
+		for _, other := range t.Alternatives {
+			if _, listed := top[spell(other.ID)]; !listed {
+				top[spell(other.ID)] = other.LogProb
 			}
 		}
+		s.Tokens, s.Values = append(s.Tokens, spell(t.ID)), append(s.Values, t.LogProb)
+		s.Top, s.Offsets = append(s.Top, top), append(s.Offsets, c.characters)
 	}
-	return len(text)
+	c.text.WriteString(t.Text)
+	c.reason, c.characters = finishReason(t.Stop), c.characters+utf8.RuneCountInString(t.Text)
 }
 
-func (c *choice) form(text string) object {
-	return object{"index": c.index, "text": text, "finish_reason": orNull(c.reason), "logprobs": nil}
+// take returns what has been added since it was last called.
+func (c *choice) take() object {
+	form := object{"index": c.index, "text": c.text.String(), "finish_reason": orNull(c.reason), "logprobs": c.scores}
+	if c.text.Reset(); c.scores != nil {
+		c.scores = new(logprobs)
+	}
+	return form
 }

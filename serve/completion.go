@@ -1,63 +1,24 @@
 package serve
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/models/task"
-	"github.com/ebbml/ebb/tokenizer"
 )
 
-// maxRows is the most choices of one prompt that are generated together.
-const maxRows = 8
-
-type completer struct {
-	model     generate.Model
-	tokenizer *tokenizer.Tokenizer
-	spec      generate.Spec
-}
-
-func (c *completer) Tokenizer() *tokenizer.Tokenizer { return c.tokenizer }
-
-func tryCompleter(ctx context.Context, m *taskModel, own ebb.Scope) error {
-	var c completer
-	switch model := m.value.(type) {
-	case *completer:
-		c = *model
-	case task.Generator:
-		c = completer{model: model, tokenizer: model.Tokenizer()}
-	default:
-		return errors.ErrUnsupported
-	}
-	if isNil(c.model) || c.tokenizer == nil {
-		return errors.New("completions need a model and a tokenizer")
-	}
-	c.spec, m.completer = c.model.Spec(), &c
-	_, err := generate.Run(ctx, own, c.model, [][]int{{0}}, generate.Options{MaxTokens: 2})
-	return err
-}
-
-// A completion is the work on one request.
+// A completion is the work on one request to /v1/completions.
 type completion struct {
 	*completer
 	x       *exchange
 	request *completionRequest
-	prompts []prompt
-	stops   []string
-	// Each prompt has n choices, generated rows at a time.
-	n, rows int
-	// left has the work that is left, in tokens of a prompt, and the memory that it needs.
-	left demand
-
 	id      string
 	created int64
+	// Each prompt has n choices.
+	n       int
 	choices []*choice
 }
 
@@ -66,166 +27,107 @@ func createCompletion(x *exchange) error {
 	if err := x.receiveJSON(r); err != nil {
 		return err
 	}
-	c := &completion{x: x, request: r, n: valueOr(r.N, 1), id: "cmpl-" + rand.Text(), created: time.Now().Unix()}
 	m, err := x.useNamed(task.Generate, r.Model)
 	if err != nil {
 		return err
 	}
-	c.completer = m.completer
+	c := &completion{completer: m.completer, x: x, request: r, n: valueOr(r.N, 1), id: "cmpl-" + rand.Text(), created: time.Now().Unix()}
+	shared, err := r.request()
+	if err != nil {
+		return err
+	}
 	if err := r.check(); err != nil {
 		return err
 	}
-	if c.stops, err = r.stops(); err != nil {
+	prompts, err := c.prompts(x, r)
+	if err != nil {
 		return err
 	}
-	if c.prompts, err = c.completer.prompts(x, r); err != nil {
+	usage, err := c.run(shared, prompts)
+	if err != nil {
 		return err
 	}
-	if c.left.bytes, err = c.plan(); err != nil {
-		return err
-	}
-	for _, p := range c.prompts {
-		for left := c.n; left > 0; left -= c.rows {
-			c.left.work += c.workOf(p, min(left, c.rows))
-		}
-	}
-	if err := x.reserved(c.left, c.left.bytes, c.run); err != nil {
-		return err
-	}
-	return c.finish()
+	return c.finish(usage)
 }
 
-// plan chooses as many rows as the budget has room for, and returns what they need.
-func (c *completion) plan() (bytes int64, err error) {
-	opts := c.request.options(0)
-	opts.MaxTokens = max(opts.MaxTokens, 1) // to package generate, 0 means no limit
-	for c.rows = min(c.n, maxRows); ; c.rows /= 2 {
-		bytes = 0
-		for _, p := range c.prompts {
-			need, err := generate.Memory(c.model, slices.Repeat([][]int{p.ids}, c.rows), opts)
-			if err != nil {
-				return 0, invalidf("prompt", "%v", err)
+// run generates the choices, streams them if that was asked for, and returns the usage.
+func (c *completion) run(shared generate.Request, prompts []prompt) (object, error) {
+	x, r := c.x, c.request
+	shared.LogProbs, shared.Alternatives = r.Logprobs != nil, valueOr(r.Logprobs, 0)
+	shared.MaxTokens = valueOr(r.MaxTokens, defaultMaxTokens)
+	var requests []generate.Request
+	read := 0
+	for _, p := range prompts {
+		read += len(p.ids)
+		for range c.n {
+			ch := &choice{index: len(c.choices)}
+			if ch.text.WriteString(p.echo); shared.LogProbs {
+				ch.scores = new(logprobs)
 			}
-			bytes = max(bytes, need)
-		}
-		if c.rows == 1 || c.x.checkFits(bytes) == nil {
-			return bytes, nil
-		}
-	}
-}
-
-// limit returns the most tokens that a choice of p may have.
-func (c *completion) limit(p prompt) int {
-	return min(valueOr(c.request.MaxTokens, defaultMaxTokens), c.spec.Context-len(p.ids))
-}
-
-func (c *completion) workOf(p prompt, rows int) int64 {
-	return int64(rows*len(p.ids) + c.limit(p)*tokensPerStep)
-}
-
-// pause counts work as done, and lets other jobs run. They may meanwhile use the part of the
-// reservation that s does not hold, so nothing of s may be queued or running.
-func (c *completion) pause(s ebb.Scope, done int64) error {
-	if c.left.work -= done; !c.x.job.sliceEnded() {
-		return nil
-	}
-	c.left.held = s.Stats().LiveBytes
-	return c.x.job.wait(c.x.ctx, c.left)
-}
-
-func (c *completion) run(s ebb.Scope) error {
-	if x := c.x; c.request.Stream {
-		x.response.Header().Set("Cache-Control", "no-cache")
-		x.response.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
-		x.start(http.StatusOK, "text/event-stream")
-		x.streaming = true
-		x.push()
-	}
-	for _, p := range c.prompts {
-		for left := c.n; left > 0; left -= c.rows {
-			rows := min(left, c.rows)
-			after := c.left.work - c.workOf(p, rows)
-			if err := c.runRows(s, p, rows); err != nil {
-				return err
+			if shared.MaxTokens == 0 { // which to package generate means no limit
+				ch.reason = finishReason(generate.TokenLimit)
+			} else {
+				shared.Prompt, shared.Search = p.ids, r.search(ch.index)
+				requests = append(requests, shared)
 			}
-			c.left.work = after
+			c.choices = append(c.choices, ch)
 		}
 	}
-	return nil
+	if shared.LogProbs {
+		if err := x.hold(len(requests) * min(shared.MaxTokens, c.spec.Context) * (1 + shared.Alternatives) * scoreBytes); err != nil {
+			return nil, err
+		}
+	}
+	g, err := c.start(x, requests...)
+	if err != nil {
+		return nil, err
+	}
+	defer g.close()
+	if r.Stream {
+		x.startEvents()
+	}
+	for _, ch := range c.choices {
+		if err := c.stream(ch); err != nil {
+			return nil, err
+		}
+	}
+	err = g.each(func(i int, t generate.Token) error {
+		c.choices[i].add(t, c.tokenizer)
+		return c.stream(c.choices[i])
+	})
+	if len(requests) == 0 {
+		return usageOf(read, 0, 0), err
+	}
+	return g.usage(c.n), err
 }
 
-var errAllEnded = errors.New("every choice has ended")
-
-func (c *completion) runRows(s ebb.Scope, p prompt, rows int) error {
-	first := len(c.choices)
-	for i := range rows {
-		c.choices = append(c.choices, &choice{index: first + i, decoder: c.tokenizer.NewDecoder(), stops: c.stops})
-	}
-	choices, opts := c.choices[first:], c.request.options(first)
-	limit := c.limit(p)
-	for _, ch := range choices {
-		if limit == 0 {
-			ch.reason = "length"
-		}
-		if err := c.emit(ch, p.echo); err != nil {
-			return err
-		}
-	}
-	if limit == 0 {
-		return nil
-	}
-	opts.Stream = func(row, token int) error {
-		ch := choices[row]
-		if ch.ended() {
-			return nil
-		}
-		piece, err := ch.add(token, slices.Contains(c.spec.EndTokens, token), limit)
-		if err == nil {
-			err = c.emit(ch, piece)
-		}
-		if err == nil && !slices.ContainsFunc(choices, (*choice).open) {
-			return errAllEnded
-		}
-		if err == nil && !slices.ContainsFunc(choices[row+1:], (*choice).open) {
-			return c.pause(s, tokensPerStep)
-		}
-		return err
-	}
-	model := pausing{c.model, func(work int64) error { return c.pause(s, work) }}
-	if _, err := generate.Run(c.x.ctx, s, model, slices.Repeat([][]int{p.ids}, rows), opts); !errors.Is(err, errAllEnded) {
-		return err
-	}
-	return nil
+// startEvents begins a response of server-sent events.
+func (x *exchange) startEvents() {
+	x.response.Header().Set("Cache-Control", "no-cache")
+	x.response.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
+	x.start(http.StatusOK, "text/event-stream")
+	x.streaming = true
+	x.push()
 }
 
-// emit sends more of a choice's text, or keeps it for the end.
-func (c *completion) emit(ch *choice, piece string) error {
-	switch {
-	case !c.request.Stream:
-		ch.text.WriteString(piece)
-		return nil
-	case piece == "" && !ch.ended():
+// stream sends what is new of a choice, if the response is a stream.
+func (c *completion) stream(ch *choice) error {
+	if !c.request.Stream || ch.text.Len() == 0 && ch.reason == "" {
 		return nil
 	}
-	return c.x.sendEvent(c.form([]object{ch.form(piece)}, nil))
+	return c.x.sendEvent(c.form([]object{ch.take()}, nil))
 }
 
 func (c *completion) form(choices []object, usage any) object {
 	return object{"id": c.id, "object": "text_completion", "created": c.created, "model": c.request.Model, "choices": choices, "usage": usage}
 }
 
-func (c *completion) finish() error {
-	var read, written int
-	for _, p := range c.prompts {
-		read += len(p.ids)
-	}
-	var choices []object
-	for _, ch := range c.choices {
-		written += ch.tokens
-		choices = append(choices, ch.form(ch.text.String()))
-	}
-	usage := object{"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+func (c *completion) finish(usage object) error {
 	if !c.request.Stream {
+		var choices []object
+		for _, ch := range c.choices {
+			choices = append(choices, ch.take())
+		}
 		return c.x.sendResult(c.form(choices, usage))
 	}
 	if options := c.request.Streaming; options != nil && options.Usage {

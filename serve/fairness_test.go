@@ -46,10 +46,13 @@ func TestShortRequestsPassLongCompletionsThatFillTheBudget(t *testing.T) {
 	for range 24 {
 		f.later(ctx, "/v1/completions", object{"model": "endless", "prompt": []int{1}, "max_tokens": 1000, "temperature": 0})
 	}
-	f.await(23, "ebb_queued_requests{")
+	left := func() int {
+		return f.own("ebb_queued_requests{", "endless") + f.own("ebb_running_requests{", "endless")
+	}
+	eventually(t, "some have started, and memory holds the rest up", func() bool { return left() == 24 && f.own("ebb_budget_peak_bytes") > f.own("ebb_budget_bytes")/2 })
 	f.answersEachKind()
 	decode[object](t, f.send("/v1/completions", object{"model": "endless", "prompt": "Hi", "max_tokens": 2}))
-	equal(t, "long completions that are left", f.own("ebb_queued_requests{", "endless") >= 23, true)
+	equal(t, "long completions that are left", left() >= 24, true)
 	cancel()
 	f.await(24, "ebb_requests_total{", `"499"`)
 }

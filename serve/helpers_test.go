@@ -162,7 +162,8 @@ func start(t testing.TB, c serve.Config, adjust ...func(*serve.Server)) *fixture
 	t.Cleanup(func() {
 		f.client.CloseIdleConnections()
 		front.Close()
-		equal(t, "tensors that requests left", f.own("ebb_live_bytes{", `use="requests"`)+f.own("ebb_held_bytes")+f.own("ebb_queued_requests{")+f.own("ebb_running_requests{")+f.own("ebb_spooled_bytes{"), 0)
+		f.await(0, "ebb_live_bytes{", `use="requests"`)
+		equal(t, "what requests left", f.own("ebb_held_bytes")+f.own("ebb_queued_requests{")+f.own("ebb_running_requests{")+f.own("ebb_spooled_bytes{"), 0)
 		check(t, f.Shutdown(context.Background()))
 		if after := ebb.ReadStats(); after.LiveTensors != before.LiveTensors || after.LiveBytes != before.LiveBytes {
 			t.Errorf("leak: %+v, then %+v", before, after)

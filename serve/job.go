@@ -45,9 +45,14 @@ func (j *job) takes() int64 {
 }
 
 // wait returns when the job may run. After an error it runs with no more than it held.
-func (j *job) wait(ctx context.Context, d demand) (err error) {
+func (j *job) wait(ctx context.Context, d demand) error {
+	return j.waitAfter(ctx, func() { j.scheduler.enqueue(j, d) })
+}
+
+// waitAfter is wait for a caller that has more to change as it enqueues the job.
+func (j *job) waitAfter(ctx context.Context, enqueue func()) (err error) {
 	s := j.scheduler
-	s.change(func() { s.enqueue(j, d) })
+	s.change(enqueue)
 	select {
 	case err = <-j.decided:
 	case <-ctx.Done():

@@ -73,6 +73,11 @@ func (s *Server) collect(metrics chan<- prometheus.Metric) {
 		gauge("ebb_running_requests", "Requests that have started, including those that are paused.", int64(started), model)
 		for use, scope := range map[string]ebb.Scope{"weights": place.weights, "requests": place.requests} {
 			stats, labels := scope.Stats(), prometheus.Labels{"model": place.name, "use": use}
+			if use == "requests" {
+				kept := min(s.scheduler.kept(&place.share), stats.LiveBytes)
+				stats.LiveBytes -= kept
+				gauge("ebb_kept_bytes", "Keys and values that an idle language model keeps for later prompts.", kept, model)
+			}
 			gauge("ebb_live_bytes", "Tensor memory in use, for weights or for requests.", stats.LiveBytes, labels)
 			gauge("ebb_peak_bytes", "The most that ebb_live_bytes has been.", stats.PeakBytes, labels)
 		}

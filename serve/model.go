@@ -134,7 +134,7 @@ func (s *Server) Load(ctx context.Context, name string, load func(context.Contex
 		err = s.awaitRoomToReload(ctx, place.current)
 	}
 	if err == nil {
-		v.backend, err = v.open(ctx, load)
+		v.backend, err = v.open(ctx, s, load)
 	}
 	if err != nil {
 		return fmt.Errorf("model %s: %w", name, err)
@@ -153,7 +153,7 @@ func (s *Server) Load(ctx context.Context, name string, load func(context.Contex
 	return nil
 }
 
-func (v *version) open(ctx context.Context, load func(context.Context, ebb.Scope) (Model, error)) (backend, error) {
+func (v *version) open(ctx context.Context, s *Server, load func(context.Context, ebb.Scope) (Model, error)) (backend, error) {
 	model, err := load(weights.Copying(ctx), v.scope)
 	if err == nil {
 		err = v.scope.Err()
@@ -164,7 +164,14 @@ func (v *version) open(ctx context.Context, load func(context.Context, ebb.Scope
 	if model == nil {
 		return nil, errors.New("the function that loads it returned nil")
 	}
-	return model.open(ctx, v.scope)
+	opened, err := model.open(ctx, v.scope)
+	if m, ok := opened.(*taskModel); ok && m.completer != nil {
+		if err := m.completer.attach(s, v.slot); err != nil {
+			m.close()
+			return nil, err
+		}
+	}
+	return opened, err
 }
 
 // find finds a model's slot.

@@ -31,7 +31,7 @@ type embeddingList[V any] struct {
 func TestEmbeddingsAreThoseOfSentenceTransformers(t *testing.T) {
 	f, texts, want := start(t, serve.Config{}), embeddings().Texts, embeddings().Embedders[0]
 	var ids [][]int
-	tokens, reader := 0, must(tokenizer.Load(tinyBERT+"/tokenizer.json"))
+	tokens, reader := 0, must(tokenizer.Load(tinyBERT+"/tokenizer.json")).PlainText()
 	for _, text := range texts {
 		ids = append(ids, must(reader.EncodeWithin(text, 128)).IDs)
 		tokens += len(ids[len(ids)-1])

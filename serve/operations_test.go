@@ -165,7 +165,7 @@ func TestABrokenModelLeavesTheOldOne(t *testing.T) {
 			return string(must(json.Marshal(got)))
 		}
 		want := ask()
-		live := f.own("ebb_live_bytes{", c.name)
+		live := f.own("ebb_live_bytes{", c.name, "weights")
 
 		s := ebbtest.Scope(t)
 		weights := must(safetensors.Read(s, file))

@@ -64,13 +64,16 @@ func TestBadRequests(t *testing.T) {
 		{"/v1/models/none", nil, 404, "there is no model"},
 
 		{complete, e(`"prompt":"a"`), 400, "is not for generating text"},
-		{complete, c(`"logprobs":0`), 400, `"logprobs" is not supported`},
+		{complete, c(`"logprobs":0,"echo":true`), 400, `"logprobs" is not supported with "echo"`},
+		{complete, c(`"logprobs":21`), 400, `"logprobs" is 21`},
 		{complete, c(`"suffix":"a"`), 400, `"suffix" is not supported`},
 		{complete, c(`"best_of":2`), 400, `"best_of" is not supported`},
-		{complete, c(`"logit_bias":{"1":1}`), 400, `"logit_bias" is not supported`},
-		{complete, c(`"presence_penalty":1`), 400, `"presence_penalty" is not supported`},
-		{complete, c(`"frequency_penalty":1`), 400, `"frequency_penalty" is not supported`},
-		{complete, c(`"top_k":5`), 400, `"top_k" is not supported`},
+		{complete, c(`"logit_bias":{"a":1}`), 400, `"logit_bias" gives "a"`},
+		{complete, c(`"logit_bias":{"257":1}`), 400, `257 is outside the model's vocabulary`},
+		{complete, c(`"min_p":2`), 400, `"min_p" is 2`},
+		{complete, c(`"presence_penalty":3`), 400, `"presence_penalty" is 3`},
+		{complete, c(`"frequency_penalty":-3`), 400, `"frequency_penalty" is -3`},
+		{complete, c(`"typical_p":0.5`), 400, `"typical_p" is not supported`},
 		{complete, c(`"stream_options":{}`), 400, `needs "stream"`},
 		{complete, c(`"n":0`), 400, `"n" is 0`},
 		{complete, c(`"n":100,"prompt":["a","b"]`), 400, "200 choices"},
@@ -265,7 +268,7 @@ func TestSlowClients(t *testing.T) {
 	wantError(t, "/v2", readReply(stalled), 408, "too slowly")
 	wantError(t, "/v1/", readReply(trickle), 408, "too slowly")
 	f.await(1, "ebb_requests_total{", `"large"`, `"499"`)
-	equal(t, "tensors", f.own("ebb_live_bytes{", `use="requests"`), 0)
+	f.await(0, "ebb_live_bytes{", `use="requests"`)
 	if r := readReply(deaf); r.err == nil {
 		t.Errorf("a client that read nothing in time got %d bytes and no error", len(r.body))
 	}

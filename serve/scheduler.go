@@ -43,7 +43,11 @@ type scheduler struct {
 	running int
 	queued  int
 	// blocked is the job for which memory is being freed.
-	blocked  *job
+	blocked *job
+	// tickets has the generations that are queued, oldest first.
+	tickets []*ticket
+	// resting has the language models that have no job, but keep pages for reuse.
+	resting  []*host
 	arrivals uint64
 	charged  time.Time
 }
@@ -53,6 +57,9 @@ type share struct {
 	jobs    list.List[*job] // oldest first
 	waiting []*job          // least work first
 	queued  int             // those that have not yet run
+	// A language model runs all its requests in one job, which is not itself a request. hosts
+	// counts those jobs, tickets the requests that have no token yet, and generating the others.
+	hosts, tickets, generating int
 	// served is the running time of all its jobs, and owed is positive while the oldest
 	// has had less than its part of that.
 	served, owed time.Duration
@@ -66,11 +73,11 @@ func leastWork(a, b *job) int {
 	return cmp.Or(cmp.Compare(a.work, b.work), cmp.Compare(a.arrival, b.arrival))
 }
 
-// count returns how many of a share's jobs have not run yet, and how many have.
+// count returns how many of a share's requests have not run yet, and how many have.
 func (s *scheduler) count(sh *share) (queued, started int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return sh.queued, sh.jobs.Len() - sh.queued
+	return sh.queued + sh.tickets, sh.jobs.Len() - sh.queued - sh.hosts + sh.generating
 }
 
 // change calls f, and then starts the jobs that may run.
@@ -87,6 +94,7 @@ func (s *scheduler) change(f func()) {
 	if s.queued > s.maxQueue {
 		s.refuseOne()
 	}
+	s.recallPages()
 }
 
 func (s *scheduler) chargeTime() {
@@ -191,6 +199,9 @@ func (s *scheduler) free(j *job, takes func(*job) int64) int64 {
 			free -= takes(other)
 		}
 	}
+	for _, h := range s.resting {
+		free -= h.kept
+	}
 	return free
 }
 
@@ -231,12 +242,21 @@ func (s *scheduler) refuseOne() {
 		for newest.Item.started {
 			newest = newest.Prev()
 		}
-		if j := newest.Item; refused == nil || cmp.Or(cmp.Compare(sh.queued, refused.share.queued), cmp.Compare(j.arrival, refused.arrival)) > 0 {
+		if j := newest.Item; refused == nil || refusedBefore(sh, j.arrival, refused.share, refused.arrival) {
 			refused = j
 		}
 	}
+	if t := s.lastTicket(); t != nil && (refused == nil || refusedBefore(t.share, t.arrival, refused.share, refused.arrival)) {
+		s.dropTicket(t)
+		t.refuse(errQueueFull)
+		return
+	}
 	s.withdraw(refused)
 	refused.decided <- errQueueFull
+}
+
+func refusedBefore(a *share, arrivalA uint64, b *share, arrivalB uint64) bool {
+	return cmp.Or(cmp.Compare(a.queued+a.tickets, b.queued+b.tickets), cmp.Compare(arrivalA, arrivalB)) > 0
 }
 
 // add makes a new job count against the queue.
@@ -256,8 +276,10 @@ func (s *scheduler) add(j *job) {
 	s.arrivals++
 	j.arrival = s.arrivals
 	sh.jobs.Add(&j.link, j)
-	sh.queued++
-	s.queued++
+	if !j.started {
+		sh.queued++
+		s.queued++
+	}
 }
 
 // enqueue makes a job wait, which is new, running or away.

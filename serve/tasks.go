@@ -180,6 +180,9 @@ func (m *taskModel) does(kind task.Kind) bool { return m.methods[kind] != nil }
 func (m *taskModel) healthy() bool { return infer.Healthy(m.value) }
 
 func (m *taskModel) close() {
+	if m.completer != nil {
+		_ = m.completer.scheduler.Close() // it fails only if it was never made
+	}
 	if m.closer != nil {
 		_ = m.closer.Close() // its scope closes next, which frees the tensors in any case
 	}
