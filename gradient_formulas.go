@@ -180,6 +180,41 @@ func layerNormGradient(x *step, i int) Tensor {
 	return x.Mul(x.Sub(x.Sub(g, mean(g)), along), x.Unsqueeze(x.Rsqrt(x.AddScalar(x.Var(x.in(0), 0, -1), epsilon)), -1))
 }
 
+func rmsNormGradient(x *step, i int) Tensor {
+	normal, epsilon := &x.shared[0], x.args.Norm().Epsilon
+	if *normal == (Tensor{}) {
+		*normal = x.RMSNorm(x.in(0), Tensor{}, epsilon)
+	}
+	if i == 1 {
+		return x.Mul(x.g, *normal)
+	}
+	g := x.g
+	if x.entry.ins > 1 {
+		g = x.Mul(g, x.in(1))
+	}
+	mean := func(t Tensor) Tensor { return x.Unsqueeze(x.Mean(t, -1), -1) }
+	return x.Mul(x.Sub(g, x.Mul(*normal, mean(x.Mul(g, *normal)))), x.Rsqrt(x.AddScalar(mean(x.Square(x.in(0))), epsilon)))
+}
+
+func rotaryGradient(x *step, i int) Tensor {
+	opts := RotaryOptions(*x.args.Rotary())
+	if i == 0 {
+		return x.Rotary(x.g, x.in(1), x.Neg(x.in(2)), opts)
+	}
+	pairs := x.shape(1)[len(x.shape(1))-1]
+	member := func(t Tensor, which int) Tensor {
+		if opts.Interleaved {
+			return x.SliceStep(t, -1, min(which, pairs), 2*pairs, 2)
+		}
+		return x.Slice(t, -1, which*pairs, (which+1)*pairs)
+	}
+	a, b, ga, gb := member(x.in(0), 0), member(x.in(0), 1), member(x.g, 0), member(x.g, 1)
+	if i == 1 {
+		return x.Add(x.Mul(ga, a), x.Mul(gb, b))
+	}
+	return x.Sub(x.Mul(gb, a), x.Mul(ga, b))
+}
+
 // addAt adds values to the gradient of the first input, at positions along an axis.
 func (x *step) addAt(axis int, positions, values Tensor) Tensor {
 	total := x.accumulator(&x.operands[0])

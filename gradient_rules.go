@@ -145,6 +145,8 @@ func init() {
 		op.Sort:      moving(out1, sortGradient),
 		op.TopK:      moving(out1, sortGradient),
 		op.LayerNorm: {needs: []operandSet{in0 | in1, in0, 0}, of: layerNormGradient},
+		op.RMSNorm:   {needs: []operandSet{in0 | in1, in0}, of: rmsNormGradient},
+		op.Rotary:    {needs: []operandSet{in1 | in2, in0}, of: rotaryGradient},
 		op.Triu:      moving(0, func(x *step, _ int) Tensor { return x.Triu(x.g, x.args.Triangle().Diagonal) }),
 		op.Tril:      moving(0, func(x *step, _ int) Tensor { return x.Tril(x.g, x.args.Triangle().Diagonal) }),
 

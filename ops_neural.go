@@ -73,6 +73,36 @@ func (s Scope) LayerNorm(t, weight, bias Tensor, epsilon float64) Tensor {
 	return s.apply(op.LayerNorm, args, t, weight, bias)
 }
 
+// RMSNorm divides the last axis by the root of its mean square, to which epsilon is added.
+// It then multiplies by weight, unless that is the zero Tensor.
+func (s Scope) RMSNorm(t, weight Tensor, epsilon float64) Tensor {
+	args := op.Pack(op.NormArgs{Epsilon: epsilon})
+	if weight == (Tensor{}) {
+		return s.apply(op.RMSNorm, args, t)
+	}
+	return s.apply(op.RMSNorm, args, t, weight)
+}
+
+// RotaryOptions adjusts [Scope.Rotary]. The zero value pairs feature i with feature i + pairs,
+// as transformers does.
+type RotaryOptions struct {
+	// Interleaved pairs feature 2i with feature 2i + 1, as GPT-J and Llama's GGUF files do.
+	Interleaved bool
+}
+
+// Rotary applies rotary position embeddings to t [..., width]. It turns each pair of features (a, b)
+// into (a·cos - b·sin, b·cos + a·sin). cos and sin are [..., pairs], and broadcast over the other
+// axes of t. Features after the first 2·pairs stay as they are.
+func (s Scope) Rotary(t, cos, sin Tensor, opts RotaryOptions) Tensor {
+	args := op.Pack(op.RotaryArgs(opts))
+	if d := t.DType(); (d == Float16 || d == BFloat16) && cos.DType() == d && sin.DType() == d {
+		return s.Formula("Rotary", func(s Scope) Tensor {
+			return s.Cast(s.apply(op.Rotary, args, s.Cast(t, Float32), s.Cast(cos, Float32), s.Cast(sin, Float32)), d)
+		})
+	}
+	return s.apply(op.Rotary, args, t, cos, sin)
+}
+
 // ConvOptions adjusts [Scope.Conv2D]. Pairs are for height and width, and hold at
 // most 65,535. The zero value visits every position where the filters fit.
 type ConvOptions struct {

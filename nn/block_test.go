@@ -139,7 +139,7 @@ func TestALayerThatWasNeverMadeFailsByName(t *testing.T) {
 	for name, block := range map[string]nn.Block{
 		"Linear": (*nn.Linear)(nil), "Embedding": (*nn.Embedding)(nil), "Dropout": (*nn.Dropout)(nil),
 		"Conv1D": (*nn.Conv1D)(nil), "Conv2D": (*nn.Conv2D)(nil),
-		"LayerNorm": (*nn.LayerNorm)(nil), "BatchNorm": (*nn.BatchNorm)(nil),
+		"LayerNorm": (*nn.LayerNorm)(nil), "RMSNorm": (*nn.RMSNorm)(nil), "BatchNorm": (*nn.BatchNorm)(nil),
 		"TransformerLayer": (*nn.TransformerLayer)(nil), "MultiHeadAttention": &nn.TransformerLayer{},
 	} {
 		wantError(t, s.Do(func(s ebb.Scope) error { return block.Forward(s, x).Err() }), nil, name, "a block is nil")

@@ -25,6 +25,25 @@ func (n *LayerNorm) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	return s.LayerNorm(x, n.Weight, n.Bias, n.Epsilon)
 }
 
+// An RMSNorm divides the last axis by the root of its mean square. Weight may be the zero Tensor.
+type RMSNorm struct {
+	Weight  ebb.Tensor // [width]
+	Epsilon float64
+}
+
+// NewRMSNorm returns a layer with an Epsilon of 1e-6.
+func NewRMSNorm(s ebb.Scope, width int) *RMSNorm {
+	return &RMSNorm{s.Ones(ebb.Float32, width).RequireGrad(), 1e-6}
+}
+
+// Forward normalises [..., width].
+func (n *RMSNorm) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	if n == nil {
+		return s.Fail("RMSNorm", errNilBlock, x)
+	}
+	return s.RMSNorm(x, n.Weight, n.Epsilon)
+}
+
 // A BatchNorm normalises each channel of [batch, channels, ...]. In training it uses
 // the batch's statistics and updates the running ones, which evaluation uses.
 type BatchNorm struct {

@@ -54,6 +54,7 @@ func subjects(s ebb.Scope) map[string]subject {
 		"linear_no_bias":    layer(&nn.Linear{Weight: nn.XavierNormal(s, g, 3, 5).RequireGrad()}),
 		"embedding":         layer(nn.NewEmbedding(s, g, 6, 3)),
 		"layer_norm":        layer(nn.NewLayerNorm(s, 5)),
+		"rms_norm":          layer(nn.NewRMSNorm(s, 5)),
 		"batch_norm_rows":   layer(nn.NewBatchNorm(s, 3)),
 		"batch_norm_images": layer(nn.NewBatchNorm(s, 3)),
 		"conv2d":            layer(nn.NewConv2D(s, g, 2, 3, 3, ebb.ConvOptions{Padding: [2]int{1, 1}})),

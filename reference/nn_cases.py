@@ -100,6 +100,7 @@ def attention() -> None:
         6, 2, 8, 0.0, "gelu", batch_first=True, norm_first=True
     )
     case("decoder", decoder, r(2, 4, 6), call=lambda x: decoder(x, later))
+    case("rms_norm", nn.RMSNorm(5, 1e-6), r(2, 3, 5))
 
 
 def losses() -> None:

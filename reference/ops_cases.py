@@ -468,6 +468,21 @@ NORMS: list[Arguments] = [
 ]
 add("LayerNorm", lambda t, *rest: F.layer_norm(t, t.shape[-1:], *rest), FLOATS, *NORMS, within=SUMMED)
 add("LayerNorm", lambda t, *rest: F.layer_norm(t, t.shape[-1:], *rest), FLOATS[1:2], (EQUAL.then(lambda t: t[:2]), None, None, 1e-5), differentiable=False)
+add("RMSNorm", lambda t, *rest: F.rms_norm(t, t.shape[-1:], *rest), FLOATS, *[(t, w, epsilon) for t, w, _, epsilon in NORMS], within=SUMMED)
+
+
+def rotary(t: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, interleaved: bool) -> torch.Tensor:
+    """Multiply the pairs as complex numbers."""
+    pairs = cos.shape[-1]
+    a, b = (t[..., 0 : 2 * pairs : 2], t[..., 1 : 2 * pairs : 2]) if interleaved else (t[..., :pairs], t[..., pairs : 2 * pairs])
+    a, b, cos, sin = (u.to(torch.promote_types(t.dtype, torch.float32)) for u in (a, b, cos, sin))
+    turned = torch.complex(a, b) * torch.complex(cos, sin)
+    features = torch.stack([turned.real, turned.imag], -1 if interleaved else -2).flatten(-2)
+    return torch.cat([features.to(t.dtype), t[..., 2 * pairs :]], -1)
+
+
+ROTATIONS = [((2, 3, 4), (3, 2)), ((2, 3, 2, 6), (2, 3, 1, 3)), ((3, 7), (2,)), ((2,), (1,)), ((2, 3), (0,)), ((0, 4), (2,)), ((2, 0), (0,)), ((67, 9, 64), (67, 1, 32))]
+add("Rotary", rotary, FLOATS, *[(x(*t), x(*angles), x(*angles), interleaved) for t, angles in ROTATIONS for interleaved in (False, True)], within=SUMMED)
 Q, K, V = x(2, 3, 4), x(2, 5, 4), x(2, 5, 3)
 ATTENTIONS: list[Arguments] = [  # q, k, v, then the options: causal, mask, scale
     (Q, K, V, False, None, 0),

@@ -45,7 +45,9 @@ var kernels = [op.NumCodes]kernel{
 	op.Flip:       planned(runFlip),
 	op.Sort:       planned(runSort),
 	op.TopK:       planned(runSort),
-	op.LayerNorm:  planned(runLayerNorm),
+	op.LayerNorm:  planned(runNorm),
+	op.RMSNorm:    planned(runNorm),
+	op.Rotary:     planned(runRotary),
 	op.Triu:       planned(runTriangle),
 	op.Tril:       planned(runTriangle),
 

@@ -34,6 +34,7 @@ func floatLineFuncs[T float]() *[op.NumCodes]lineFunc {
 		op.Softmax:    softmax[T],
 		op.LogSoftmax: softmax[T],
 		op.LayerNorm:  layerNorm[T],
+		op.RMSNorm:    rmsNorm[T],
 	}
 }
 
@@ -53,7 +54,7 @@ func (j *job) findLines(axis int) {
 
 func runAlongAxis(j *job) error { return j.runLines(j.Args.Axis()) }
 
-func runLayerNorm(j *job) (err error) {
+func runNorm(j *job) (err error) {
 	if j.lines.weight, err = j.denseVector(1); err != nil {
 		return err
 	}
@@ -208,6 +209,21 @@ func layerNorm[T float](j *job, dst, src unsafe.Pointer) error {
 	if err != nil {
 		return err
 	}
+	return normalize(j, y, x, mean, squares)
+}
+
+func rmsNorm[T float](j *job, dst, src unsafe.Pointer) error {
+	y, x := slice[T](dst, j.lines.len), slice[T](src, j.lines.len)
+	var squares float64
+	if err := j.inPieces(func(from, to int) { squares += vec.SumSquares(x[from:to], 0) }); err != nil {
+		return err
+	}
+	return normalize(j, y, x, 0, squares)
+}
+
+// normalize finishes a norm, given the sum of the squares of x - mean.
+func normalize[T float](j *job, y, x []T, mean, squares float64) error {
+	l := &j.lines
 	scale := 1 / math.Sqrt(squares/float64(l.len)+j.Args.Norm().Epsilon)
 	return j.inPieces(func(from, to int) {
 		vec.Normalize(y[from:to], x[from:to], optional[T](l.weight, from, to), optional[T](l.bias, from, to), mean, scale)

@@ -1,5 +1,7 @@
 package op
 
+import "cmp"
+
 // ReduceArgs describe a reduction.
 type ReduceArgs struct {
 	// Correction is what Var and Std subtract from the count that they divide by.
@@ -112,10 +114,10 @@ func sortedCount(c *Call) int { return c.In[0].Shape[c.Args.Sort().Axis] }
 // NormArgs describe a normalisation, which adds Epsilon to the variance.
 type NormArgs struct{ Epsilon float64 }
 
-// Norm returns the arguments of LayerNorm.
+// Norm returns the arguments of LayerNorm and RMSNorm.
 func (a *Args) Norm() *NormArgs { return unpack[NormArgs](a) }
 
-func inferLayerNorm(c *Call, spec *Spec) error {
+func inferNorm(c *Call, spec *Spec) error {
 	in := &c.In[0]
 	if err := checkTypes(spec, c.In); err != nil {
 		return err
@@ -126,11 +128,33 @@ func inferLayerNorm(c *Call, spec *Spec) error {
 	}
 	for i := 1; i < len(c.In); i++ {
 		if c.In[i].Rank != 1 || c.In[i].Shape[0] != in.Shape[last] {
-			return Errorf(ErrShape, "the weight and bias must have shape [%d]", in.Shape[last])
+			return Errorf(ErrShape, "the %s must have shape [%d]", [...]string{1: "weight", "bias"}[i], in.Shape[last])
 		}
 	}
 	if epsilon := c.Args.Norm().Epsilon; !(epsilon >= 0) {
 		return Errorf(ErrIndex, "epsilon is %v, and must be 0 or more", epsilon)
+	}
+	return like(c, in)
+}
+
+// RotaryArgs say which features Rotary pairs: neighbours, or else those of two halves.
+type RotaryArgs struct{ Interleaved bool }
+
+// Rotary returns the arguments of Rotary.
+func (a *Args) Rotary() *RotaryArgs { return unpack[RotaryArgs](a) }
+
+func inferRotary(c *Call, spec *Spec) error {
+	in, cos, sin := &c.In[0], &c.In[1], &c.In[2]
+	if err := checkTypes(spec, c.In); err != nil {
+		return err
+	}
+	if min(in.Rank, cos.Rank) == 0 || !cos.SameShape(&sin.Layout) || cos.Shape[cos.Rank-1] > in.Shape[in.Rank-1]/2 {
+		return Errorf(ErrShape, "for features [..., width], the cosines and sines must both be [..., pairs], with at most width / 2 pairs")
+	}
+	angles := in.Layout
+	angles.Shape[in.Rank-1] = cos.Shape[cos.Rank-1]
+	if err := cmp.Or(cos.BroadcastTo(angles.Dims()), sin.BroadcastTo(angles.Dims())); err != nil {
+		return err
 	}
 	return like(c, in)
 }

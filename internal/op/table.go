@@ -105,6 +105,10 @@ const (
 	// LayerNorm normalises the last axis (NormArgs), then multiplies by
 	// In[1] and adds In[2], both vectors. In[2], or both, may be absent.
 	LayerNorm
+	RMSNorm // the same with no centring and no bias
+	// Rotary turns pairs of the last axis of In[0] (RotaryArgs) by the cosines In[1] and the sines
+	// In[2], whose other axes Infer broadcasts. The core casts 16-bit floats first.
+	Rotary
 	Triu // zeroes what lies below a diagonal of the last two axes (TriangleArgs)
 	Tril
 
@@ -303,7 +307,9 @@ var specs = [NumCodes]Spec{
 	Flip:       {Name: "Flip", Types: AllTypes, rule: inferAlongAxis},
 	Sort:       {Name: "Sort", Types: AllTypes, ExtraOutputs: 1, PositionBound: sortedCount, rule: inferSort},
 	TopK:       {Name: "TopK", Types: AllTypes, ExtraOutputs: 1, PositionBound: sortedCount, rule: inferSort},
-	LayerNorm:  {Name: "LayerNorm", Types: Floats, InPlace: true, rule: inferLayerNorm},
+	LayerNorm:  {Name: "LayerNorm", Types: Floats, InPlace: true, rule: inferNorm},
+	RMSNorm:    {Name: "RMSNorm", Types: Floats, InPlace: true, rule: inferNorm},
+	Rotary:     {Name: "Rotary", Types: Floats, InPlace: true, rule: inferRotary},
 	Triu:       {Name: "Triu", Types: AllTypes, InPlace: true, rule: inferTriangle},
 	Tril:       {Name: "Tril", Types: AllTypes, InPlace: true, rule: inferTriangle},
 

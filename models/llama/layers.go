@@ -13,7 +13,7 @@ import (
 type layer struct {
 	selfAttn                               attention
 	mlp                                    mlp
-	inputLayernorm, postAttentionLayernorm rmsNorm
+	inputLayernorm, postAttentionLayernorm *nn.RMSNorm
 }
 
 func newLayer(c *config, w weights.Source, index int) layer {
@@ -27,7 +27,7 @@ func newLayer(c *config, w weights.Source, index int) layer {
 		settings:  generate.Attention{Layer: index},
 	}
 	if c.headNorms {
-		a.qNorm, a.kNorm = newNorm(c, w, "self_attn.q_norm", c.HeadWidth), newNorm(c, w, "self_attn.k_norm", c.HeadWidth)
+		a.qNorm, a.kNorm = w.RMSNorm("self_attn.q_norm", c.HeadWidth, c.Epsilon), w.RMSNorm("self_attn.k_norm", c.HeadWidth, c.Epsilon)
 	}
 	if c.slides(index) {
 		a.settings.Window = c.window
@@ -40,19 +40,19 @@ func newLayer(c *config, w weights.Source, index int) layer {
 			downProj:   inner.Linear("mlp.down_proj", c.Inner, c.Width),
 			activation: modelconfig.Activation(c.Activation),
 		},
-		inputLayernorm:         newNorm(c, w, "input_layernorm", c.Width),
-		postAttentionLayernorm: newNorm(c, w, "post_attention_layernorm", c.Width),
+		inputLayernorm:         w.RMSNorm("input_layernorm", c.Width, c.Epsilon),
+		postAttentionLayernorm: w.RMSNorm("post_attention_layernorm", c.Width, c.Epsilon),
 	}
 }
 
 func (l *layer) forward(s ebb.Scope, x ebb.Tensor, in generate.Input, r rotation) ebb.Tensor {
-	x = s.Add(l.selfAttn.forward(s, l.inputLayernorm.forward(s, x), in, r), x)
-	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.forward(s, x)), x)
+	x = s.Add(l.selfAttn.forward(s, l.inputLayernorm.Forward(s, x), in, r), x)
+	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.Forward(s, x)), x)
 }
 
 type attention struct {
 	qProj, kProj, vProj, oProj *nn.Linear
-	qNorm, kNorm               rmsNorm
+	qNorm, kNorm               *nn.RMSNorm
 	headWidth                  int
 	settings                   generate.Attention
 }
@@ -60,8 +60,11 @@ type attention struct {
 func (a *attention) forward(s ebb.Scope, x ebb.Tensor, in generate.Input, r rotation) ebb.Tensor {
 	batch, time := x.Dim(0), x.Dim(1)
 	heads := func(l *nn.Linear) ebb.Tensor { return s.Reshape(l.Forward(s, x), batch, time, -1, a.headWidth) }
-	q := r.apply(s, a.qNorm.forward(s, heads(a.qProj)))
-	k := r.apply(s, a.kNorm.forward(s, heads(a.kProj)))
+	q, k := heads(a.qProj), heads(a.kProj)
+	if a.qNorm != nil {
+		q, k = a.qNorm.Forward(s, q), a.kNorm.Forward(s, k)
+	}
+	q, k = r.apply(s, q), r.apply(s, k)
 	return a.oProj.Forward(s, s.Reshape(in.Attend(s, a.settings, q, k, heads(a.vProj)), batch, time, -1))
 }
 
@@ -75,28 +78,9 @@ func (m *mlp) forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	return m.downProj.Forward(s, s.Mul(m.upProj.Forward(s, x), gate))
 }
 
-// An rmsNorm with no weight does nothing.
-type rmsNorm struct {
-	weight  ebb.Tensor
-	epsilon float64
-}
-
-func newNorm(c *config, w weights.Source, name string, width int) rmsNorm {
-	return rmsNorm{w.Tensor(name+".weight", width), c.Epsilon}
-}
-
-func (n *rmsNorm) forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	if n.weight == (ebb.Tensor{}) {
-		return x
-	}
-	return s.Mul(s.Div(x, s.Unsqueeze(s.Sqrt(s.AddScalar(s.Mean(s.Mul(x, x), -1), n.epsilon)), -1)), n.weight)
-}
-
 // A rotation has the cosine and sine of each token's angles, which broadcast to [batch, time, heads, width/2].
 type rotation struct{ cos, sin ebb.Tensor }
 
 func (r rotation) apply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	half := x.Dim(3) / 2
-	a, b := s.Slice(x, 3, 0, half), s.Slice(x, 3, half, 2*half)
-	return s.Concat(3, s.Sub(s.Mul(a, r.cos), s.Mul(b, r.sin)), s.Add(s.Mul(b, r.cos), s.Mul(a, r.sin)))
+	return s.Rotary(x, r.cos, r.sin, ebb.RotaryOptions{})
 }

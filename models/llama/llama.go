@@ -29,7 +29,7 @@ type Model struct {
 
 	tokens *nn.Embedding `nn:"model.embed_tokens"`
 	layers []layer       `nn:"model.layers"`
-	norm   rmsNorm       `nn:"model.norm"`
+	norm   *nn.RMSNorm   `nn:"model.norm"`
 	lmHead *nn.Linear
 }
 
@@ -71,7 +71,7 @@ func (m *Model) build(w weights.Source) {
 	for i := 0; i < c.Layers && !w.Failed(); i++ {
 		m.layers = append(m.layers, newLayer(c, w.In("layers.%d", i), i))
 	}
-	m.norm = newNorm(c, w, "norm", c.Width)
+	m.norm = w.RMSNorm("norm", c.Width, c.Epsilon)
 	w.RefuseUnused("", "rotary_emb.inv_freq")
 	m.frequencies = w.Derive(func(s ebb.Scope) ebb.Tensor { return ebb.FromSlice(s, c.rotary.frequencies(c.HeadWidth), -1) })
 }
@@ -94,7 +94,7 @@ func (m *Model) Hidden(s ebb.Scope, in generate.Input) ebb.Tensor {
 		return s.Fail("Llama", fmt.Errorf("%w: %d tokens do not fit in the model's context of %d", ebb.ErrIndex, time, m.config.Context), in.IDs)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		return m.norm.forward(s, m.after(s, len(m.layers), in, m.rotation(s, in)))
+		return m.norm.Forward(s, m.after(s, len(m.layers), in, m.rotation(s, in)))
 	})
 }
 

@@ -66,6 +66,11 @@ func (w Source) LayerNorm(name string, width int, epsilon float64) *nn.LayerNorm
 	return record(w, name, &nn.LayerNorm{Weight: w.tensor(name+".weight", width), Bias: w.bias(name, width), Epsilon: epsilon})
 }
 
+// RMSNorm returns a norm, which is always Float32.
+func (w Source) RMSNorm(name string, width int, epsilon float64) *nn.RMSNorm {
+	return record(w, name, &nn.RMSNorm{Weight: w.tensor(name+".weight", width), Epsilon: epsilon})
+}
+
 // Matrix is [Source.Derive] for the weight of an [nn.Linear] or an [nn.Conv2D]. It returns the
 // values of that block's fields Weight and Quantized, of which only one is set.
 func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quantized) {

@@ -91,8 +91,6 @@ func rotate(s ebb.Scope, x ebb.Tensor, base float64) ebb.Tensor {
 		length, half := x.Dim(1), x.Dim(3)/2
 		frequencies := s.Cast(s.Exp(s.Scale(s.Arange(ebb.Float64, 0, float64(half), 1), -math.Log(base)/float64(half))), ebb.Float32)
 		angles := s.Mul(s.Reshape(s.Arange(ebb.Float32, 0, float64(length), 1), length, 1, 1), frequencies)
-		cos, sin := s.Cos(angles), s.Sin(angles)
-		a, b := s.Slice(x, 3, 0, half), s.Slice(x, 3, half, 2*half)
-		return s.Concat(3, s.Sub(s.Mul(a, cos), s.Mul(b, sin)), s.Add(s.Mul(b, cos), s.Mul(a, sin)))
+		return s.Rotary(x, s.Cos(angles), s.Sin(angles), ebb.RotaryOptions{})
 	})
 }
