@@ -12,6 +12,9 @@ func detect() Features {
 	case !x.HasAVX2 || !x.HasFMA:
 		return None
 	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512BW && x.HasAVX512VL:
+		if x.HasAVX512VNNI {
+			return VNNI
+		}
 		return AVX512
 	}
 	return AVX2

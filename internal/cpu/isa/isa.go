@@ -10,20 +10,23 @@ import "slices"
 type Features uint32
 
 // Each constant includes the features that it builds on, so a processor that has AVX512
-// also has AVX2. An extension such as VNNI takes a new bit, joined to its base in the
-// same way, and an entry in named.
+// also has AVX2.
 const (
-	None   Features = 0           // Go kernels only
-	AVX2   Features = 1 << 0      // with FMA and F16C
-	AVX512 Features = 1<<1 | AVX2 // F, DQ, BW and VL
-	NEON   Features = 1 << 2
+	None       Features = 0           // Go kernels only
+	AVX2       Features = 1 << 0      // with FMA and F16C
+	AVX512     Features = 1<<1 | AVX2 // F, DQ, BW and VL
+	NEON       Features = 1 << 2
+	VNNI       Features = 1<<3 | AVX512
+	DotProduct Features = 1<<4 | NEON
 )
 
 // named lists the instruction sets that have kernels, each after those that it builds on.
 var named = []struct {
 	features Features
 	name     string
-}{{None, "go"}, {AVX2, "avx2"}, {AVX512, "avx512"}, {NEON, "neon"}}
+	// extended adds the extensions that only a few kernels use, so that tests need no run for each.
+	extended Features
+}{{None, "go", None}, {AVX2, "avx2", AVX2}, {AVX512, "avx512", VNNI}, {NEON, "neon", DotProduct}}
 
 var (
 	detected = detect()
@@ -38,11 +41,12 @@ func Current() Features { return current }
 func (f Features) Has(want Features) bool { return f&want == want }
 
 // Available returns the instruction sets that this process can run, narrowest first.
+// Each comes with those of its extensions that the processor has.
 func Available() []Features {
 	var sets []Features
 	for _, set := range named {
 		if detected.Has(set.features) {
-			sets = append(sets, set.features)
+			sets = append(sets, set.extended&detected)
 		}
 	}
 	return sets

@@ -9,17 +9,19 @@ import (
 )
 
 const (
-	// A band is the rows of x that are rounded at once. Each band unpacks the weights again.
-	maxBandRows, maxBandBytes = 256, 3 << 19
-	// A panel of blockDepth values fits in the level 1 cache. For a single tile of x, memory sets
-	// the speed. Panels are then shallower, so that prefetches are issued at an even rate.
-	blockDepth, thinBlockDepth = 1024, 256
+	// A band is the rows of x that are rounded at once. It stays in the level 2 cache, and its
+	// sums in the level 1 cache. Each band reads and unpacks the weights again.
+	maxBandRows, maxBandBytes = 128, 640 << 10
+	// roundedRows is the number of rows that one task rounds.
+	roundedRows = 16
+	// stagedDepth is the most values of each row that are copied at once from an irregular panel.
+	stagedDepth = 1024
 	// blockTaskBytes is the most weights in a task, so that the threads finish close together.
 	blockTaskBytes = 256 << 10
 )
 
 // A blockProduct is x·Wᵀ for a W that is packed in blocks. It rounds a band of x to 8 bits.
-// Each task then unpacks a few rows of W at a time into a panel, and multiplies the band by that.
+// Each task then multiplies the band by some panels of W, which are a few rows each.
 type blockProduct struct {
 	team
 	epilogueRunner
@@ -30,13 +32,13 @@ type blockProduct struct {
 	out     matrix
 
 	first, rows int          // the band
-	band        []quant.Span // tile after tile
+	band        []quant.Span // the first span of each row, then the second, and so on
 	rounding    bool         // whether the tasks round the band or multiply it
 	tasks       int
 
 	// These are offsets in a worker's scratch. The last two stand in for weights and results
 	// where a panel lacks rows, or its blocks are not contiguous.
-	panel, staged, results int
+	sums, staged, results int
 }
 
 var blockProducts = sync.Pool{New: func() any { return new(blockProduct) }}
@@ -69,10 +71,9 @@ func (p *blockProduct) multiply(host op.Host) error {
 	k := newKernelSet(op.Float32)
 	p.sizeTeam(host, &k, float64(p.x.width())*float64(p.out.cols)*float64(p.out.rows+readCost)/4)
 	rowBytes := p.spans() * quant.SpanSize
-	bandRows := evenStep(p.out.rows, max(min(maxBandRows, maxBandBytes/rowBytes)/p.Rows(), 1)*p.Rows(), p.Rows())
-	bandRows = min(bandRows, p.out.rows)
-	p.panel = p.reserve(p.PanelSize(blockDepth))
-	p.staged = p.reserve(p.Lanes() * blockDepth / p.format.Len() * p.format.Size())
+	bandRows := min(evenStep(p.out.rows, max(min(maxBandRows, maxBandBytes/rowBytes)&^3, 4), 4), p.out.rows)
+	p.sums = p.reserve(p.ScratchSize(bandRows))
+	p.staged = p.reserve(p.Lanes() * stagedDepth / p.format.Len() * p.format.Size())
 	p.results = p.reserve(bandRows * p.Lanes() * 4)
 	band, err := p.borrowBand(bandRows * rowBytes)
 	if err != nil {
@@ -83,10 +84,10 @@ func (p *blockProduct) multiply(host op.Host) error {
 	for p.first = 0; p.first < p.out.rows; p.first += bandRows {
 		p.rows = min(bandRows, p.out.rows-p.first)
 		p.rounding = true
-		if err := p.run(ceilDiv(p.rows, p.Rows()), p); err != nil {
+		if err := p.run(ceilDiv(p.rows, roundedRows), p); err != nil {
 			return err
 		}
-		tasks := max(2*p.width, ceilDiv(p.weights.rows*p.weights.cols, blockTaskBytes), p.rows/p.Rows())
+		tasks := max(2*p.width, ceilDiv(p.weights.rows*p.weights.cols, blockTaskBytes), p.rows/8)
 		p.rounding, p.tasks = false, min(roundUp(tasks, p.width), panels, maxChunks)
 		if err := p.run(p.tasks, p); err != nil {
 			return err
@@ -107,15 +108,16 @@ func (p *blockProduct) borrowBand(bytes int) (unsafe.Pointer, error) {
 	return unsafe.Pointer(unsafe.SliceData(band)), err
 }
 
-// Do rounds one tile of the band, or multiplies the band by one task's share of the weights.
+// Do rounds some rows of the band, or multiplies the band by one task's share of the weights.
 func (p *blockProduct) Do(worker, task int) {
 	if p.rounding {
-		p.roundTile(task * p.Rows())
+		p.roundRows(task * roundedRows)
 		return
 	}
 	th := p.thread(worker)
 	first, cols := share(p.out.cols, p.Lanes(), task, p.tasks)
 	out := p.out.rowRange(p.first, p.rows)
+	p.Clear(th.scratch(p.sums), p.rows)
 	for j := first; j < first+cols; j += p.Lanes() {
 		if !p.multiplyPanel(&th, out.colRange(j, p.Lanes()), p.weights.rowRange(j, p.Lanes())) {
 			return
@@ -124,51 +126,39 @@ func (p *blockProduct) Do(worker, task int) {
 	p.finish(worker, out.colRange(first, cols))
 }
 
-func (p *blockProduct) roundTile(first int) {
-	rows, tile := min(p.Rows(), p.rows-first), p.band[first*p.spans():]
+func (p *blockProduct) roundRows(first int) {
 	var buffer [quant.SpanLen]float32
-	for i := range rows {
-		row, step := p.x.row(p.first+first+i), p.x.width()
+	for i := first; i < min(first+roundedRows, p.rows); i++ {
+		row, step := p.x.row(p.first+i), p.x.width()
 		if !p.x.contiguous() {
 			step = len(buffer)
 		}
 		for k := 0; k < p.x.width(); k += step {
-			p.Round(tile[k/quant.SpanLen*rows+i:], rows, runOf(p.x, row, k, step, buffer[:]))
+			p.Round(p.band[k/quant.SpanLen*p.rows+i:], p.rows, runOf(p.x, row, k, step, buffer[:]))
 		}
 	}
 }
 
 // multiplyPanel sets out to the band times w, and reports whether to continue.
 func (p *blockProduct) multiplyPanel(th *thread, out, w matrix) bool {
-	lanes, tileRows, size, spans := p.Lanes(), p.Rows(), p.format.Size(), p.spans()
-	sums, irregular := out, w.rows < lanes || w.across != 1
-	if irregular {
-		sums = dense(th.scratch(p.results), p.rows, lanes, 4)
+	lanes, size, sums := p.Lanes(), p.format.Size(), th.scratch(p.sums)
+	if !th.proceed(p.rows * p.x.width()) {
+		return false
 	}
-	depth := blockDepth
-	if p.rows <= tileRows {
-		depth = thinBlockDepth
+	if w.rows == lanes && w.across == 1 {
+		p.Multiply(sums, w.data, p.band, w.cols/size, p.rows, w.down, uintptr(w.data)+uintptr(lanes*w.down))
+		p.Flush(out.data, sums, p.rows, out.down)
+		return true
 	}
-	blocks, perBlock, step := w.cols/size, p.format.Len()/quant.SpanLen, depth/p.format.Len()
-	panel, ahead := th.scratch(p.panel), uintptr(w.data)+uintptr(lanes*w.down)
-	for b := 0; b < blocks; b += step {
-		n := min(step, blocks-b)
-		if !th.proceed(p.rows * depth) {
-			return false
-		}
-		src, stride := w.at(0, b*size), w.down
-		if irregular {
-			src, stride = th.scratch(p.staged), n*size
-			stageBlocks(unsafe.Slice((*byte)(src), lanes*stride), w.colRange(b*size, stride))
-		}
-		p.Unpack(panel, src, n, stride, ahead+uintptr(b*size*lanes))
-		for i := 0; i < p.rows; i += tileRows {
-			rows := min(tileRows, p.rows-i)
-			p.Tile(sums.at(i, 0), panel, p.band[i*spans+b*perBlock*rows:], rows, n*perBlock, sums.down, b > 0)
-		}
+	staged, results := th.scratch(p.staged), dense(th.scratch(p.results), p.rows, lanes, 4)
+	for k := 0; k < p.x.width(); k += stagedDepth {
+		part := w.colRange(k/p.format.Len()*size, stagedDepth/p.format.Len()*size)
+		stageBlocks(unsafe.Slice((*byte)(staged), lanes*part.cols), part)
+		p.Multiply(sums, staged, p.band[k/quant.SpanLen*p.rows:], part.cols/size, p.rows, part.cols, uintptr(staged))
 	}
-	for i := 0; irregular && i < p.rows; i++ {
-		copy(row[float32](out, i), row[float32](sums, i))
+	p.Flush(results.data, sums, p.rows, results.down)
+	for i := range p.rows {
+		copy(row[float32](out, i), row[float32](results, i))
 	}
 	return true
 }
@@ -176,6 +166,10 @@ func (p *blockProduct) multiplyPanel(th *thread, out, w matrix) bool {
 // stageBlocks copies the rows of w to dst, and fills the rest of that with zeros.
 func stageBlocks(dst []byte, w matrix) {
 	for i := range w.rows {
+		if w.across == 1 {
+			copy(dst[i*w.cols:], unsafe.Slice((*byte)(w.at(i, 0)), w.cols))
+			continue
+		}
 		for j := range w.cols {
 			dst[i*w.cols+j] = *(*byte)(w.at(i, j))
 		}

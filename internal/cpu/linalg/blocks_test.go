@@ -82,9 +82,9 @@ func TestBlockMatMulAtEveryEdge(t *testing.T) {
 	useThreads(t, 3)
 	eachBlockFormat(t, func(_ *testing.T, f *fixture, format op.BlockFormat) {
 		one := format.Len()
-		shapes := [][3]int{{2, 0, 3}, {1, one, 1}, {3, 512 + one, 37}, {11, blockDepth + one, 19}, {maxBandRows + 3, one, 17}}
+		shapes := [][3]int{{2, 0, 3}, {1, one, 1}, {3, 512 + one, 37}, {11, stagedDepth + one, 19}, {maxBandRows + 3, one, 17}}
 		for rows := 1; rows <= 8; rows++ {
-			shapes = append(shapes, [3]int{rows, 2 * one, 16})
+			shapes = append(shapes, [3]int{rows, 2 * one, 32})
 		}
 		for i, s := range shapes {
 			f.skew = i % 3
@@ -131,7 +131,7 @@ func TestBlockMatMulOfExtremeValues(t *testing.T) {
 
 func TestBlockMatMulGivesARowTheSameBitsAloneAndAmongOthers(t *testing.T) {
 	eachBlockFormat(t, func(t *testing.T, f *fixture, format op.BlockFormat) {
-		const rows, depth, cols = 21, blockDepth + 256, 35
+		const rows, depth, cols = 21, stagedDepth + 256, 35
 		useThreads(t, 3)
 		c := f.blockCall(format, rowMajor, rows, depth, cols)
 		together := f.run(c)

@@ -11,7 +11,7 @@ import (
 func TestEachInstructionSetGetsItsOwnTable(t *testing.T) {
 	for _, set := range isa.Available() {
 		restore := isa.Use(set)
-		if got := newKernelSet(op.Float32).table.needs; got != set {
+		if got := newKernelSet(op.Float32).table.needs; got.String() != set.String() {
 			t.Errorf("%v gets the table for %v", set, got)
 		}
 		restore()

@@ -11,44 +11,51 @@ import (
 // SpanLen is the number of activations that are rounded with one scale.
 const SpanLen = 32
 
-// A Span is a run of activations, rounded to 8 bits.
+// A Span is a run of activations, rounded to 8 bits. The assembly generator repeats its layout.
 type Span struct {
 	levels [SpanLen]int8
 	scale  float32
 	// Rounding sets these to the sums of the two halves of levels. Round then replaces them with
 	// what the weights' format needs. That is the int32 at which each group's dot product starts,
-	// to make up for the zero level, or the float32 that multiplies the group's minimum.
+	// to make up for the zero level, and then the float32 that multiplies a minimum.
 	terms [2]int32
 }
 
 // SpanSize is the bytes in a Span.
 const SpanSize = int(unsafe.Sizeof(Span{}))
 
-// leastPeak keeps the factor that turns activations into levels finite.
-const leastPeak = 0x1p-100
+// The assembly generator repeats these too.
+const (
+	// leastPeak keeps the factor that turns activations into levels finite.
+	leastPeak = 0x1p-100
+	// A dot product starts at dotBias, the bits of the float 3<<22. It is then that float plus
+	// the product, and one fused multiply-add both converts and scales it, with a single rounding.
+	dotBias = 0x4b400000
+	// keptSlots is the number of vectors at the start of a kernel's scratch. The sums follow them.
+	keptSlots = 30
+)
 
 // A kernelTable holds the kernels of one instruction set. Strides count bytes.
 //
-// Each lane of a vector works for one row of the weights. So no sum crosses lanes, and a result
-// is summed in the same order, group by group, however many rows of activations there are.
+// A panel is as many rows of the weights as there are lanes, and each lane works for one of them.
+// A kernel unpacks a span of the panel into registers, and multiplies it by every row of
+// activations. So no sum crosses lanes, and a result is summed in the same order, span by span,
+// however many rows there are.
 type kernelTable struct {
 	needs isa.Features
-	lanes int // rows of weights in a panel
-	rows  int // the most rows of activations that tile takes
-	// signedBytes says that a panel keeps the signed bytes of Q8_0, so that its zero level is 0.
+	lanes int
+	// signedBytes says that the kernels keep the signed bytes of Q8_0, so that its zero level is 0.
 	signedBytes bool
 
-	round func(dst, src *byte, spans, dstStride int)
-	// unpack writes a panel. For each group, that has a vector for every 4 levels, then one of
-	// scales, then one of minimums if the format has them. It also prefetches as many
-	// bytes as it reads, in order, from the address ahead.
-	unpack [op.NumBlockFormats]func(panel, src *byte, blocks, srcStride int, ahead uintptr)
-	// tile multiplies a panel by rows whose spans are interleaved. It adds to out if add is not 0.
-	tile [op.NumBlockFormats]func(out, panel, x *byte, rows, spans, outStride, add int)
+	round    func(dst, src *byte, spans, dstStride int)
+	multiply [op.NumBlockFormats]multiplier
+	flush    func(out, scratch *byte, rows, stride int)
 }
 
+type multiplier func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)
+
 // goTable has no assembly, so the Go twins run.
-var goTable = kernelTable{lanes: 1, rows: 8}
+var goTable = kernelTable{lanes: 1}
 
 // A Product is the kernels that multiply by one format on this processor.
 type Product struct {
@@ -69,16 +76,16 @@ func NewProduct(f op.BlockFormat) Product {
 // Lanes returns the number of rows of weights in a panel.
 func (p Product) Lanes() int { return p.table.lanes }
 
-// Rows returns the most rows of activations that Tile takes.
-func (p Product) Rows() int { return p.table.rows }
+// ScratchSize returns the bytes that Multiply needs for so many rows of activations.
+func (p Product) ScratchSize(rows int) int { return (keptSlots + rows) * 4 * p.table.lanes }
 
-// PanelSize returns the bytes in a panel whose rows have so many values.
-func (p Product) PanelSize(depth int) int {
-	if p.table == &goTable {
-		return depth / p.format.Len() * int(unsafe.Sizeof(unpacked{}))
-	}
-	return p.table.lanes * (depth + depth/SpanLen*8)
+// sums returns the part of scratch that has Lanes sums for each row.
+func (p Product) sums(scratch unsafe.Pointer, rows int) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Add(scratch, p.ScratchSize(0))), rows*p.table.lanes)
 }
+
+// Clear sets the sums in scratch to 0.
+func (p Product) Clear(scratch unsafe.Pointer, rows int) { clear(p.sums(scratch, rows)) }
 
 // Round rounds values, and writes their spans to every step-th element of dst.
 func (p Product) Round(dst []Span, step int, values []float32) {
@@ -91,19 +98,18 @@ func (p Product) Round(dst []Span, step int, values []float32) {
 			dst[i*step].round((*[SpanLen]float32)(values[i*SpanLen:]))
 		}
 	}
-	form := &formats[p.format]
-	zero := form.zero
+	form := formats[p.format]
 	if p.format == op.Q8_0 && p.table.signedBytes {
-		zero = 0
+		form.zero = 0
 	}
 	for i := 0; i < len(dst); i += step {
 		switch s := &dst[i]; {
 		case form.hasMinimums:
-			s.terms[0] = int32(math.Float32bits(-s.scale * float32(s.terms[0]+s.terms[1])))
+			s.terms[0], s.terms[1] = dotBias, int32(math.Float32bits(-s.scale*float32(s.terms[0]+s.terms[1])))
 		case form.group == SpanLen:
-			s.terms[0] = -zero * (s.terms[0] + s.terms[1])
+			s.terms[0] = dotBias - form.zero*(s.terms[0]+s.terms[1])
 		default:
-			s.terms[0], s.terms[1] = -zero*s.terms[0], -zero*s.terms[1]
+			s.terms[0], s.terms[1] = dotBias-form.zero*s.terms[0], dotBias-form.zero*s.terms[1]
 		}
 	}
 }
@@ -119,43 +125,39 @@ func (s *Span) round(values *[SpanLen]float32) {
 	}
 }
 
-// Unpack fills a panel from the first blocks of Lanes rows, which are stride bytes apart.
-// It prefetches as many bytes as it reads from the address ahead, which need not be valid.
-func (p Product) Unpack(panel, src unsafe.Pointer, blocks, stride int, ahead uintptr) {
-	if kernel := p.table.unpack[p.format]; kernel != nil {
-		kernel((*byte)(panel), (*byte)(src), blocks, stride, ahead)
+// Multiply adds to the sums in scratch the products of rows of activations and the first blocks
+// of a panel, whose rows are stride bytes apart. x has the first span of each row, then the
+// second of each, and so on. Meanwhile it prefetches a panel at ahead, which need not be valid.
+func (p Product) Multiply(scratch, weights unsafe.Pointer, x []Span, blocks, rows, stride int, ahead uintptr) {
+	perBlock, size := p.format.Len()/SpanLen, p.format.Size()
+	x = x[:blocks*perBlock*rows]
+	if kernel := p.table.multiply[p.format]; kernel != nil {
+		kernel((*byte)(scratch), (*byte)(weights), (*byte)(unsafe.Pointer(&x[0])), blocks, rows, stride, ahead)
 		return
 	}
-	size, dst := p.format.Size(), unsafe.Slice((*unpacked)(panel), blocks)
-	for i := range dst {
-		formats[p.format].unpack(&dst[i], unsafe.Slice((*byte)(unsafe.Add(src, i*size)), size))
+	var u unpacked
+	form, sums := &formats[p.format], p.sums(scratch, rows)
+	for b := range blocks {
+		form.unpack(noescape(&u), unsafe.Slice((*byte)(unsafe.Add(weights, b*size)), size))
+		for span := range perBlock {
+			for row := range sums {
+				sums[row] = form.addSpan(sums[row], &u, span, &x[row])
+			}
+			x = x[rows:]
+		}
 	}
 }
 
-// Tile multiplies a panel by up to Rows rows of activations. x has the first span of each row,
-// then the second of each, and so on. The results of a row are Lanes adjacent float32, and
-// rows are stride bytes apart. They replace those in out, or with add continue their sums.
-func (p Product) Tile(out, panel unsafe.Pointer, x []Span, rows, spans, stride int, add bool) {
-	x = x[:rows*spans]
-	if kernel := p.table.tile[p.format]; kernel != nil {
-		flag := 0
-		if add {
-			flag = 1
-		}
-		kernel((*byte)(out), (*byte)(panel), (*byte)(unsafe.Pointer(&x[0])), rows, spans, stride, flag)
+// Flush moves the sums from scratch to rows that are stride bytes apart, and leaves zeros.
+func (p Product) Flush(out, scratch unsafe.Pointer, rows, stride int) {
+	if p.table.flush != nil {
+		p.table.flush((*byte)(out), (*byte)(scratch), rows, stride)
 		return
 	}
-	perBlock := p.format.Len() / SpanLen
-	blocks := unsafe.Slice((*unpacked)(panel), spans/perBlock)
-	for row := range rows {
-		sum := (*float32)(unsafe.Add(out, row*stride))
-		if !add {
-			*sum = 0
-		}
-		for i := range spans {
-			*sum = formats[p.format].addSpan(*sum, &blocks[i/perBlock], i%perBlock, &x[i*rows+row])
-		}
+	for row, sum := range p.sums(scratch, rows) {
+		*(*float32)(unsafe.Add(out, row*stride)) = sum
 	}
+	p.Clear(scratch, rows)
 }
 
 // addSpan adds to sum the product of x and one span of a block.
@@ -168,11 +170,9 @@ func (f *format) addSpan(sum float32, u *unpacked, span int, x *Span) float32 {
 			dot += int32(w) * int32(levels[i])
 		}
 		if f.hasMinimums {
-			sum += u.minimums[g] * math.Float32frombits(uint32(x.terms[0]))
-		} else {
-			dot += x.terms[part]
+			sum += u.minimums[g] * math.Float32frombits(uint32(x.terms[1]))
 		}
-		sum += float32(dot) * u.scales[g] * x.scale
+		sum += float32(dot+x.terms[part]-dotBias) * u.scales[g] * x.scale
 	}
 	return sum
 }

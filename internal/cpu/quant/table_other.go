@@ -1,3 +1,5 @@
+//go:build !amd64 || noasm
+
 package quant
 
 var tables []*kernelTable

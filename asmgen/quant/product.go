@@ -1,0 +1,224 @@
+package main
+
+import (
+	"math"
+	"slices"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/ebbml/ebb/asmgen/internal/blocks"
+)
+
+const (
+	cacheLine = 64
+	// The next panel is prefetched in so many parts at once, which memory serves faster than one.
+	streams = 4
+)
+
+func (t target) multiply(f blocks.Format[value]) {
+	function("multiply"+f.Name+t.name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
+		m := &machine{
+			target: t, bits: f.Bits, block: param("weights"), stride: param("stride"), stride3: build.GP64(),
+			scratch: param("scratch"), x: param("x"), rows: param("rows"),
+		}
+		build.LEAQ(at(m.stride).Idx(m.stride, 2), m.stride3)
+		ahead, part := param("ahead"), build.GP64()
+		build.IMUL3Q(operand.U8(t.lanes()/streams), m.stride, part)
+		// Each span of a block takes its share of the lines, so that they are asked for at an even rate.
+		step, spans := t.lanes()*f.Size/streams, 1
+		if f.Size > 64 {
+			spans = 8
+		}
+		by(param("blocks"), 1, func() {
+			span, offset := 0, 0
+			m.between = func() {
+				for span++; offset < span*step/spans; offset += cacheLine {
+					line := fetch(ahead)
+					for i := range streams / 2 {
+						if i > 0 {
+							build.LEAQ(at(line).Idx(part, 2), line)
+						}
+						build.PREFETCHT1(at(line).Offset(offset))
+						build.PREFETCHT1(at(line).Offset(offset).Idx(part, 1))
+					}
+				}
+			}
+			f.Unpack(m)
+			advance(ahead, step)
+			advance(m.block, f.Size)
+		})
+	})
+}
+
+// Multiply holds the span in registers, and runs through the rows. Their sums stay in memory.
+func (m *machine) Multiply(s blocks.Span[value]) {
+	m.between()
+	var offsets []value
+	for _, scale := range s.Scales {
+		offsets = append(offsets, m.withConstant(build.VMULPS, build.VMULPS_BCST, scale, math.Float32bits(-blocks.DotBias)))
+	}
+	dots, together := m.narrowDots, []int{2, 1}
+	if m.wide() {
+		dots, together = m.wideDots, []int{4 / m.abreast, 1}
+	}
+	if m.bits == 8 {
+		for i, signed := range s.Levels {
+			if m.wide() {
+				s.Levels[i] = m.withConstant(nil, build.VPXORD_BCST, signed, 0x80808080)
+			} else {
+				m.Keep(i, signed)
+				s.Levels[i] = m.each(func(_ int, to reg.VecVirtual) { build.VPABSB(signed[0], to) })
+			}
+		}
+	}
+	sums, left := build.GP64(), fetch(m.rows)
+	build.LEAQ(m.slot(blocks.KeptSlots), sums)
+	for _, rows := range together {
+		by(left, rows, func() {
+			totals := make([]value, rows)
+			for part, scale := range s.Scales {
+				words := len(s.Levels) / len(s.Scales)
+				for row, dot := range dots(rows, part, s.Levels[part*words:][:words]) {
+					for i := range dot {
+						build.VFMADD213PS(offsets[part][i], scale[i], dot[i])
+						if part > 0 {
+							build.VADDPS(totals[row][i], dot[i], dot[i])
+						}
+					}
+					totals[row] = dot
+				}
+			}
+			for row, total := range totals {
+				sum, scale := at(sums).Offset(row*m.bytes()), m.broadcast(m.field(row, blocks.SpanScale))
+				for i := range total {
+					build.VFMADD213PS(sum.Offset(i*m.width), scale, total[i])
+				}
+				for _, minimum := range s.Minimums {
+					term := m.broadcast(m.field(row, blocks.SpanTerms+4))
+					for i := range total {
+						build.VFMADD231PS(minimum[i], term, total[i])
+					}
+				}
+				m.store(total, sum)
+			}
+			advance(m.x, rows*blocks.SpanSize)
+			advance(sums, rows*m.bytes())
+		})
+	}
+}
+
+// field returns an address in the span of one of the next rows.
+func (m *machine) field(row, offset int) operand.Mem {
+	return at(m.x).Offset(row*blocks.SpanSize + offset)
+}
+
+// wideDots returns the biased dot products of a part of the span with each row.
+func (m *machine) wideDots(rows, part int, levels []value) []value {
+	dots := make([]value, rows)
+	for row := range dots {
+		dots[row] = m.each(func(_ int, to reg.VecVirtual) { build.VPBROADCASTD(m.field(row, blocks.SpanTerms+4*part), to) })
+	}
+	for j, word := range levels {
+		for row, dot := range dots {
+			x := m.field(row, 16*part+4*j)
+			if m.abreast == 1 {
+				build.VPDPBUSD_BCST(x, word[0], dot[0])
+				continue
+			}
+			shared := m.broadcast(x)
+			for i := range dot {
+				build.VPDPBUSD(shared, word[i], dot[i])
+			}
+		}
+	}
+	return dots
+}
+
+// narrowDots is wideDots for AVX2, which adds products in 16 bits for as long as they fit.
+// Levels of 8 bits are magnitudes, whose signs move to the activations.
+func (m *machine) narrowDots(rows, part int, levels []value) (dots []value) {
+	fit := math.MaxInt16 / (2 * math.MaxInt8 * min(1<<m.bits-1, 128))
+	for row := range rows {
+		dot, j := m.broadcast(m.field(row, blocks.SpanTerms+4*part)), 0
+		for run := range slices.Chunk(levels, fit) {
+			var sum reg.VecVirtual
+			for _, word := range run {
+				x := m.broadcast(m.field(row, 16*part+4*j))
+				if m.bits == 8 {
+					build.VPSIGNB(m.slot(j), x, x)
+				}
+				build.VPMADDUBSW(x, word[0], x)
+				if sum != nil {
+					build.VPADDW(sum, x, x)
+				}
+				sum, j = x, j+1
+			}
+			build.VPMADDWD(table(0x00010001), sum, sum)
+			build.VPADDD(sum, dot, dot)
+		}
+		dots = append(dots, value{dot})
+	}
+	return dots
+}
+
+func (t target) flush() {
+	function("flush"+t.name, "func(out, scratch *byte, rows, stride int)", func() {
+		out, sums, stride := param("out"), param("scratch"), param("stride")
+		advance(sums, blocks.KeptSlots*t.bytes())
+		zero := t.each(func(_ int, to reg.VecVirtual) { build.VXORPS(to, to, to) })
+		by(param("rows"), 1, func() {
+			t.store(t.load(at(sums)), at(out))
+			t.store(zero, at(sums))
+			advance(sums, t.bytes())
+			build.ADDQ(stride, out)
+		})
+	})
+}
+
+// round compares magnitudes as integers, which puts NaN above all.
+func round() {
+	function("roundAVX2", "func(dst, src *byte, spans, dstStride int)", func() {
+		t, dst, src, stride := avx2, param("dst"), param("src"), param("dstStride")
+		most, order := t.broadcast(table(math.Float32bits(math.MaxInt8))), t.load(table(0, 4, 1, 5, 2, 6, 3, 7))[0]
+		by(param("spans"), 1, func() {
+			peak, other := t.broadcast(table(math.Float32bits(blocks.LeastPeak))), t.vector()
+			var v [4]reg.VecVirtual
+			for i := range v {
+				v[i] = t.load(at(src).Offset(i * t.width))[0]
+				build.VPAND(table(math.MaxInt32), v[i], other)
+				build.VPMAXUD(other, peak, peak)
+			}
+			build.VPERM2I128(operand.U8(1), peak, peak, other)
+			build.VPMAXUD(other, peak, peak)
+			for _, swap := range []uint8{0x4e, 0xb1} {
+				build.VPSHUFD(operand.U8(swap), peak, other)
+				build.VPMAXUD(other, peak, peak)
+			}
+			build.VDIVSS(most.AsX(), peak.AsX(), other.AsX())
+			build.VMOVSS(other.AsX(), at(dst).Offset(blocks.SpanScale))
+			build.VDIVPS(peak, most, other)
+			for _, x := range v {
+				build.VMULPS(other, x, x)
+				build.VCVTPS2DQ(x, x)
+			}
+			sums := t.vector()
+			build.VPADDD(v[0], v[1], sums)
+			build.VPADDD(v[2], v[3], other)
+			build.VPHADDD(other, sums, sums)
+			build.VEXTRACTI128(operand.U8(1), sums, other.AsX())
+			build.VPADDD(other.AsX(), sums.AsX(), sums.AsX())
+			build.VPHADDD(sums.AsX(), sums.AsX(), sums.AsX())
+			build.VMOVQ(sums.AsX(), at(dst).Offset(blocks.SpanTerms))
+
+			build.VPACKSSDW(v[1], v[0], v[0])
+			build.VPACKSSDW(v[3], v[2], v[2])
+			build.VPACKSSWB(v[2], v[0], v[0])
+			build.VPERMD(v[0], order, v[0])
+			build.VMOVDQU(v[0], at(dst))
+			advance(src, len(v)*t.width)
+			build.ADDQ(stride, dst)
+		})
+	})
+}

@@ -1,0 +1,23 @@
+//go:build !noasm
+
+package quant
+
+import (
+	"github.com/ebbml/ebb/internal/cpu/isa"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+// tables lists each table before the one that it builds on.
+var tables = []*kernelTable{{
+	needs: isa.VNNI, lanes: 16, round: roundAVX2, flush: flushVNNI,
+	multiply: [...]multiplier{
+		op.Q8_0: multiplyQ8_0VNNI, op.Q4_0: multiplyQ4_0VNNI, op.Q5_0: multiplyQ5_0VNNI,
+		op.Q4_K: multiplyQ4_KVNNI, op.Q5_K: multiplyQ5_KVNNI, op.Q6_K: multiplyQ6_KVNNI,
+	},
+}, {
+	needs: isa.AVX2, lanes: 8, signedBytes: true, round: roundAVX2, flush: flushAVX2,
+	multiply: [...]multiplier{
+		op.Q8_0: multiplyQ8_0AVX2, op.Q4_0: multiplyQ4_0AVX2, op.Q5_0: multiplyQ5_0AVX2,
+		op.Q4_K: multiplyQ4_KAVX2, op.Q5_K: multiplyQ5_KAVX2, op.Q6_K: multiplyQ6_KAVX2,
+	},
+}}
