@@ -69,7 +69,7 @@ func (f *File) addShards(index modelfile.File, find finder) error {
 		}
 		for _, tensor := range shards[name] {
 			if f.shardOf[tensor] != file {
-				return fmt.Errorf("%s: tensor %.200q is missing, though %s puts it here", file.name, tensor, filepath.Base(index.String()))
+				return fmt.Errorf("%s: tensor %.200q is missing, though %s puts it here", file.Name, tensor, filepath.Base(index.String()))
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/modelfile"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // A File is an open checkpoint, whole or sharded, for loading some of its tensors or a few
@@ -17,9 +18,9 @@ import (
 // concurrent use.
 type File struct {
 	name     string
-	shards   []*shard
+	shards   []*tensorfile.Shard
 	entries  map[string]Entry
-	shardOf  map[string]*shard
+	shardOf  map[string]*tensorfile.Shard
 	metadata map[string]string
 }
 
@@ -35,7 +36,7 @@ func Open(path string) (*File, error) {
 }
 
 func open(first modelfile.File, sharded bool, find finder) (_ *File, err error) {
-	f := &File{name: first.String(), entries: map[string]Entry{}, shardOf: map[string]*shard{}, metadata: map[string]string{}}
+	f := &File{name: first.String(), entries: map[string]Entry{}, shardOf: map[string]*tensorfile.Shard{}, metadata: map[string]string{}}
 	if sharded {
 		err = f.addShards(first, find)
 	} else {
@@ -48,19 +49,19 @@ func open(first modelfile.File, sharded bool, find finder) (_ *File, err error) 
 	return f, nil
 }
 
-func (f *File) add(from modelfile.File) (*shard, error) {
-	file, err := openShard(from)
+func (f *File) add(from modelfile.File) (*tensorfile.Shard, error) {
+	file, err := tensorfile.OpenShard(from)
 	if err != nil {
 		return nil, err
 	}
 	f.shards = append(f.shards, file)
-	h, err := readHeader(file, file.size)
-	if err := file.explain(err); err != nil {
+	h, err := readHeader(file, file.Size)
+	if err := file.Explain(err); err != nil {
 		return nil, err
 	}
 	for _, e := range h.entries {
 		if other := f.shardOf[e.Name]; other != nil {
-			return nil, fmt.Errorf("%s: tensor %.200q is also in the shard %s", from, e.Name, other.name)
+			return nil, fmt.Errorf("%s: tensor %.200q is also in the shard %s", from, e.Name, other.Name)
 		}
 		f.entries[e.Name], f.shardOf[e.Name] = e, file
 	}
@@ -108,54 +109,28 @@ func (f *File) Metadata() map[string]string {
 
 // Load is the package's [Load] for the named tensors alone.
 func (f *File) Load(s ebb.Scope, names ...string) (map[string]ebb.Tensor, error) {
-	return f.load(s, names, safely)
+	return f.load(s, names, tensorfile.Safely)
 }
 
 // Read is the package's [Read] for the named tensors alone.
 func (f *File) Read(s ebb.Scope, names ...string) (map[string]ebb.Tensor, error) {
-	return f.load(s, names, byAllocating)
+	return f.load(s, names, tensorfile.ByAllocating)
 }
 
-// A method is a way to load the tensors whose bytes need no conversion.
-type method int
-
-const (
-	safely method = iota // map a blob of the hub's cache, and copy any other file
-	byMapping
-	byAllocating
-)
-
-func (f *File) load(s ebb.Scope, names []string, how method) (map[string]ebb.Tensor, error) {
+func (f *File) load(s ebb.Scope, names []string, how tensorfile.Method) (map[string]ebb.Tensor, error) {
 	if f == nil || f.shards == nil {
 		return nil, fmt.Errorf("the checkpoint was never opened: %w", os.ErrInvalid)
 	}
-	wanted := map[*shard][]Entry{}
+	var parts []tensorfile.Part
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		file := f.shardOf[name]
-		if file == nil {
-			return nil, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].name, name)
+		e, ok := f.entries[name]
+		if !ok {
+			return nil, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].Name, name)
 		}
-		wanted[file] = append(wanted[file], f.entries[name])
+		stored, _ := typeNamed(e.Type)
+		parts = append(parts, tensorfile.Part{
+			Name: name, Shard: f.shardOf[name], Offset: e.offset, Bytes: e.Bytes, Type: e.Type, Element: stored.element, Shape: e.Shape,
+		})
 	}
-	tensors := map[string]ebb.Tensor{}
-	var err error
-	for i, file := range f.shards {
-		if err == nil && (wanted[file] != nil || i == 0) { // a closed scope is an error even with no tensors
-			err = file.explain(file.load(s, wanted[file], how, tensors))
-		}
-	}
-	// Shards that are replaced one at a time may already have been of two versions when they
-	// were opened. The next one to go gives that away.
-	for i := 0; err == nil && len(f.shards) > 1 && i < len(f.shards); i++ {
-		if disk := f.shards[i].disk; disk != nil {
-			err = disk.CheckName()
-		}
-	}
-	if err != nil {
-		for _, t := range tensors {
-			t.Release()
-		}
-		return nil, err
-	}
-	return tensors, nil
+	return tensorfile.LoadParts(s, f.shards, parts, how)
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
 // Load returns the tensors of a checkpoint by name, owned by s. If it fails, it
@@ -32,23 +33,23 @@ func Load(s ebb.Scope, path string) (map[string]ebb.Tensor, error) {
 // LoadWithMetadata is [Load], and also returns the metadata that was saved with
 // those very tensors, even if another process replaces the file meanwhile.
 func LoadWithMetadata(s ebb.Scope, path string) (map[string]ebb.Tensor, map[string]string, error) {
-	return loadAll(s, path, safely)
+	return loadAll(s, path, tensorfile.Safely)
 }
 
 // Read is [Load] into ordinary tensors, which budgets count.
 func Read(s ebb.Scope, path string) (map[string]ebb.Tensor, error) {
-	tensors, _, err := loadAll(s, path, byAllocating)
+	tensors, _, err := loadAll(s, path, tensorfile.ByAllocating)
 	return tensors, err
 }
 
 // Map is [Load] with no copy, for files that you know will not change. Nothing is read until
 // it is used, and processes share the memory. See [ebb.MapFile] for what a change would do.
 func Map(s ebb.Scope, path string) (map[string]ebb.Tensor, error) {
-	tensors, _, err := loadAll(s, path, byMapping)
+	tensors, _, err := loadAll(s, path, tensorfile.ByMapping)
 	return tensors, err
 }
 
-func loadAll(s ebb.Scope, path string, how method) (map[string]ebb.Tensor, map[string]string, error) {
+func loadAll(s ebb.Scope, path string, how tensorfile.Method) (map[string]ebb.Tensor, map[string]string, error) {
 	f, err := Open(path)
 	if err != nil {
 		return nil, nil, err

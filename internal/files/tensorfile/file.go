@@ -1,4 +1,4 @@
-// Package tensorfile holds what the safetensors and npy packages share: opening
+// Package tensorfile holds what the readers of tensor files share: opening
 // a file, naming one that is something else, checking a declared shape, and
 // turning stored elements into ebb's types.
 package tensorfile
@@ -60,6 +60,7 @@ type Kind string
 const (
 	Safetensors Kind = "a safetensors file"
 	NPY         Kind = "a NumPy .npy file"
+	GGUF        Kind = "a GGUF file"
 	Zip         Kind = "a zip archive, such as an .npz file or a pickled PyTorch checkpoint"
 )
 
@@ -81,7 +82,7 @@ func Recognize(head []byte) Kind {
 	case has("\x80\x02"), has("\x80\x03"), has("\x80\x04"), has("\x80\x05"):
 		return "a Python pickle, which can run code and so is never loaded"
 	case has("GGUF"):
-		return "a GGUF file"
+		return GGUF
 	case has("\x89HDF"):
 		return "an HDF5 file"
 	case has("\x1f\x8b\x08"):
