@@ -47,3 +47,18 @@ func notAsAbsent(err error) error {
 	}
 	return err
 }
+
+// hideAbsence is for a file that others are made from. It keeps only the match for ErrUnreachable.
+func hideAbsence(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return &neededError{err}
+	}
+	return err
+}
+
+type neededError struct{ cause error }
+
+func (e *neededError) Error() string { return e.cause.Error() }
+func (e *neededError) Is(target error) bool {
+	return target == ErrUnreachable && errors.Is(e.cause, target)
+}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing/fstest"
+
+	"github.com/ebbml/ebb/internal/files/gguf"
 )
 
 // FromFS returns the model in a file system, such as an [embed.FS] or a zip archive. The model may
@@ -42,25 +44,36 @@ func FromBytes(files map[string][]byte) *Repo {
 }
 
 func fromFS(label string, fsys fs.FS) *Repo {
-	switch folders := modelFolders(fsys); {
+	folders := modelFolders(fsys, hasLandmark)
+	if folders == nil {
+		folders = modelFolders(fsys, func(fsys fs.FS, dir string) bool { return len(ggufModels(topFiles(fsys, dir))) > 0 })
+	}
+	switch {
 	case len(folders) > 1:
 		return &Repo{name: label, err: fmt.Errorf("there are %d models, such as %q and %q: choose one with fs.Sub(fsys, %q)",
 			len(folders), folders[0], folders[1], folders[0])}
 	case len(folders) == 1 && folders[0] != ".":
 		sub, err := fs.Sub(fsys, folders[0])
-		return &Repo{name: label + ":" + folders[0], fsys: sub, err: err}
+		return &Repo{name: label + ":" + folders[0], fsys: sub, err: err, gguf: new(ggufChoice)}
 	}
-	return &Repo{name: label, fsys: fsys}
+	return &Repo{name: label, fsys: fsys, gguf: new(ggufChoice)}
 }
 
 // landmarks are the files that mark the top of a model's folder.
 var landmarks = []string{"config.json", "modules.json", "tokenizer.json", "vocab.txt", "model.safetensors", "model.safetensors.index.json"}
 
+func hasLandmark(fsys fs.FS, dir string) bool {
+	return slices.ContainsFunc(landmarks, func(name string) bool {
+		_, err := fs.Lstat(fsys, path.Join(dir, name))
+		return err == nil
+	})
+}
+
 // maxFoldersSearched ends the search of a file system that is much more than a model.
 const maxFoldersSearched = 1000
 
 // modelFolders lists the outermost folders that hold a model.
-func modelFolders(fsys fs.FS) (found []string) {
+func modelFolders(fsys fs.FS, holdsModel func(fsys fs.FS, dir string) bool) (found []string) {
 	searched := 0
 	_ = fs.WalkDir(fsys, ".", func(dir string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
@@ -70,10 +83,7 @@ func modelFolders(fsys fs.FS) (found []string) {
 			found = nil
 			return fs.SkipAll
 		}
-		if slices.ContainsFunc(landmarks, func(name string) bool {
-			_, err := fs.Lstat(fsys, path.Join(dir, name))
-			return err == nil
-		}) {
+		if holdsModel(fsys, dir) {
 			found = append(found, dir)
 			return fs.SkipDir
 		}
@@ -87,21 +97,58 @@ func modelFolders(fsys fs.FS) (found []string) {
 //
 // An error matches [fs.ErrNotExist] only if the model surely lacks the file. A file that is on disk
 // opens as an [*os.File].
+//
+// For a model in a GGUF file, it has that file and what its metadata stands for: config.json,
+// generation_config.json, tokenizer.json and tokenizer_config.json. It hides the files beside it.
 func (r *Repo) FS(ctx context.Context) fs.FS { return view{ctx, r} }
 
-type view struct {
+type view stored
+
+func (v view) Open(name string) (fs.File, error) { return translated(v, name, fs.FS.Open) }
+
+func (v view) Stat(name string) (fs.FileInfo, error) { return translated(v, name, fs.Stat) }
+
+// translated does something to a file that is stored, or that a GGUF file stands for.
+func translated[T any](v view, name string, do func(fs.FS, string) (T, error)) (result T, err error) {
+	r := v.repo
+	if r.check() != nil || !isRelativePath(name) || isGGUF(name) {
+		return do(stored(v), name)
+	}
+	file, err := r.GGUF(v.ctx)
+	if err != nil {
+		return result, err
+	} else if file == "" || file == name {
+		result, err = do(stored(v), name)
+		// A slow hub may not have listed its files in time, and now that is worth a wait.
+		if name == "config.json" && isAbsent(err) && r.remote != nil && r.remote.lateListing(v.ctx) {
+			return translated(v, name, do)
+		}
+		return result, err
+	}
+	if gguf.InFolder(name) {
+		folder, err := r.ggufFolder(v.ctx, file)
+		if err != nil {
+			return result, err
+		}
+		return do(folder, name)
+	}
+	return result, &fs.PathError{Op: r.describe() + ": file", Path: name, Err: ErrNotFound}
+}
+
+// stored is the files that a Repo really has.
+type stored struct {
 	ctx  context.Context
 	repo *Repo
 }
 
-func (v view) Open(name string) (fs.File, error) {
+func (v stored) Open(name string) (fs.File, error) {
 	return access(v, name, fs.FS.Open, func(path string) (fs.File, error) { return os.Open(path) })
 }
 
-func (v view) Stat(name string) (fs.FileInfo, error) { return access(v, name, fs.Stat, os.Stat) }
+func (v stored) Stat(name string) (fs.FileInfo, error) { return access(v, name, fs.Stat, os.Stat) }
 
 // access does something to a file in one of two ways, as it is in a file system or on disk.
-func access[T any](v view, name string, inFS func(fs.FS, string) (T, error), onDisk func(string) (T, error)) (result T, err error) {
+func access[T any](v stored, name string, inFS func(fs.FS, string) (T, error), onDisk func(string) (T, error)) (result T, err error) {
 	r := v.repo
 	switch err = r.check(); {
 	case err != nil:

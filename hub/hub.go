@@ -1,5 +1,5 @@
 // Package hub finds a model's files, on the Hugging Face hub, in a local folder, in an
-// [fs.FS] or in memory.
+// [fs.FS] or in memory. A GGUF file stands for the folder that it was converted from.
 //
 // Downloads go into the cache that Python's huggingface_hub uses, so either can
 // read what the other fetched. The package honours HF_HOME, HF_HUB_CACHE,
@@ -7,12 +7,15 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/ebbml/ebb/internal/files/gguf"
 )
 
 // Progress describes a download under way.
@@ -53,44 +56,61 @@ type Repo struct {
 	remote *remote // for a model on the hub
 	fsys   fs.FS   // for [FromFS] and [FromBytes]
 	err    error   // what is wrong with their argument
+	gguf   *ggufChoice
 }
 
-// Open finds a model by its folder or, if no such folder exists, by its name on
-// the hub, such as "openai-community/gpt2". It downloads no file. If the model
-// is cached and the hub gives no prompt answer, the cached commit is used.
-func Open(ctx context.Context, nameOrFolder string, opts ...Option) (*Repo, error) {
-	if nameOrFolder == "" {
+// Open finds a model by the path of its folder or its GGUF file or, if there is no such path, by
+// its name or URL on the hub, such as "openai-community/gpt2". To choose among GGUF files, add
+// "/FILE.gguf" or a tag such as ":Q4_K_M".
+//
+// It downloads no file. If the model is cached and the hub gives no prompt answer, the cached
+// commit is used.
+func Open(ctx context.Context, name string, opts ...Option) (*Repo, error) {
+	if name == "" {
 		return nil, errors.New("hub: the model name is empty")
 	}
-	info, statErr := os.Stat(nameOrFolder)
-	if statErr == nil && info.IsDir() {
-		return &Repo{name: nameOrFolder, dir: nameOrFolder}, nil
-	}
+	info, statErr := os.Stat(name)
 	local := "there is no folder of that name"
-	if statErr == nil {
-		local = "that path is a file, and a model is a folder"
-	} else if errors.Is(statErr, fs.ErrPermission) {
+	switch dir, tag := cutTag(name); {
+	case statErr == nil && info.IsDir():
+		return &Repo{name: name, dir: name, gguf: new(ggufChoice)}, nil
+	case statErr == nil && isGGUFFile(name):
+		return &Repo{name: name, dir: filepath.Dir(name), gguf: &ggufChoice{file: gguf.FirstPart(filepath.Base(name))}}, nil
+	case statErr == nil:
+		local = "that path is a file, and a model is a folder or a GGUF file"
+	case isDir(dir) && isGGUF(tag):
+		return Open(ctx, filepath.Join(dir, tag), opts...)
+	case isDir(dir):
+		return &Repo{name: name, dir: dir, gguf: &ggufChoice{tag: tag}}, nil
+	case errors.Is(statErr, fs.ErrPermission):
 		local = "permission to look for a folder of that name is denied"
+	case isGGUF(name):
+		local = "there is no file of that name"
 	}
-	if !isModelName(nameOrFolder) {
-		return nil, fmt.Errorf("hub: model %q: %s, and it is not a hub name such as openai-community/gpt2", nameOrFolder, local)
+	a, ok := parseAddress(name)
+	if !ok {
+		return nil, fmt.Errorf("hub: model %q: %s, and it is not a hub name such as openai-community/gpt2 or OWNER/NAME/FILE.gguf", name, local)
 	}
 
-	o := options{revision: "main", patience: defaultPatience}
+	o := options{revision: cmp.Or(a.revision, "main"), patience: defaultPatience}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&o)
 		}
 	}
-	remote, err := openRemote(ctx, nameOrFolder, o)
-	if err != nil {
-		return nil, fmt.Errorf("hub: model %q: %w (and %s)", nameOrFolder, err, local)
+	if a.revision != "" && o.revision != a.revision {
+		return nil, fmt.Errorf("hub: model %q: the URL has the revision %q, but WithRevision gives %q", name, a.revision, o.revision)
 	}
-	return &Repo{name: nameOrFolder, dir: remote.cache.snapshot(remote.commit), remote: remote}, nil
+	remote, err := openRemote(ctx, a.model, o)
+	if err != nil {
+		return nil, fmt.Errorf("hub: model %q: %w (and %s)", name, err, local)
+	}
+	choice := &ggufChoice{file: gguf.FirstPart(a.file), tag: a.tag}
+	return &Repo{name: name, dir: remote.cache.snapshot(remote.commit), remote: remote, gguf: choice}, nil
 }
 
-// Dir returns the model's folder. For a model on the hub, a file is sure to be there
-// only once [Repo.File] has returned it. A model from [FromFS] or [FromBytes] has no folder, and gives "".
+// Dir returns the model's folder, or the one that its GGUF file is in. For a model on the hub, a file is sure to be
+// there only once [Repo.File] has returned it. A model from [FromFS] or [FromBytes] has no folder, and gives "".
 func (r *Repo) Dir() string { return r.dir }
 
 // File returns the local path of a file of the model, and downloads it first if

@@ -72,6 +72,20 @@ func (r *remote) listing(ctx context.Context) (listing, error) {
 	return l, nil
 }
 
+// awaitListing is listing, with as many tries as a download has.
+func (r *remote) awaitListing(ctx context.Context) (listing, error) {
+	return retry(ctx, r.client.patience, func() (listing, error) { return r.listing(ctx) })
+}
+
+// lateListing waits for a listing that the cache lacks, and reports whether it has it now.
+func (r *remote) lateListing(ctx context.Context) bool {
+	if r.unconfirmed || r.cache.listing(r.commit) != nil {
+		return false
+	}
+	_, _ = r.awaitListing(ctx)
+	return r.cache.listing(r.commit) != nil
+}
+
 // keepListing tries once, and briefly, to have the listing in the cache for when the hub is away.
 func (r *remote) keepListing(ctx context.Context) {
 	r.listOnce.Do(func() {
@@ -83,7 +97,7 @@ func (r *remote) keepListing(ctx context.Context) {
 
 // judge404 decides what a 404 that does not come from the hub itself means for a file.
 func (r *remote) judge404(ctx context.Context, name string, answer error) error {
-	l, err := retry(ctx, r.client.patience, func() (listing, error) { return r.listing(ctx) })
+	l, err := r.awaitListing(ctx)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -10,8 +10,7 @@ import (
 // of lowest rank is merged until no pair has a rank.
 type bpe struct {
 	index  *trie
-	ranks  map[uint64]int32 // by pack(left, right)
-	merged []int32          // by rank: the id that the merge gives
+	merges map[uint64]merge // by pack(left, right)
 	// byteIDs is set if words come as bytes that a ByteLevel step has yet to spell.
 	byteIDs        *byteTokens
 	everyByte      bool // whether byteIDs has them all
@@ -21,6 +20,9 @@ type bpe struct {
 	fuseUnknown    bool
 	ignoreMerges   bool // a word that is a token skips merging
 }
+
+// A merge makes the token id of two others.
+type merge struct{ rank, id int32 }
 
 func pack(high, low int32) uint64 { return uint64(high)<<32 | uint64(uint32(low)) }
 
@@ -37,7 +39,7 @@ func (s *modelSpec) buildBPE(v *vocabulary, unspelled bool) (m *bpe, err error) 
 		return nil, unsupported("byte_fallback with continuing_subword_prefix or end_of_word_suffix")
 	}
 	m = &bpe{
-		index: v.index, ranks: make(map[uint64]int32, len(s.Merges)), merged: make([]int32, 0, len(s.Merges)),
+		index: v.index, merges: make(map[uint64]merge, len(s.Merges)),
 		prefix: s.SubwordPrefix, suffix: s.WordSuffix, unknown: none, fuseUnknown: s.FuseUnknown, ignoreMerges: s.IgnoreMerges,
 	}
 	if unspelled {
@@ -56,11 +58,14 @@ func (s *modelSpec) buildBPE(v *vocabulary, unspelled bool) (m *bpe, err error) 
 		}
 	}
 
-	for i, merge := range s.Merges {
-		if line, _ := merge.(string); strings.HasPrefix(line, "#version") {
+	if s.Merges == nil && s.Vocab.scores != nil {
+		return m, m.rankByScores(v, s.Vocab.scores)
+	}
+	for i, listed := range s.Merges {
+		if line, _ := listed.(string); strings.HasPrefix(line, "#version") {
 			continue
 		}
-		left, right, ok := mergePair(merge)
+		left, right, ok := mergePair(listed)
 		if !ok {
 			return nil, fmt.Errorf("merge %d is not a pair of tokens", i)
 		}
@@ -68,8 +73,7 @@ func (s *modelSpec) buildBPE(v *vocabulary, unspelled bool) (m *bpe, err error) 
 		if leftID == none || rightID == none || mergedID == none {
 			return nil, fmt.Errorf("merge %d, of %.80q and %.80q, needs a token that is not in the vocabulary", i, left, right)
 		}
-		m.ranks[pack(leftID, rightID)] = int32(len(m.merged))
-		m.merged = append(m.merged, mergedID)
+		m.merges[pack(leftID, rightID)] = merge{int32(i), mergedID}
 	}
 	return m, nil
 }

@@ -117,7 +117,8 @@ func chooseClass(model, config *jsonfile.Settings, byteLevel bool) tokenizerClas
 	if !config.Has("tokenizer_class") {
 		source = model
 	}
-	if source.Take("tokenizer_class", &name); known.overrules {
+	// A GGUF file says itself how its text is cut, whatever its architecture.
+	if source.Take("tokenizer_class", &name); known.overrules && !model.Has("gguf_architecture") {
 		name = known.class
 	}
 	// Many files name Llama's class for a tokenizer of GPT-2's kind.

@@ -16,8 +16,10 @@ type merger struct {
 // A symbol is a token in a doubly linked list.
 type symbol struct {
 	id, size, prev, next int32
-	merged               int32 // what it would make with the next, or none
+	merge                merge // what it would make with the next, or noMerge
 }
+
+var noMerge = merge{none, none}
 
 func (m *bpe) wordEncoder() func(*encoder, piece, idSet) { return (&merger{bpe: m}).encode }
 
@@ -52,10 +54,10 @@ func (m *merger) encode(e *encoder, word piece, banned idSet) {
 	}
 	for len(m.queue) > 0 {
 		best := m.queue.pop()
-		at, id := int32(best), m.merged[best>>32]
+		at, rank := int32(best), int32(best>>32)
 		// An earlier merge may have changed the pair since it was offered.
-		if m.symbols[at].merged == id {
-			m.merge(at, id)
+		if next := m.symbols[at].merge; next.rank == rank {
+			m.merge(at, next.id)
 		}
 	}
 	start := 0
@@ -68,7 +70,7 @@ func (m *merger) encode(e *encoder, word piece, banned idSet) {
 
 func (m *merger) push(id int32, size int) {
 	at := int32(len(m.symbols))
-	m.symbols = append(m.symbols, symbol{id, int32(size), at - 1, at + 1, none})
+	m.symbols = append(m.symbols, symbol{id, int32(size), at - 1, at + 1, noMerge})
 }
 
 // start makes a symbol of each character. As in Hugging Face's library, one that the
@@ -111,19 +113,19 @@ func (m *merger) start(word string) {
 // offer queues the pair that starts at a position, if it has a rank.
 func (m *merger) offer(at int32) {
 	left := &m.symbols[at]
-	if left.merged = none; left.next == none {
+	if left.merge = noMerge; left.next == none {
 		return
 	}
-	if rank, ok := m.ranks[pack(left.id, m.symbols[left.next].id)]; ok && m.banned.allows(m.merged[rank]) {
-		left.merged = m.merged[rank]
-		m.queue.push(pack(rank, at))
+	if next, ok := m.merges[pack(left.id, m.symbols[left.next].id)]; ok && m.banned.allows(next.id) {
+		left.merge = next
+		m.queue.push(pack(next.rank, at))
 	}
 }
 
 func (m *merger) merge(at, id int32) {
 	left := &m.symbols[at]
 	right := &m.symbols[left.next]
-	left.id, left.size, left.next, right.merged = id, left.size+right.size, right.next, none
+	left.id, left.size, left.next, right.merge = id, left.size+right.size, right.next, noMerge
 	if left.next != none {
 		m.symbols[left.next].prev = at
 	}

@@ -26,8 +26,8 @@ func inspectCommand() *cobra.Command {
 		Long: `List the names, types, shapes and sizes of the tensors in FILE, and its metadata,
 without loading them.
 
-FILE is a safetensors file, the index of a sharded checkpoint, an .npy or .npz
-file, a model's folder, or the name of a Hugging Face model, whose weights are
+FILE is a safetensors or GGUF file, the index of a sharded checkpoint, an .npy or
+.npz file, a model's folder, or the name of a Hugging Face model, whose weights are
 downloaded first unless they are cached.
 
 For an exported model, list its inputs and outputs, with ? for a size that varies.
@@ -35,6 +35,7 @@ That is an .onnx or .pt2 file, a SavedModel's folder, MXNet's -symbol.json or
 .params file, or a Hugging Face model with only an ONNX export. Its engine loads it,
 which can run code that it holds, so inspect only a model that you trust.`,
 		Example: `  ebb inspect model.safetensors
+  ebb inspect model-Q4_K_M.gguf
   ebb inspect arrays.npz
   ebb inspect model.onnx
   ebb inspect --signature predict ./saved-model
@@ -52,7 +53,9 @@ which can run code that it holds, so inspect only a model that you trust.`,
 				return inspectExported(cmd.OutOrStdout(), e, path, signature)
 			}
 			list := listSafetensors
-			if isNumPy(path) {
+			if isGGUF(path) {
+				list = listGGUF
+			} else if isNumPy(path) {
 				list = listNumPy
 			}
 			contents, err := list(path)
@@ -81,6 +84,9 @@ func findTensorFile(ctx context.Context, name string, stderr io.Writer) (string,
 	if err != nil {
 		return "", err
 	}
+	if path, err := fetchGGUF(ctx, repo); path != "" || err != nil {
+		return path, err
+	}
 	path, err := safetensors.Fetch(ctx, repo.File)
 	if lacksSafetensors(err) {
 		if path, err := fetchONNX(ctx, repo, ""); !errors.Is(err, hub.ErrNotFound) {
@@ -95,20 +101,24 @@ func findTensorFile(ctx context.Context, name string, stderr io.Writer) (string,
 
 // isNumPy trusts a file's first bytes over its name.
 func isNumPy(path string) bool {
+	kind, ok := kindOf(path)
+	return kind == tensorfile.NPY || kind == tensorfile.Zip || ok && kind != tensorfile.Safetensors && hasExtension(path, ".npy", ".npz")
+}
+
+func kindOf(path string) (_ tensorfile.Kind, readable bool) {
 	f, _, err := tensorfile.Open(path)
 	if err != nil {
-		return false
+		return "", false
 	}
 	defer f.Close()
-	kind := tensorfile.KindOf(f)
-	return kind == tensorfile.NPY || kind == tensorfile.Zip || kind != tensorfile.Safetensors && hasExtension(path, ".npy", ".npz")
+	return tensorfile.KindOf(f), true
 }
 
 func listSafetensors(path string) (tensorListing, error) {
 	entries, metadata, err := safetensors.List(path)
 	l := tensorListing{metadata: metadata}
 	for _, e := range entries {
-		l.tensors = append(l.tensors, listedTensor{e.Name, e.Type, e.DType, e.Shape, e.Bytes})
+		l.tensors = append(l.tensors, listedTensor{e.Name, e.Type, typeName(e.DType), e.Shape, e.Bytes})
 	}
 	return l, err
 }
@@ -123,7 +133,7 @@ func listNumPy(path string) (tensorListing, error) {
 		if e.FortranOrder {
 			e.Type += ", Fortran order"
 		}
-		l.tensors = append(l.tensors, listedTensor{e.Name, e.Type, e.DType, e.Shape, e.Bytes})
+		l.tensors = append(l.tensors, listedTensor{e.Name, e.Type, typeName(e.DType), e.Shape, e.Bytes})
 	}
 	return l, err
 }

@@ -25,10 +25,16 @@ type tensorListing struct {
 }
 
 type listedTensor struct {
-	name, stored string
-	dtype        ebb.DType
-	shape        []int
-	bytes        int64
+	name, stored, dtype string
+	shape               []int
+	bytes               int64
+}
+
+func typeName(dt ebb.DType) string {
+	if dt == 0 {
+		return "unsupported"
+	}
+	return dt.String()
 }
 
 func (l tensorListing) print(out io.Writer) error {
@@ -37,11 +43,7 @@ func (l tensorListing) print(out io.Writer) error {
 	fmt.Fprintln(table, "NAME\tTYPE\tSTORED AS\tSHAPE\tSIZE")
 	var elements, bytes int64
 	for _, t := range l.tensors {
-		dtype := "unsupported"
-		if t.dtype != 0 {
-			dtype = t.dtype.String()
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", tableCell(t.name), dtype, tableCell(t.stored), t.shape, humanize.Bytes(uint64(t.bytes)))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%v\t%s\n", tableCell(t.name), t.dtype, tableCell(t.stored), t.shape, humanize.Bytes(uint64(t.bytes)))
 		n, _ := tensorfile.Len(t.shape) // listing has checked the shape
 		elements += n
 		bytes += t.bytes

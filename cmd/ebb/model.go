@@ -22,15 +22,15 @@ import (
 
 // modelFlag registers --model.
 func modelFlag(cmd *cobra.Command, name *string, fallback string) {
-	cmd.Flags().StringVar(name, "model", fallback, "a model's `name` on the Hugging Face hub, or its folder")
+	cmd.Flags().StringVar(name, "model", fallback, "a model's `name` on the Hugging Face hub, or its folder or GGUF file")
 }
 
-// openModel finds what a --model flag names: a folder, or a model on the hub.
+// openModel finds what a --model flag names: a folder, a GGUF file, or a model on the hub.
 // Its downloads show their progress on stderr, so fetch one file at a time.
 func openModel(ctx context.Context, model string, stderr io.Writer) (*hub.Repo, error) {
 	// The hub would be asked for it, and blamed. A file named just gpt2 may be a coincidence.
-	if info, err := os.Stat(model); err == nil && info.Mode().IsRegular() && filepath.Ext(model) != "" {
-		return nil, usagef("%s is a file: give the model's folder, which holds its config.json", model)
+	if info, err := os.Stat(model); err == nil && info.Mode().IsRegular() && filepath.Ext(model) != "" && !isGGUF(model) {
+		return nil, usagef("%s is a file: give the model's folder, which holds its config.json, or a GGUF file", model)
 	}
 	meter, ok := stderr.(*downloadMeter)
 	if !ok {

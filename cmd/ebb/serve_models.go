@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -68,7 +69,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	if err != nil {
 		return nil, err
 	}
-	if _, err := repo.File(ctx, "config.json"); errors.Is(err, hub.ErrNotFound) {
+	if _, err := fs.Stat(repo.FS(ctx), "config.json"); errors.Is(err, hub.ErrNotFound) {
 		return nil, fmt.Errorf("%w\nif it is an exported model, name its file, as in FOLDER/model.onnx", err)
 	}
 	model, err := runtime.loadMain(ctx, s, repo)

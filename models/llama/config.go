@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/gguf"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
@@ -35,7 +36,8 @@ type config struct {
 	window                       int  // or 0
 	slides                       func(layer int) bool
 	rotary                       rotary
-	endToken                     int // by default, or -1
+	adjacentPairs                bool // whether the rows of queries and keys were reordered so
+	endToken                     int  // by default, or -1
 	generation                   modelconfig.Generation
 }
 
@@ -85,6 +87,9 @@ func (c *config) read(s *jsonfile.Settings, modelType string) {
 		c.HeadWidth = c.Width / c.Heads
 	}
 	c.rotary.read(s, c.Context)
+	var converted string
+	s.Take(gguf.ArchitectureKey, &converted)
+	c.adjacentPairs = converted == "llama"
 	s.Only("is_causal", "true")
 	s.Ignore("attention_dropout") // there is no dropout
 }

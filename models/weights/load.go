@@ -1,6 +1,6 @@
-// Package weights hands a model the tensors and blocks of a safetensors checkpoint, checked by
-// name and shape. The checkpoint may hold any float type, and come from the hub, a folder, an
-// fs.FS or bytes: see package hub.
+// Package weights hands a model the tensors and blocks of a safetensors checkpoint or a GGUF
+// file, checked by name and shape. The checkpoint may hold any float type, and come from the hub,
+// a folder, an fs.FS or bytes: see package hub.
 //
 //	scope, err := weights.Load(ctx, s, repo, weights.Options{Name: "mine"}, func(w weights.Source) {
 //		m.tokens = w.Embedding("tokens", vocabulary, width)
@@ -14,16 +14,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/nn"
-	"github.com/ebbml/ebb/safetensors"
 )
 
 // Options adjust [Load].
@@ -33,7 +30,7 @@ type Options struct {
 	// Type is what blocks hold their matrices as: Float32, which is the default, Float16, Int8,
 	// Q8_0 or Q4_0. See [nn.Quantize] and [nn.QuantizeTable].
 	Type nn.Precision
-	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits as they are.
+	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits or in blocks as they are.
 	KeepHalf bool
 	// Folder is where the checkpoint lies, if not at the top of the repository.
 	Folder string
@@ -52,30 +49,17 @@ func Copying(ctx context.Context) context.Context {
 //
 // Weights that are used as they are in a file on disk cost no budget. The others do.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
-	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]safetensors.Entry{}, taken: Named{}}
+	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]entry{}, taken: Named{}}
 	c.keepHalf = opts.KeepHalf && opts.Type == nil
 	if !slices.Contains([]nn.Precision{ebb.Float32, ebb.Float16, ebb.Int8, ebb.Q8_0, ebb.Q4_0}, c.held) {
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
-	// Models are saved a file at a time, and these must be of the same save as the weights.
 	var companions tensorfile.Group
 	defer companions.Close()
-	if dir := repo.Dir(); dir != "" {
-		if err := companions.Add(filepath.Join(dir, "config.json"), filepath.Join(dir, "tokenizer.json")); err != nil {
-			return ebb.Scope{}, err
-		}
-	}
-	folder, err := fs.Sub(repo.FS(ctx), cmp.Or(opts.Folder, "."))
-	if err != nil {
-		return ebb.Scope{}, err
-	}
-	if c.file, err = safetensors.OpenFS(folder); err != nil {
+	if err := c.open(repo, opts.Folder, &companions); err != nil {
 		return ebb.Scope{}, err
 	}
 	defer c.file.Close()
-	for _, e := range c.file.Entries() {
-		c.entries[e.Name] = e
-	}
 	// A model that rounds its matrices copies the rest, or the pages that it read would stay resident.
 	c.ordinary = ctx.Value(copyingKey{}) != nil
 	c.copies = !c.ordinary && c.held != ebb.Float32
@@ -83,7 +67,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 
 	owner := s.Child(ebb.WithName(cmp.Or(opts.Name, "weights")))
 	// The region takes with it whatever the model does not use as it is.
-	err = owner.Do(func(s ebb.Scope) error {
+	err := owner.Do(func(s ebb.Scope) error {
 		c.region = s
 		if build(Source{checkpoint: &c}); c.err != nil && !errors.Is(c.err, tensorfile.ErrChanged) {
 			return fmt.Errorf("%s: %w", c.file.Name(), c.err)
@@ -105,10 +89,11 @@ type checkpoint struct {
 	keepHalf bool
 	err      error // the first
 
-	file    *safetensors.File
-	entries map[string]safetensors.Entry // by their names after renaming
-	used    map[string]bool
-	taken   Named
+	file     file
+	settings string           // where the model's sizes come from, for errors
+	entries  map[string]entry // by their names after renaming
+	used     map[string]bool
+	taken    Named
 
 	// loaded has every weight of a file that is mapped whole, and otherwise only the latest. So
 	// a model that converts its weights never holds the file as well.
@@ -130,8 +115,8 @@ func (c *checkpoint) load(name string) ebb.Tensor {
 	if c.mapWhole {
 		names = nil
 		for _, e := range c.entries {
-			if e.DType != 0 {
-				names = append(names, e.Name)
+			if e.dtype != 0 {
+				names = append(names, e.name)
 			}
 		}
 		if !slices.Contains(names, name) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/safetensors"
 )
 
 // A Source hands out the weights under a prefix, during [Load]. After the first that it cannot,
@@ -27,7 +26,7 @@ func (w Source) In(format string, args ...any) Source {
 // Rename changes the names of the checkpoint's weights. Call it before taking any. Where a new
 // name is also an old one, the renamed weight wins.
 func (w Source) Rename(rename func(name string) string) {
-	renamed := map[string]safetensors.Entry{}
+	renamed := map[string]entry{}
 	for _, name := range slices.Sorted(maps.Keys(w.checkpoint.entries)) {
 		if to := rename(name); to != name {
 			renamed[to] = w.checkpoint.entries[name]
@@ -79,10 +78,12 @@ func (w Source) Derive(compute func(ebb.Scope) ebb.Tensor) (t ebb.Tensor) {
 // Read returns a Float32 weight that s owns.
 func (w Source) Read(s ebb.Scope, name string, shape ...int) ebb.Tensor {
 	if t := w.stored(name, shape...); !w.Failed() {
-		return s.Cast(t, ebb.Float32)
+		return w.entry(name).decode(s, t)
 	}
 	return ebb.Tensor{}
 }
+
+func (w Source) entry(name string) entry { return w.checkpoint.entries[w.prefix+name] }
 
 // stored returns a weight as the file has it, which lives at least until the next is read.
 func (w Source) stored(name string, shape ...int) ebb.Tensor {
@@ -93,13 +94,13 @@ func (w Source) stored(name string, shape ...int) ebb.Tensor {
 		c.err = c.ctx.Err()
 	case !ok:
 		c.err = fmt.Errorf("the weight %s is missing", name)
-	case !slices.Equal(e.Shape, shape):
-		c.err = fmt.Errorf("the weight %s is %v, but config.json makes it %v: %w", name, e.Shape, shape, ebb.ErrShape)
-	case e.DType != 0 && !e.DType.IsFloat():
-		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.DType, ebb.ErrDType)
+	case !slices.Equal(e.shape, shape):
+		c.err = fmt.Errorf("the weight %s is %v, but %s makes it %v: %w", name, e.shape, c.settings, shape, ebb.ErrShape)
+	case e.dtype != 0 && e.format == 0 && !e.dtype.IsFloat():
+		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.dtype, ebb.ErrDType)
 	default:
 		c.used[name] = true
-		return c.load(e.Name)
+		return c.load(e.name)
 	}
 	return ebb.Tensor{}
 }
@@ -114,11 +115,11 @@ func (w Source) equal(a, b string, rows, columns int) bool {
 		}
 		x, y := stored(a), stored(b)
 		for start := 0; start < rows && same && !w.Failed(); start += step {
-			part := func(s ebb.Scope, t ebb.Tensor) ebb.Tensor {
-				return s.Cast(s.Slice(t, 0, start, min(start+step, rows)), ebb.Float32)
+			part := func(s ebb.Scope, name string, t ebb.Tensor) ebb.Tensor {
+				return w.entry(name).decode(s, s.Slice(t, 0, start, min(start+step, rows)))
 			}
 			w.checkpoint.err = s.Do(func(s ebb.Scope) (err error) {
-				same, err = ebb.Item[bool](s.All(s.Equal(part(s, x), part(s, y))))
+				same, err = ebb.Item[bool](s.All(s.Equal(part(s, a, x), part(s, b, y))))
 				return err
 			})
 		}
@@ -140,8 +141,8 @@ func (w Source) RefuseUnused(path string, spare ...string) {
 		}
 	}
 	if c.err == nil && unused != nil {
-		c.err = fmt.Errorf("config.json has no place for %d of the weights, such as %.200q; does it list too few layers?",
-			len(unused), slices.Min(unused))
+		c.err = fmt.Errorf("%s has no place for %d of the weights, such as %.200q; does it list too few layers?",
+			c.settings, len(unused), slices.Min(unused))
 	}
 }
 

@@ -19,7 +19,7 @@ type Folder struct {
 	errors map[string]error
 }
 
-// Open opens config.json, generation_config.json, tokenizer.json or tokenizer_config.json.
+// Open opens one of the files.
 func (f *Folder) Open(name string) (fs.File, error) {
 	if err := f.errors[name]; err != nil {
 		return nil, err
@@ -29,15 +29,20 @@ func (f *Folder) Open(name string) (fs.File, error) {
 
 type object = map[string]any
 
+var translations = map[string]func(*metadata) object{
+	"config.json":            (*metadata).config,
+	"generation_config.json": (*metadata).generationConfig,
+	"tokenizer.json":         (*metadata).tokenizer,
+	"tokenizer_config.json":  (*metadata).tokenizerConfig,
+}
+
+// InFolder reports whether every Folder has a file.
+func InFolder(name string) bool { return translations[name] != nil }
+
 // Folder translates the file's metadata.
 func (f *File) Folder() *Folder {
 	folder := &Folder{fstest.MapFS{}, map[string]error{}}
-	for name, translate := range map[string]func(*metadata) object{
-		"config.json":            (*metadata).config,
-		"generation_config.json": (*metadata).generationConfig,
-		"tokenizer.json":         (*metadata).tokenizer,
-		"tokenizer_config.json":  (*metadata).tokenizerConfig,
-	} {
+	for name, translate := range translations {
 		m := f.metadata()
 		contents := translate(m)
 		var text bytes.Buffer

@@ -29,8 +29,11 @@ type File struct {
 
 var splitName = regexp.MustCompile(`^(.*-)(\d{5})(-of-(\d{5})\.(?i:gguf))$`)
 
-// Parts lists the files of a model, given the name of any of them.
-func Parts(name string) []string {
+// FirstPart returns the name of a split file's first part, given that of any. It leaves other names as they are.
+func FirstPart(name string) string { return splitName.ReplaceAllString(name, "${1}00001${3}") }
+
+// partNames lists the files of a model, given the name of any of them.
+func partNames(name string) []string {
 	m := splitName.FindStringSubmatch(name)
 	if m == nil || m[4] == "00000" {
 		return []string{name}
@@ -45,9 +48,22 @@ func Parts(name string) []string {
 
 // Open reads and checks the headers of a file and its other parts. Close it when its tensors are loaded.
 func Open(fsys fs.FS, name string) (*File, error) {
-	f, names := &File{parts: map[string]tensorfile.Part{}}, Parts(name)
+	return open(name, func(name string) (modelfile.File, error) { return modelfile.Find(fsys, name) })
+}
+
+// OpenPath is [Open] for a file on disk.
+func OpenPath(path string) (*File, error) {
+	return open(path, func(path string) (modelfile.File, error) { return modelfile.OnDisk(path), nil })
+}
+
+func open(name string, find func(name string) (modelfile.File, error)) (*File, error) {
+	f, names := &File{parts: map[string]tensorfile.Part{}}, partNames(name)
 	for i, name := range names {
-		if err := f.add(fsys, name, i, len(names)); err != nil {
+		from, err := find(name)
+		if err == nil {
+			err = f.add(from, i, len(names))
+		}
+		if err != nil {
 			f.Close()
 			return nil, err
 		}
@@ -59,11 +75,7 @@ func Open(fsys fs.FS, name string) (*File, error) {
 	return f, nil
 }
 
-func (f *File) add(fsys fs.FS, name string, index, count int) error {
-	from, err := modelfile.Find(fsys, name)
-	if err != nil {
-		return err
-	}
+func (f *File) add(from modelfile.File, index, count int) error {
 	shard, err := tensorfile.OpenShard(from)
 	if err != nil {
 		return err
