@@ -79,8 +79,11 @@ func (m *mlp) forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 }
 
 // A rotation has the cosine and sine of each token's angles, which broadcast to [batch, time, heads, width/2].
-type rotation struct{ cos, sin ebb.Tensor }
+type rotation struct {
+	cos, sin ebb.Tensor
+	opts     ebb.RotaryOptions
+}
 
 func (r rotation) apply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	return s.Rotary(x, r.cos, r.sin, ebb.RotaryOptions{})
+	return s.Rotary(x, r.cos, r.sin, r.opts)
 }

@@ -1,5 +1,5 @@
 // Package llama is the decoder of Llama, Mistral, Qwen2 and Qwen3, for checkpoints in the
-// Hugging Face format such as HuggingFaceTB/SmolLM2-360M-Instruct.
+// Hugging Face format, such as HuggingFaceTB/SmolLM2-360M-Instruct, and for GGUF files.
 //
 // A [Model] gives logits by itself, and text through package generate.
 package llama
@@ -46,8 +46,8 @@ var Family = modelconfig.LanguageModels(loadConfig, func(ctx context.Context, s 
 })
 
 // Load reads a model's config.json and weights, and downloads them first if need be. The
-// weights live until s or the model closes. Those that are stored in 16 bits stay so, unless
-// [task.WithWeights] says otherwise. Only Float32 weights can be trained.
+// weights live until s or the model closes. Those that are stored in 16 bits or in blocks stay so,
+// unless [task.WithWeights] says otherwise. Only Float32 weights can be trained.
 //
 // For another architecture, or a feature that this package lacks, the error
 // matches [errors.ErrUnsupported], and no weights are downloaded.
@@ -72,8 +72,15 @@ func (m *Model) build(w weights.Source) {
 		m.layers = append(m.layers, newLayer(c, w.In("layers.%d", i), i))
 	}
 	m.norm = w.RMSNorm("norm", c.Width, c.Epsilon)
+	m.frequencies = w.Derive(func(s ebb.Scope) ebb.Tensor {
+		frequencies := ebb.FromSlice(s, c.rotary.frequencies(c.HeadWidth), -1)
+		// A GGUF file holds Llama 3's scaling as a divisor for each frequency.
+		if divisors := "rope_freqs.weight"; w.Has(divisors) {
+			return s.Div(frequencies, w.Read(s, divisors, c.HeadWidth/2))
+		}
+		return frequencies
+	})
 	w.RefuseUnused("", "rotary_emb.inv_freq")
-	m.frequencies = w.Derive(func(s ebb.Scope) ebb.Tensor { return ebb.FromSlice(s, c.rotary.frequencies(c.HeadWidth), -1) })
 }
 
 func (m *Model) loaded() bool { return m != nil && m.lmHead != nil }
@@ -113,7 +120,7 @@ func (m *Model) rotation(s ebb.Scope, in generate.Input) rotation {
 	}
 	angles := s.Mul(s.Unsqueeze(s.Unsqueeze(s.Cast(positions, ebb.Float32), -1), -1), m.frequencies)
 	amplitude := m.config.rotary.amplitude()
-	return rotation{s.Scale(s.Cos(angles), amplitude), s.Scale(s.Sin(angles), amplitude)}
+	return rotation{s.Scale(s.Cos(angles), amplitude), s.Scale(s.Sin(angles), amplitude), ebb.RotaryOptions{Interleaved: m.config.adjacentPairs}}
 }
 
 // Head turns hidden states [..., width] into logits [..., vocabulary].

@@ -81,7 +81,8 @@ type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantiz
 
 // storedMatrix is matrix for a weight that the model uses as the file lays it out.
 func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {
-	if e := w.entry(name); w.checkpoint.keepHalf && (e.format != 0 || e.dtype == ebb.Float16 || e.dtype == ebb.BFloat16) {
+	c, e := w.checkpoint, w.entry(name)
+	if c.held == e.format || c.keepHalf && (e.format != 0 || e.dtype == ebb.Float16 || e.dtype == ebb.BFloat16) {
 		return ebb.Tensor{}, &nn.Quantized{Format: e.format, Values: w.Derive(func(ebb.Scope) ebb.Tensor { return w.stored(name, rows, columns) })}
 	}
 	return w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, quantize)
