@@ -73,10 +73,10 @@ func TestPrefixesAndRenaming(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
-		held ebb.DType
+		held nn.Precision
 		bias bool
 		want string
-	}{{0, true, "[7 7 7 7]"}, {ebb.Float16, true, "[7 7 7 7]"}, {ebb.Int8, true, "[7 7 7 7]"}, {0, false, `"layers.3.up.bias"`}} {
+	}{{nil, true, "[7 7 7 7]"}, {ebb.Float16, true, "[7 7 7 7]"}, {ebb.Int8, true, "[7 7 7 7]"}, {nil, false, `"layers.3.up.bias"`}} {
 		var up *nn.Linear
 		var taken weights.Named
 		owner, err := weights.Load(t.Context(), s, hub.FromFS(os.DirFS(dir)), weights.Options{Type: c.held}, func(w weights.Source) {
@@ -89,7 +89,7 @@ func TestPrefixesAndRenaming(t *testing.T) {
 		if err == nil {
 			y, _ := ebb.ToSlice[float32](s.Round(up.Forward(s, s.Ones(ebb.Float32, 1, 3))))
 			got = fmt.Sprint(y)
-			if taken["layers.3.up"] != up || (up.Quantized != nil) != (c.held != 0) || owner.Close() != nil {
+			if taken["layers.3.up"] != up || (up.Quantized != nil) != (c.held != nil) || owner.Close() != nil {
 				t.Errorf("%v: took %v", c.held, taken)
 			}
 		}
