@@ -56,7 +56,7 @@ func TestCompletingValues(t *testing.T) {
 	// The scripts call __complete, whose last line, :4, means that no files are offered.
 	for line, want := range map[string]string{
 		"generate --search":  "greedy sample beam contrastive :4",
-		"generate --weights": "f16 f32 int8 :4",
+		"generate --weights": "f16 f32 int8 q4_0 q8_0 :4",
 		"generate --engine":  strings.Join(engineNames(false), " ") + " :4",
 		"embed --engine":     strings.Join(engineNames(true), " ") + " :4",
 		"serve --log-level":  "debug info warn error :4",

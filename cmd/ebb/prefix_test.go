@@ -7,10 +7,10 @@ import (
 
 func TestErrorsNameTheCommandOnce(t *testing.T) {
 	// The first runs out of memory as it generates, and the second as it loads.
-	for _, model := range []string{tinyGPT2, tinyGPT2 + "/../untied-f16"} {
-		_, _, stderr := runGenerate(t, "--model", model, "--budget", "1KiB", "Hi")
+	for _, weights := range []string{"f32", "f16"} {
+		_, _, stderr := runGenerate(t, "--model", tinyGPT2, "--weights", weights, "--budget", "1KiB", "Hi")
 		if !strings.HasPrefix(stderr, "ebb: ") || strings.Count(stderr, "ebb: ") != 1 || !strings.Contains(stderr, "out of memory") {
-			t.Errorf("%s gave %q", model, stderr)
+			t.Errorf("%s gave %q", weights, stderr)
 		}
 	}
 }
