@@ -1,4 +1,4 @@
-// Command neon writes the arm64 kernels of internal/cpu/vec and internal/cpu/linalg.
+// Command neon writes the arm64 kernels of the packages under internal/cpu.
 // What each kernel computes is told there, beside its Go twin.
 package main
 
@@ -20,6 +20,7 @@ const (
 func main() {
 	write("vec", arithmetic, activations, updates, reductions, conversions, choices)
 	write("linalg", products, gemvKernels, packing, attention, pooling, transforms)
+	write("quant", blockProducts)
 }
 
 // A file is the kernels of one package.

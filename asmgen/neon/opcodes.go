@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // An opcode is a vector instruction, which Go's assembler mostly lacks. Its text is in
 // Arm's syntax, with a verb for each register. They go to bits 0, 5 and 16, in order.
@@ -48,7 +51,16 @@ var (
 	cmtst    = threeOf("cmtst", "16b", 0x4e208c00)
 	addWords = threeOf("add", "4s", 0x4ea08400)
 	subWords = threeOf("sub", "4s", 0x6ea08400)
+	mulWords = threeOf("mul", "4s", 0x4ea09c00)
+	umax     = threeOf("umax", "4s", 0x6ea06400)
 
+	addWordPairs         = threeOf("addp", "4s", 0x4ea0bc00)
+	addShortPairs        = twoOf("saddlp", "4s", "8h", 0x4e602800)
+	accumulateShortPairs = twoOf("sadalp", "4s", "8h", 0x4e606800)
+	// sdotByFirst needs the dot product extension.
+	sdotByFirst = opcode{"sdot v%d.4s, v%d.16b, v%d.4b[0]", 0x4f80e000}
+
+	evenBytes  = threeOf("uzp1", "16b", 0x4e001800)
 	lowHalves  = threeOf("uzp1", "8h", 0x4e401800)
 	highHalves = threeOf("uzp2", "8h", 0x4e405800)
 
@@ -57,6 +69,7 @@ var (
 	fsqrt  = twoOf("fsqrt", "4s", "4s", 0x6ea1f800)
 	frintn = twoOf("frintn", "4s", "4s", 0x4e218800)
 	fcvtzs = twoOf("fcvtzs", "4s", "4s", 0x4ea1b800)
+	fcvtns = twoOf("fcvtns", "4s", "4s", 0x4e21a800)
 	scvtf  = twoOf("scvtf", "4s", "4s", 0x4e21d800)
 
 	lowBytes    = twoOf("xtn", "8b", "8h", 0x0e212800)
@@ -80,6 +93,8 @@ var (
 	toFloat64    = [2]opcode{twoOf("fcvtl", "2d", "2s", 0x0e617800), twoOf("fcvtl2", "2d", "4s", 0x4e617800)}
 	toFloat16    = [2]opcode{twoOf("fcvtn", "4h", "4s", 0x0e216800), twoOf("fcvtn2", "8h", "4s", 0x4e216800)}
 	fromFloat64  = [2]opcode{twoOf("fcvtn", "2s", "2d", 0x0e616800), twoOf("fcvtn2", "4s", "2d", 0x4e616800)}
+	mulBytes     = [2]opcode{{"smull v%d.8h, v%d.8b, v%d.8b", 0x0e20c000}, {"smull2 v%d.8h, v%d.16b, v%d.16b", 0x4e20c000}}
+	mulAddBytes  = [2]opcode{{"smlal v%d.8h, v%d.8b, v%d.8b", 0x0e208000}, {"smlal2 v%d.8h, v%d.16b, v%d.16b", 0x4e208000}}
 )
 
 // These interleave the even lanes of two vectors, and the odd ones.
@@ -87,6 +102,18 @@ var (
 	weaveWords   = [2]opcode{threeOf("trn1", "4s", 0x4e802800), threeOf("trn2", "4s", 0x4e806800)}
 	weaveDoubles = [2]opcode{threeOf("trn1", "2d", 0x4ec02800), threeOf("trn2", "2d", 0x4ec06800)}
 )
+
+// atLane returns the text of o, which names lane 0 of a vector, for another lane.
+func (o opcode) atLane(lane int) string {
+	return strings.Replace(o.text, "[0]", fmt.Sprintf("[%d]", lane), 1)
+}
+
+// byLane turns a product by the first word of a vector into one by any word.
+func byLane(o opcode, lane int) opcode {
+	return opcode{o.atLane(lane), o.bits | uint32(lane%2<<21|lane/2<<11)}
+}
+
+func spreadLane(lane int) opcode { return opcode{spread.atLane(lane), spread.bits | uint32(lane<<19)} }
 
 func shift(name string, by, bits uint32) opcode {
 	return twoOf(name, "4s", fmt.Sprint("4s, #", by), bits)

@@ -18,7 +18,7 @@ func TestWordsAreWhatLLVMAssemblesFromTheirComments(t *testing.T) {
 	}
 	var words [][]string
 	var source strings.Builder
-	for _, pkg := range []string{"vec", "linalg"} {
+	for _, pkg := range []string{"vec", "linalg", "quant"} {
 		text, err := os.ReadFile(filepath.Join(kernelsRoot, pkg, "kernels_arm64.s"))
 		if err != nil {
 			t.Fatal(err)
@@ -28,8 +28,8 @@ func TestWordsAreWhatLLVMAssemblesFromTheirComments(t *testing.T) {
 			source.WriteString(word[2] + "\n")
 		}
 	}
-	// With no extension named, it accepts only what every arm64 processor has.
-	assembler := exec.Command("llvm-mc", "-triple=aarch64", "-show-encoding")
+	// It accepts only SDOT and what every arm64 processor has.
+	assembler := exec.Command("llvm-mc", "-triple=aarch64", "-mattr=+dotprod", "-show-encoding")
 	assembler.Stdin = strings.NewReader(source.String())
 	listing, err := assembler.CombinedOutput()
 	if err != nil {

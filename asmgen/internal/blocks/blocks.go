@@ -25,7 +25,7 @@ type Machine[V any] interface {
 	Kept(slot int) V
 
 	And(v V, mask uint32) V
-	// Merge returns base | from&mask.
+	// Merge returns base | from&mask, for a base that has no bit of mask.
 	Merge(base, from V, mask uint32) V
 	// Shift moves the bits of each word left, or right if by is negative.
 	Shift(v V, by int) V

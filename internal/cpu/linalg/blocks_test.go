@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu/isa"
@@ -198,12 +200,18 @@ func BenchmarkBlockMatMul(b *testing.B) {
 					c := f.call(op.BlockMatMul, op.Pack(format), f.array(op.Float32, layoutOf(rowMajor, rows, depth)), w)
 					f.place(c)
 					c.Host = f.steadyHost(8)
-					b.SetBytes(int64(w.Len()))
+					var times []time.Duration
 					for i := 0; b.Loop(); i++ {
 						c.In[1].Data = unsafe.Pointer(&model[i%(modelBytes/w.Len())*w.Len()])
+						start := time.Now()
 						_ = runCall(c)
+						times = append(times, time.Since(start))
 					}
-					b.ReportMetric(2*float64(rows*depth*cols)*float64(b.N)/float64(b.Elapsed()), "GOP/s")
+					// Other work on the machine hardly moves the first quartile.
+					slices.Sort(times)
+					quartile := float64(times[len(times)/4])
+					b.ReportMetric(float64(w.Len())/quartile, "GB/s")
+					b.ReportMetric(2*float64(rows*depth*cols)/quartile, "GOP/s")
 				})
 			}
 		}
