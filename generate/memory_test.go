@@ -23,8 +23,6 @@ import (
 
 var memoryCases = flag.Int("cases", 10, "the number of random models whose memory is checked")
 
-const pageSlots = 48
-
 func TestOnlyPagesGrowOverAThousandTokens(t *testing.T) {
 	const length = 1010
 	m, prompts := endless{tiny(t)}, somePrompts[:1]
