@@ -49,7 +49,7 @@ func ExampleRun() {
 }
 
 // A server gives each request a reservation, so that under load requests wait
-// their turn and none fails half way.
+// for memory and none fails half way.
 func ExampleMemory() {
 	ctx := context.Background()
 	server := ebb.NewScope(ebb.WithBudget(1 << 20))

@@ -77,7 +77,7 @@ const (
 //
 // The work is done in a child of s, which is closed when Run returns. So the
 // budget of s applies, and an error, such as [ebb.ErrOutOfMemory] or that of ctx,
-// is not recorded on s. Prompts that do not fit in the budget together take turns.
+// is not recorded on s. Prompts that do not fit in the budget together wait for each other.
 func Run(ctx context.Context, s ebb.Scope, m Model, prompts [][]int, opts Options) ([]Result, error) {
 	spec, sequences, err := newSequences(m, prompts, opts)
 	if err != nil {

@@ -3,14 +3,14 @@ package generate
 import "context"
 
 // A Host shares memory and processors between a [Scheduler] and other work, as package serve
-// does between its models. The scheduler calls Turn and Rest from one goroutine at a time.
+// does between its models. The scheduler calls Grant and Rest from one goroutine at a time.
 type Host interface {
 	// Budget returns the most that the scheduler could ever be given. Any goroutine may call it.
 	Budget() int64
-	// Turn waits until the scheduler may take a step, or ctx ends. The scheduler may then hold
+	// Grant waits until the scheduler may take a step, or ctx ends. The scheduler may then hold
 	// d.Least bytes for its oldest sequence, or the returned bytes for all, whichever is more.
 	// If ok is false, it frees all that it holds and asks again.
-	Turn(ctx context.Context, d Demand) (bytes int64, ok bool)
+	Grant(ctx context.Context, d Demand) (bytes int64, ok bool)
 	// Rest says that no sequence is left, and that so many bytes of pages are kept for reuse.
 	// The scheduler frees those if the channel becomes ready before its next call.
 	Rest(held int64) <-chan struct{}
@@ -30,6 +30,6 @@ type Demand struct {
 // A fixedBudget is the Host of a scheduler that has its memory to itself.
 type fixedBudget int64
 
-func (b fixedBudget) Budget() int64                              { return int64(b) }
-func (b fixedBudget) Turn(context.Context, Demand) (int64, bool) { return int64(b), true }
-func (fixedBudget) Rest(int64) <-chan struct{}                   { return nil }
+func (b fixedBudget) Budget() int64                               { return int64(b) }
+func (b fixedBudget) Grant(context.Context, Demand) (int64, bool) { return int64(b), true }
+func (fixedBudget) Rest(int64) <-chan struct{}                    { return nil }

@@ -9,7 +9,7 @@ type Model interface {
 	Spec() Spec
 	// Hidden returns the last hidden states, Float32 [batch, time, width].
 	Hidden(s ebb.Scope, in Input) ebb.Tensor
-	// Head turns hidden states [..., width] into logits, Float32 [..., vocabulary].
+	// Head maps hidden states [..., width] to logits, Float32 [..., vocabulary].
 	Head(s ebb.Scope, hidden ebb.Tensor) ebb.Tensor
 }
 

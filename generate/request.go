@@ -36,7 +36,7 @@ type Request struct {
 
 	// Bias is added to the logits of its tokens. -Inf bans a token.
 	Bias map[int]float64
-	// RepetitionPenalty, unless it is 0, replaces [Settings.RepetitionPenalty]. 1 turns it off.
+	// RepetitionPenalty, unless it is 0, replaces [Settings.RepetitionPenalty]. 1 disables it.
 	RepetitionPenalty float64
 	// PresencePenalty is taken from the logit of each token that has been generated, and
 	// FrequencyPenalty is taken once for each time. The prompt does not count.

@@ -251,7 +251,7 @@ func (sc *Scheduler) step() error {
 	b := sc.batch
 	oldest := b.queue[0]
 	d := Demand{Oldest: oldest.arrival, Least: sc.need(oldest, oldest.limit), Held: b.scope.Stats().LiveBytes, Wanted: b.wanted(), Work: oldest.work()}
-	granted, ok := sc.opts.Host.Turn(sc.ctx, d)
+	granted, ok := sc.opts.Host.Grant(sc.ctx, d)
 	if sc.ctx.Err() != nil {
 		return errClosed
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/ebbml/ebb/tokenizer"
 )
 
-// A textStream turns the tokens of one continuation into text, up to its first stop string.
+// A textStream decodes the tokens of one continuation, up to its first stop string.
 type textStream struct {
 	decoder *tokenizer.Decoder
 	stops   []string

@@ -64,7 +64,7 @@ func (b *Batcher[In, Out]) Predict(ctx context.Context, in In) (out Out, err err
 }
 
 // PredictBatch is [Predictor.PredictBatch] in shared batches. The inputs join the line
-// one batch at a time, so a long call takes turns with the others.
+// one batch at a time, so a long call alternates with the others.
 func (b *Batcher[In, Out]) PredictBatch(ctx context.Context, inputs []In) ([]Out, error) {
 	results, errs, err := b.predict(ctx, inputs)
 	if err == nil && cmp.Or(errs...) != nil {

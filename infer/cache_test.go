@@ -63,7 +63,7 @@ func TestNameThatComesBackWithAnotherShape(t *testing.T) {
 			equal(t, "asked for again", values(t, c.Scratch(infer.PerModel, "positions", ebb.Float32, n))[n-1], float32(n-1))
 		})
 		if stats := m.Stats().Cache; stats.Entries != 2 || stats.Bytes > 2*2000*4 {
-			t.Fatalf("turn %d: %+v", i, stats)
+			t.Fatalf("iteration %d: %+v", i, stats)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package infer runs models on requests. A [Model] owns a network's weights and is
 // shared by any number of goroutines. A [Predictor] joins it to a [Translator],
-// which turns Go values into tensors and back.
+// which converts Go values to tensors and back.
 //
 // Each prediction has a scope of its own, so nothing that a translator or a block
 // makes outlives it. Inputs can be refilled and outputs given, and a warm prediction

@@ -26,10 +26,10 @@ type Predictor[In, Out any] struct {
 	memory      func([]In) int64 // nil if the translator has no Memory
 	reserveFrom *ebb.Scope
 
-	// outputs is what SetOutputs set. A prediction that uses it has the one turn.
-	outputs atomic.Pointer[[]ebb.Tensor]
-	turn    chan struct{}
-	singles sync.Pool
+	// outputs is what SetOutputs set. A prediction that uses it fills outputsBusy.
+	outputs     atomic.Pointer[[]ebb.Tensor]
+	outputsBusy chan struct{}
+	singles     sync.Pool
 }
 
 // A single is a batch of one, pooled because a translator's arguments escape.
@@ -54,8 +54,8 @@ func NewPredictor[In, Out any](m *Model, t Translator[In, Out], opts ...Option) 
 	}
 	p := &Predictor[In, Out]{
 		model: m, translator: t, batchSize: o.batchSize, batchLength: o.batchLength, queueLength: o.queueLength, reserveFrom: o.reserveFrom,
-		cache: cache{parent: m.scope, limit: o.cacheBytes},
-		turn:  make(chan struct{}, 1),
+		cache:       cache{parent: m.scope, limit: o.cacheBytes},
+		outputsBusy: make(chan struct{}, 1),
 	}
 	p.singles.New = func() any { return new(single[In, Out]) }
 	if measured, ok := t.(interface{ Length(In) int }); ok {
@@ -162,8 +162,8 @@ func (p *Predictor[In, Out]) call(ctx context.Context, batch []In, results []Out
 	defer p.leave()
 	if standing := p.outputs.Load(); len(outputs) == 0 && standing != nil {
 		select {
-		case p.turn <- struct{}{}:
-			defer func() { <-p.turn }()
+		case p.outputsBusy <- struct{}{}:
+			defer func() { <-p.outputsBusy }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -52,10 +52,10 @@ func TestBatchesOfEightTwoAndEightShareOneBuffer(t *testing.T) {
 	m, p := newPredictor(t, s, rows{decoding: func(_ infer.Context, outputs []ebb.Tensor) { shape = outputs[0].Shape() }})
 	host := make([]float32, 32)
 	p.SetOutputs(ebb.Borrow(s, host, 8, 4))
-	for turn, n := range []int{8, 2, 8, 0, 8} {
-		got, err := p.PredictBatch(t.Context(), batchOf(n, func(i int) row { return input(10*turn + i) }))
+	for round, n := range []int{8, 2, 8, 0, 8} {
+		got, err := p.PredictBatch(t.Context(), batchOf(n, func(i int) row { return input(10*round + i) }))
 		must(t, err)
-		same(t, "results", got, batchOf(n, func(i int) row { return result(10*turn + i) }))
+		same(t, "results", got, batchOf(n, func(i int) row { return result(10*round + i) }))
 		if n > 0 {
 			same(t, "shape", shape, []int{n, 4})
 		}
@@ -232,7 +232,7 @@ func TestCancelledPredictionLeavesNothing(t *testing.T) {
 	equal(t, "the next result", got, result(2))
 }
 
-func TestPredictionsSharingOutputsTakeTurns(t *testing.T) {
+func TestPredictionsSharingOutputsRunOneAtATime(t *testing.T) {
 	s := newScope(t)
 	_, p := newPredictor(t, s, rows{})
 	p.SetOutputs(s.Zeros(ebb.Float32, 1, 4))

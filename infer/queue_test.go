@@ -87,7 +87,7 @@ func TestBatcherRefusesCallsPastItsQueue(t *testing.T) {
 	})
 }
 
-func TestALongCallTakesTurns(t *testing.T) {
+func TestALongCallAlternatesWithOthers(t *testing.T) {
 	bubble(t, func(t *testing.T, s ebb.Scope) {
 		translator := &measured{rows: rows{encoding: func(infer.Context, []row) { time.Sleep(time.Second) }}}
 		_, p := newPredictor(t, s, translator, infer.WithBatchSize(2))

@@ -6,7 +6,7 @@ import (
 	"github.com/ebbml/ebb"
 )
 
-// A Translator turns Go values into a network's inputs, and its outputs back into Go
+// A Translator converts Go values to a network's inputs, and its outputs back to Go
 // values. The first axis of the tensors is the batch. Predictions may call it from
 // several goroutines at once.
 //

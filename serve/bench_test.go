@@ -16,7 +16,7 @@ import (
 )
 
 // BenchmarkEmbeddings embeds the same texts through the server and with one call of the
-// library's PredictBatch, in turns. of-library is the median ratio of their throughputs.
+// library's PredictBatch, alternately. of-library is the median ratio of their throughputs.
 // The clients are in this process, and so take some of the server's processors.
 func BenchmarkEmbeddings(b *testing.B) {
 	const miniLM, clients = "sentence-transformers/all-MiniLM-L6-v2", 64

@@ -105,8 +105,8 @@ type call struct {
 	longest int // the bytes of the longest text
 	pauses  bool
 
-	// turn lets one of the method's predictors at a time use the request's job. It guards the rest.
-	turn      sync.Mutex
+	// mu lets one of the method's predictors at a time use the request's job. It guards the rest.
+	mu        sync.Mutex
 	tokenized func()
 	// needs is set if the call cannot pause, and must start again with so much room.
 	needs int64
@@ -165,13 +165,13 @@ func (c *call) try(f func(context.Context) error) error {
 	defer func() {
 		// The method may have left a goroutine in a predictor.
 		cancel()
-		c.turn.Lock()
-		defer c.turn.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		c.endTokenizing()
 	}()
 	return f(infer.WithScheduler(ctx, func(inner context.Context, r infer.Runner, inputs []*infer.Input) error {
-		c.turn.Lock()
-		defer c.turn.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		if err := cmp.Or(ctx.Err(), inner.Err()); err != nil {
 			return err
 		}

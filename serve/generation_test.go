@@ -89,7 +89,7 @@ func TestConcurrentCompletionsShareSteps(t *testing.T) {
 	}
 }
 
-// Each model's oldest request needs more than half of the budget, so they must take turns.
+// Each model's oldest request needs more than half of the budget, so they must alternate.
 func TestLanguageModelsShareATightBudget(t *testing.T) {
 	const budget = 160 << 10
 	f, model := start(t, serve.Config{Budget: budget}), loadTinyGPT2(t)

@@ -65,13 +65,13 @@ func (x *exchange) letGo() {
 }
 
 const (
-	// A tokenizer may take many times the size of a text. So long texts take turns: one,
+	// A tokenizer may take many times the size of a text. So long texts wait, and only one runs,
 	// or as many as have maxTokenizing bytes between them.
 	maxTokenizing = 256 << 10
 	shortText     = 4 << 10
 )
 
-// tokenizing waits for the turn of a text of the given size.
+// tokenizing waits until a text of the given size may be tokenized.
 func (x *exchange) tokenizing(size int) (done func(), err error) {
 	if size <= shortText {
 		return func() {}, nil

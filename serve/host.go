@@ -26,7 +26,7 @@ type host struct {
 
 func (h *host) Budget() int64 { return h.budget() }
 
-func (h *host) Turn(ctx context.Context, d generate.Demand) (int64, bool) {
+func (h *host) Grant(ctx context.Context, d generate.Demand) (int64, bool) {
 	s, fresh := h.scheduler, h.job == nil || d.Oldest != h.oldest
 	if fresh && d.Held > 0 && !h.mayKeep(d) {
 		return 0, false
@@ -85,7 +85,7 @@ func (h *host) claimed(takes func(*job) int64) (bytes int64) {
 }
 
 // mayKeep reports whether a sequence that has just become the oldest could end beside the
-// paused jobs and the blocked one. If not, it must wait its turn with no memory.
+// paused jobs and the blocked one. If not, it must wait with no memory.
 func (h *host) mayKeep(d generate.Demand) bool {
 	h.scheduler.mu.Lock()
 	defer h.scheduler.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"github.com/ebbml/ebb/models/task"
 )
 
-// A characterCounter turns offsets in bytes into the offsets in characters that Python uses.
+// A characterCounter converts offsets in bytes to the offsets in characters that Python uses.
 // It goes on from the last offset, so those of a text in order take one pass.
 type characterCounter struct {
 	text              string

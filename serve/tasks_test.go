@@ -96,7 +96,7 @@ func TestAModelsWrongResultsFailTheirRequest(t *testing.T) {
 	}
 }
 
-func TestAModelWithoutPredictorsWaitsItsTurn(t *testing.T) {
+func TestAModelWithoutPredictorsWaitsInTheQueue(t *testing.T) {
 	f, gate := start(t, serve.Config{}), make(chan struct{})
 	f.load("own", embedFunc{embed: func(texts []string) ([]task.Embedding, error) {
 		if len(texts) == 300 { // it gets a request whole
