@@ -26,6 +26,17 @@ func (t *Tokenizer) Decode(ids []int) (string, error) {
 	return d.Flush(), nil
 }
 
+// Verbatim returns a tokenizer that decodes without clean_up_tokenization_spaces, which would
+// change the strings of a JSON text.
+func (t *Tokenizer) Verbatim() *Tokenizer {
+	if !t.loaded() {
+		return t
+	}
+	verbatim := *t
+	verbatim.cleanUp = false
+	return &verbatim
+}
+
 func (t *Tokenizer) finish(text []byte) string {
 	if t.cleanUp {
 		return cleanUpSpaces(validText(text))

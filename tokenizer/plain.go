@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 	"strings"
 	"unicode"
@@ -72,4 +73,21 @@ func (e *encoder) trusts(p piece, start, end int) bool {
 	}
 	next := sort.Search(len(e.untrusted), func(i int) bool { return e.untrusted[i][1] > start })
 	return next == len(e.untrusted) || e.untrusted[next][0] >= end
+}
+
+// WithControls returns a tokenizer in which more of the added tokens are control tokens:
+// those whose text passes the test. A chat model needs that for marks such as <tool_call>,
+// which its files do not call special.
+func (t *Tokenizer) WithControls(test func(token string) bool) *Tokenizer {
+	if !t.loaded() {
+		return t
+	}
+	stricter := *t
+	stricter.controls = slices.Clone(t.controls)
+	for id, entry := range t.vocab.added {
+		if test(entry.token) {
+			stricter.controls.add(id)
+		}
+	}
+	return &stricter
 }
