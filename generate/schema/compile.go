@@ -27,7 +27,7 @@ var wholes = []string{"$ref", "const", "enum", "anyOf", "oneOf", "allOf"}
 var annotations = strings.Fields(`$schema $comment $defs definitions title description default examples example deprecated
 	readOnly writeOnly discriminator`)
 
-// A compiler turns a schema into the set of texts that may be generated. Those all validate,
+// A compiler translates a schema into the set of texts that may be generated. Those all validate,
 // but are not all that would: see the package's comment. It keeps its first error.
 type compiler struct {
 	*builder
@@ -59,7 +59,7 @@ func compile(root *node) (*Schema, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	return &Schema{source: root.raw, start: start, lastID: c.lastID}, nil
+	return &Schema{source: root.raw, start: start, lastID: c.lastID, character: c.character}, nil
 }
 
 func (c *compiler) fail(n *node, format string, args ...any) *expr {

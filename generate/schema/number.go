@@ -10,15 +10,16 @@ import (
 // With these limits on digits, an integer fits an int64, and a number keeps a float64's precision.
 const integerDigits, fractionDigits = 18, 17
 
+func (b *builder) digits(least, most int) *expr { return b.repeat(b.bytes('0', '9'), least, most) }
+
 // anyNumber has the numbers that no bound applies to.
 func (b *builder) anyNumber(integer bool) *expr {
-	digits := func(least, most int) *expr { return b.repeat(b.bytes('0', '9'), least, most) }
-	whole := b.sequence(b.optional(b.literal("-")), b.either(b.literal("0"), b.sequence(b.bytes('1', '9'), digits(0, integerDigits-1))))
+	whole := b.sequence(b.optional(b.literal("-")), b.either(b.literal("0"), b.sequence(b.bytes('1', '9'), b.digits(0, integerDigits-1))))
 	if integer {
 		return whole
 	}
-	exponent := b.sequence(b.either(b.literal("e"), b.literal("E")), b.either(empty, b.literal("+"), b.literal("-")), digits(1, 2))
-	return b.sequence(whole, b.optional(b.sequence(b.literal("."), digits(1, fractionDigits))), b.optional(exponent))
+	exponent := b.sequence(b.either(b.literal("e"), b.literal("E")), b.either(empty, b.literal("+"), b.literal("-")), b.digits(1, 2))
+	return b.sequence(whole, b.optional(b.sequence(b.literal("."), b.digits(1, fractionDigits))), b.optional(exponent))
 }
 
 // A numberRange is the decimals with no exponent from low to high, both in units of the last place.
@@ -74,9 +75,17 @@ func (b *builder) number(r *numberRange, start string) *expr {
 	span := power(r.places - len(fraction))
 	first := value.Mul(value, span)
 	complete := first.Cmp(low) >= 0 && (!pointed || fraction != "")
-	for ; first.Cmp(high) <= 0; complete = false {
-		if new(big.Int).Add(first, span).Cmp(low) > 0 {
+	// If no bound falls among those, only the count of further digits matters, so most starts share a few states.
+	least, most := 0, -1
+	for more := 0; first.Cmp(high) <= 0; more++ {
+		last := new(big.Int).Add(first, span)
+		switch last.Sub(last, big.NewInt(1)); {
+		case last.Cmp(low) < 0:
+			least = more + 1
+		case first.Cmp(low) < 0 || last.Cmp(high) > 0:
 			return b.make(shape{kind: kindNumber, numbers: r, text: start}, complete)
+		default:
+			most = more
 		}
 		if pointed || whole == "0" {
 			break
@@ -84,5 +93,13 @@ func (b *builder) number(r *numberRange, start string) *expr {
 		first.Mul(first, big.NewInt(10))
 		span.Mul(span, big.NewInt(10))
 	}
-	return nothing
+	switch {
+	case most < 0:
+		return nothing
+	case pointed && fraction == "":
+		return b.digits(1, r.places)
+	case pointed:
+		return b.digits(0, r.places-len(fraction))
+	}
+	return b.sequence(b.digits(least, most), b.optional(b.sequence(b.literal("."), b.digits(1, r.places))))
 }

@@ -12,6 +12,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -31,6 +32,10 @@ type Schema struct {
 	source []byte
 	start  *expr
 	lastID int
+	// character is what the compiler's anyCharacter made, if anything.
+	character *expr
+	// latest is the automaton for the vocabulary of the last hook.
+	latest atomic.Pointer[automaton]
 }
 
 // Parse compiles a JSON Schema. For a keyword that it cannot enforce, the error names the

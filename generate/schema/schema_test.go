@@ -20,7 +20,6 @@ import (
 
 	"github.com/ebbml/ebb/generate/schema"
 	"github.com/ebbml/ebb/internal/test/testkit"
-	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
@@ -281,18 +280,4 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
-}
-
-func BenchmarkHook(b *testing.B) {
-	w := newWriter(must(tokenizer.Load(testmodel.Dir(b, "openai-community/gpt2") + "/tokenizer.json")))
-	text := `{"name": "` + strings.Repeat("The tide goes out. ", 10) + `", "height": 6.25}`
-	for name, limit := range map[string]string{"free": "", "counted": `, "maxLength": 500`} {
-		s := must(schema.Parse([]byte(`{"properties": {"name": {"type": "string"` + limit + `}, "height": {"type": "number"}}}`)))
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				w.accepts(b, s, text)
-			}
-			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(must(w.Encode(text)))), "µs/token")
-		})
-	}
 }
