@@ -86,6 +86,8 @@ func (m *blockMachine) Words(offset, n int) []value {
 	return words
 }
 
+func (m *blockMachine) Scale() value { return m.Half(m.Words(0, 1)[0]) }
+
 func (m *blockMachine) Keep(slot int, v value) {
 	m.emit("FSTPQ (F%d, F%d), %d(%s)", v[0], v[1], slot*slotBytes, m.scratch)
 }

@@ -39,7 +39,7 @@ func newLabel(name string) operand.LabelRef {
 }
 
 // by runs body and takes n from left, for as long as that has n.
-func by(left reg.Register, n int, body func()) {
+func by(left operand.Op, n int, body func()) {
 	top, done := newLabel("loop"), newLabel("done")
 	build.CMPQ(left, operand.U8(n))
 	build.JLT(done)

@@ -5,61 +5,46 @@ import (
 	"slices"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
 // A target is an instruction set. Package quant repeats the lanes.
 type target struct {
-	name    string
-	width   int // of a vector, in bytes
-	abreast int // vectors in a value
+	name  string
+	width int // of a vector, in bytes
 }
 
 var (
-	avx2 = target{"AVX2", 32, 1}
-	vnni = target{"VNNI", 64, 1}
+	avx2 = target{"AVX2", 32}
+	vnni = target{"VNNI", 64}
 )
 
 func (t target) wide() bool { return t.width == 64 }
-func (t target) bytes() int { return t.width * t.abreast }
-func (t target) lanes() int { return t.bytes() / 4 }
+func (t target) lanes() int { return t.width / 4 }
 
-func (t target) vector() reg.VecVirtual {
+// A vector has a lane for each row of a panel.
+type vector = reg.VecVirtual
+
+type instruction = func(...operand.Op)
+
+func (t target) vector() vector {
 	if t.wide() {
 		return build.ZMM()
 	}
 	return build.YMM()
 }
 
-// A value has a lane for each row of a panel.
-type value []reg.VecVirtual
-
-// each returns a new value, whose vector i is set by write.
-func (t target) each(write func(i int, to reg.VecVirtual)) value {
-	v := make(value, t.abreast)
-	for i := range v {
-		v[i] = t.vector()
-		write(i, v[i])
-	}
-	return v
+// do applies an instruction, with a new vector as its destination.
+func (t target) do(apply instruction, sources ...operand.Op) vector {
+	to := t.vector()
+	apply(append(sources, to)...)
+	return to
 }
 
-func (t target) load(from operand.Mem) value {
-	return t.each(func(i int, to reg.VecVirtual) { build.VMOVUPS(from.Offset(i*t.width), to) })
-}
-
-func (t target) store(v value, to operand.Mem) {
-	for i, vector := range v {
-		build.VMOVUPS(vector, to.Offset(i*t.width))
-	}
-}
-
-func (t target) broadcast(from operand.Mem) reg.VecVirtual {
-	v := t.vector()
-	build.VBROADCASTSS(from, v)
-	return v
-}
+func (t target) load(from operand.Op) vector       { return t.do(build.VMOVUPS, from) }
+func (t target) broadcast(from operand.Mem) vector { return t.do(build.VBROADCASTSS, from) }
 
 var tables = map[string]operand.Mem{}
 
@@ -75,154 +60,190 @@ func table(words ...uint32) operand.Mem {
 	return tables[key]
 }
 
-type instruction = func(...operand.Op)
-
-// withConstant applies an instruction of AVX2, or its form in AVX-512 that broadcasts a word.
-func (t target) withConstant(narrow, wide instruction, v value, word uint32) value {
-	apply := narrow
-	if t.wide() {
-		apply = wide
-	}
-	return t.each(func(i int, to reg.VecVirtual) { apply(table(word), v[i], to) })
-}
-
-func vpand(o ...operand.Op) { build.VPAND(o[0], o[1], o[2]) }
-
 // A machine is the state of a kernel that multiplies, and implements blocks.Machine.
 type machine struct {
 	target
-	bits                   int // in a level
-	block, stride, stride3 reg.Register
-	scratch, x, rows       reg.Register
+	bits             int            // in a level
+	quarters         []reg.Register // the current block of every fourth row
+	stride, stride3  reg.Register
+	scratch, x, rows reg.Register
 	// between runs before each span is multiplied.
 	between func()
+	// Loads limit AVX-512, so it holds its constants and the first few slots in registers.
+	constants []constant
+	slots     [8]vector
+}
+
+type constant struct {
+	from operand.Mem
+	to   vector
+}
+
+// constant returns a vector that repeats the words.
+func (m *machine) constant(words ...uint32) operand.Op {
+	from := table(words...)
+	if !m.wide() {
+		return from
+	}
+	i := slices.IndexFunc(m.constants, func(c constant) bool { return c.from == from })
+	if i < 0 {
+		i, m.constants = len(m.constants), append(m.constants, constant{from, m.vector()})
+	}
+	return m.constants[i].to
+}
+
+// withConstants writes body, which runs after the constants that it turns out to need are loaded.
+func (m *machine) withConstants(body func()) {
+	load, start, done := newLabel("constants"), newLabel("start"), newLabel("done")
+	build.JMP(load)
+	build.Label(string(start))
+	body()
+	build.JMP(done)
+	build.Label(string(load))
+	for _, c := range m.constants {
+		build.VBROADCASTI32X4(c.from, c.to)
+	}
+	build.JMP(start)
+	build.Label(string(done))
+}
+
+// in returns the address of an offset in the current block of a row.
+func (m *machine) in(row, offset int) operand.Mem {
+	first := at(m.quarters[row/4]).Offset(offset)
+	return [4]operand.Mem{first, first.Idx(m.stride, 1), first.Idx(m.stride, 2), first.Idx(m.stride3, 1)}[row%4]
+}
+
+// insert sets one 128-bit lane of v, and clears the lanes above it if that is faster.
+func (m *machine) insert(v vector, lane int, from operand.Op) {
+	switch {
+	case lane == 0:
+		// avo must be told that this writes the whole of v.
+		build.Instruction(&ir.Instruction{Opcode: "VMOVUPS", Operands: []operand.Op{from, v.AsX()}, Inputs: []operand.Op{from}, Outputs: []operand.Op{v}})
+	case !m.wide():
+		build.VINSERTI128(operand.U8(lane), from, v, v)
+	case lane == 1:
+		build.VINSERTI32X4(operand.U8(lane), from, v.AsY(), v.AsY())
+	default:
+		build.VINSERTI32X4(operand.U8(lane), from, v, v)
+	}
 }
 
 // Words loads 16 bytes of each row into a 128-bit lane, and transposes four such vectors.
-func (m *machine) Words(offset, n int) []value {
-	words, base := make([]value, n), fetch(m.block)
-	for range m.abreast {
-		var v [4]reg.VecVirtual
-		for lane := range m.width / 16 {
-			row := at(base).Offset(offset)
-			for i, from := range []operand.Mem{row, row.Idx(m.stride, 1), row.Idx(m.stride, 2), row.Idx(m.stride3, 1)} {
-				switch {
-				case lane == 0:
-					v[i] = m.vector()
-					if m.wide() {
-						build.VBROADCASTI32X4(from, v[i])
-					} else {
-						build.VBROADCASTI128(from, v[i])
-					}
-				case m.wide():
-					build.VINSERTI32X4(operand.U8(lane), from, v[i], v[i])
-				default:
-					build.VINSERTI128(operand.U8(lane), from, v[i], v[i])
-				}
-			}
-			build.LEAQ(at(base).Idx(m.stride, 4), base)
-		}
-		weave := func(apply instruction, a, b reg.VecVirtual) reg.VecVirtual {
-			to := m.vector()
-			apply(b, a, to)
-			return to
-		}
-		for i := 0; i < n; i += 2 {
-			pairs := []instruction{build.VPUNPCKLDQ, build.VPUNPCKHDQ}[i/2]
-			a, b := weave(pairs, v[0], v[1]), weave(pairs, v[2], v[3])
-			for j, quads := range []instruction{build.VPUNPCKLQDQ, build.VPUNPCKHQDQ}[:min(2, n-i)] {
-				words[i+j] = append(words[i+j], weave(quads, a, b))
-			}
+func (m *machine) Words(offset, n int) (words []vector) {
+	v := [4]vector{m.vector(), m.vector(), m.vector(), m.vector()}
+	for row := range m.lanes() {
+		m.insert(v[row%4], row/4, m.in(row, offset))
+	}
+	for i := 0; i < n; i += 2 {
+		pairs := []instruction{build.VPUNPCKLDQ, build.VPUNPCKHDQ}[i/2]
+		a, b := m.do(pairs, v[1], v[0]), m.do(pairs, v[3], v[2])
+		for _, quads := range []instruction{build.VPUNPCKLQDQ, build.VPUNPCKHQDQ}[:min(2, n-i)] {
+			words = append(words, m.do(quads, b, a))
 		}
 	}
 	return words
 }
 
-func (m *machine) slot(i int) operand.Mem { return at(m.scratch).Offset(i * m.bytes()) }
-func (m *machine) Keep(slot int, v value) { m.store(v, m.slot(slot)) }
-func (m *machine) Kept(slot int) value    { return m.load(m.slot(slot)) }
-
-func (m *machine) And(v value, mask uint32) value {
-	return m.withConstant(vpand, build.VPANDD_BCST, v, mask)
-}
-
-func (m *machine) Merge(base, from value, mask uint32) value {
-	return m.each(func(i int, to reg.VecVirtual) {
-		if m.wide() {
-			build.VPBROADCASTD(table(mask), to)
-			build.VPTERNLOGD(operand.U8(0xf0&0xaa|0xcc), from[i], base[i], to)
+// Scale interleaves the rows in 128-bit vectors, which load faster than wide ones.
+func (m *machine) Scale() vector {
+	var weave func(first, n int) operand.Op
+	weave = func(first, n int) operand.Op {
+		v := build.XMM()
+		if n == 2 {
+			build.VMOVUPS(m.in(first, 0), v)
+			build.VPUNPCKLWD(m.in(first+1, 0), v, v)
 		} else {
-			build.VPAND(table(mask), from[i], to)
-			build.VPOR(base[i], to, to)
+			low := weave(first, n/2)
+			map[int]instruction{4: build.VPUNPCKLDQ, 8: build.VPUNPCKLQDQ}[n](weave(first+n/2, n/2), low, v)
 		}
-	})
+		return v
+	}
+	if !m.wide() {
+		return m.do(build.VCVTPH2PS, weave(0, 8))
+	}
+	halves := m.vector()
+	m.insert(halves, 0, weave(0, 8))
+	m.insert(halves, 1, weave(8, 8))
+	return m.do(build.VCVTPH2PS, halves.AsY())
 }
 
-func (m *machine) Shift(v value, by int) value {
+func (m *machine) slot(i int) operand.Mem { return at(m.scratch).Offset(i * m.width) }
+
+func (m *machine) Keep(slot int, v vector) {
+	if m.wide() && slot < len(m.slots) {
+		m.slots[slot] = v
+	} else {
+		build.VMOVUPS(v, m.slot(slot))
+	}
+}
+
+func (m *machine) Kept(slot int) vector {
+	if m.wide() && slot < len(m.slots) {
+		return m.slots[slot]
+	}
+	return m.load(m.slot(slot))
+}
+
+func (m *machine) And(v vector, mask uint32) vector { return m.do(build.VANDPS, m.constant(mask), v) }
+
+func (m *machine) Merge(base, from vector, mask uint32) vector {
+	if !m.wide() {
+		return m.do(build.VORPS, base, m.And(from, mask))
+	}
+	to := m.load(base)
+	build.VPTERNLOGD(operand.U8(0xf0|0xcc&0xaa), m.constant(mask), from, to)
+	return to
+}
+
+func (m *machine) Shift(v vector, by int) vector {
 	switch {
 	case by > 0:
-		return m.each(func(i int, to reg.VecVirtual) { build.VPSLLD(operand.U8(by), v[i], to) })
+		return m.do(build.VPSLLD, operand.U8(by), v)
 	case by < 0:
-		return m.each(func(i int, to reg.VecVirtual) { build.VPSRLD(operand.U8(-by), v[i], to) })
+		return m.do(build.VPSRLD, operand.U8(-by), v)
 	}
 	return v
 }
 
-func (m *machine) SignedByte(v value, index int) value {
-	v = m.Shift(v, 24-8*index)
-	return m.each(func(i int, to reg.VecVirtual) { build.VPSRAD(operand.U8(24), v[i], to) })
+func (m *machine) SignedByte(v vector, index int) vector {
+	return m.do(build.VPSRAD, operand.U8(24), m.Shift(v, 24-8*index))
 }
 
-func (m *machine) AddFifths(levels []value, bits value, index int) (sums []value) {
+func (m *machine) AddFifths(levels []vector, bits vector, index int) (sums []vector) {
 	const eachByte = 0x01010101
 	first := uint32(index) * eachByte
-	order := table(first, first+4*eachByte, first+8*eachByte, first+12*eachByte)
-	spread := m.each(func(i int, to reg.VecVirtual) {
-		if m.wide() {
-			build.VBROADCASTI32X4(order, to)
-			build.VPSHUFB(to, bits[i], to)
-		} else {
-			build.VPSHUFB(order, bits[i], to)
-		}
-	})
+	spread := m.do(build.VPSHUFB, m.constant(first, first+4*eachByte, first+8*eachByte, first+12*eachByte), bits)
 	for j, low := range levels {
-		ownBits := table(0x08040201 << (4 * j))
-		sums = append(sums, m.each(func(i int, to reg.VecVirtual) {
-			if m.wide() {
-				set := build.K()
-				build.VPTESTMB(m.broadcast(ownBits), spread[i], set)
-				build.VMOVAPS(low[i], to)
-				build.VPADDB(m.broadcast(table(16*eachByte)), to, set, to)
-				return
-			}
+		var sum vector
+		if ownBits := m.constant(0x08040201 << (4 * j)); m.wide() {
+			set := build.K()
+			build.VPTESTMB(ownBits, spread, set)
+			sum = m.load(low)
+			build.VPADDB(m.constant(16*eachByte), sum, set, sum)
+		} else {
 			// The last of the 8 bits makes its byte negative.
-			build.VMOVDQU(table([]uint32{0x10101010, 0xf0101010}[j]), to)
-			own := m.vector()
-			build.VPAND(ownBits, spread[i], own)
-			build.VPSIGNB(own, to, to)
-			build.VPOR(low[i], to, to)
-		}))
+			sum = m.load(table([]uint32{0x10101010, 0xf0101010}[j]))
+			build.VPSIGNB(m.do(build.VANDPS, ownBits, spread), sum, sum)
+			build.VPOR(low, sum, sum)
+		}
+		sums = append(sums, sum)
 	}
 	return sums
 }
 
-func (m *machine) Float(v value) value {
-	return m.each(func(i int, to reg.VecVirtual) { build.VCVTDQ2PS(v[i], to) })
+func (m *machine) Float(v vector) vector { return m.do(build.VCVTDQ2PS, v) }
+
+func (m *machine) Half(v vector) vector {
+	to := m.vector()
+	if m.wide() {
+		build.VPMOVDW(v, to.AsY())
+		build.VCVTPH2PS(to.AsY(), to)
+	} else {
+		build.VPSHUFB(table(0x05040100, 0x0d0c0908), v, to)
+		build.VPERMQ(operand.U8(2<<2), to, to)
+		build.VCVTPH2PS(to.AsX(), to)
+	}
+	return to
 }
 
-func (m *machine) Half(v value) value {
-	return m.each(func(i int, to reg.VecVirtual) {
-		if m.wide() {
-			build.VPMOVDW(v[i], to.AsY())
-			build.VCVTPH2PS(to.AsY(), to)
-		} else {
-			build.VPSHUFB(table(0x05040100, 0x0d0c0908), v[i], to)
-			build.VPERMQ(operand.U8(2<<2), to, to)
-			build.VCVTPH2PS(to.AsX(), to)
-		}
-	})
-}
-
-func (m *machine) Mul(a, b value) value {
-	return m.each(func(i int, to reg.VecVirtual) { build.VMULPS(a[i], b[i], to) })
-}
+func (m *machine) Mul(a, b vector) vector { return m.do(build.VMULPS, a, b) }

@@ -14,7 +14,7 @@ func main() {
 	build.ConstraintExpr("!noasm")
 	round()
 	for _, t := range []target{avx2, vnni} {
-		for _, f := range blocks.Formats[value]() {
+		for _, f := range blocks.Formats[vector]() {
 			t.multiply(f)
 		}
 		t.flush()

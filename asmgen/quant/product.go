@@ -17,59 +17,69 @@ const (
 	streams = 4
 )
 
-func (t target) multiply(f blocks.Format[value]) {
+func (t target) multiply(f blocks.Format[vector]) {
 	function("multiply"+f.Name+t.name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
 		m := &machine{
-			target: t, bits: f.Bits, block: param("weights"), stride: param("stride"), stride3: build.GP64(),
+			target: t, bits: f.Bits, quarters: []reg.Register{param("weights")}, stride: param("stride"), stride3: build.GP64(),
 			scratch: param("scratch"), x: param("x"), rows: param("rows"),
 		}
 		build.LEAQ(at(m.stride).Idx(m.stride, 2), m.stride3)
-		ahead, part := param("ahead"), build.GP64()
-		build.IMUL3Q(operand.U8(t.lanes()/streams), m.stride, part)
+		for i := range t.lanes()/4 - 1 {
+			m.quarters = append(m.quarters, build.GP64())
+			build.LEAQ(at(m.quarters[i]).Idx(m.stride, 4), m.quarters[i+1])
+		}
 		// Each span of a block takes its share of the lines, so that they are asked for at an even rate.
 		step, spans := t.lanes()*f.Size/streams, 1
 		if f.Size > 64 {
 			spans = 8
 		}
-		by(param("blocks"), 1, func() {
-			span, offset := 0, 0
-			m.between = func() {
-				for span++; offset < span*step/spans; offset += cacheLine {
-					line := fetch(ahead)
-					for i := range streams / 2 {
-						if i > 0 {
-							build.LEAQ(at(line).Idx(part, 2), line)
-						}
-						build.PREFETCHT1(at(line).Offset(offset))
-						build.PREFETCHT1(at(line).Offset(offset).Idx(part, 1))
+		ahead, left := param("ahead"), build.AllocLocal(8)
+		build.MOVQ(param("blocks"), left)
+		m.withConstants(func() {
+			by(left, 1, func() {
+				span, offset := 0, 0
+				m.between = func() {
+					for span++; offset < span*step/spans; offset += cacheLine {
+						m.prefetch(at(ahead).Offset(offset))
 					}
 				}
-			}
-			f.Unpack(m)
-			advance(ahead, step)
-			advance(m.block, f.Size)
+				f.Unpack(m)
+				advance(ahead, step)
+				for _, block := range m.quarters {
+					advance(block, f.Size)
+				}
+			})
 		})
 	})
 }
 
+// prefetch asks for a line in each stream.
+func (m *machine) prefetch(line operand.Mem) {
+	rows := uint8(m.lanes() / streams)
+	build.PREFETCHT1(line)
+	build.PREFETCHT1(line.Idx(m.stride, rows))
+	build.PREFETCHT1(line.Idx(m.stride, 2*rows))
+	build.PREFETCHT1(line.Idx(m.stride3, rows))
+}
+
 // Multiply holds the span in registers, and runs through the rows. Their sums stay in memory.
-func (m *machine) Multiply(s blocks.Span[value]) {
+func (m *machine) Multiply(s blocks.Span[vector]) {
 	m.between()
-	var offsets []value
+	var offsets []vector
 	for _, scale := range s.Scales {
-		offsets = append(offsets, m.withConstant(build.VMULPS, build.VMULPS_BCST, scale, math.Float32bits(-blocks.DotBias)))
+		offsets = append(offsets, m.do(build.VMULPS, m.constant(math.Float32bits(-blocks.DotBias)), scale))
 	}
 	dots, together := m.narrowDots, []int{2, 1}
 	if m.wide() {
-		dots, together = m.wideDots, []int{4 / m.abreast, 1}
+		dots, together = m.wideDots, []int{4, 1}
 	}
 	if m.bits == 8 {
 		for i, signed := range s.Levels {
 			if m.wide() {
-				s.Levels[i] = m.withConstant(nil, build.VPXORD_BCST, signed, 0x80808080)
+				s.Levels[i] = m.do(build.VXORPS, m.constant(0x80808080), signed)
 			} else {
 				m.Keep(i, signed)
-				s.Levels[i] = m.each(func(_ int, to reg.VecVirtual) { build.VPABSB(signed[0], to) })
+				s.Levels[i] = m.do(build.VPABSB, signed)
 			}
 		}
 	}
@@ -77,34 +87,27 @@ func (m *machine) Multiply(s blocks.Span[value]) {
 	build.LEAQ(m.slot(blocks.KeptSlots), sums)
 	for _, rows := range together {
 		by(left, rows, func() {
-			totals := make([]value, rows)
+			totals := make([]vector, rows)
 			for part, scale := range s.Scales {
 				words := len(s.Levels) / len(s.Scales)
 				for row, dot := range dots(rows, part, s.Levels[part*words:][:words]) {
-					for i := range dot {
-						build.VFMADD213PS(offsets[part][i], scale[i], dot[i])
-						if part > 0 {
-							build.VADDPS(totals[row][i], dot[i], dot[i])
-						}
+					build.VFMADD213PS(offsets[part], scale, dot)
+					if part > 0 {
+						build.VADDPS(totals[row], dot, dot)
 					}
 					totals[row] = dot
 				}
 			}
 			for row, total := range totals {
-				sum, scale := at(sums).Offset(row*m.bytes()), m.broadcast(m.field(row, blocks.SpanScale))
-				for i := range total {
-					build.VFMADD213PS(sum.Offset(i*m.width), scale, total[i])
-				}
+				sum := at(sums).Offset(row * m.width)
+				build.VFMADD213PS(sum, m.broadcast(m.field(row, blocks.SpanScale)), total)
 				for _, minimum := range s.Minimums {
-					term := m.broadcast(m.field(row, blocks.SpanTerms+4))
-					for i := range total {
-						build.VFMADD231PS(minimum[i], term, total[i])
-					}
+					build.VFMADD231PS(minimum, m.broadcast(m.field(row, blocks.SpanTerms+4)), total)
 				}
-				m.store(total, sum)
+				build.VMOVUPS(total, sum)
 			}
 			advance(m.x, rows*blocks.SpanSize)
-			advance(sums, rows*m.bytes())
+			advance(sums, rows*m.width)
 		})
 	}
 }
@@ -115,22 +118,13 @@ func (m *machine) field(row, offset int) operand.Mem {
 }
 
 // wideDots returns the biased dot products of a part of the span with each row.
-func (m *machine) wideDots(rows, part int, levels []value) []value {
-	dots := make([]value, rows)
-	for row := range dots {
-		dots[row] = m.each(func(_ int, to reg.VecVirtual) { build.VPBROADCASTD(m.field(row, blocks.SpanTerms+4*part), to) })
+func (m *machine) wideDots(rows, part int, levels []vector) (dots []vector) {
+	for row := range rows {
+		dots = append(dots, m.broadcast(m.field(row, blocks.SpanTerms+4*part)))
 	}
 	for j, word := range levels {
 		for row, dot := range dots {
-			x := m.field(row, 16*part+4*j)
-			if m.abreast == 1 {
-				build.VPDPBUSD_BCST(x, word[0], dot[0])
-				continue
-			}
-			shared := m.broadcast(x)
-			for i := range dot {
-				build.VPDPBUSD(shared, word[i], dot[i])
-			}
+			build.VPDPBUSD_BCST(m.field(row, 16*part+4*j), word, dot)
 		}
 	}
 	return dots
@@ -138,18 +132,18 @@ func (m *machine) wideDots(rows, part int, levels []value) []value {
 
 // narrowDots is wideDots for AVX2, which adds products in 16 bits for as long as they fit.
 // Levels of 8 bits are magnitudes, whose signs move to the activations.
-func (m *machine) narrowDots(rows, part int, levels []value) (dots []value) {
+func (m *machine) narrowDots(rows, part int, levels []vector) (dots []vector) {
 	fit := math.MaxInt16 / (2 * math.MaxInt8 * min(1<<m.bits-1, 128))
 	for row := range rows {
 		dot, j := m.broadcast(m.field(row, blocks.SpanTerms+4*part)), 0
 		for run := range slices.Chunk(levels, fit) {
-			var sum reg.VecVirtual
+			var sum vector
 			for _, word := range run {
 				x := m.broadcast(m.field(row, 16*part+4*j))
 				if m.bits == 8 {
 					build.VPSIGNB(m.slot(j), x, x)
 				}
-				build.VPMADDUBSW(x, word[0], x)
+				build.VPMADDUBSW(x, word, x)
 				if sum != nil {
 					build.VPADDW(sum, x, x)
 				}
@@ -158,20 +152,20 @@ func (m *machine) narrowDots(rows, part int, levels []value) (dots []value) {
 			build.VPMADDWD(table(0x00010001), sum, sum)
 			build.VPADDD(sum, dot, dot)
 		}
-		dots = append(dots, value{dot})
+		dots = append(dots, dot)
 	}
 	return dots
 }
 
 func (t target) flush() {
 	function("flush"+t.name, "func(out, scratch *byte, rows, stride int)", func() {
-		out, sums, stride := param("out"), param("scratch"), param("stride")
-		advance(sums, blocks.KeptSlots*t.bytes())
-		zero := t.each(func(_ int, to reg.VecVirtual) { build.VXORPS(to, to, to) })
+		out, sums, stride, zero := param("out"), param("scratch"), param("stride"), t.vector()
+		advance(sums, blocks.KeptSlots*t.width)
+		build.VXORPS(zero, zero, zero)
 		by(param("rows"), 1, func() {
-			t.store(t.load(at(sums)), at(out))
-			t.store(zero, at(sums))
-			advance(sums, t.bytes())
+			build.VMOVUPS(t.load(at(sums)), at(out))
+			build.VMOVUPS(zero, at(sums))
+			advance(sums, t.width)
 			build.ADDQ(stride, out)
 		})
 	})
@@ -181,12 +175,12 @@ func (t target) flush() {
 func round() {
 	function("roundAVX2", "func(dst, src *byte, spans, dstStride int)", func() {
 		t, dst, src, stride := avx2, param("dst"), param("src"), param("dstStride")
-		most, order := t.broadcast(table(math.Float32bits(math.MaxInt8))), t.load(table(0, 4, 1, 5, 2, 6, 3, 7))[0]
+		most, order := t.broadcast(table(math.Float32bits(math.MaxInt8))), t.load(table(0, 4, 1, 5, 2, 6, 3, 7))
 		by(param("spans"), 1, func() {
 			peak, other := t.broadcast(table(math.Float32bits(blocks.LeastPeak))), t.vector()
-			var v [4]reg.VecVirtual
+			var v [4]vector
 			for i := range v {
-				v[i] = t.load(at(src).Offset(i * t.width))[0]
+				v[i] = t.load(at(src).Offset(i * t.width))
 				build.VPAND(table(math.MaxInt32), v[i], other)
 				build.VPMAXUD(other, peak, peak)
 			}

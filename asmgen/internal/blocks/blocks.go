@@ -20,6 +20,8 @@ const (
 type Machine[V any] interface {
 	// Words returns the first n of the 4 words that lie at an offset in the block.
 	Words(offset, n int) []V
+	// Scale converts the Float16 at the start of the block.
+	Scale() V
 	// Keep stores v in a slot, so that it takes no register until Kept loads it.
 	Keep(slot int, v V)
 	Kept(slot int) V
@@ -85,7 +87,7 @@ const (
 )
 
 func q8_0[V any](m Machine[V]) {
-	scale := m.Half(m.Words(0, 1)[0])
+	scale := m.Scale()
 	m.Multiply(Span[V]{Levels: append(m.Words(2, 4), m.Words(18, 4)...), Scales: []V{scale}})
 }
 
@@ -100,7 +102,7 @@ func nibbles[V any](m Machine[V], offset int) []V {
 }
 
 func q4_0[V any](m Machine[V]) {
-	scale := m.Half(m.Words(0, 1)[0])
+	scale := m.Scale()
 	m.Multiply(Span[V]{Levels: nibbles(m, 2), Scales: []V{scale}})
 }
 

@@ -111,380 +111,360 @@ GLOBL constant3<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ8_0AVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ8_0AVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ8_0AVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y0
-	VPUNPCKLDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y0, Y0
-	VPERMQ         $0x08, Y0, Y0
-	VCVTPH2PS      X0, Y0
-	MOVQ           AX, R11
-	VBROADCASTI128 2(R11), Y1
-	VBROADCASTI128 2(R11)(CX*1), Y2
-	VBROADCASTI128 2(R11)(CX*2), Y3
-	VBROADCASTI128 2(R11)(DX*1), Y4
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 2(R11), Y1, Y1
-	VINSERTI128    $0x01, 2(R11)(CX*1), Y2, Y2
-	VINSERTI128    $0x01, 2(R11)(CX*2), Y3, Y3
-	VINSERTI128    $0x01, 2(R11)(DX*1), Y4, Y4
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKLDQ     Y4, Y3, Y6
-	VPUNPCKLQDQ    Y6, Y5, Y7
-	VPUNPCKHQDQ    Y6, Y5, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKHDQ     Y4, Y3, Y2
-	VPUNPCKLQDQ    Y2, Y1, Y3
-	VPUNPCKHQDQ    Y2, Y1, Y1
-	MOVQ           AX, R11
-	VBROADCASTI128 18(R11), Y2
-	VBROADCASTI128 18(R11)(CX*1), Y4
-	VBROADCASTI128 18(R11)(CX*2), Y6
-	VBROADCASTI128 18(R11)(DX*1), Y8
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 18(R11), Y2, Y2
-	VINSERTI128    $0x01, 18(R11)(CX*1), Y4, Y4
-	VINSERTI128    $0x01, 18(R11)(CX*2), Y6, Y6
-	VINSERTI128    $0x01, 18(R11)(DX*1), Y8, Y8
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y4, Y2, Y9
-	VPUNPCKLDQ     Y8, Y6, Y10
-	VPUNPCKLQDQ    Y10, Y9, Y11
-	VPUNPCKHQDQ    Y10, Y9, Y9
-	VPUNPCKHDQ     Y4, Y2, Y2
-	VPUNPCKHDQ     Y8, Y6, Y4
-	VPUNPCKLQDQ    Y4, Y2, Y6
-	VPUNPCKHQDQ    Y4, Y2, Y2
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	MOVQ           R8, R11
-	PREFETCHT1     64(R11)
-	PREFETCHT1     64(R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     64(R11)
-	PREFETCHT1     64(R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y4
-	VMOVUPS        Y7, (BX)
-	VPABSB         Y7, Y7
-	VMOVUPS        Y5, 32(BX)
-	VPABSB         Y5, Y5
-	VMOVUPS        Y3, 64(BX)
-	VPABSB         Y3, Y3
-	VMOVUPS        Y1, 96(BX)
-	VPABSB         Y1, Y1
-	VMOVUPS        Y11, 128(BX)
-	VPABSB         Y11, Y8
-	VMOVUPS        Y9, 160(BX)
-	VPABSB         Y9, Y9
-	VMOVUPS        Y6, 192(BX)
-	VPABSB         Y6, Y6
-	VMOVUPS        Y2, 224(BX)
-	VPABSB         Y2, Y2
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     (AX), X0
+	VPUNPCKLWD  (AX)(CX*1), X0, X0
+	VMOVUPS     (AX)(CX*2), X1
+	VPUNPCKLWD  (AX)(DX*1), X1, X1
+	VPUNPCKLDQ  X1, X0, X0
+	VMOVUPS     (R8), X1
+	VPUNPCKLWD  (R8)(CX*1), X1, X1
+	VMOVUPS     (R8)(CX*2), X2
+	VPUNPCKLWD  (R8)(DX*1), X2, X2
+	VPUNPCKLDQ  X2, X1, X1
+	VPUNPCKLQDQ X1, X0, X0
+	VCVTPH2PS   X0, Y0
+	VMOVUPS     2(AX), X1
+	VMOVUPS     2(AX)(CX*1), X2
+	VMOVUPS     2(AX)(CX*2), X3
+	VMOVUPS     2(AX)(DX*1), X4
+	VINSERTI128 $0x01, 2(R8), Y1, Y1
+	VINSERTI128 $0x01, 2(R8)(CX*1), Y2, Y2
+	VINSERTI128 $0x01, 2(R8)(CX*2), Y3, Y3
+	VINSERTI128 $0x01, 2(R8)(DX*1), Y4, Y4
+	VPUNPCKLDQ  Y2, Y1, Y5
+	VPUNPCKLDQ  Y4, Y3, Y6
+	VPUNPCKLQDQ Y6, Y5, Y7
+	VPUNPCKHQDQ Y6, Y5, Y5
+	VPUNPCKHDQ  Y2, Y1, Y1
+	VPUNPCKHDQ  Y4, Y3, Y2
+	VPUNPCKLQDQ Y2, Y1, Y3
+	VPUNPCKHQDQ Y2, Y1, Y1
+	VMOVUPS     18(AX), X2
+	VMOVUPS     18(AX)(CX*1), X4
+	VMOVUPS     18(AX)(CX*2), X6
+	VMOVUPS     18(AX)(DX*1), X8
+	VINSERTI128 $0x01, 18(R8), Y2, Y2
+	VINSERTI128 $0x01, 18(R8)(CX*1), Y4, Y4
+	VINSERTI128 $0x01, 18(R8)(CX*2), Y6, Y6
+	VINSERTI128 $0x01, 18(R8)(DX*1), Y8, Y8
+	VPUNPCKLDQ  Y4, Y2, Y9
+	VPUNPCKLDQ  Y8, Y6, Y10
+	VPUNPCKLQDQ Y10, Y9, Y11
+	VPUNPCKHQDQ Y10, Y9, Y9
+	VPUNPCKHDQ  Y4, Y2, Y2
+	VPUNPCKHDQ  Y8, Y6, Y4
+	VPUNPCKLQDQ Y4, Y2, Y6
+	VPUNPCKHQDQ Y4, Y2, Y2
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	PREFETCHT1  64(R9)
+	PREFETCHT1  64(R9)(CX*2)
+	PREFETCHT1  64(R9)(CX*4)
+	PREFETCHT1  64(R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y4
+	VMOVUPS     Y7, (BX)
+	VPABSB      Y7, Y7
+	VMOVUPS     Y5, 32(BX)
+	VPABSB      Y5, Y5
+	VMOVUPS     Y3, 64(BX)
+	VPABSB      Y3, Y3
+	VMOVUPS     Y1, 96(BX)
+	VPABSB      Y1, Y1
+	VMOVUPS     Y11, 128(BX)
+	VPABSB      Y11, Y8
+	VMOVUPS     Y9, 160(BX)
+	VPABSB      Y9, Y9
+	VMOVUPS     Y6, 192(BX)
+	VPABSB      Y6, Y6
+	VMOVUPS     Y2, 224(BX)
+	VPABSB      Y2, Y2
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y10
 	VBROADCASTSS (SI), Y11
 	VPSIGNB      (BX), Y11, Y11
 	VPMADDUBSW   Y11, Y7, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 4(SI), Y11
 	VPSIGNB      32(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y5, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 8(SI), Y11
 	VPSIGNB      64(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y3, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 12(SI), Y11
 	VPSIGNB      96(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y1, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 16(SI), Y11
 	VPSIGNB      128(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 20(SI), Y11
 	VPSIGNB      160(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y9, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 24(SI), Y11
 	VPSIGNB      192(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y6, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 28(SI), Y11
 	VPSIGNB      224(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y2, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 80(SI), Y11
 	VBROADCASTSS 44(SI), Y12
 	VPSIGNB      (BX), Y12, Y12
 	VPMADDUBSW   Y12, Y7, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 48(SI), Y12
 	VPSIGNB      32(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y5, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 52(SI), Y12
 	VPSIGNB      64(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y3, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 56(SI), Y12
 	VPSIGNB      96(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y1, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 60(SI), Y12
 	VPSIGNB      128(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y8, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 64(SI), Y12
 	VPSIGNB      160(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y9, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 68(SI), Y12
 	VPSIGNB      192(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y6, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VBROADCASTSS 72(SI), Y12
 	VPSIGNB      224(BX), Y12, Y12
 	VPMADDUBSW   Y12, Y2, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	VFMADD213PS  Y4, Y0, Y10
 	VFMADD213PS  Y4, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R10), Y12, Y10
+	VMOVUPS      Y10, (R10)
 	VBROADCASTSS 76(SI), Y10
-	VFMADD213PS  32(R11), Y10, Y11
-	VMOVUPS      Y11, 32(R11)
+	VFMADD213PS  32(R10), Y10, Y11
+	VMOVUPS      Y11, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y10
 	VBROADCASTSS (SI), Y11
 	VPSIGNB      (BX), Y11, Y11
 	VPMADDUBSW   Y11, Y7, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 4(SI), Y11
 	VPSIGNB      32(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y5, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 8(SI), Y11
 	VPSIGNB      64(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y3, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 12(SI), Y11
 	VPSIGNB      96(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y1, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 16(SI), Y11
 	VPSIGNB      128(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 20(SI), Y11
 	VPSIGNB      160(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y9, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 24(SI), Y11
 	VPSIGNB      192(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y6, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VBROADCASTSS 28(SI), Y11
 	VPSIGNB      224(BX), Y11, Y11
 	VPMADDUBSW   Y11, Y2, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y10, Y10
 	VFMADD213PS  Y4, Y0, Y10
 	VBROADCASTSS 32(SI), Y11
-	VFMADD213PS  (R11), Y11, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R10), Y11, Y10
+	VMOVUPS      Y10, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
-	ADDQ $0x00000044, R8
+done9:
+	ADDQ $0x00000044, R9
 	ADDQ $0x00000022, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000022, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
 
-DATA constant4<>+0(SB)/4, $0x05040100
-DATA constant4<>+4(SB)/4, $0x0d0c0908
-DATA constant4<>+8(SB)/4, $0x05040100
-DATA constant4<>+12(SB)/4, $0x0d0c0908
-DATA constant4<>+16(SB)/4, $0x05040100
-DATA constant4<>+20(SB)/4, $0x0d0c0908
-DATA constant4<>+24(SB)/4, $0x05040100
-DATA constant4<>+28(SB)/4, $0x0d0c0908
+DATA constant4<>+0(SB)/4, $0xcb400000
+DATA constant4<>+4(SB)/4, $0xcb400000
+DATA constant4<>+8(SB)/4, $0xcb400000
+DATA constant4<>+12(SB)/4, $0xcb400000
+DATA constant4<>+16(SB)/4, $0xcb400000
+DATA constant4<>+20(SB)/4, $0xcb400000
+DATA constant4<>+24(SB)/4, $0xcb400000
+DATA constant4<>+28(SB)/4, $0xcb400000
 GLOBL constant4<>(SB), RODATA|NOPTR, $32
 
-DATA constant5<>+0(SB)/4, $0xcb400000
-DATA constant5<>+4(SB)/4, $0xcb400000
-DATA constant5<>+8(SB)/4, $0xcb400000
-DATA constant5<>+12(SB)/4, $0xcb400000
-DATA constant5<>+16(SB)/4, $0xcb400000
-DATA constant5<>+20(SB)/4, $0xcb400000
-DATA constant5<>+24(SB)/4, $0xcb400000
-DATA constant5<>+28(SB)/4, $0xcb400000
+DATA constant5<>+0(SB)/4, $0x00010001
+DATA constant5<>+4(SB)/4, $0x00010001
+DATA constant5<>+8(SB)/4, $0x00010001
+DATA constant5<>+12(SB)/4, $0x00010001
+DATA constant5<>+16(SB)/4, $0x00010001
+DATA constant5<>+20(SB)/4, $0x00010001
+DATA constant5<>+24(SB)/4, $0x00010001
+DATA constant5<>+28(SB)/4, $0x00010001
 GLOBL constant5<>(SB), RODATA|NOPTR, $32
-
-DATA constant6<>+0(SB)/4, $0x00010001
-DATA constant6<>+4(SB)/4, $0x00010001
-DATA constant6<>+8(SB)/4, $0x00010001
-DATA constant6<>+12(SB)/4, $0x00010001
-DATA constant6<>+16(SB)/4, $0x00010001
-DATA constant6<>+20(SB)/4, $0x00010001
-DATA constant6<>+24(SB)/4, $0x00010001
-DATA constant6<>+28(SB)/4, $0x00010001
-GLOBL constant6<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ4_0AVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ4_0AVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ4_0AVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y0
-	VPUNPCKLDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y0, Y0
-	VPERMQ         $0x08, Y0, Y0
-	VCVTPH2PS      X0, Y0
-	MOVQ           AX, R11
-	VBROADCASTI128 2(R11), Y1
-	VBROADCASTI128 2(R11)(CX*1), Y2
-	VBROADCASTI128 2(R11)(CX*2), Y3
-	VBROADCASTI128 2(R11)(DX*1), Y4
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 2(R11), Y1, Y1
-	VINSERTI128    $0x01, 2(R11)(CX*1), Y2, Y2
-	VINSERTI128    $0x01, 2(R11)(CX*2), Y3, Y3
-	VINSERTI128    $0x01, 2(R11)(DX*1), Y4, Y4
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y2, Y1, Y5
-	VPUNPCKLDQ     Y4, Y3, Y6
-	VPUNPCKLQDQ    Y6, Y5, Y7
-	VPUNPCKHQDQ    Y6, Y5, Y5
-	VPUNPCKHDQ     Y2, Y1, Y1
-	VPUNPCKHDQ     Y4, Y3, Y2
-	VPUNPCKLQDQ    Y2, Y1, Y3
-	VPUNPCKHQDQ    Y2, Y1, Y1
-	VPAND          constant7<>+0(SB), Y7, Y2
-	VPSRLD         $0x04, Y7, Y4
-	VPAND          constant7<>+0(SB), Y4, Y4
-	VPAND          constant7<>+0(SB), Y5, Y6
-	VPSRLD         $0x04, Y5, Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VPAND          constant7<>+0(SB), Y3, Y7
-	VPSRLD         $0x04, Y3, Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VPAND          constant7<>+0(SB), Y1, Y8
-	VPSRLD         $0x04, Y1, Y1
-	VPAND          constant7<>+0(SB), Y1, Y1
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y9
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     (AX), X0
+	VPUNPCKLWD  (AX)(CX*1), X0, X0
+	VMOVUPS     (AX)(CX*2), X1
+	VPUNPCKLWD  (AX)(DX*1), X1, X1
+	VPUNPCKLDQ  X1, X0, X0
+	VMOVUPS     (R8), X1
+	VPUNPCKLWD  (R8)(CX*1), X1, X1
+	VMOVUPS     (R8)(CX*2), X2
+	VPUNPCKLWD  (R8)(DX*1), X2, X2
+	VPUNPCKLDQ  X2, X1, X1
+	VPUNPCKLQDQ X1, X0, X0
+	VCVTPH2PS   X0, Y0
+	VMOVUPS     2(AX), X1
+	VMOVUPS     2(AX)(CX*1), X2
+	VMOVUPS     2(AX)(CX*2), X3
+	VMOVUPS     2(AX)(DX*1), X4
+	VINSERTI128 $0x01, 2(R8), Y1, Y1
+	VINSERTI128 $0x01, 2(R8)(CX*1), Y2, Y2
+	VINSERTI128 $0x01, 2(R8)(CX*2), Y3, Y3
+	VINSERTI128 $0x01, 2(R8)(DX*1), Y4, Y4
+	VPUNPCKLDQ  Y2, Y1, Y5
+	VPUNPCKLDQ  Y4, Y3, Y6
+	VPUNPCKLQDQ Y6, Y5, Y7
+	VPUNPCKHQDQ Y6, Y5, Y5
+	VPUNPCKHDQ  Y2, Y1, Y1
+	VPUNPCKHDQ  Y4, Y3, Y2
+	VPUNPCKLQDQ Y2, Y1, Y3
+	VPUNPCKHQDQ Y2, Y1, Y1
+	VANDPS      constant6<>+0(SB), Y7, Y2
+	VPSRLD      $0x04, Y7, Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VANDPS      constant6<>+0(SB), Y5, Y6
+	VPSRLD      $0x04, Y5, Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VANDPS      constant6<>+0(SB), Y3, Y7
+	VPSRLD      $0x04, Y3, Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VANDPS      constant6<>+0(SB), Y1, Y8
+	VPSRLD      $0x04, Y1, Y1
+	VANDPS      constant6<>+0(SB), Y1, Y1
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y9
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y10
 	VBROADCASTSS (SI), Y11
 	VPMADDUBSW   Y11, Y2, Y11
@@ -509,7 +489,7 @@ loop3:
 	VBROADCASTSS 28(SI), Y12
 	VPMADDUBSW   Y12, Y1, Y12
 	VPADDW       Y11, Y12, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y10, Y10
 	VBROADCASTSS 80(SI), Y11
 	VBROADCASTSS 44(SI), Y12
@@ -535,27 +515,27 @@ loop3:
 	VBROADCASTSS 72(SI), Y13
 	VPMADDUBSW   Y13, Y1, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y9, Y0, Y10
 	VFMADD213PS  Y9, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R10), Y12, Y10
+	VMOVUPS      Y10, (R10)
 	VBROADCASTSS 76(SI), Y10
-	VFMADD213PS  32(R11), Y10, Y11
-	VMOVUPS      Y11, 32(R11)
+	VFMADD213PS  32(R10), Y10, Y11
+	VMOVUPS      Y11, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y10
 	VBROADCASTSS (SI), Y11
 	VPMADDUBSW   Y11, Y2, Y11
@@ -580,153 +560,156 @@ loop5:
 	VBROADCASTSS 28(SI), Y12
 	VPMADDUBSW   Y12, Y1, Y12
 	VPADDW       Y11, Y12, Y12
-	VPMADDWD     constant6<>+0(SB), Y12, Y12
+	VPMADDWD     constant5<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y10, Y10
 	VFMADD213PS  Y9, Y0, Y10
 	VBROADCASTSS 32(SI), Y11
-	VFMADD213PS  (R11), Y11, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R10), Y11, Y10
+	VMOVUPS      Y10, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
-	ADDQ $0x00000024, R8
+done9:
+	ADDQ $0x00000024, R9
 	ADDQ $0x00000012, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000012, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
 
-DATA constant7<>+0(SB)/4, $0x0f0f0f0f
-DATA constant7<>+4(SB)/4, $0x0f0f0f0f
-DATA constant7<>+8(SB)/4, $0x0f0f0f0f
-DATA constant7<>+12(SB)/4, $0x0f0f0f0f
-DATA constant7<>+16(SB)/4, $0x0f0f0f0f
-DATA constant7<>+20(SB)/4, $0x0f0f0f0f
-DATA constant7<>+24(SB)/4, $0x0f0f0f0f
-DATA constant7<>+28(SB)/4, $0x0f0f0f0f
-GLOBL constant7<>(SB), RODATA|NOPTR, $32
+DATA constant6<>+0(SB)/4, $0x0f0f0f0f
+DATA constant6<>+4(SB)/4, $0x0f0f0f0f
+DATA constant6<>+8(SB)/4, $0x0f0f0f0f
+DATA constant6<>+12(SB)/4, $0x0f0f0f0f
+DATA constant6<>+16(SB)/4, $0x0f0f0f0f
+DATA constant6<>+20(SB)/4, $0x0f0f0f0f
+DATA constant6<>+24(SB)/4, $0x0f0f0f0f
+DATA constant6<>+28(SB)/4, $0x0f0f0f0f
+GLOBL constant6<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ5_0AVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ5_0AVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ5_0AVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y0
-	VPUNPCKLDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y2, Y1
-	VPERMQ         $0x08, Y1, Y1
-	VCVTPH2PS      X1, Y1
-	MOVQ           AX, R11
-	VBROADCASTI128 6(R11), Y3
-	VBROADCASTI128 6(R11)(CX*1), Y4
-	VBROADCASTI128 6(R11)(CX*2), Y5
-	VBROADCASTI128 6(R11)(DX*1), Y6
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 6(R11), Y3, Y3
-	VINSERTI128    $0x01, 6(R11)(CX*1), Y4, Y4
-	VINSERTI128    $0x01, 6(R11)(CX*2), Y5, Y5
-	VINSERTI128    $0x01, 6(R11)(DX*1), Y6, Y6
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y4, Y3, Y7
-	VPUNPCKLDQ     Y6, Y5, Y8
-	VPUNPCKLQDQ    Y8, Y7, Y9
-	VPUNPCKHQDQ    Y8, Y7, Y7
-	VPUNPCKHDQ     Y4, Y3, Y3
-	VPUNPCKHDQ     Y6, Y5, Y4
-	VPUNPCKLQDQ    Y4, Y3, Y5
-	VPUNPCKHQDQ    Y4, Y3, Y3
-	VPAND          constant7<>+0(SB), Y9, Y4
-	VPSRLD         $0x04, Y9, Y6
-	VPAND          constant7<>+0(SB), Y6, Y6
-	VPAND          constant7<>+0(SB), Y7, Y8
-	VPSRLD         $0x04, Y7, Y7
-	VPAND          constant7<>+0(SB), Y7, Y7
-	VPAND          constant7<>+0(SB), Y5, Y9
-	VPSRLD         $0x04, Y5, Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VPAND          constant7<>+0(SB), Y3, Y10
-	VPSRLD         $0x04, Y3, Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VPSHUFB        constant8<>+0(SB), Y2, Y11
-	VMOVDQU        constant10<>+0(SB), Y12
-	VPAND          constant9<>+0(SB), Y11, Y13
-	VPSIGNB        Y13, Y12, Y12
-	VPOR           Y4, Y12, Y12
-	VMOVDQU        constant12<>+0(SB), Y4
-	VPAND          constant11<>+0(SB), Y11, Y11
-	VPSIGNB        Y11, Y4, Y4
-	VPOR           Y8, Y4, Y4
-	VPSHUFB        constant13<>+0(SB), Y2, Y2
-	VMOVDQU        constant10<>+0(SB), Y8
-	VPAND          constant9<>+0(SB), Y2, Y11
-	VPSIGNB        Y11, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VMOVDQU        constant12<>+0(SB), Y9
-	VPAND          constant11<>+0(SB), Y2, Y2
-	VPSIGNB        Y2, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSHUFB        constant14<>+0(SB), Y0, Y2
-	VMOVDQU        constant10<>+0(SB), Y10
-	VPAND          constant9<>+0(SB), Y2, Y11
-	VPSIGNB        Y11, Y10, Y10
-	VPOR           Y6, Y10, Y10
-	VMOVDQU        constant12<>+0(SB), Y6
-	VPAND          constant11<>+0(SB), Y2, Y2
-	VPSIGNB        Y2, Y6, Y6
-	VPOR           Y7, Y6, Y6
-	VPSHUFB        constant15<>+0(SB), Y0, Y0
-	VMOVDQU        constant10<>+0(SB), Y2
-	VPAND          constant9<>+0(SB), Y0, Y7
-	VPSIGNB        Y7, Y2, Y2
-	VPOR           Y5, Y2, Y2
-	VMOVDQU        constant12<>+0(SB), Y5
-	VPAND          constant11<>+0(SB), Y0, Y0
-	VPSIGNB        Y0, Y5, Y5
-	VPOR           Y3, Y5, Y5
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y1, Y0
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     (AX), X0
+	VMOVUPS     (AX)(CX*1), X1
+	VMOVUPS     (AX)(CX*2), X2
+	VMOVUPS     (AX)(DX*1), X3
+	VINSERTI128 $0x01, (R8), Y0, Y0
+	VINSERTI128 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, (R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y0
+	VPUNPCKLDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPSHUFB     constant7<>+0(SB), Y2, Y1
+	VPERMQ      $0x08, Y1, Y1
+	VCVTPH2PS   X1, Y1
+	VMOVUPS     6(AX), X3
+	VMOVUPS     6(AX)(CX*1), X4
+	VMOVUPS     6(AX)(CX*2), X5
+	VMOVUPS     6(AX)(DX*1), X6
+	VINSERTI128 $0x01, 6(R8), Y3, Y3
+	VINSERTI128 $0x01, 6(R8)(CX*1), Y4, Y4
+	VINSERTI128 $0x01, 6(R8)(CX*2), Y5, Y5
+	VINSERTI128 $0x01, 6(R8)(DX*1), Y6, Y6
+	VPUNPCKLDQ  Y4, Y3, Y7
+	VPUNPCKLDQ  Y6, Y5, Y8
+	VPUNPCKLQDQ Y8, Y7, Y9
+	VPUNPCKHQDQ Y8, Y7, Y7
+	VPUNPCKHDQ  Y4, Y3, Y3
+	VPUNPCKHDQ  Y6, Y5, Y4
+	VPUNPCKLQDQ Y4, Y3, Y5
+	VPUNPCKHQDQ Y4, Y3, Y3
+	VANDPS      constant6<>+0(SB), Y9, Y4
+	VPSRLD      $0x04, Y9, Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VANDPS      constant6<>+0(SB), Y7, Y8
+	VPSRLD      $0x04, Y7, Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VANDPS      constant6<>+0(SB), Y5, Y9
+	VPSRLD      $0x04, Y5, Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VANDPS      constant6<>+0(SB), Y3, Y10
+	VPSRLD      $0x04, Y3, Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VPSHUFB     constant8<>+0(SB), Y2, Y11
+	VMOVUPS     constant10<>+0(SB), Y12
+	VANDPS      constant9<>+0(SB), Y11, Y13
+	VPSIGNB     Y13, Y12, Y12
+	VPOR        Y4, Y12, Y12
+	VMOVUPS     constant12<>+0(SB), Y4
+	VANDPS      constant11<>+0(SB), Y11, Y11
+	VPSIGNB     Y11, Y4, Y4
+	VPOR        Y8, Y4, Y4
+	VPSHUFB     constant13<>+0(SB), Y2, Y2
+	VMOVUPS     constant10<>+0(SB), Y8
+	VANDPS      constant9<>+0(SB), Y2, Y11
+	VPSIGNB     Y11, Y8, Y8
+	VPOR        Y9, Y8, Y8
+	VMOVUPS     constant12<>+0(SB), Y9
+	VANDPS      constant11<>+0(SB), Y2, Y2
+	VPSIGNB     Y2, Y9, Y9
+	VPOR        Y10, Y9, Y9
+	VPSHUFB     constant14<>+0(SB), Y0, Y2
+	VMOVUPS     constant10<>+0(SB), Y10
+	VANDPS      constant9<>+0(SB), Y2, Y11
+	VPSIGNB     Y11, Y10, Y10
+	VPOR        Y6, Y10, Y10
+	VMOVUPS     constant12<>+0(SB), Y6
+	VANDPS      constant11<>+0(SB), Y2, Y2
+	VPSIGNB     Y2, Y6, Y6
+	VPOR        Y7, Y6, Y6
+	VPSHUFB     constant15<>+0(SB), Y0, Y0
+	VMOVUPS     constant10<>+0(SB), Y2
+	VANDPS      constant9<>+0(SB), Y0, Y7
+	VPSIGNB     Y7, Y2, Y2
+	VPOR        Y5, Y2, Y2
+	VMOVUPS     constant12<>+0(SB), Y5
+	VANDPS      constant11<>+0(SB), Y0, Y0
+	VPSIGNB     Y0, Y5, Y5
+	VPOR        Y3, Y5, Y5
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y1, Y0
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y3
 	VBROADCASTSS (SI), Y7
 	VPMADDUBSW   Y7, Y12, Y7
@@ -739,7 +722,7 @@ loop3:
 	VBROADCASTSS 12(SI), Y11
 	VPMADDUBSW   Y11, Y9, Y11
 	VPADDW       Y7, Y11, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VBROADCASTSS 16(SI), Y7
 	VPMADDUBSW   Y7, Y10, Y7
@@ -752,7 +735,7 @@ loop3:
 	VBROADCASTSS 28(SI), Y11
 	VPMADDUBSW   Y11, Y5, Y11
 	VPADDW       Y7, Y11, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VBROADCASTSS 80(SI), Y7
 	VBROADCASTSS 44(SI), Y11
@@ -766,7 +749,7 @@ loop3:
 	VBROADCASTSS 56(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y11, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VBROADCASTSS 60(SI), Y11
 	VPMADDUBSW   Y11, Y10, Y11
@@ -779,27 +762,27 @@ loop3:
 	VBROADCASTSS 72(SI), Y13
 	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y11, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VFMADD213PS  Y0, Y1, Y3
 	VFMADD213PS  Y0, Y1, Y7
 	VBROADCASTSS 32(SI), Y11
-	VFMADD213PS  (R11), Y11, Y3
-	VMOVUPS      Y3, (R11)
+	VFMADD213PS  (R10), Y11, Y3
+	VMOVUPS      Y3, (R10)
 	VBROADCASTSS 76(SI), Y3
-	VFMADD213PS  32(R11), Y3, Y7
-	VMOVUPS      Y7, 32(R11)
+	VFMADD213PS  32(R10), Y3, Y7
+	VMOVUPS      Y7, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y3
 	VBROADCASTSS (SI), Y7
 	VPMADDUBSW   Y7, Y12, Y7
@@ -812,7 +795,7 @@ loop5:
 	VBROADCASTSS 12(SI), Y11
 	VPMADDUBSW   Y11, Y9, Y11
 	VPADDW       Y7, Y11, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VBROADCASTSS 16(SI), Y7
 	VPMADDUBSW   Y7, Y10, Y7
@@ -825,28 +808,45 @@ loop5:
 	VBROADCASTSS 28(SI), Y11
 	VPMADDUBSW   Y11, Y5, Y11
 	VPADDW       Y7, Y11, Y11
-	VPMADDWD     constant6<>+0(SB), Y11, Y11
+	VPMADDWD     constant5<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VFMADD213PS  Y0, Y1, Y3
 	VBROADCASTSS 32(SI), Y7
-	VFMADD213PS  (R11), Y7, Y3
-	VMOVUPS      Y3, (R11)
+	VFMADD213PS  (R10), Y7, Y3
+	VMOVUPS      Y3, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
-	ADDQ $0x0000002c, R8
+done9:
+	ADDQ $0x0000002c, R9
 	ADDQ $0x00000016, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000016, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
+
+DATA constant7<>+0(SB)/4, $0x05040100
+DATA constant7<>+4(SB)/4, $0x0d0c0908
+DATA constant7<>+8(SB)/4, $0x05040100
+DATA constant7<>+12(SB)/4, $0x0d0c0908
+DATA constant7<>+16(SB)/4, $0x05040100
+DATA constant7<>+20(SB)/4, $0x0d0c0908
+DATA constant7<>+24(SB)/4, $0x05040100
+DATA constant7<>+28(SB)/4, $0x0d0c0908
+GLOBL constant7<>(SB), RODATA|NOPTR, $32
 
 DATA constant8<>+0(SB)/4, $0x02020202
 DATA constant8<>+4(SB)/4, $0x06060606
@@ -930,148 +930,141 @@ GLOBL constant15<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ4_KAVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ4_KAVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ4_KAVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y6, Y1
-	VPERMQ         $0x08, Y1, Y1
-	VCVTPH2PS      X1, Y1
-	VMOVUPS        Y1, 640(BX)
-	VPAND          constant16<>+0(SB), Y4, Y1
-	VMOVUPS        Y1, 512(BX)
-	VPAND          constant7<>+0(SB), Y0, Y1
-	VPSRLD         $0x02, Y4, Y3
-	VPAND          constant17<>+0(SB), Y3, Y3
-	VPOR           Y1, Y3, Y3
-	VMOVUPS        Y3, 544(BX)
-	VPSRLD         $0x10, Y6, Y1
-	VPSHUFB        constant4<>+0(SB), Y1, Y1
-	VPERMQ         $0x08, Y1, Y1
-	VCVTPH2PS      X1, Y1
-	VMOVUPS        Y1, 672(BX)
-	VPAND          constant16<>+0(SB), Y2, Y1
-	VMOVUPS        Y1, 576(BX)
-	VPSRLD         $0x04, Y0, Y0
-	VPAND          constant7<>+0(SB), Y0, Y0
-	VPSRLD         $0x02, Y2, Y1
-	VPAND          constant17<>+0(SB), Y1, Y1
-	VPOR           Y0, Y1, Y1
-	VMOVUPS        Y1, 608(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 16(R11), Y0
-	VBROADCASTI128 16(R11)(CX*1), Y1
-	VBROADCASTI128 16(R11)(CX*2), Y2
-	VBROADCASTI128 16(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 16(R11), Y0, Y0
-	VINSERTI128    $0x01, 16(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 16(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 16(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 32(R11), Y0
-	VBROADCASTI128 32(R11)(CX*1), Y1
-	VBROADCASTI128 32(R11)(CX*2), Y2
-	VBROADCASTI128 32(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 32(R11), Y0, Y0
-	VINSERTI128    $0x01, 32(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 32(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 32(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        512(BX), Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        576(BX), Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        32(BX), Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VMOVUPS        64(BX), Y4
-	VPAND          constant7<>+0(SB), Y4, Y4
-	VMOVUPS        96(BX), Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VMOVUPS        128(BX), Y6
-	VPAND          constant7<>+0(SB), Y6, Y6
-	VMOVUPS        160(BX), Y7
-	VPAND          constant7<>+0(SB), Y7, Y7
-	VMOVUPS        192(BX), Y8
-	VPAND          constant7<>+0(SB), Y8, Y8
-	VMOVUPS        224(BX), Y9
-	VPAND          constant7<>+0(SB), Y9, Y9
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y10
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     (AX), X0
+	VMOVUPS     (AX)(CX*1), X1
+	VMOVUPS     (AX)(CX*2), X2
+	VMOVUPS     (AX)(DX*1), X3
+	VINSERTI128 $0x01, (R8), Y0, Y0
+	VINSERTI128 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, (R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPSHUFB     constant7<>+0(SB), Y6, Y1
+	VPERMQ      $0x08, Y1, Y1
+	VCVTPH2PS   X1, Y1
+	VMOVUPS     Y1, 640(BX)
+	VANDPS      constant16<>+0(SB), Y4, Y1
+	VMOVUPS     Y1, 512(BX)
+	VANDPS      constant6<>+0(SB), Y0, Y1
+	VPSRLD      $0x02, Y4, Y3
+	VANDPS      constant17<>+0(SB), Y3, Y3
+	VORPS       Y1, Y3, Y1
+	VMOVUPS     Y1, 544(BX)
+	VPSRLD      $0x10, Y6, Y1
+	VPSHUFB     constant7<>+0(SB), Y1, Y1
+	VPERMQ      $0x08, Y1, Y1
+	VCVTPH2PS   X1, Y1
+	VMOVUPS     Y1, 672(BX)
+	VANDPS      constant16<>+0(SB), Y2, Y1
+	VMOVUPS     Y1, 576(BX)
+	VPSRLD      $0x04, Y0, Y0
+	VANDPS      constant6<>+0(SB), Y0, Y0
+	VPSRLD      $0x02, Y2, Y1
+	VANDPS      constant17<>+0(SB), Y1, Y1
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, 608(BX)
+	VMOVUPS     16(AX), X0
+	VMOVUPS     16(AX)(CX*1), X1
+	VMOVUPS     16(AX)(CX*2), X2
+	VMOVUPS     16(AX)(DX*1), X3
+	VINSERTI128 $0x01, 16(R8), Y0, Y0
+	VINSERTI128 $0x01, 16(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 16(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 16(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     32(AX), X0
+	VMOVUPS     32(AX)(CX*1), X1
+	VMOVUPS     32(AX)(CX*2), X2
+	VMOVUPS     32(AX)(DX*1), X3
+	VINSERTI128 $0x01, 32(R8), Y0, Y0
+	VINSERTI128 $0x01, 32(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 32(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 32(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     512(BX), Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     576(BX), Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1096,7 +1089,7 @@ loop3:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1122,31 +1115,31 @@ loop3:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1171,70 +1164,68 @@ loop5:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
+done9:
 	VMOVUPS    512(BX), Y0
 	VPSRLD     $0x08, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    576(BX), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    32(BX), Y3
 	VPSRLD     $0x04, Y3, Y3
-	VPAND      constant7<>+0(SB), Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    64(BX), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VPAND      constant7<>+0(SB), Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    96(BX), Y5
 	VPSRLD     $0x04, Y5, Y5
-	VPAND      constant7<>+0(SB), Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    128(BX), Y6
 	VPSRLD     $0x04, Y6, Y6
-	VPAND      constant7<>+0(SB), Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    160(BX), Y7
 	VPSRLD     $0x04, Y7, Y7
-	VPAND      constant7<>+0(SB), Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    192(BX), Y8
 	VPSRLD     $0x04, Y8, Y8
-	VPAND      constant7<>+0(SB), Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    224(BX), Y9
 	VPSRLD     $0x04, Y9, Y9
-	VPAND      constant7<>+0(SB), Y9, Y9
-	MOVQ       R8, R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y10
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done8
+	VANDPS     constant6<>+0(SB), Y9, Y9
+	PREFETCHT1 64(R9)
+	PREFETCHT1 64(R9)(CX*2)
+	PREFETCHT1 64(R9)(CX*4)
+	PREFETCHT1 64(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done11
 
-loop7:
+loop10:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1259,7 +1250,7 @@ loop7:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1285,31 +1276,31 @@ loop7:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop7
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R11, $0x01
+	JLT  done13
 
-loop9:
+loop12:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1334,102 +1325,96 @@ loop9:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop12
 
-done10:
-	MOVQ           AX, R11
-	VBROADCASTI128 48(R11), Y0
-	VBROADCASTI128 48(R11)(CX*1), Y1
-	VBROADCASTI128 48(R11)(CX*2), Y2
-	VBROADCASTI128 48(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 48(R11), Y0, Y0
-	VINSERTI128    $0x01, 48(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 48(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 48(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 64(R11), Y0
-	VBROADCASTI128 64(R11)(CX*1), Y1
-	VBROADCASTI128 64(R11)(CX*2), Y2
-	VBROADCASTI128 64(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 64(R11), Y0, Y0
-	VINSERTI128    $0x01, 64(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 64(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 64(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        512(BX), Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        576(BX), Y1
-	VPSRLD         $0x10, Y1, Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        32(BX), Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VMOVUPS        64(BX), Y4
-	VPAND          constant7<>+0(SB), Y4, Y4
-	VMOVUPS        96(BX), Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VMOVUPS        128(BX), Y6
-	VPAND          constant7<>+0(SB), Y6, Y6
-	VMOVUPS        160(BX), Y7
-	VPAND          constant7<>+0(SB), Y7, Y7
-	VMOVUPS        192(BX), Y8
-	VPAND          constant7<>+0(SB), Y8, Y8
-	VMOVUPS        224(BX), Y9
-	VPAND          constant7<>+0(SB), Y9, Y9
-	VMULPS         constant5<>+0(SB), Y0, Y10
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done12
+done13:
+	VMOVUPS     48(AX), X0
+	VMOVUPS     48(AX)(CX*1), X1
+	VMOVUPS     48(AX)(CX*2), X2
+	VMOVUPS     48(AX)(DX*1), X3
+	VINSERTI128 $0x01, 48(R8), Y0, Y0
+	VINSERTI128 $0x01, 48(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 48(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 48(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     64(AX), X0
+	VMOVUPS     64(AX)(CX*1), X1
+	VMOVUPS     64(AX)(CX*2), X2
+	VMOVUPS     64(AX)(DX*1), X3
+	VINSERTI128 $0x01, 64(R8), Y0, Y0
+	VINSERTI128 $0x01, 64(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 64(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 64(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     512(BX), Y0
+	VPSRLD      $0x10, Y0, Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     576(BX), Y1
+	VPSRLD      $0x10, Y1, Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done15
 
-loop11:
+loop14:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1454,7 +1439,7 @@ loop11:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1480,31 +1465,31 @@ loop11:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop11
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R11, $0x01
+	JLT  done17
 
-loop13:
+loop16:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1529,70 +1514,68 @@ loop13:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop13
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop16
 
-done14:
+done17:
 	VMOVUPS    512(BX), Y0
 	VPSRLD     $0x18, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    576(BX), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    32(BX), Y3
 	VPSRLD     $0x04, Y3, Y3
-	VPAND      constant7<>+0(SB), Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    64(BX), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VPAND      constant7<>+0(SB), Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    96(BX), Y5
 	VPSRLD     $0x04, Y5, Y5
-	VPAND      constant7<>+0(SB), Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    128(BX), Y6
 	VPSRLD     $0x04, Y6, Y6
-	VPAND      constant7<>+0(SB), Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    160(BX), Y7
 	VPSRLD     $0x04, Y7, Y7
-	VPAND      constant7<>+0(SB), Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    192(BX), Y8
 	VPSRLD     $0x04, Y8, Y8
-	VPAND      constant7<>+0(SB), Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    224(BX), Y9
 	VPSRLD     $0x04, Y9, Y9
-	VPAND      constant7<>+0(SB), Y9, Y9
-	MOVQ       R8, R11
-	PREFETCHT1 128(R11)
-	PREFETCHT1 128(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 128(R11)
-	PREFETCHT1 128(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y10
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done16
+	VANDPS     constant6<>+0(SB), Y9, Y9
+	PREFETCHT1 128(R9)
+	PREFETCHT1 128(R9)(CX*2)
+	PREFETCHT1 128(R9)(CX*4)
+	PREFETCHT1 128(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done19
 
-loop15:
+loop18:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1617,7 +1600,7 @@ loop15:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1643,31 +1626,31 @@ loop15:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop15
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R11, $0x01
+	JLT  done21
 
-loop17:
+loop20:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1692,100 +1675,94 @@ loop17:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop17
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop20
 
-done18:
-	MOVQ           AX, R11
-	VBROADCASTI128 80(R11), Y0
-	VBROADCASTI128 80(R11)(CX*1), Y1
-	VBROADCASTI128 80(R11)(CX*2), Y2
-	VBROADCASTI128 80(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 80(R11), Y0, Y0
-	VINSERTI128    $0x01, 80(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 80(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 80(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 96(R11), Y0
-	VBROADCASTI128 96(R11)(CX*1), Y1
-	VBROADCASTI128 96(R11)(CX*2), Y2
-	VBROADCASTI128 96(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 96(R11), Y0, Y0
-	VINSERTI128    $0x01, 96(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 96(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 96(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        544(BX), Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        608(BX), Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        32(BX), Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VMOVUPS        64(BX), Y4
-	VPAND          constant7<>+0(SB), Y4, Y4
-	VMOVUPS        96(BX), Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VMOVUPS        128(BX), Y6
-	VPAND          constant7<>+0(SB), Y6, Y6
-	VMOVUPS        160(BX), Y7
-	VPAND          constant7<>+0(SB), Y7, Y7
-	VMOVUPS        192(BX), Y8
-	VPAND          constant7<>+0(SB), Y8, Y8
-	VMOVUPS        224(BX), Y9
-	VPAND          constant7<>+0(SB), Y9, Y9
-	VMULPS         constant5<>+0(SB), Y0, Y10
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done20
+done21:
+	VMOVUPS     80(AX), X0
+	VMOVUPS     80(AX)(CX*1), X1
+	VMOVUPS     80(AX)(CX*2), X2
+	VMOVUPS     80(AX)(DX*1), X3
+	VINSERTI128 $0x01, 80(R8), Y0, Y0
+	VINSERTI128 $0x01, 80(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 80(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 80(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     96(AX), X0
+	VMOVUPS     96(AX)(CX*1), X1
+	VMOVUPS     96(AX)(CX*2), X2
+	VMOVUPS     96(AX)(DX*1), X3
+	VINSERTI128 $0x01, 96(R8), Y0, Y0
+	VINSERTI128 $0x01, 96(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 96(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 96(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     544(BX), Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     608(BX), Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done23
 
-loop19:
+loop22:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1810,7 +1787,7 @@ loop19:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1836,31 +1813,31 @@ loop19:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop19
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop22
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done23:
+	CMPQ R11, $0x01
+	JLT  done25
 
-loop21:
+loop24:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1885,70 +1862,68 @@ loop21:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop21
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop24
 
-done22:
+done25:
 	VMOVUPS    544(BX), Y0
 	VPSRLD     $0x08, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    608(BX), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    32(BX), Y3
 	VPSRLD     $0x04, Y3, Y3
-	VPAND      constant7<>+0(SB), Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    64(BX), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VPAND      constant7<>+0(SB), Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    96(BX), Y5
 	VPSRLD     $0x04, Y5, Y5
-	VPAND      constant7<>+0(SB), Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    128(BX), Y6
 	VPSRLD     $0x04, Y6, Y6
-	VPAND      constant7<>+0(SB), Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    160(BX), Y7
 	VPSRLD     $0x04, Y7, Y7
-	VPAND      constant7<>+0(SB), Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    192(BX), Y8
 	VPSRLD     $0x04, Y8, Y8
-	VPAND      constant7<>+0(SB), Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    224(BX), Y9
 	VPSRLD     $0x04, Y9, Y9
-	VPAND      constant7<>+0(SB), Y9, Y9
-	MOVQ       R8, R11
-	PREFETCHT1 192(R11)
-	PREFETCHT1 192(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 192(R11)
-	PREFETCHT1 192(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y10
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done24
+	VANDPS     constant6<>+0(SB), Y9, Y9
+	PREFETCHT1 192(R9)
+	PREFETCHT1 192(R9)(CX*2)
+	PREFETCHT1 192(R9)(CX*4)
+	PREFETCHT1 192(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done27
 
-loop23:
+loop26:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -1973,7 +1948,7 @@ loop23:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -1999,31 +1974,31 @@ loop23:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop23
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop26
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done27:
+	CMPQ R11, $0x01
+	JLT  done29
 
-loop25:
+loop28:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -2048,102 +2023,96 @@ loop25:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop25
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop28
 
-done26:
-	MOVQ           AX, R11
-	VBROADCASTI128 112(R11), Y0
-	VBROADCASTI128 112(R11)(CX*1), Y1
-	VBROADCASTI128 112(R11)(CX*2), Y2
-	VBROADCASTI128 112(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 112(R11), Y0, Y0
-	VINSERTI128    $0x01, 112(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 112(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 112(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 128(R11), Y0
-	VBROADCASTI128 128(R11)(CX*1), Y1
-	VBROADCASTI128 128(R11)(CX*2), Y2
-	VBROADCASTI128 128(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 128(R11), Y0, Y0
-	VINSERTI128    $0x01, 128(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 128(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 128(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        544(BX), Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        608(BX), Y1
-	VPSRLD         $0x10, Y1, Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        32(BX), Y3
-	VPAND          constant7<>+0(SB), Y3, Y3
-	VMOVUPS        64(BX), Y4
-	VPAND          constant7<>+0(SB), Y4, Y4
-	VMOVUPS        96(BX), Y5
-	VPAND          constant7<>+0(SB), Y5, Y5
-	VMOVUPS        128(BX), Y6
-	VPAND          constant7<>+0(SB), Y6, Y6
-	VMOVUPS        160(BX), Y7
-	VPAND          constant7<>+0(SB), Y7, Y7
-	VMOVUPS        192(BX), Y8
-	VPAND          constant7<>+0(SB), Y8, Y8
-	VMOVUPS        224(BX), Y9
-	VPAND          constant7<>+0(SB), Y9, Y9
-	VMULPS         constant5<>+0(SB), Y0, Y10
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done28
+done29:
+	VMOVUPS     112(AX), X0
+	VMOVUPS     112(AX)(CX*1), X1
+	VMOVUPS     112(AX)(CX*2), X2
+	VMOVUPS     112(AX)(DX*1), X3
+	VINSERTI128 $0x01, 112(R8), Y0, Y0
+	VINSERTI128 $0x01, 112(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 112(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 112(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     128(AX), X0
+	VMOVUPS     128(AX)(CX*1), X1
+	VMOVUPS     128(AX)(CX*2), X2
+	VMOVUPS     128(AX)(DX*1), X3
+	VINSERTI128 $0x01, 128(R8), Y0, Y0
+	VINSERTI128 $0x01, 128(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 128(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 128(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     544(BX), Y0
+	VPSRLD      $0x10, Y0, Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     608(BX), Y1
+	VPSRLD      $0x10, Y1, Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done31
 
-loop27:
+loop30:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -2168,7 +2137,7 @@ loop27:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -2194,31 +2163,31 @@ loop27:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop27
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop30
 
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
+done31:
+	CMPQ R11, $0x01
+	JLT  done33
 
-loop29:
+loop32:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -2243,70 +2212,68 @@ loop29:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop29
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop32
 
-done30:
+done33:
 	VMOVUPS    544(BX), Y0
 	VPSRLD     $0x18, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    608(BX), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    32(BX), Y3
 	VPSRLD     $0x04, Y3, Y3
-	VPAND      constant7<>+0(SB), Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    64(BX), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VPAND      constant7<>+0(SB), Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    96(BX), Y5
 	VPSRLD     $0x04, Y5, Y5
-	VPAND      constant7<>+0(SB), Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    128(BX), Y6
 	VPSRLD     $0x04, Y6, Y6
-	VPAND      constant7<>+0(SB), Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    160(BX), Y7
 	VPSRLD     $0x04, Y7, Y7
-	VPAND      constant7<>+0(SB), Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    192(BX), Y8
 	VPSRLD     $0x04, Y8, Y8
-	VPAND      constant7<>+0(SB), Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    224(BX), Y9
 	VPSRLD     $0x04, Y9, Y9
-	VPAND      constant7<>+0(SB), Y9, Y9
-	MOVQ       R8, R11
-	PREFETCHT1 256(R11)
-	PREFETCHT1 256(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 256(R11)
-	PREFETCHT1 256(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y10
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done32
+	VANDPS     constant6<>+0(SB), Y9, Y9
+	PREFETCHT1 256(R9)
+	PREFETCHT1 256(R9)(CX*2)
+	PREFETCHT1 256(R9)(CX*4)
+	PREFETCHT1 256(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done35
 
-loop31:
+loop34:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -2331,7 +2298,7 @@ loop31:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
@@ -2357,31 +2324,31 @@ loop31:
 	VBROADCASTSS 72(SI), Y14
 	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VFMADD213PS  Y10, Y0, Y11
 	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop31
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop34
 
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
+done35:
+	CMPQ R11, $0x01
+	JLT  done37
 
-loop33:
+loop36:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
 	VPMADDUBSW   Y12, Y2, Y12
@@ -2406,28 +2373,35 @@ loop33:
 	VBROADCASTSS 28(SI), Y13
 	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop33
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop36
 
-done34:
-	ADDQ $0x00000120, R8
+done37:
+	ADDQ $0x00000120, R9
 	ADDQ $0x00000090, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000090, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
 
@@ -2463,2232 +2437,2176 @@ GLOBL constant18<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ5_KAVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ5_KAVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ5_KAVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y6, Y1
-	VPERMQ         $0x08, Y1, Y1
-	VCVTPH2PS      X1, Y1
-	VMOVUPS        Y1, 640(BX)
-	VPAND          constant16<>+0(SB), Y4, Y1
-	VMOVUPS        Y1, 512(BX)
-	VPAND          constant7<>+0(SB), Y0, Y1
-	VPSRLD         $0x02, Y4, Y3
-	VPAND          constant17<>+0(SB), Y3, Y3
-	VPOR           Y1, Y3, Y3
-	VMOVUPS        Y3, 544(BX)
-	VPSRLD         $0x10, Y6, Y1
-	VPSHUFB        constant4<>+0(SB), Y1, Y1
-	VPERMQ         $0x08, Y1, Y1
-	VCVTPH2PS      X1, Y1
-	VMOVUPS        Y1, 672(BX)
-	VPAND          constant16<>+0(SB), Y2, Y1
-	VMOVUPS        Y1, 576(BX)
-	VPSRLD         $0x04, Y0, Y0
-	VPAND          constant7<>+0(SB), Y0, Y0
-	VPSRLD         $0x02, Y2, Y1
-	VPAND          constant17<>+0(SB), Y1, Y1
-	VPOR           Y0, Y1, Y1
-	VMOVUPS        Y1, 608(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 16(R11), Y0
-	VBROADCASTI128 16(R11)(CX*1), Y1
-	VBROADCASTI128 16(R11)(CX*2), Y2
-	VBROADCASTI128 16(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 16(R11), Y0, Y0
-	VINSERTI128    $0x01, 16(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 16(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 16(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 256(BX)
-	VMOVUPS        Y4, 288(BX)
-	VMOVUPS        Y2, 320(BX)
-	VMOVUPS        Y0, 352(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 32(R11), Y0
-	VBROADCASTI128 32(R11)(CX*1), Y1
-	VBROADCASTI128 32(R11)(CX*2), Y2
-	VBROADCASTI128 32(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 32(R11), Y0, Y0
-	VINSERTI128    $0x01, 32(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 32(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 32(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 384(BX)
-	VMOVUPS        Y4, 416(BX)
-	VMOVUPS        Y2, 448(BX)
-	VMOVUPS        Y0, 480(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 48(R11), Y0
-	VBROADCASTI128 48(R11)(CX*1), Y1
-	VBROADCASTI128 48(R11)(CX*2), Y2
-	VBROADCASTI128 48(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 48(R11), Y0, Y0
-	VINSERTI128    $0x01, 48(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 48(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 48(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 64(R11), Y0
-	VBROADCASTI128 64(R11)(CX*1), Y1
-	VBROADCASTI128 64(R11)(CX*2), Y2
-	VBROADCASTI128 64(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 64(R11), Y0, Y0
-	VINSERTI128    $0x01, 64(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 64(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 64(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        512(BX), Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        576(BX), Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPSLLD         $0x04, Y3, Y3
-	VPAND          constant10<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPSLLD         $0x04, Y4, Y4
-	VPAND          constant10<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPSLLD         $0x04, Y5, Y5
-	VPAND          constant10<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPSLLD         $0x04, Y6, Y6
-	VPAND          constant10<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPSLLD         $0x04, Y7, Y7
-	VPAND          constant10<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPSLLD         $0x04, Y8, Y8
-	VPAND          constant10<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPSLLD         $0x04, Y9, Y9
-	VPAND          constant10<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPSLLD         $0x04, Y10, Y10
-	VPAND          constant10<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     (AX), X0
+	VMOVUPS     (AX)(CX*1), X1
+	VMOVUPS     (AX)(CX*2), X2
+	VMOVUPS     (AX)(DX*1), X3
+	VINSERTI128 $0x01, (R8), Y0, Y0
+	VINSERTI128 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, (R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPSHUFB     constant7<>+0(SB), Y6, Y1
+	VPERMQ      $0x08, Y1, Y1
+	VCVTPH2PS   X1, Y1
+	VMOVUPS     Y1, 640(BX)
+	VANDPS      constant16<>+0(SB), Y4, Y1
+	VMOVUPS     Y1, 512(BX)
+	VANDPS      constant6<>+0(SB), Y0, Y1
+	VPSRLD      $0x02, Y4, Y3
+	VANDPS      constant17<>+0(SB), Y3, Y3
+	VORPS       Y1, Y3, Y1
+	VMOVUPS     Y1, 544(BX)
+	VPSRLD      $0x10, Y6, Y1
+	VPSHUFB     constant7<>+0(SB), Y1, Y1
+	VPERMQ      $0x08, Y1, Y1
+	VCVTPH2PS   X1, Y1
+	VMOVUPS     Y1, 672(BX)
+	VANDPS      constant16<>+0(SB), Y2, Y1
+	VMOVUPS     Y1, 576(BX)
+	VPSRLD      $0x04, Y0, Y0
+	VANDPS      constant6<>+0(SB), Y0, Y0
+	VPSRLD      $0x02, Y2, Y1
+	VANDPS      constant17<>+0(SB), Y1, Y1
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, 608(BX)
+	VMOVUPS     16(AX), X0
+	VMOVUPS     16(AX)(CX*1), X1
+	VMOVUPS     16(AX)(CX*2), X2
+	VMOVUPS     16(AX)(DX*1), X3
+	VINSERTI128 $0x01, 16(R8), Y0, Y0
+	VINSERTI128 $0x01, 16(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 16(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 16(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 256(BX)
+	VMOVUPS     Y4, 288(BX)
+	VMOVUPS     Y2, 320(BX)
+	VMOVUPS     Y0, 352(BX)
+	VMOVUPS     32(AX), X0
+	VMOVUPS     32(AX)(CX*1), X1
+	VMOVUPS     32(AX)(CX*2), X2
+	VMOVUPS     32(AX)(DX*1), X3
+	VINSERTI128 $0x01, 32(R8), Y0, Y0
+	VINSERTI128 $0x01, 32(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 32(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 32(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 384(BX)
+	VMOVUPS     Y4, 416(BX)
+	VMOVUPS     Y2, 448(BX)
+	VMOVUPS     Y0, 480(BX)
+	VMOVUPS     48(AX), X0
+	VMOVUPS     48(AX)(CX*1), X1
+	VMOVUPS     48(AX)(CX*2), X2
+	VMOVUPS     48(AX)(DX*1), X3
+	VINSERTI128 $0x01, 48(R8), Y0, Y0
+	VINSERTI128 $0x01, 48(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 48(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 48(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     64(AX), X0
+	VMOVUPS     64(AX)(CX*1), X1
+	VMOVUPS     64(AX)(CX*2), X2
+	VMOVUPS     64(AX)(DX*1), X3
+	VINSERTI128 $0x01, 64(R8), Y0, Y0
+	VINSERTI128 $0x01, 64(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 64(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 64(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     512(BX), Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     576(BX), Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VPSLLD      $0x04, Y3, Y3
+	VANDPS      constant10<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VPSLLD      $0x04, Y4, Y4
+	VANDPS      constant10<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VPSLLD      $0x04, Y5, Y5
+	VANDPS      constant10<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VPSLLD      $0x04, Y6, Y6
+	VANDPS      constant10<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VPSLLD      $0x04, Y7, Y7
+	VANDPS      constant10<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VPSLLD      $0x04, Y8, Y8
+	VANDPS      constant10<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VPSLLD      $0x04, Y9, Y9
+	VANDPS      constant10<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VPSLLD      $0x04, Y10, Y10
+	VANDPS      constant10<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
+done9:
 	VMOVUPS    512(BX), Y0
 	VPSRLD     $0x08, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    576(BX), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSLLD     $0x03, Y3, Y3
-	VPAND      constant10<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    32(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    32(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSLLD     $0x03, Y4, Y4
-	VPAND      constant10<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    64(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    64(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSLLD     $0x03, Y5, Y5
-	VPAND      constant10<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    96(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    96(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSLLD     $0x03, Y6, Y6
-	VPAND      constant10<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    128(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    128(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSLLD     $0x03, Y7, Y7
-	VPAND      constant10<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    160(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    160(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSLLD     $0x03, Y8, Y8
-	VPAND      constant10<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    192(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    192(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSLLD     $0x03, Y9, Y9
-	VPAND      constant10<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    224(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    224(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSLLD     $0x03, Y10, Y10
-	VPAND      constant10<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done8
+	VANDPS     constant10<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 64(R9)
+	PREFETCHT1 64(R9)(CX*2)
+	PREFETCHT1 64(R9)(CX*4)
+	PREFETCHT1 64(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done11
 
-loop7:
+loop10:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop7
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R11, $0x01
+	JLT  done13
 
-loop9:
+loop12:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop12
 
-done10:
-	MOVQ           AX, R11
-	VBROADCASTI128 80(R11), Y0
-	VBROADCASTI128 80(R11)(CX*1), Y1
-	VBROADCASTI128 80(R11)(CX*2), Y2
-	VBROADCASTI128 80(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 80(R11), Y0, Y0
-	VINSERTI128    $0x01, 80(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 80(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 80(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 96(R11), Y0
-	VBROADCASTI128 96(R11)(CX*1), Y1
-	VBROADCASTI128 96(R11)(CX*2), Y2
-	VBROADCASTI128 96(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 96(R11), Y0, Y0
-	VINSERTI128    $0x01, 96(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 96(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 96(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        512(BX), Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        576(BX), Y1
-	VPSRLD         $0x10, Y1, Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPSLLD         $0x02, Y3, Y3
-	VPAND          constant10<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPSLLD         $0x02, Y4, Y4
-	VPAND          constant10<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPSLLD         $0x02, Y5, Y5
-	VPAND          constant10<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPSLLD         $0x02, Y6, Y6
-	VPAND          constant10<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPSLLD         $0x02, Y7, Y7
-	VPAND          constant10<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPSLLD         $0x02, Y8, Y8
-	VPAND          constant10<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPSLLD         $0x02, Y9, Y9
-	VPAND          constant10<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPSLLD         $0x02, Y10, Y10
-	VPAND          constant10<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	MOVQ           R8, R11
-	PREFETCHT1     128(R11)
-	PREFETCHT1     128(R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     128(R11)
-	PREFETCHT1     128(R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done12
+done13:
+	VMOVUPS     80(AX), X0
+	VMOVUPS     80(AX)(CX*1), X1
+	VMOVUPS     80(AX)(CX*2), X2
+	VMOVUPS     80(AX)(DX*1), X3
+	VINSERTI128 $0x01, 80(R8), Y0, Y0
+	VINSERTI128 $0x01, 80(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 80(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 80(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     96(AX), X0
+	VMOVUPS     96(AX)(CX*1), X1
+	VMOVUPS     96(AX)(CX*2), X2
+	VMOVUPS     96(AX)(DX*1), X3
+	VINSERTI128 $0x01, 96(R8), Y0, Y0
+	VINSERTI128 $0x01, 96(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 96(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 96(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     512(BX), Y0
+	VPSRLD      $0x10, Y0, Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     576(BX), Y1
+	VPSRLD      $0x10, Y1, Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VPSLLD      $0x02, Y3, Y3
+	VANDPS      constant10<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VPSLLD      $0x02, Y4, Y4
+	VANDPS      constant10<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VPSLLD      $0x02, Y5, Y5
+	VANDPS      constant10<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VPSLLD      $0x02, Y6, Y6
+	VANDPS      constant10<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VPSLLD      $0x02, Y7, Y7
+	VANDPS      constant10<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VPSLLD      $0x02, Y8, Y8
+	VANDPS      constant10<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VPSLLD      $0x02, Y9, Y9
+	VANDPS      constant10<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VPSLLD      $0x02, Y10, Y10
+	VANDPS      constant10<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	PREFETCHT1  128(R9)
+	PREFETCHT1  128(R9)(CX*2)
+	PREFETCHT1  128(R9)(CX*4)
+	PREFETCHT1  128(R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done15
 
-loop11:
+loop14:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop11
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R11, $0x01
+	JLT  done17
 
-loop13:
+loop16:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop13
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop16
 
-done14:
+done17:
 	VMOVUPS   512(BX), Y0
 	VPSRLD    $0x18, Y0, Y0
-	VPAND     constant18<>+0(SB), Y0, Y0
+	VANDPS    constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMOVUPS   640(BX), Y1
 	VMULPS    Y0, Y1, Y0
 	VMOVUPS   576(BX), Y1
 	VPSRLD    $0x18, Y1, Y1
-	VPAND     constant18<>+0(SB), Y1, Y1
+	VANDPS    constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMOVUPS   672(BX), Y2
 	VMULPS    Y1, Y2, Y1
 	VMOVUPS   (BX), Y2
 	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant6<>+0(SB), Y2, Y2
 	VMOVUPS   256(BX), Y3
 	VPSLLD    $0x01, Y3, Y3
-	VPAND     constant10<>+0(SB), Y3, Y3
-	VPOR      Y2, Y3, Y3
-	VMOVUPS   32(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y3, Y3
+	VORPS     Y2, Y3, Y2
+	VMOVUPS   32(BX), Y3
+	VPSRLD    $0x04, Y3, Y3
+	VANDPS    constant6<>+0(SB), Y3, Y3
 	VMOVUPS   288(BX), Y4
 	VPSLLD    $0x01, Y4, Y4
-	VPAND     constant10<>+0(SB), Y4, Y4
-	VPOR      Y2, Y4, Y4
-	VMOVUPS   64(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y4, Y4
+	VORPS     Y3, Y4, Y3
+	VMOVUPS   64(BX), Y4
+	VPSRLD    $0x04, Y4, Y4
+	VANDPS    constant6<>+0(SB), Y4, Y4
 	VMOVUPS   320(BX), Y5
 	VPSLLD    $0x01, Y5, Y5
-	VPAND     constant10<>+0(SB), Y5, Y5
-	VPOR      Y2, Y5, Y5
-	VMOVUPS   96(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y5, Y5
+	VORPS     Y4, Y5, Y4
+	VMOVUPS   96(BX), Y5
+	VPSRLD    $0x04, Y5, Y5
+	VANDPS    constant6<>+0(SB), Y5, Y5
 	VMOVUPS   352(BX), Y6
 	VPSLLD    $0x01, Y6, Y6
-	VPAND     constant10<>+0(SB), Y6, Y6
-	VPOR      Y2, Y6, Y6
-	VMOVUPS   128(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y6, Y6
+	VORPS     Y5, Y6, Y5
+	VMOVUPS   128(BX), Y6
+	VPSRLD    $0x04, Y6, Y6
+	VANDPS    constant6<>+0(SB), Y6, Y6
 	VMOVUPS   384(BX), Y7
 	VPSLLD    $0x01, Y7, Y7
-	VPAND     constant10<>+0(SB), Y7, Y7
-	VPOR      Y2, Y7, Y7
-	VMOVUPS   160(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y7, Y7
+	VORPS     Y6, Y7, Y6
+	VMOVUPS   160(BX), Y7
+	VPSRLD    $0x04, Y7, Y7
+	VANDPS    constant6<>+0(SB), Y7, Y7
 	VMOVUPS   416(BX), Y8
 	VPSLLD    $0x01, Y8, Y8
-	VPAND     constant10<>+0(SB), Y8, Y8
-	VPOR      Y2, Y8, Y8
-	VMOVUPS   192(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y8, Y8
+	VORPS     Y7, Y8, Y7
+	VMOVUPS   192(BX), Y8
+	VPSRLD    $0x04, Y8, Y8
+	VANDPS    constant6<>+0(SB), Y8, Y8
 	VMOVUPS   448(BX), Y9
 	VPSLLD    $0x01, Y9, Y9
-	VPAND     constant10<>+0(SB), Y9, Y9
-	VPOR      Y2, Y9, Y9
-	VMOVUPS   224(BX), Y2
-	VPSRLD    $0x04, Y2, Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant10<>+0(SB), Y9, Y9
+	VORPS     Y8, Y9, Y8
+	VMOVUPS   224(BX), Y9
+	VPSRLD    $0x04, Y9, Y9
+	VANDPS    constant6<>+0(SB), Y9, Y9
 	VMOVUPS   480(BX), Y10
 	VPSLLD    $0x01, Y10, Y10
-	VPAND     constant10<>+0(SB), Y10, Y10
-	VPOR      Y2, Y10, Y10
-	VMULPS    constant5<>+0(SB), Y0, Y2
-	MOVQ      DI, R12
-	LEAQ      960(BX), R11
-	CMPQ      R12, $0x02
-	JLT       done16
+	VANDPS    constant10<>+0(SB), Y10, Y10
+	VORPS     Y9, Y10, Y9
+	VMULPS    constant4<>+0(SB), Y0, Y10
+	MOVQ      DI, R11
+	LEAQ      960(BX), R10
+	CMPQ      R11, $0x02
+	JLT       done19
 
-loop15:
+loop18:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop15
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R11, $0x01
+	JLT  done21
 
-loop17:
+loop20:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop17
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop20
 
-done18:
-	MOVQ           AX, R11
-	VBROADCASTI128 112(R11), Y0
-	VBROADCASTI128 112(R11)(CX*1), Y1
-	VBROADCASTI128 112(R11)(CX*2), Y2
-	VBROADCASTI128 112(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 112(R11), Y0, Y0
-	VINSERTI128    $0x01, 112(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 112(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 112(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 128(R11), Y0
-	VBROADCASTI128 128(R11)(CX*1), Y1
-	VBROADCASTI128 128(R11)(CX*2), Y2
-	VBROADCASTI128 128(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 128(R11), Y0, Y0
-	VINSERTI128    $0x01, 128(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 128(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 128(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        544(BX), Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        608(BX), Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPAND          constant10<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPAND          constant10<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPAND          constant10<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPAND          constant10<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPAND          constant10<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPAND          constant10<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPAND          constant10<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPAND          constant10<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	MOVQ           R8, R11
-	PREFETCHT1     192(R11)
-	PREFETCHT1     192(R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     192(R11)
-	PREFETCHT1     192(R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done20
+done21:
+	VMOVUPS     112(AX), X0
+	VMOVUPS     112(AX)(CX*1), X1
+	VMOVUPS     112(AX)(CX*2), X2
+	VMOVUPS     112(AX)(DX*1), X3
+	VINSERTI128 $0x01, 112(R8), Y0, Y0
+	VINSERTI128 $0x01, 112(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 112(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 112(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     128(AX), X0
+	VMOVUPS     128(AX)(CX*1), X1
+	VMOVUPS     128(AX)(CX*2), X2
+	VMOVUPS     128(AX)(DX*1), X3
+	VINSERTI128 $0x01, 128(R8), Y0, Y0
+	VINSERTI128 $0x01, 128(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 128(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 128(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     544(BX), Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     608(BX), Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VANDPS      constant10<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VANDPS      constant10<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VANDPS      constant10<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VANDPS      constant10<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VANDPS      constant10<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VANDPS      constant10<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VANDPS      constant10<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VANDPS      constant10<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	PREFETCHT1  192(R9)
+	PREFETCHT1  192(R9)(CX*2)
+	PREFETCHT1  192(R9)(CX*4)
+	PREFETCHT1  192(R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done23
 
-loop19:
+loop22:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop19
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop22
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done23:
+	CMPQ R11, $0x01
+	JLT  done25
 
-loop21:
+loop24:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop21
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop24
 
-done22:
+done25:
 	VMOVUPS    544(BX), Y0
 	VPSRLD     $0x08, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    608(BX), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSRLD     $0x01, Y3, Y3
-	VPAND      constant10<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    32(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    32(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSRLD     $0x01, Y4, Y4
-	VPAND      constant10<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    64(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    64(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSRLD     $0x01, Y5, Y5
-	VPAND      constant10<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    96(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    96(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSRLD     $0x01, Y6, Y6
-	VPAND      constant10<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    128(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    128(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSRLD     $0x01, Y7, Y7
-	VPAND      constant10<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    160(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    160(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSRLD     $0x01, Y8, Y8
-	VPAND      constant10<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    192(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    192(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSRLD     $0x01, Y9, Y9
-	VPAND      constant10<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    224(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    224(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSRLD     $0x01, Y10, Y10
-	VPAND      constant10<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 256(R11)
-	PREFETCHT1 256(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 256(R11)
-	PREFETCHT1 256(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done24
+	VANDPS     constant10<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 256(R9)
+	PREFETCHT1 256(R9)(CX*2)
+	PREFETCHT1 256(R9)(CX*4)
+	PREFETCHT1 256(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done27
 
-loop23:
+loop26:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop23
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop26
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done27:
+	CMPQ R11, $0x01
+	JLT  done29
 
-loop25:
+loop28:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop25
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop28
 
-done26:
-	MOVQ           AX, R11
-	VBROADCASTI128 144(R11), Y0
-	VBROADCASTI128 144(R11)(CX*1), Y1
-	VBROADCASTI128 144(R11)(CX*2), Y2
-	VBROADCASTI128 144(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 144(R11), Y0, Y0
-	VINSERTI128    $0x01, 144(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 144(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 144(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 160(R11), Y0
-	VBROADCASTI128 160(R11)(CX*1), Y1
-	VBROADCASTI128 160(R11)(CX*2), Y2
-	VBROADCASTI128 160(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 160(R11), Y0, Y0
-	VINSERTI128    $0x01, 160(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 160(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 160(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	VMOVUPS        544(BX), Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPAND          constant18<>+0(SB), Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        608(BX), Y1
-	VPSRLD         $0x10, Y1, Y1
-	VPAND          constant18<>+0(SB), Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        672(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPSRLD         $0x02, Y3, Y3
-	VPAND          constant10<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPSRLD         $0x02, Y4, Y4
-	VPAND          constant10<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPSRLD         $0x02, Y5, Y5
-	VPAND          constant10<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPSRLD         $0x02, Y6, Y6
-	VPAND          constant10<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPSRLD         $0x02, Y7, Y7
-	VPAND          constant10<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPSRLD         $0x02, Y8, Y8
-	VPAND          constant10<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPSRLD         $0x02, Y9, Y9
-	VPAND          constant10<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPSRLD         $0x02, Y10, Y10
-	VPAND          constant10<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done28
+done29:
+	VMOVUPS     144(AX), X0
+	VMOVUPS     144(AX)(CX*1), X1
+	VMOVUPS     144(AX)(CX*2), X2
+	VMOVUPS     144(AX)(DX*1), X3
+	VINSERTI128 $0x01, 144(R8), Y0, Y0
+	VINSERTI128 $0x01, 144(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 144(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 144(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     160(AX), X0
+	VMOVUPS     160(AX)(CX*1), X1
+	VMOVUPS     160(AX)(CX*2), X2
+	VMOVUPS     160(AX)(DX*1), X3
+	VINSERTI128 $0x01, 160(R8), Y0, Y0
+	VINSERTI128 $0x01, 160(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 160(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 160(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     544(BX), Y0
+	VPSRLD      $0x10, Y0, Y0
+	VANDPS      constant18<>+0(SB), Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     608(BX), Y1
+	VPSRLD      $0x10, Y1, Y1
+	VANDPS      constant18<>+0(SB), Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     672(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VPSRLD      $0x02, Y3, Y3
+	VANDPS      constant10<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VPSRLD      $0x02, Y4, Y4
+	VANDPS      constant10<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VPSRLD      $0x02, Y5, Y5
+	VANDPS      constant10<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VPSRLD      $0x02, Y6, Y6
+	VANDPS      constant10<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VPSRLD      $0x02, Y7, Y7
+	VANDPS      constant10<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VPSRLD      $0x02, Y8, Y8
+	VANDPS      constant10<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VPSRLD      $0x02, Y9, Y9
+	VANDPS      constant10<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VPSRLD      $0x02, Y10, Y10
+	VANDPS      constant10<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done31
 
-loop27:
+loop30:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop27
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop30
 
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
+done31:
+	CMPQ R11, $0x01
+	JLT  done33
 
-loop29:
+loop32:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop29
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop32
 
-done30:
+done33:
 	VMOVUPS    544(BX), Y0
 	VPSRLD     $0x18, Y0, Y0
-	VPAND      constant18<>+0(SB), Y0, Y0
+	VANDPS     constant18<>+0(SB), Y0, Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    640(BX), Y1
 	VMULPS     Y0, Y1, Y0
 	VMOVUPS    608(BX), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VPAND      constant18<>+0(SB), Y1, Y1
+	VANDPS     constant18<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMOVUPS    672(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSRLD     $0x03, Y3, Y3
-	VPAND      constant10<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    32(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    32(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSRLD     $0x03, Y4, Y4
-	VPAND      constant10<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    64(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    64(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSRLD     $0x03, Y5, Y5
-	VPAND      constant10<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    96(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    96(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSRLD     $0x03, Y6, Y6
-	VPAND      constant10<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    128(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    128(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSRLD     $0x03, Y7, Y7
-	VPAND      constant10<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    160(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    160(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSRLD     $0x03, Y8, Y8
-	VPAND      constant10<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    192(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    192(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSRLD     $0x03, Y9, Y9
-	VPAND      constant10<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    224(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant10<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    224(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSRLD     $0x03, Y10, Y10
-	VPAND      constant10<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 320(R11)
-	PREFETCHT1 320(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 320(R11)
-	PREFETCHT1 320(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done32
+	VANDPS     constant10<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 320(R9)
+	PREFETCHT1 320(R9)(CX*2)
+	PREFETCHT1 320(R9)(CX*4)
+	PREFETCHT1 320(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done35
 
-loop31:
+loop34:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 80(SI), Y12
 	VBROADCASTSS 44(SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 48(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 52(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 56(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 60(SI), Y13
-	VPMADDUBSW   Y13, Y7, Y13
+	VPMADDUBSW   Y13, Y6, Y13
 	VBROADCASTSS 64(SI), Y14
-	VPMADDUBSW   Y14, Y8, Y14
+	VPMADDUBSW   Y14, Y7, Y14
 	VPADDW       Y13, Y14, Y14
 	VBROADCASTSS 68(SI), Y13
-	VPMADDUBSW   Y13, Y9, Y13
+	VPMADDUBSW   Y13, Y8, Y13
 	VPADDW       Y14, Y13, Y13
 	VBROADCASTSS 72(SI), Y14
-	VPMADDUBSW   Y14, Y10, Y14
+	VPMADDUBSW   Y14, Y9, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 32(SI), Y13
-	VFMADD213PS  (R11), Y13, Y11
+	VFMADD213PS  (R10), Y13, Y11
 	VBROADCASTSS 40(SI), Y13
 	VFMADD231PS  Y1, Y13, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	VBROADCASTSS 76(SI), Y11
-	VFMADD213PS  32(R11), Y11, Y12
+	VFMADD213PS  32(R10), Y11, Y12
 	VBROADCASTSS 84(SI), Y11
 	VFMADD231PS  Y1, Y11, Y12
-	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      Y12, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop31
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop34
 
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
+done35:
+	CMPQ R11, $0x01
+	JLT  done37
 
-loop33:
+loop36:
 	VBROADCASTSS 36(SI), Y11
 	VBROADCASTSS (SI), Y12
-	VPMADDUBSW   Y12, Y3, Y12
+	VPMADDUBSW   Y12, Y2, Y12
 	VBROADCASTSS 4(SI), Y13
-	VPMADDUBSW   Y13, Y4, Y13
+	VPMADDUBSW   Y13, Y3, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 8(SI), Y12
-	VPMADDUBSW   Y12, Y5, Y12
+	VPMADDUBSW   Y12, Y4, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 12(SI), Y13
-	VPMADDUBSW   Y13, Y6, Y13
+	VPMADDUBSW   Y13, Y5, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
 	VBROADCASTSS 16(SI), Y12
-	VPMADDUBSW   Y12, Y7, Y12
+	VPMADDUBSW   Y12, Y6, Y12
 	VBROADCASTSS 20(SI), Y13
-	VPMADDUBSW   Y13, Y8, Y13
+	VPMADDUBSW   Y13, Y7, Y13
 	VPADDW       Y12, Y13, Y13
 	VBROADCASTSS 24(SI), Y12
-	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y12, Y8, Y12
 	VPADDW       Y13, Y12, Y12
 	VBROADCASTSS 28(SI), Y13
-	VPMADDUBSW   Y13, Y10, Y13
+	VPMADDUBSW   Y13, Y9, Y13
 	VPADDW       Y12, Y13, Y13
-	VPMADDWD     constant6<>+0(SB), Y13, Y13
+	VPMADDWD     constant5<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VFMADD213PS  Y2, Y0, Y11
+	VFMADD213PS  Y10, Y0, Y11
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y11
+	VFMADD213PS  (R10), Y12, Y11
 	VBROADCASTSS 40(SI), Y12
 	VFMADD231PS  Y1, Y12, Y11
-	VMOVUPS      Y11, (R11)
+	VMOVUPS      Y11, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop33
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop36
 
-done34:
-	ADDQ $0x00000160, R8
+done37:
+	ADDQ $0x00000160, R9
 	ADDQ $0x000000b0, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x000000b0, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
 
 // func multiplyQ6_KAVX2(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·multiplyQ6_KAVX2(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x02, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+TEXT ·multiplyQ6_KAVX2(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	MOVQ ahead+48(FP), R9
+	MOVQ blocks+24(FP), R10
+	MOVQ R10, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ           AX, R11
-	VBROADCASTI128 194(R11), Y0
-	VBROADCASTI128 194(R11)(CX*1), Y1
-	VBROADCASTI128 194(R11)(CX*2), Y2
-	VBROADCASTI128 194(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 194(R11), Y0, Y0
-	VINSERTI128    $0x01, 194(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 194(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 194(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPSHUFB        constant4<>+0(SB), Y0, Y0
-	VPERMQ         $0x08, Y0, Y0
-	VCVTPH2PS      X0, Y0
-	VMOVUPS        Y0, 640(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 192(R11), Y0
-	VBROADCASTI128 192(R11)(CX*1), Y1
-	VBROADCASTI128 192(R11)(CX*2), Y2
-	VBROADCASTI128 192(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 192(R11), Y0, Y0
-	VINSERTI128    $0x01, 192(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 192(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 192(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 512(BX)
-	VMOVUPS        Y4, 544(BX)
-	VMOVUPS        Y2, 576(BX)
-	VMOVUPS        Y0, 608(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 (R11), Y0
-	VBROADCASTI128 (R11)(CX*1), Y1
-	VBROADCASTI128 (R11)(CX*2), Y2
-	VBROADCASTI128 (R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, (R11), Y0, Y0
-	VINSERTI128    $0x01, (R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, (R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, (R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 16(R11), Y0
-	VBROADCASTI128 16(R11)(CX*1), Y1
-	VBROADCASTI128 16(R11)(CX*2), Y2
-	VBROADCASTI128 16(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 16(R11), Y0, Y0
-	VINSERTI128    $0x01, 16(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 16(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 16(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 32(R11), Y0
-	VBROADCASTI128 32(R11)(CX*1), Y1
-	VBROADCASTI128 32(R11)(CX*2), Y2
-	VBROADCASTI128 32(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 32(R11), Y0, Y0
-	VINSERTI128    $0x01, 32(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 32(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 32(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 704(BX)
-	VMOVUPS        Y4, 736(BX)
-	VMOVUPS        Y2, 768(BX)
-	VMOVUPS        Y0, 800(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 48(R11), Y0
-	VBROADCASTI128 48(R11)(CX*1), Y1
-	VBROADCASTI128 48(R11)(CX*2), Y2
-	VBROADCASTI128 48(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 48(R11), Y0, Y0
-	VINSERTI128    $0x01, 48(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 48(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 48(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 832(BX)
-	VMOVUPS        Y4, 864(BX)
-	VMOVUPS        Y2, 896(BX)
-	VMOVUPS        Y0, 928(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 128(R11), Y0
-	VBROADCASTI128 128(R11)(CX*1), Y1
-	VBROADCASTI128 128(R11)(CX*2), Y2
-	VBROADCASTI128 128(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 128(R11), Y0, Y0
-	VINSERTI128    $0x01, 128(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 128(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 128(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 256(BX)
-	VMOVUPS        Y4, 288(BX)
-	VMOVUPS        Y2, 320(BX)
-	VMOVUPS        Y0, 352(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 144(R11), Y0
-	VBROADCASTI128 144(R11)(CX*1), Y1
-	VBROADCASTI128 144(R11)(CX*2), Y2
-	VBROADCASTI128 144(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 144(R11), Y0, Y0
-	VINSERTI128    $0x01, 144(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 144(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 144(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 384(BX)
-	VMOVUPS        Y4, 416(BX)
-	VMOVUPS        Y2, 448(BX)
-	VMOVUPS        Y0, 480(BX)
-	VMOVUPS        512(BX), Y0
-	VPSLLD         $0x18, Y0, Y0
-	VPSRAD         $0x18, Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        512(BX), Y1
-	VPSLLD         $0x10, Y1, Y1
-	VPSRAD         $0x18, Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        640(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPSLLD         $0x04, Y3, Y3
-	VPAND          constant17<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPSLLD         $0x04, Y4, Y4
-	VPAND          constant17<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPSLLD         $0x04, Y5, Y5
-	VPAND          constant17<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPSLLD         $0x04, Y6, Y6
-	VPAND          constant17<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPSLLD         $0x04, Y7, Y7
-	VPAND          constant17<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPSLLD         $0x04, Y8, Y8
-	VPAND          constant17<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPSLLD         $0x04, Y9, Y9
-	VPAND          constant17<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPSLLD         $0x04, Y10, Y10
-	VPAND          constant17<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	MOVQ           R8, R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     (R11)
-	PREFETCHT1     (R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	VMULPS         constant5<>+0(SB), Y1, Y11
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
+loop4:
+	VMOVUPS     194(AX), X0
+	VMOVUPS     194(AX)(CX*1), X1
+	VMOVUPS     194(AX)(CX*2), X2
+	VMOVUPS     194(AX)(DX*1), X3
+	VINSERTI128 $0x01, 194(R8), Y0, Y0
+	VINSERTI128 $0x01, 194(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 194(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 194(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPSRLD      $0x10, Y0, Y0
+	VPSHUFB     constant7<>+0(SB), Y0, Y0
+	VPERMQ      $0x08, Y0, Y0
+	VCVTPH2PS   X0, Y0
+	VMOVUPS     Y0, 640(BX)
+	VMOVUPS     192(AX), X0
+	VMOVUPS     192(AX)(CX*1), X1
+	VMOVUPS     192(AX)(CX*2), X2
+	VMOVUPS     192(AX)(DX*1), X3
+	VINSERTI128 $0x01, 192(R8), Y0, Y0
+	VINSERTI128 $0x01, 192(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 192(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 192(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 512(BX)
+	VMOVUPS     Y4, 544(BX)
+	VMOVUPS     Y2, 576(BX)
+	VMOVUPS     Y0, 608(BX)
+	VMOVUPS     (AX), X0
+	VMOVUPS     (AX)(CX*1), X1
+	VMOVUPS     (AX)(CX*2), X2
+	VMOVUPS     (AX)(DX*1), X3
+	VINSERTI128 $0x01, (R8), Y0, Y0
+	VINSERTI128 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, (R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     16(AX), X0
+	VMOVUPS     16(AX)(CX*1), X1
+	VMOVUPS     16(AX)(CX*2), X2
+	VMOVUPS     16(AX)(DX*1), X3
+	VINSERTI128 $0x01, 16(R8), Y0, Y0
+	VINSERTI128 $0x01, 16(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 16(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 16(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     32(AX), X0
+	VMOVUPS     32(AX)(CX*1), X1
+	VMOVUPS     32(AX)(CX*2), X2
+	VMOVUPS     32(AX)(DX*1), X3
+	VINSERTI128 $0x01, 32(R8), Y0, Y0
+	VINSERTI128 $0x01, 32(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 32(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 32(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 704(BX)
+	VMOVUPS     Y4, 736(BX)
+	VMOVUPS     Y2, 768(BX)
+	VMOVUPS     Y0, 800(BX)
+	VMOVUPS     48(AX), X0
+	VMOVUPS     48(AX)(CX*1), X1
+	VMOVUPS     48(AX)(CX*2), X2
+	VMOVUPS     48(AX)(DX*1), X3
+	VINSERTI128 $0x01, 48(R8), Y0, Y0
+	VINSERTI128 $0x01, 48(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 48(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 48(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 832(BX)
+	VMOVUPS     Y4, 864(BX)
+	VMOVUPS     Y2, 896(BX)
+	VMOVUPS     Y0, 928(BX)
+	VMOVUPS     128(AX), X0
+	VMOVUPS     128(AX)(CX*1), X1
+	VMOVUPS     128(AX)(CX*2), X2
+	VMOVUPS     128(AX)(DX*1), X3
+	VINSERTI128 $0x01, 128(R8), Y0, Y0
+	VINSERTI128 $0x01, 128(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 128(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 128(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 256(BX)
+	VMOVUPS     Y4, 288(BX)
+	VMOVUPS     Y2, 320(BX)
+	VMOVUPS     Y0, 352(BX)
+	VMOVUPS     144(AX), X0
+	VMOVUPS     144(AX)(CX*1), X1
+	VMOVUPS     144(AX)(CX*2), X2
+	VMOVUPS     144(AX)(DX*1), X3
+	VINSERTI128 $0x01, 144(R8), Y0, Y0
+	VINSERTI128 $0x01, 144(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 144(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 144(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 384(BX)
+	VMOVUPS     Y4, 416(BX)
+	VMOVUPS     Y2, 448(BX)
+	VMOVUPS     Y0, 480(BX)
+	VMOVUPS     512(BX), Y0
+	VPSLLD      $0x18, Y0, Y0
+	VPSRAD      $0x18, Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     512(BX), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VPSRAD      $0x18, Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     640(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VPSLLD      $0x04, Y3, Y3
+	VANDPS      constant17<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VPSLLD      $0x04, Y4, Y4
+	VANDPS      constant17<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VPSLLD      $0x04, Y5, Y5
+	VANDPS      constant17<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VPSLLD      $0x04, Y6, Y6
+	VANDPS      constant17<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VPSLLD      $0x04, Y7, Y7
+	VANDPS      constant17<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VPSLLD      $0x04, Y8, Y8
+	VANDPS      constant17<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VPSLLD      $0x04, Y9, Y9
+	VANDPS      constant17<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VPSLLD      $0x04, Y10, Y10
+	VANDPS      constant17<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	PREFETCHT1  (R9)
+	PREFETCHT1  (R9)(CX*2)
+	PREFETCHT1  (R9)(CX*4)
+	PREFETCHT1  (R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	VMULPS      constant4<>+0(SB), Y1, Y11
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done7
+
+loop6:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop3
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R11, $0x01
+	JLT  done9
 
-loop5:
+loop8:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop5
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop8
 
-done6:
+done9:
 	VMOVUPS    512(BX), Y0
 	VPSLLD     $0x08, Y0, Y0
 	VPSRAD     $0x18, Y0, Y0
@@ -4701,193 +4619,191 @@ done6:
 	VMOVUPS    640(BX), Y2
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    704(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSLLD     $0x02, Y3, Y3
-	VPAND      constant17<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    736(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    736(BX), Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSLLD     $0x02, Y4, Y4
-	VPAND      constant17<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    768(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    768(BX), Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSLLD     $0x02, Y5, Y5
-	VPAND      constant17<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    800(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    800(BX), Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSLLD     $0x02, Y6, Y6
-	VPAND      constant17<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    832(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    832(BX), Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSLLD     $0x02, Y7, Y7
-	VPAND      constant17<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    864(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    864(BX), Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSLLD     $0x02, Y8, Y8
-	VPAND      constant17<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    896(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    896(BX), Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSLLD     $0x02, Y9, Y9
-	VPAND      constant17<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    928(BX), Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    928(BX), Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSLLD     $0x02, Y10, Y10
-	VPAND      constant17<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 64(R11)
-	PREFETCHT1 64(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	VMULPS     constant5<>+0(SB), Y1, Y11
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done8
+	VANDPS     constant17<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 64(R9)
+	PREFETCHT1 64(R9)(CX*2)
+	PREFETCHT1 64(R9)(CX*4)
+	PREFETCHT1 64(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	VMULPS     constant4<>+0(SB), Y1, Y11
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done11
 
-loop7:
+loop10:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop7
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R11, $0x01
+	JLT  done13
 
-loop9:
+loop12:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop12
 
-done10:
+done13:
 	VMOVUPS    544(BX), Y0
 	VPSLLD     $0x18, Y0, Y0
 	VPSRAD     $0x18, Y0, Y0
@@ -4902,192 +4818,190 @@ done10:
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
-	VPAND      constant17<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    32(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    32(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
-	VPAND      constant17<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    64(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    64(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
-	VPAND      constant17<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    96(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    96(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
-	VPAND      constant17<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    128(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    128(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
-	VPAND      constant17<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    160(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    160(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
-	VPAND      constant17<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    192(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    192(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
-	VPAND      constant17<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    224(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    224(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
-	VPAND      constant17<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 128(R11)
-	PREFETCHT1 128(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 128(R11)
-	PREFETCHT1 128(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	VMULPS     constant5<>+0(SB), Y1, Y11
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done12
+	VANDPS     constant17<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 128(R9)
+	PREFETCHT1 128(R9)(CX*2)
+	PREFETCHT1 128(R9)(CX*4)
+	PREFETCHT1 128(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	VMULPS     constant4<>+0(SB), Y1, Y11
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done15
 
-loop11:
+loop14:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop11
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R11, $0x01
+	JLT  done17
 
-loop13:
+loop16:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop13
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop16
 
-done14:
+done17:
 	VMOVUPS    544(BX), Y0
 	VPSLLD     $0x08, Y0, Y0
 	VPSRAD     $0x18, Y0, Y0
@@ -5101,538 +5015,516 @@ done14:
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    704(BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSRLD     $0x02, Y3, Y3
-	VPAND      constant17<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    736(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    736(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VPAND      constant17<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    768(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    768(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSRLD     $0x02, Y5, Y5
-	VPAND      constant17<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    800(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    800(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSRLD     $0x02, Y6, Y6
-	VPAND      constant17<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    832(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    832(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSRLD     $0x02, Y7, Y7
-	VPAND      constant17<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    864(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    864(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSRLD     $0x02, Y8, Y8
-	VPAND      constant17<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    896(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    896(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSRLD     $0x02, Y9, Y9
-	VPAND      constant17<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    928(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    928(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSRLD     $0x02, Y10, Y10
-	VPAND      constant17<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 192(R11)
-	PREFETCHT1 192(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 192(R11)
-	PREFETCHT1 192(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	VMULPS     constant5<>+0(SB), Y1, Y11
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done16
+	VANDPS     constant17<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 192(R9)
+	PREFETCHT1 192(R9)(CX*2)
+	PREFETCHT1 192(R9)(CX*4)
+	PREFETCHT1 192(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	VMULPS     constant4<>+0(SB), Y1, Y11
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done19
 
-loop15:
+loop18:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop15
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R11, $0x01
+	JLT  done21
 
-loop17:
+loop20:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop17
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop20
 
-done18:
-	MOVQ           AX, R11
-	VBROADCASTI128 64(R11), Y0
-	VBROADCASTI128 64(R11)(CX*1), Y1
-	VBROADCASTI128 64(R11)(CX*2), Y2
-	VBROADCASTI128 64(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 64(R11), Y0, Y0
-	VINSERTI128    $0x01, 64(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 64(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 64(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, (BX)
-	VMOVUPS        Y4, 32(BX)
-	VMOVUPS        Y2, 64(BX)
-	VMOVUPS        Y0, 96(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 80(R11), Y0
-	VBROADCASTI128 80(R11)(CX*1), Y1
-	VBROADCASTI128 80(R11)(CX*2), Y2
-	VBROADCASTI128 80(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 80(R11), Y0, Y0
-	VINSERTI128    $0x01, 80(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 80(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 80(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 128(BX)
-	VMOVUPS        Y4, 160(BX)
-	VMOVUPS        Y2, 192(BX)
-	VMOVUPS        Y0, 224(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 96(R11), Y0
-	VBROADCASTI128 96(R11)(CX*1), Y1
-	VBROADCASTI128 96(R11)(CX*2), Y2
-	VBROADCASTI128 96(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 96(R11), Y0, Y0
-	VINSERTI128    $0x01, 96(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 96(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 96(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 704(BX)
-	VMOVUPS        Y4, 736(BX)
-	VMOVUPS        Y2, 768(BX)
-	VMOVUPS        Y0, 800(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 112(R11), Y0
-	VBROADCASTI128 112(R11)(CX*1), Y1
-	VBROADCASTI128 112(R11)(CX*2), Y2
-	VBROADCASTI128 112(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 112(R11), Y0, Y0
-	VINSERTI128    $0x01, 112(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 112(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 112(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 832(BX)
-	VMOVUPS        Y4, 864(BX)
-	VMOVUPS        Y2, 896(BX)
-	VMOVUPS        Y0, 928(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 160(R11), Y0
-	VBROADCASTI128 160(R11)(CX*1), Y1
-	VBROADCASTI128 160(R11)(CX*2), Y2
-	VBROADCASTI128 160(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 160(R11), Y0, Y0
-	VINSERTI128    $0x01, 160(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 160(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 160(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 256(BX)
-	VMOVUPS        Y4, 288(BX)
-	VMOVUPS        Y2, 320(BX)
-	VMOVUPS        Y0, 352(BX)
-	MOVQ           AX, R11
-	VBROADCASTI128 176(R11), Y0
-	VBROADCASTI128 176(R11)(CX*1), Y1
-	VBROADCASTI128 176(R11)(CX*2), Y2
-	VBROADCASTI128 176(R11)(DX*1), Y3
-	LEAQ           (R11)(CX*4), R11
-	VINSERTI128    $0x01, 176(R11), Y0, Y0
-	VINSERTI128    $0x01, 176(R11)(CX*1), Y1, Y1
-	VINSERTI128    $0x01, 176(R11)(CX*2), Y2, Y2
-	VINSERTI128    $0x01, 176(R11)(DX*1), Y3, Y3
-	LEAQ           (R11)(CX*4), R11
-	VPUNPCKLDQ     Y1, Y0, Y4
-	VPUNPCKLDQ     Y3, Y2, Y5
-	VPUNPCKLQDQ    Y5, Y4, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y4
-	VPUNPCKHDQ     Y1, Y0, Y0
-	VPUNPCKHDQ     Y3, Y2, Y1
-	VPUNPCKLQDQ    Y1, Y0, Y2
-	VPUNPCKHQDQ    Y1, Y0, Y0
-	VMOVUPS        Y6, 384(BX)
-	VMOVUPS        Y4, 416(BX)
-	VMOVUPS        Y2, 448(BX)
-	VMOVUPS        Y0, 480(BX)
-	VMOVUPS        576(BX), Y0
-	VPSLLD         $0x18, Y0, Y0
-	VPSRAD         $0x18, Y0, Y0
-	VCVTDQ2PS      Y0, Y0
-	VMOVUPS        640(BX), Y1
-	VMULPS         Y0, Y1, Y0
-	VMOVUPS        576(BX), Y1
-	VPSLLD         $0x10, Y1, Y1
-	VPSRAD         $0x18, Y1, Y1
-	VCVTDQ2PS      Y1, Y1
-	VMOVUPS        640(BX), Y2
-	VMULPS         Y1, Y2, Y1
-	VMOVUPS        (BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        256(BX), Y3
-	VPSLLD         $0x04, Y3, Y3
-	VPAND          constant17<>+0(SB), Y3, Y3
-	VPOR           Y2, Y3, Y3
-	VMOVUPS        32(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        288(BX), Y4
-	VPSLLD         $0x04, Y4, Y4
-	VPAND          constant17<>+0(SB), Y4, Y4
-	VPOR           Y2, Y4, Y4
-	VMOVUPS        64(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        320(BX), Y5
-	VPSLLD         $0x04, Y5, Y5
-	VPAND          constant17<>+0(SB), Y5, Y5
-	VPOR           Y2, Y5, Y5
-	VMOVUPS        96(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        352(BX), Y6
-	VPSLLD         $0x04, Y6, Y6
-	VPAND          constant17<>+0(SB), Y6, Y6
-	VPOR           Y2, Y6, Y6
-	VMOVUPS        128(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        384(BX), Y7
-	VPSLLD         $0x04, Y7, Y7
-	VPAND          constant17<>+0(SB), Y7, Y7
-	VPOR           Y2, Y7, Y7
-	VMOVUPS        160(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        416(BX), Y8
-	VPSLLD         $0x04, Y8, Y8
-	VPAND          constant17<>+0(SB), Y8, Y8
-	VPOR           Y2, Y8, Y8
-	VMOVUPS        192(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        448(BX), Y9
-	VPSLLD         $0x04, Y9, Y9
-	VPAND          constant17<>+0(SB), Y9, Y9
-	VPOR           Y2, Y9, Y9
-	VMOVUPS        224(BX), Y2
-	VPAND          constant7<>+0(SB), Y2, Y2
-	VMOVUPS        480(BX), Y10
-	VPSLLD         $0x04, Y10, Y10
-	VPAND          constant17<>+0(SB), Y10, Y10
-	VPOR           Y2, Y10, Y10
-	MOVQ           R8, R11
-	PREFETCHT1     256(R11)
-	PREFETCHT1     256(R11)(R9*1)
-	LEAQ           (R11)(R9*2), R11
-	PREFETCHT1     256(R11)
-	PREFETCHT1     256(R11)(R9*1)
-	VMULPS         constant5<>+0(SB), Y0, Y2
-	VMULPS         constant5<>+0(SB), Y1, Y11
-	MOVQ           DI, R12
-	LEAQ           960(BX), R11
-	CMPQ           R12, $0x02
-	JLT            done20
+done21:
+	VMOVUPS     64(AX), X0
+	VMOVUPS     64(AX)(CX*1), X1
+	VMOVUPS     64(AX)(CX*2), X2
+	VMOVUPS     64(AX)(DX*1), X3
+	VINSERTI128 $0x01, 64(R8), Y0, Y0
+	VINSERTI128 $0x01, 64(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 64(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 64(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, (BX)
+	VMOVUPS     Y4, 32(BX)
+	VMOVUPS     Y2, 64(BX)
+	VMOVUPS     Y0, 96(BX)
+	VMOVUPS     80(AX), X0
+	VMOVUPS     80(AX)(CX*1), X1
+	VMOVUPS     80(AX)(CX*2), X2
+	VMOVUPS     80(AX)(DX*1), X3
+	VINSERTI128 $0x01, 80(R8), Y0, Y0
+	VINSERTI128 $0x01, 80(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 80(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 80(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 128(BX)
+	VMOVUPS     Y4, 160(BX)
+	VMOVUPS     Y2, 192(BX)
+	VMOVUPS     Y0, 224(BX)
+	VMOVUPS     96(AX), X0
+	VMOVUPS     96(AX)(CX*1), X1
+	VMOVUPS     96(AX)(CX*2), X2
+	VMOVUPS     96(AX)(DX*1), X3
+	VINSERTI128 $0x01, 96(R8), Y0, Y0
+	VINSERTI128 $0x01, 96(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 96(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 96(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 704(BX)
+	VMOVUPS     Y4, 736(BX)
+	VMOVUPS     Y2, 768(BX)
+	VMOVUPS     Y0, 800(BX)
+	VMOVUPS     112(AX), X0
+	VMOVUPS     112(AX)(CX*1), X1
+	VMOVUPS     112(AX)(CX*2), X2
+	VMOVUPS     112(AX)(DX*1), X3
+	VINSERTI128 $0x01, 112(R8), Y0, Y0
+	VINSERTI128 $0x01, 112(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 112(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 112(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 832(BX)
+	VMOVUPS     Y4, 864(BX)
+	VMOVUPS     Y2, 896(BX)
+	VMOVUPS     Y0, 928(BX)
+	VMOVUPS     160(AX), X0
+	VMOVUPS     160(AX)(CX*1), X1
+	VMOVUPS     160(AX)(CX*2), X2
+	VMOVUPS     160(AX)(DX*1), X3
+	VINSERTI128 $0x01, 160(R8), Y0, Y0
+	VINSERTI128 $0x01, 160(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 160(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 160(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 256(BX)
+	VMOVUPS     Y4, 288(BX)
+	VMOVUPS     Y2, 320(BX)
+	VMOVUPS     Y0, 352(BX)
+	VMOVUPS     176(AX), X0
+	VMOVUPS     176(AX)(CX*1), X1
+	VMOVUPS     176(AX)(CX*2), X2
+	VMOVUPS     176(AX)(DX*1), X3
+	VINSERTI128 $0x01, 176(R8), Y0, Y0
+	VINSERTI128 $0x01, 176(R8)(CX*1), Y1, Y1
+	VINSERTI128 $0x01, 176(R8)(CX*2), Y2, Y2
+	VINSERTI128 $0x01, 176(R8)(DX*1), Y3, Y3
+	VPUNPCKLDQ  Y1, Y0, Y4
+	VPUNPCKLDQ  Y3, Y2, Y5
+	VPUNPCKLQDQ Y5, Y4, Y6
+	VPUNPCKHQDQ Y5, Y4, Y4
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPUNPCKHDQ  Y3, Y2, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VMOVUPS     Y6, 384(BX)
+	VMOVUPS     Y4, 416(BX)
+	VMOVUPS     Y2, 448(BX)
+	VMOVUPS     Y0, 480(BX)
+	VMOVUPS     576(BX), Y0
+	VPSLLD      $0x18, Y0, Y0
+	VPSRAD      $0x18, Y0, Y0
+	VCVTDQ2PS   Y0, Y0
+	VMOVUPS     640(BX), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     576(BX), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VPSRAD      $0x18, Y1, Y1
+	VCVTDQ2PS   Y1, Y1
+	VMOVUPS     640(BX), Y2
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (BX), Y2
+	VANDPS      constant6<>+0(SB), Y2, Y2
+	VMOVUPS     256(BX), Y3
+	VPSLLD      $0x04, Y3, Y3
+	VANDPS      constant17<>+0(SB), Y3, Y3
+	VORPS       Y2, Y3, Y2
+	VMOVUPS     32(BX), Y3
+	VANDPS      constant6<>+0(SB), Y3, Y3
+	VMOVUPS     288(BX), Y4
+	VPSLLD      $0x04, Y4, Y4
+	VANDPS      constant17<>+0(SB), Y4, Y4
+	VORPS       Y3, Y4, Y3
+	VMOVUPS     64(BX), Y4
+	VANDPS      constant6<>+0(SB), Y4, Y4
+	VMOVUPS     320(BX), Y5
+	VPSLLD      $0x04, Y5, Y5
+	VANDPS      constant17<>+0(SB), Y5, Y5
+	VORPS       Y4, Y5, Y4
+	VMOVUPS     96(BX), Y5
+	VANDPS      constant6<>+0(SB), Y5, Y5
+	VMOVUPS     352(BX), Y6
+	VPSLLD      $0x04, Y6, Y6
+	VANDPS      constant17<>+0(SB), Y6, Y6
+	VORPS       Y5, Y6, Y5
+	VMOVUPS     128(BX), Y6
+	VANDPS      constant6<>+0(SB), Y6, Y6
+	VMOVUPS     384(BX), Y7
+	VPSLLD      $0x04, Y7, Y7
+	VANDPS      constant17<>+0(SB), Y7, Y7
+	VORPS       Y6, Y7, Y6
+	VMOVUPS     160(BX), Y7
+	VANDPS      constant6<>+0(SB), Y7, Y7
+	VMOVUPS     416(BX), Y8
+	VPSLLD      $0x04, Y8, Y8
+	VANDPS      constant17<>+0(SB), Y8, Y8
+	VORPS       Y7, Y8, Y7
+	VMOVUPS     192(BX), Y8
+	VANDPS      constant6<>+0(SB), Y8, Y8
+	VMOVUPS     448(BX), Y9
+	VPSLLD      $0x04, Y9, Y9
+	VANDPS      constant17<>+0(SB), Y9, Y9
+	VORPS       Y8, Y9, Y8
+	VMOVUPS     224(BX), Y9
+	VANDPS      constant6<>+0(SB), Y9, Y9
+	VMOVUPS     480(BX), Y10
+	VPSLLD      $0x04, Y10, Y10
+	VANDPS      constant17<>+0(SB), Y10, Y10
+	VORPS       Y9, Y10, Y9
+	PREFETCHT1  256(R9)
+	PREFETCHT1  256(R9)(CX*2)
+	PREFETCHT1  256(R9)(CX*4)
+	PREFETCHT1  256(R9)(DX*2)
+	VMULPS      constant4<>+0(SB), Y0, Y10
+	VMULPS      constant4<>+0(SB), Y1, Y11
+	MOVQ        DI, R11
+	LEAQ        960(BX), R10
+	CMPQ        R11, $0x02
+	JLT         done23
 
-loop19:
+loop22:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop19
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop22
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done23:
+	CMPQ R11, $0x01
+	JLT  done25
 
-loop21:
+loop24:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop21
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop24
 
-done22:
+done25:
 	VMOVUPS   576(BX), Y0
 	VPSLLD    $0x08, Y0, Y0
 	VPSRAD    $0x18, Y0, Y0
@@ -5645,187 +5537,187 @@ done22:
 	VMOVUPS   640(BX), Y2
 	VMULPS    Y1, Y2, Y1
 	VMOVUPS   704(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant6<>+0(SB), Y2, Y2
 	VMOVUPS   256(BX), Y3
 	VPSLLD    $0x02, Y3, Y3
-	VPAND     constant17<>+0(SB), Y3, Y3
-	VPOR      Y2, Y3, Y3
-	VMOVUPS   736(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y3, Y3
+	VORPS     Y2, Y3, Y2
+	VMOVUPS   736(BX), Y3
+	VANDPS    constant6<>+0(SB), Y3, Y3
 	VMOVUPS   288(BX), Y4
 	VPSLLD    $0x02, Y4, Y4
-	VPAND     constant17<>+0(SB), Y4, Y4
-	VPOR      Y2, Y4, Y4
-	VMOVUPS   768(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y4, Y4
+	VORPS     Y3, Y4, Y3
+	VMOVUPS   768(BX), Y4
+	VANDPS    constant6<>+0(SB), Y4, Y4
 	VMOVUPS   320(BX), Y5
 	VPSLLD    $0x02, Y5, Y5
-	VPAND     constant17<>+0(SB), Y5, Y5
-	VPOR      Y2, Y5, Y5
-	VMOVUPS   800(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y5, Y5
+	VORPS     Y4, Y5, Y4
+	VMOVUPS   800(BX), Y5
+	VANDPS    constant6<>+0(SB), Y5, Y5
 	VMOVUPS   352(BX), Y6
 	VPSLLD    $0x02, Y6, Y6
-	VPAND     constant17<>+0(SB), Y6, Y6
-	VPOR      Y2, Y6, Y6
-	VMOVUPS   832(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y6, Y6
+	VORPS     Y5, Y6, Y5
+	VMOVUPS   832(BX), Y6
+	VANDPS    constant6<>+0(SB), Y6, Y6
 	VMOVUPS   384(BX), Y7
 	VPSLLD    $0x02, Y7, Y7
-	VPAND     constant17<>+0(SB), Y7, Y7
-	VPOR      Y2, Y7, Y7
-	VMOVUPS   864(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y7, Y7
+	VORPS     Y6, Y7, Y6
+	VMOVUPS   864(BX), Y7
+	VANDPS    constant6<>+0(SB), Y7, Y7
 	VMOVUPS   416(BX), Y8
 	VPSLLD    $0x02, Y8, Y8
-	VPAND     constant17<>+0(SB), Y8, Y8
-	VPOR      Y2, Y8, Y8
-	VMOVUPS   896(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y8, Y8
+	VORPS     Y7, Y8, Y7
+	VMOVUPS   896(BX), Y8
+	VANDPS    constant6<>+0(SB), Y8, Y8
 	VMOVUPS   448(BX), Y9
 	VPSLLD    $0x02, Y9, Y9
-	VPAND     constant17<>+0(SB), Y9, Y9
-	VPOR      Y2, Y9, Y9
-	VMOVUPS   928(BX), Y2
-	VPAND     constant7<>+0(SB), Y2, Y2
+	VANDPS    constant17<>+0(SB), Y9, Y9
+	VORPS     Y8, Y9, Y8
+	VMOVUPS   928(BX), Y9
+	VANDPS    constant6<>+0(SB), Y9, Y9
 	VMOVUPS   480(BX), Y10
 	VPSLLD    $0x02, Y10, Y10
-	VPAND     constant17<>+0(SB), Y10, Y10
-	VPOR      Y2, Y10, Y10
-	VMULPS    constant5<>+0(SB), Y0, Y2
-	VMULPS    constant5<>+0(SB), Y1, Y11
-	MOVQ      DI, R12
-	LEAQ      960(BX), R11
-	CMPQ      R12, $0x02
-	JLT       done24
+	VANDPS    constant17<>+0(SB), Y10, Y10
+	VORPS     Y9, Y10, Y9
+	VMULPS    constant4<>+0(SB), Y0, Y10
+	VMULPS    constant4<>+0(SB), Y1, Y11
+	MOVQ      DI, R11
+	LEAQ      960(BX), R10
+	CMPQ      R11, $0x02
+	JLT       done27
 
-loop23:
+loop26:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop23
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop26
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done27:
+	CMPQ R11, $0x01
+	JLT  done29
 
-loop25:
+loop28:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop25
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop28
 
-done26:
+done29:
 	VMOVUPS    608(BX), Y0
 	VPSLLD     $0x18, Y0, Y0
 	VPSRAD     $0x18, Y0, Y0
@@ -5840,192 +5732,190 @@ done26:
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    (BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
-	VPAND      constant17<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    32(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    32(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
-	VPAND      constant17<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    64(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    64(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
-	VPAND      constant17<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    96(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    96(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
-	VPAND      constant17<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    128(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    128(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
-	VPAND      constant17<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    160(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    160(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
-	VPAND      constant17<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    192(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    192(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
-	VPAND      constant17<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    224(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    224(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
-	VPAND      constant17<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 320(R11)
-	PREFETCHT1 320(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 320(R11)
-	PREFETCHT1 320(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	VMULPS     constant5<>+0(SB), Y1, Y11
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done28
+	VANDPS     constant17<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 320(R9)
+	PREFETCHT1 320(R9)(CX*2)
+	PREFETCHT1 320(R9)(CX*4)
+	PREFETCHT1 320(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	VMULPS     constant4<>+0(SB), Y1, Y11
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done31
 
-loop27:
+loop30:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop27
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop30
 
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
+done31:
+	CMPQ R11, $0x01
+	JLT  done33
 
-loop29:
+loop32:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop29
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop32
 
-done30:
+done33:
 	VMOVUPS    608(BX), Y0
 	VPSLLD     $0x08, Y0, Y0
 	VPSRAD     $0x18, Y0, Y0
@@ -6039,207 +5929,212 @@ done30:
 	VMULPS     Y1, Y2, Y1
 	VMOVUPS    704(BX), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant6<>+0(SB), Y2, Y2
 	VMOVUPS    256(BX), Y3
 	VPSRLD     $0x02, Y3, Y3
-	VPAND      constant17<>+0(SB), Y3, Y3
-	VPOR       Y2, Y3, Y3
-	VMOVUPS    736(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y3, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    736(BX), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VANDPS     constant6<>+0(SB), Y3, Y3
 	VMOVUPS    288(BX), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VPAND      constant17<>+0(SB), Y4, Y4
-	VPOR       Y2, Y4, Y4
-	VMOVUPS    768(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y4, Y4
+	VORPS      Y3, Y4, Y3
+	VMOVUPS    768(BX), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VANDPS     constant6<>+0(SB), Y4, Y4
 	VMOVUPS    320(BX), Y5
 	VPSRLD     $0x02, Y5, Y5
-	VPAND      constant17<>+0(SB), Y5, Y5
-	VPOR       Y2, Y5, Y5
-	VMOVUPS    800(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y5, Y5
+	VORPS      Y4, Y5, Y4
+	VMOVUPS    800(BX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VANDPS     constant6<>+0(SB), Y5, Y5
 	VMOVUPS    352(BX), Y6
 	VPSRLD     $0x02, Y6, Y6
-	VPAND      constant17<>+0(SB), Y6, Y6
-	VPOR       Y2, Y6, Y6
-	VMOVUPS    832(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    832(BX), Y6
+	VPSRLD     $0x04, Y6, Y6
+	VANDPS     constant6<>+0(SB), Y6, Y6
 	VMOVUPS    384(BX), Y7
 	VPSRLD     $0x02, Y7, Y7
-	VPAND      constant17<>+0(SB), Y7, Y7
-	VPOR       Y2, Y7, Y7
-	VMOVUPS    864(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y7, Y7
+	VORPS      Y6, Y7, Y6
+	VMOVUPS    864(BX), Y7
+	VPSRLD     $0x04, Y7, Y7
+	VANDPS     constant6<>+0(SB), Y7, Y7
 	VMOVUPS    416(BX), Y8
 	VPSRLD     $0x02, Y8, Y8
-	VPAND      constant17<>+0(SB), Y8, Y8
-	VPOR       Y2, Y8, Y8
-	VMOVUPS    896(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y8, Y8
+	VORPS      Y7, Y8, Y7
+	VMOVUPS    896(BX), Y8
+	VPSRLD     $0x04, Y8, Y8
+	VANDPS     constant6<>+0(SB), Y8, Y8
 	VMOVUPS    448(BX), Y9
 	VPSRLD     $0x02, Y9, Y9
-	VPAND      constant17<>+0(SB), Y9, Y9
-	VPOR       Y2, Y9, Y9
-	VMOVUPS    928(BX), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VPAND      constant7<>+0(SB), Y2, Y2
+	VANDPS     constant17<>+0(SB), Y9, Y9
+	VORPS      Y8, Y9, Y8
+	VMOVUPS    928(BX), Y9
+	VPSRLD     $0x04, Y9, Y9
+	VANDPS     constant6<>+0(SB), Y9, Y9
 	VMOVUPS    480(BX), Y10
 	VPSRLD     $0x02, Y10, Y10
-	VPAND      constant17<>+0(SB), Y10, Y10
-	VPOR       Y2, Y10, Y10
-	MOVQ       R8, R11
-	PREFETCHT1 384(R11)
-	PREFETCHT1 384(R11)(R9*1)
-	LEAQ       (R11)(R9*2), R11
-	PREFETCHT1 384(R11)
-	PREFETCHT1 384(R11)(R9*1)
-	VMULPS     constant5<>+0(SB), Y0, Y2
-	VMULPS     constant5<>+0(SB), Y1, Y11
-	MOVQ       DI, R12
-	LEAQ       960(BX), R11
-	CMPQ       R12, $0x02
-	JLT        done32
+	VANDPS     constant17<>+0(SB), Y10, Y10
+	VORPS      Y9, Y10, Y9
+	PREFETCHT1 384(R9)
+	PREFETCHT1 384(R9)(CX*2)
+	PREFETCHT1 384(R9)(CX*4)
+	PREFETCHT1 384(R9)(DX*2)
+	VMULPS     constant4<>+0(SB), Y0, Y10
+	VMULPS     constant4<>+0(SB), Y1, Y11
+	MOVQ       DI, R11
+	LEAQ       960(BX), R10
+	CMPQ       R11, $0x02
+	JLT        done35
 
-loop31:
+loop34:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 80(SI), Y13
 	VBROADCASTSS 44(SI), Y14
-	VPMADDUBSW   Y14, Y3, Y14
+	VPMADDUBSW   Y14, Y2, Y14
 	VBROADCASTSS 48(SI), Y15
-	VPMADDUBSW   Y15, Y4, Y15
+	VPMADDUBSW   Y15, Y3, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 52(SI), Y14
-	VPMADDUBSW   Y14, Y5, Y14
+	VPMADDUBSW   Y14, Y4, Y14
 	VBROADCASTSS 56(SI), Y15
-	VPMADDUBSW   Y15, Y6, Y15
+	VPMADDUBSW   Y15, Y5, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
-	VFMADD213PS  Y2, Y0, Y12
-	VFMADD213PS  Y2, Y0, Y13
+	VFMADD213PS  Y10, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y13
 	VBROADCASTSS 40(SI), Y14
 	VBROADCASTSS 16(SI), Y15
-	VPMADDUBSW   Y15, Y7, Y15
+	VPMADDUBSW   Y15, Y6, Y15
 	VBROADCASTSS 20(SI), Y16
-	VPMADDUBSW   Y16, Y8, Y16
+	VPMADDUBSW   Y16, Y7, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 24(SI), Y15
-	VPMADDUBSW   Y15, Y9, Y15
+	VPMADDUBSW   Y15, Y8, Y15
 	VBROADCASTSS 28(SI), Y16
-	VPMADDUBSW   Y16, Y10, Y16
+	VPMADDUBSW   Y16, Y9, Y16
 	VPADDW       Y15, Y16, Y16
-	VPMADDWD     constant6<>+0(SB), Y16, Y16
+	VPMADDWD     constant5<>+0(SB), Y16, Y16
 	VPADDD       Y16, Y14, Y14
 	VBROADCASTSS 84(SI), Y15
 	VBROADCASTSS 60(SI), Y16
-	VPMADDUBSW   Y16, Y7, Y16
+	VPMADDUBSW   Y16, Y6, Y16
 	VBROADCASTSS 64(SI), Y17
-	VPMADDUBSW   Y17, Y8, Y17
+	VPMADDUBSW   Y17, Y7, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VBROADCASTSS 68(SI), Y16
-	VPMADDUBSW   Y16, Y9, Y16
+	VPMADDUBSW   Y16, Y8, Y16
 	VBROADCASTSS 72(SI), Y17
-	VPMADDUBSW   Y17, Y10, Y17
+	VPMADDUBSW   Y17, Y9, Y17
 	VPADDW       Y16, Y17, Y17
-	VPMADDWD     constant6<>+0(SB), Y17, Y17
+	VPMADDWD     constant5<>+0(SB), Y17, Y17
 	VPADDD       Y17, Y15, Y15
 	VFMADD213PS  Y11, Y1, Y14
 	VADDPS       Y12, Y14, Y14
 	VFMADD213PS  Y11, Y1, Y15
 	VADDPS       Y13, Y15, Y15
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y14
-	VMOVUPS      Y14, (R11)
+	VFMADD213PS  (R10), Y12, Y14
+	VMOVUPS      Y14, (R10)
 	VBROADCASTSS 76(SI), Y12
-	VFMADD213PS  32(R11), Y12, Y15
-	VMOVUPS      Y15, 32(R11)
+	VFMADD213PS  32(R10), Y12, Y15
+	VMOVUPS      Y15, 32(R10)
 	ADDQ         $0x00000058, SI
-	ADDQ         $0x00000040, R11
-	SUBQ         $0x02, R12
-	CMPQ         R12, $0x02
-	JGE          loop31
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          loop34
 
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
+done35:
+	CMPQ R11, $0x01
+	JLT  done37
 
-loop33:
+loop36:
 	VBROADCASTSS 36(SI), Y12
 	VBROADCASTSS (SI), Y13
-	VPMADDUBSW   Y13, Y3, Y13
+	VPMADDUBSW   Y13, Y2, Y13
 	VBROADCASTSS 4(SI), Y14
-	VPMADDUBSW   Y14, Y4, Y14
+	VPMADDUBSW   Y14, Y3, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
 	VBROADCASTSS 8(SI), Y13
-	VPMADDUBSW   Y13, Y5, Y13
+	VPMADDUBSW   Y13, Y4, Y13
 	VBROADCASTSS 12(SI), Y14
-	VPMADDUBSW   Y14, Y6, Y14
+	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y13, Y14, Y14
-	VPMADDWD     constant6<>+0(SB), Y14, Y14
+	VPMADDWD     constant5<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y12, Y12
-	VFMADD213PS  Y2, Y0, Y12
+	VFMADD213PS  Y10, Y0, Y12
 	VBROADCASTSS 40(SI), Y13
 	VBROADCASTSS 16(SI), Y14
-	VPMADDUBSW   Y14, Y7, Y14
+	VPMADDUBSW   Y14, Y6, Y14
 	VBROADCASTSS 20(SI), Y15
-	VPMADDUBSW   Y15, Y8, Y15
+	VPMADDUBSW   Y15, Y7, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VBROADCASTSS 24(SI), Y14
-	VPMADDUBSW   Y14, Y9, Y14
+	VPMADDUBSW   Y14, Y8, Y14
 	VBROADCASTSS 28(SI), Y15
-	VPMADDUBSW   Y15, Y10, Y15
+	VPMADDUBSW   Y15, Y9, Y15
 	VPADDW       Y14, Y15, Y15
-	VPMADDWD     constant6<>+0(SB), Y15, Y15
+	VPMADDWD     constant5<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y13, Y13
 	VFMADD213PS  Y11, Y1, Y13
 	VADDPS       Y12, Y13, Y13
 	VBROADCASTSS 32(SI), Y12
-	VFMADD213PS  (R11), Y12, Y13
-	VMOVUPS      Y13, (R11)
+	VFMADD213PS  (R10), Y12, Y13
+	VMOVUPS      Y13, (R10)
 	ADDQ         $0x0000002c, SI
-	ADDQ         $0x00000020, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
-	JGE          loop33
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          loop36
 
-done34:
-	ADDQ $0x000001a4, R8
+done37:
+	ADDQ $0x000001a4, R9
 	ADDQ $0x000000d2, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x000000d2, R8
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	JMP start2
+
+done3:
 	VZEROUPPER
 	RET
 
@@ -6270,228 +6165,228 @@ done2:
 	RET
 
 // func multiplyQ8_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ8_0VNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ8_0VNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z0
-	VPUNPCKLDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z0
-	VPMOVDW         Z0, Y0
-	VCVTPH2PS       Y0, Z0
-	MOVQ            AX, R11
-	VBROADCASTI32X4 2(R11), Z1
-	VBROADCASTI32X4 2(R11)(CX*1), Z2
-	VBROADCASTI32X4 2(R11)(CX*2), Z3
-	VBROADCASTI32X4 2(R11)(DX*1), Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x01, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x01, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x01, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x02, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x02, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x02, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x03, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x03, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x03, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z2, Z1, Z5
-	VPUNPCKLDQ      Z4, Z3, Z6
-	VPUNPCKLQDQ     Z6, Z5, Z7
-	VPUNPCKHQDQ     Z6, Z5, Z5
-	VPUNPCKHDQ      Z2, Z1, Z1
-	VPUNPCKHDQ      Z4, Z3, Z2
-	VPUNPCKLQDQ     Z2, Z1, Z3
-	VPUNPCKHQDQ     Z2, Z1, Z1
-	MOVQ            AX, R11
-	VBROADCASTI32X4 18(R11), Z2
-	VBROADCASTI32X4 18(R11)(CX*1), Z4
-	VBROADCASTI32X4 18(R11)(CX*2), Z6
-	VBROADCASTI32X4 18(R11)(DX*1), Z8
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 18(R11), Z2, Z2
-	VINSERTI32X4    $0x01, 18(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x01, 18(R11)(CX*2), Z6, Z6
-	VINSERTI32X4    $0x01, 18(R11)(DX*1), Z8, Z8
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 18(R11), Z2, Z2
-	VINSERTI32X4    $0x02, 18(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x02, 18(R11)(CX*2), Z6, Z6
-	VINSERTI32X4    $0x02, 18(R11)(DX*1), Z8, Z8
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 18(R11), Z2, Z2
-	VINSERTI32X4    $0x03, 18(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x03, 18(R11)(CX*2), Z6, Z6
-	VINSERTI32X4    $0x03, 18(R11)(DX*1), Z8, Z8
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z4, Z2, Z9
-	VPUNPCKLDQ      Z8, Z6, Z10
-	VPUNPCKLQDQ     Z10, Z9, Z11
-	VPUNPCKHQDQ     Z10, Z9, Z9
-	VPUNPCKHDQ      Z4, Z2, Z2
-	VPUNPCKHDQ      Z8, Z6, Z4
-	VPUNPCKLQDQ     Z4, Z2, Z6
-	VPUNPCKHQDQ     Z4, Z2, Z2
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      128(R11)
-	PREFETCHT1      128(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      128(R11)
-	PREFETCHT1      128(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z4
-	VPXORD.BCST     constant19<>+0(SB), Z7, Z7
-	VPXORD.BCST     constant19<>+0(SB), Z5, Z5
-	VPXORD.BCST     constant19<>+0(SB), Z3, Z3
-	VPXORD.BCST     constant19<>+0(SB), Z1, Z1
-	VPXORD.BCST     constant19<>+0(SB), Z11, Z8
-	VPXORD.BCST     constant19<>+0(SB), Z9, Z9
-	VPXORD.BCST     constant19<>+0(SB), Z6, Z6
-	VPXORD.BCST     constant19<>+0(SB), Z2, Z2
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z10
-	VPBROADCASTD  80(SI), Z11
-	VPBROADCASTD  124(SI), Z12
-	VPBROADCASTD  168(SI), Z13
-	VPDPBUSD.BCST (SI), Z7, Z10
-	VPDPBUSD.BCST 44(SI), Z7, Z11
-	VPDPBUSD.BCST 88(SI), Z7, Z12
-	VPDPBUSD.BCST 132(SI), Z7, Z13
-	VPDPBUSD.BCST 4(SI), Z5, Z10
-	VPDPBUSD.BCST 48(SI), Z5, Z11
-	VPDPBUSD.BCST 92(SI), Z5, Z12
-	VPDPBUSD.BCST 136(SI), Z5, Z13
-	VPDPBUSD.BCST 8(SI), Z3, Z10
-	VPDPBUSD.BCST 52(SI), Z3, Z11
-	VPDPBUSD.BCST 96(SI), Z3, Z12
-	VPDPBUSD.BCST 140(SI), Z3, Z13
-	VPDPBUSD.BCST 12(SI), Z1, Z10
-	VPDPBUSD.BCST 56(SI), Z1, Z11
-	VPDPBUSD.BCST 100(SI), Z1, Z12
-	VPDPBUSD.BCST 144(SI), Z1, Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z10
-	VPDPBUSD.BCST 60(SI), Z8, Z11
-	VPDPBUSD.BCST 104(SI), Z8, Z12
-	VPDPBUSD.BCST 148(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z10
-	VPDPBUSD.BCST 64(SI), Z9, Z11
-	VPDPBUSD.BCST 108(SI), Z9, Z12
-	VPDPBUSD.BCST 152(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z6, Z10
-	VPDPBUSD.BCST 68(SI), Z6, Z11
-	VPDPBUSD.BCST 112(SI), Z6, Z12
-	VPDPBUSD.BCST 156(SI), Z6, Z13
-	VPDPBUSD.BCST 28(SI), Z2, Z10
-	VPDPBUSD.BCST 72(SI), Z2, Z11
-	VPDPBUSD.BCST 116(SI), Z2, Z12
-	VPDPBUSD.BCST 160(SI), Z2, Z13
-	VFMADD213PS   Z4, Z0, Z10
-	VFMADD213PS   Z4, Z0, Z11
-	VFMADD213PS   Z4, Z0, Z12
-	VFMADD213PS   Z4, Z0, Z13
-	VBROADCASTSS  32(SI), Z14
-	VFMADD213PS   (R11), Z14, Z10
-	VMOVUPS       Z10, (R11)
-	VBROADCASTSS  76(SI), Z10
-	VFMADD213PS   64(R11), Z10, Z11
-	VMOVUPS       Z11, 64(R11)
-	VBROADCASTSS  120(SI), Z10
-	VFMADD213PS   128(R11), Z10, Z12
-	VMOVUPS       Z12, 128(R11)
-	VBROADCASTSS  164(SI), Z10
-	VFMADD213PS   192(R11), Z10, Z13
-	VMOVUPS       Z13, 192(R11)
+loop4:
+	VMOVUPS      (AX), X0
+	VPUNPCKLWD   (AX)(CX*1), X0, X0
+	VMOVUPS      (AX)(CX*2), X1
+	VPUNPCKLWD   (AX)(DX*1), X1, X1
+	VPUNPCKLDQ   X1, X0, X0
+	VMOVUPS      (R8), X1
+	VPUNPCKLWD   (R8)(CX*1), X1, X1
+	VMOVUPS      (R8)(CX*2), X4
+	VPUNPCKLWD   (R8)(DX*1), X4, X4
+	VPUNPCKLDQ   X4, X1, X1
+	VPUNPCKLQDQ  X1, X0, X0
+	VMOVUPS      X0, X0
+	VMOVUPS      (R9), X1
+	VPUNPCKLWD   (R9)(CX*1), X1, X1
+	VMOVUPS      (R9)(CX*2), X4
+	VPUNPCKLWD   (R9)(DX*1), X4, X4
+	VPUNPCKLDQ   X4, X1, X1
+	VMOVUPS      (R10), X4
+	VPUNPCKLWD   (R10)(CX*1), X4, X4
+	VMOVUPS      (R10)(CX*2), X5
+	VPUNPCKLWD   (R10)(DX*1), X5, X5
+	VPUNPCKLDQ   X5, X4, X4
+	VPUNPCKLQDQ  X4, X1, X1
+	VINSERTI32X4 $0x01, X1, Y0, Y0
+	VCVTPH2PS    Y0, Z0
+	VMOVUPS      2(AX), X1
+	VMOVUPS      2(AX)(CX*1), X4
+	VMOVUPS      2(AX)(CX*2), X5
+	VMOVUPS      2(AX)(DX*1), X6
+	VINSERTI32X4 $0x01, 2(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 2(R8)(CX*1), Y4, Y4
+	VINSERTI32X4 $0x01, 2(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI32X4 $0x02, 2(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 2(R9)(CX*1), Z4, Z4
+	VINSERTI32X4 $0x02, 2(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 2(R9)(DX*1), Z6, Z6
+	VINSERTI32X4 $0x03, 2(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 2(R10)(CX*1), Z4, Z4
+	VINSERTI32X4 $0x03, 2(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 2(R10)(DX*1), Z6, Z6
+	VPUNPCKLDQ   Z4, Z1, Z7
+	VPUNPCKLDQ   Z6, Z5, Z8
+	VPUNPCKLQDQ  Z8, Z7, Z9
+	VPUNPCKHQDQ  Z8, Z7, Z7
+	VPUNPCKHDQ   Z4, Z1, Z1
+	VPUNPCKHDQ   Z6, Z5, Z4
+	VPUNPCKLQDQ  Z4, Z1, Z5
+	VPUNPCKHQDQ  Z4, Z1, Z1
+	VMOVUPS      18(AX), X4
+	VMOVUPS      18(AX)(CX*1), X6
+	VMOVUPS      18(AX)(CX*2), X8
+	VMOVUPS      18(AX)(DX*1), X10
+	VINSERTI32X4 $0x01, 18(R8), Y4, Y4
+	VINSERTI32X4 $0x01, 18(R8)(CX*1), Y6, Y6
+	VINSERTI32X4 $0x01, 18(R8)(CX*2), Y8, Y8
+	VINSERTI32X4 $0x01, 18(R8)(DX*1), Y10, Y10
+	VINSERTI32X4 $0x02, 18(R9), Z4, Z4
+	VINSERTI32X4 $0x02, 18(R9)(CX*1), Z6, Z6
+	VINSERTI32X4 $0x02, 18(R9)(CX*2), Z8, Z8
+	VINSERTI32X4 $0x02, 18(R9)(DX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 18(R10), Z4, Z4
+	VINSERTI32X4 $0x03, 18(R10)(CX*1), Z6, Z6
+	VINSERTI32X4 $0x03, 18(R10)(CX*2), Z8, Z8
+	VINSERTI32X4 $0x03, 18(R10)(DX*1), Z10, Z10
+	VPUNPCKLDQ   Z6, Z4, Z11
+	VPUNPCKLDQ   Z10, Z8, Z12
+	VPUNPCKLQDQ  Z12, Z11, Z13
+	VPUNPCKHQDQ  Z12, Z11, Z11
+	VPUNPCKHDQ   Z6, Z4, Z4
+	VPUNPCKHDQ   Z10, Z8, Z6
+	VPUNPCKLQDQ  Z6, Z4, Z8
+	VPUNPCKHQDQ  Z6, Z4, Z4
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	PREFETCHT1   128(R11)
+	PREFETCHT1   128(R11)(CX*4)
+	PREFETCHT1   128(R11)(CX*8)
+	PREFETCHT1   128(R11)(DX*4)
+	VMULPS       Z2, Z0, Z6
+	VXORPS       Z3, Z9, Z9
+	VXORPS       Z3, Z7, Z7
+	VXORPS       Z3, Z5, Z5
+	VXORPS       Z3, Z1, Z1
+	VXORPS       Z3, Z13, Z10
+	VXORPS       Z3, Z11, Z11
+	VXORPS       Z3, Z8, Z8
+	VXORPS       Z3, Z4, Z4
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z12
+	VBROADCASTSS  80(SI), Z13
+	VBROADCASTSS  124(SI), Z14
+	VBROADCASTSS  168(SI), Z15
+	VPDPBUSD.BCST (SI), Z9, Z12
+	VPDPBUSD.BCST 44(SI), Z9, Z13
+	VPDPBUSD.BCST 88(SI), Z9, Z14
+	VPDPBUSD.BCST 132(SI), Z9, Z15
+	VPDPBUSD.BCST 4(SI), Z7, Z12
+	VPDPBUSD.BCST 48(SI), Z7, Z13
+	VPDPBUSD.BCST 92(SI), Z7, Z14
+	VPDPBUSD.BCST 136(SI), Z7, Z15
+	VPDPBUSD.BCST 8(SI), Z5, Z12
+	VPDPBUSD.BCST 52(SI), Z5, Z13
+	VPDPBUSD.BCST 96(SI), Z5, Z14
+	VPDPBUSD.BCST 140(SI), Z5, Z15
+	VPDPBUSD.BCST 12(SI), Z1, Z12
+	VPDPBUSD.BCST 56(SI), Z1, Z13
+	VPDPBUSD.BCST 100(SI), Z1, Z14
+	VPDPBUSD.BCST 144(SI), Z1, Z15
+	VPDPBUSD.BCST 16(SI), Z10, Z12
+	VPDPBUSD.BCST 60(SI), Z10, Z13
+	VPDPBUSD.BCST 104(SI), Z10, Z14
+	VPDPBUSD.BCST 148(SI), Z10, Z15
+	VPDPBUSD.BCST 20(SI), Z11, Z12
+	VPDPBUSD.BCST 64(SI), Z11, Z13
+	VPDPBUSD.BCST 108(SI), Z11, Z14
+	VPDPBUSD.BCST 152(SI), Z11, Z15
+	VPDPBUSD.BCST 24(SI), Z8, Z12
+	VPDPBUSD.BCST 68(SI), Z8, Z13
+	VPDPBUSD.BCST 112(SI), Z8, Z14
+	VPDPBUSD.BCST 156(SI), Z8, Z15
+	VPDPBUSD.BCST 28(SI), Z4, Z12
+	VPDPBUSD.BCST 72(SI), Z4, Z13
+	VPDPBUSD.BCST 116(SI), Z4, Z14
+	VPDPBUSD.BCST 160(SI), Z4, Z15
+	VFMADD213PS   Z6, Z0, Z12
+	VFMADD213PS   Z6, Z0, Z13
+	VFMADD213PS   Z6, Z0, Z14
+	VFMADD213PS   Z6, Z0, Z15
+	VBROADCASTSS  32(SI), Z16
+	VFMADD213PS   (R12), Z16, Z12
+	VMOVUPS       Z12, (R12)
+	VBROADCASTSS  76(SI), Z12
+	VFMADD213PS   64(R12), Z12, Z13
+	VMOVUPS       Z13, 64(R12)
+	VBROADCASTSS  120(SI), Z12
+	VFMADD213PS   128(R12), Z12, Z14
+	VMOVUPS       Z14, 128(R12)
+	VBROADCASTSS  164(SI), Z12
+	VFMADD213PS   192(R12), Z12, Z15
+	VMOVUPS       Z15, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z10
-	VPDPBUSD.BCST (SI), Z7, Z10
-	VPDPBUSD.BCST 4(SI), Z5, Z10
-	VPDPBUSD.BCST 8(SI), Z3, Z10
-	VPDPBUSD.BCST 12(SI), Z1, Z10
-	VPDPBUSD.BCST 16(SI), Z8, Z10
-	VPDPBUSD.BCST 20(SI), Z9, Z10
-	VPDPBUSD.BCST 24(SI), Z6, Z10
-	VPDPBUSD.BCST 28(SI), Z2, Z10
-	VFMADD213PS   Z4, Z0, Z10
-	VBROADCASTSS  32(SI), Z11
-	VFMADD213PS   (R11), Z11, Z10
-	VMOVUPS       Z10, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z12
+	VPDPBUSD.BCST (SI), Z9, Z12
+	VPDPBUSD.BCST 4(SI), Z7, Z12
+	VPDPBUSD.BCST 8(SI), Z5, Z12
+	VPDPBUSD.BCST 12(SI), Z1, Z12
+	VPDPBUSD.BCST 16(SI), Z10, Z12
+	VPDPBUSD.BCST 20(SI), Z11, Z12
+	VPDPBUSD.BCST 24(SI), Z8, Z12
+	VPDPBUSD.BCST 28(SI), Z4, Z12
+	VFMADD213PS   Z6, Z0, Z12
+	VBROADCASTSS  32(SI), Z13
+	VFMADD213PS   (R12), Z13, Z12
+	VMOVUPS       Z12, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	ADDQ $0x00000088, R8
+done9:
+	ADDQ $0x00000088, R11
 	ADDQ $0x00000022, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000022, R8
+	ADDQ $0x00000022, R9
+	ADDQ $0x00000022, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant4<>+0(SB), Z2
+	VBROADCASTI32X4 constant19<>+0(SB), Z3
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
@@ -6506,5573 +6401,5151 @@ DATA constant19<>+28(SB)/4, $0x80808080
 GLOBL constant19<>(SB), RODATA|NOPTR, $32
 
 // func multiplyQ4_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ4_0VNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ4_0VNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z0
-	VPUNPCKLDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z0
-	VPMOVDW         Z0, Y0
-	VCVTPH2PS       Y0, Z0
-	MOVQ            AX, R11
-	VBROADCASTI32X4 2(R11), Z1
-	VBROADCASTI32X4 2(R11)(CX*1), Z2
-	VBROADCASTI32X4 2(R11)(CX*2), Z3
-	VBROADCASTI32X4 2(R11)(DX*1), Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x01, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x01, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x01, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x02, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x02, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x02, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 2(R11), Z1, Z1
-	VINSERTI32X4    $0x03, 2(R11)(CX*1), Z2, Z2
-	VINSERTI32X4    $0x03, 2(R11)(CX*2), Z3, Z3
-	VINSERTI32X4    $0x03, 2(R11)(DX*1), Z4, Z4
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z2, Z1, Z5
-	VPUNPCKLDQ      Z4, Z3, Z6
-	VPUNPCKLQDQ     Z6, Z5, Z7
-	VPUNPCKHQDQ     Z6, Z5, Z5
-	VPUNPCKHDQ      Z2, Z1, Z1
-	VPUNPCKHDQ      Z4, Z3, Z2
-	VPUNPCKLQDQ     Z2, Z1, Z3
-	VPUNPCKHQDQ     Z2, Z1, Z1
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z2
-	VPSRLD          $0x04, Z7, Z4
-	VPANDD.BCST     constant7<>+0(SB), Z4, Z4
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z6
-	VPSRLD          $0x04, Z5, Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z7
-	VPSRLD          $0x04, Z3, Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VPANDD.BCST     constant7<>+0(SB), Z1, Z8
-	VPSRLD          $0x04, Z1, Z1
-	VPANDD.BCST     constant7<>+0(SB), Z1, Z1
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z9
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z10
-	VPBROADCASTD  80(SI), Z11
-	VPBROADCASTD  124(SI), Z12
-	VPBROADCASTD  168(SI), Z13
-	VPDPBUSD.BCST (SI), Z2, Z10
-	VPDPBUSD.BCST 44(SI), Z2, Z11
-	VPDPBUSD.BCST 88(SI), Z2, Z12
-	VPDPBUSD.BCST 132(SI), Z2, Z13
-	VPDPBUSD.BCST 4(SI), Z6, Z10
-	VPDPBUSD.BCST 48(SI), Z6, Z11
-	VPDPBUSD.BCST 92(SI), Z6, Z12
-	VPDPBUSD.BCST 136(SI), Z6, Z13
-	VPDPBUSD.BCST 8(SI), Z7, Z10
-	VPDPBUSD.BCST 52(SI), Z7, Z11
-	VPDPBUSD.BCST 96(SI), Z7, Z12
-	VPDPBUSD.BCST 140(SI), Z7, Z13
-	VPDPBUSD.BCST 12(SI), Z8, Z10
-	VPDPBUSD.BCST 56(SI), Z8, Z11
-	VPDPBUSD.BCST 100(SI), Z8, Z12
-	VPDPBUSD.BCST 144(SI), Z8, Z13
-	VPDPBUSD.BCST 16(SI), Z4, Z10
-	VPDPBUSD.BCST 60(SI), Z4, Z11
-	VPDPBUSD.BCST 104(SI), Z4, Z12
-	VPDPBUSD.BCST 148(SI), Z4, Z13
-	VPDPBUSD.BCST 20(SI), Z5, Z10
-	VPDPBUSD.BCST 64(SI), Z5, Z11
-	VPDPBUSD.BCST 108(SI), Z5, Z12
-	VPDPBUSD.BCST 152(SI), Z5, Z13
-	VPDPBUSD.BCST 24(SI), Z3, Z10
-	VPDPBUSD.BCST 68(SI), Z3, Z11
-	VPDPBUSD.BCST 112(SI), Z3, Z12
-	VPDPBUSD.BCST 156(SI), Z3, Z13
-	VPDPBUSD.BCST 28(SI), Z1, Z10
-	VPDPBUSD.BCST 72(SI), Z1, Z11
-	VPDPBUSD.BCST 116(SI), Z1, Z12
-	VPDPBUSD.BCST 160(SI), Z1, Z13
-	VFMADD213PS   Z9, Z0, Z10
-	VFMADD213PS   Z9, Z0, Z11
-	VFMADD213PS   Z9, Z0, Z12
-	VFMADD213PS   Z9, Z0, Z13
-	VBROADCASTSS  32(SI), Z14
-	VFMADD213PS   (R11), Z14, Z10
-	VMOVUPS       Z10, (R11)
-	VBROADCASTSS  76(SI), Z10
-	VFMADD213PS   64(R11), Z10, Z11
-	VMOVUPS       Z11, 64(R11)
-	VBROADCASTSS  120(SI), Z10
-	VFMADD213PS   128(R11), Z10, Z12
-	VMOVUPS       Z12, 128(R11)
-	VBROADCASTSS  164(SI), Z10
-	VFMADD213PS   192(R11), Z10, Z13
-	VMOVUPS       Z13, 192(R11)
+loop4:
+	VMOVUPS      (AX), X0
+	VPUNPCKLWD   (AX)(CX*1), X0, X0
+	VMOVUPS      (AX)(CX*2), X1
+	VPUNPCKLWD   (AX)(DX*1), X1, X1
+	VPUNPCKLDQ   X1, X0, X0
+	VMOVUPS      (R8), X1
+	VPUNPCKLWD   (R8)(CX*1), X1, X1
+	VMOVUPS      (R8)(CX*2), X4
+	VPUNPCKLWD   (R8)(DX*1), X4, X4
+	VPUNPCKLDQ   X4, X1, X1
+	VPUNPCKLQDQ  X1, X0, X0
+	VMOVUPS      X0, X0
+	VMOVUPS      (R9), X1
+	VPUNPCKLWD   (R9)(CX*1), X1, X1
+	VMOVUPS      (R9)(CX*2), X4
+	VPUNPCKLWD   (R9)(DX*1), X4, X4
+	VPUNPCKLDQ   X4, X1, X1
+	VMOVUPS      (R10), X4
+	VPUNPCKLWD   (R10)(CX*1), X4, X4
+	VMOVUPS      (R10)(CX*2), X5
+	VPUNPCKLWD   (R10)(DX*1), X5, X5
+	VPUNPCKLDQ   X5, X4, X4
+	VPUNPCKLQDQ  X4, X1, X1
+	VINSERTI32X4 $0x01, X1, Y0, Y0
+	VCVTPH2PS    Y0, Z0
+	VMOVUPS      2(AX), X1
+	VMOVUPS      2(AX)(CX*1), X4
+	VMOVUPS      2(AX)(CX*2), X5
+	VMOVUPS      2(AX)(DX*1), X6
+	VINSERTI32X4 $0x01, 2(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 2(R8)(CX*1), Y4, Y4
+	VINSERTI32X4 $0x01, 2(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 2(R8)(DX*1), Y6, Y6
+	VINSERTI32X4 $0x02, 2(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 2(R9)(CX*1), Z4, Z4
+	VINSERTI32X4 $0x02, 2(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 2(R9)(DX*1), Z6, Z6
+	VINSERTI32X4 $0x03, 2(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 2(R10)(CX*1), Z4, Z4
+	VINSERTI32X4 $0x03, 2(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 2(R10)(DX*1), Z6, Z6
+	VPUNPCKLDQ   Z4, Z1, Z7
+	VPUNPCKLDQ   Z6, Z5, Z8
+	VPUNPCKLQDQ  Z8, Z7, Z9
+	VPUNPCKHQDQ  Z8, Z7, Z7
+	VPUNPCKHDQ   Z4, Z1, Z1
+	VPUNPCKHDQ   Z6, Z5, Z4
+	VPUNPCKLQDQ  Z4, Z1, Z5
+	VPUNPCKHQDQ  Z4, Z1, Z1
+	VANDPS       Z2, Z9, Z4
+	VPSRLD       $0x04, Z9, Z6
+	VANDPS       Z2, Z6, Z6
+	VANDPS       Z2, Z7, Z8
+	VPSRLD       $0x04, Z7, Z7
+	VANDPS       Z2, Z7, Z7
+	VANDPS       Z2, Z5, Z9
+	VPSRLD       $0x04, Z5, Z5
+	VANDPS       Z2, Z5, Z5
+	VANDPS       Z2, Z1, Z10
+	VPSRLD       $0x04, Z1, Z1
+	VANDPS       Z2, Z1, Z1
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	VMULPS       Z3, Z0, Z11
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z12
+	VBROADCASTSS  80(SI), Z13
+	VBROADCASTSS  124(SI), Z14
+	VBROADCASTSS  168(SI), Z15
+	VPDPBUSD.BCST (SI), Z4, Z12
+	VPDPBUSD.BCST 44(SI), Z4, Z13
+	VPDPBUSD.BCST 88(SI), Z4, Z14
+	VPDPBUSD.BCST 132(SI), Z4, Z15
+	VPDPBUSD.BCST 4(SI), Z8, Z12
+	VPDPBUSD.BCST 48(SI), Z8, Z13
+	VPDPBUSD.BCST 92(SI), Z8, Z14
+	VPDPBUSD.BCST 136(SI), Z8, Z15
+	VPDPBUSD.BCST 8(SI), Z9, Z12
+	VPDPBUSD.BCST 52(SI), Z9, Z13
+	VPDPBUSD.BCST 96(SI), Z9, Z14
+	VPDPBUSD.BCST 140(SI), Z9, Z15
+	VPDPBUSD.BCST 12(SI), Z10, Z12
+	VPDPBUSD.BCST 56(SI), Z10, Z13
+	VPDPBUSD.BCST 100(SI), Z10, Z14
+	VPDPBUSD.BCST 144(SI), Z10, Z15
+	VPDPBUSD.BCST 16(SI), Z6, Z12
+	VPDPBUSD.BCST 60(SI), Z6, Z13
+	VPDPBUSD.BCST 104(SI), Z6, Z14
+	VPDPBUSD.BCST 148(SI), Z6, Z15
+	VPDPBUSD.BCST 20(SI), Z7, Z12
+	VPDPBUSD.BCST 64(SI), Z7, Z13
+	VPDPBUSD.BCST 108(SI), Z7, Z14
+	VPDPBUSD.BCST 152(SI), Z7, Z15
+	VPDPBUSD.BCST 24(SI), Z5, Z12
+	VPDPBUSD.BCST 68(SI), Z5, Z13
+	VPDPBUSD.BCST 112(SI), Z5, Z14
+	VPDPBUSD.BCST 156(SI), Z5, Z15
+	VPDPBUSD.BCST 28(SI), Z1, Z12
+	VPDPBUSD.BCST 72(SI), Z1, Z13
+	VPDPBUSD.BCST 116(SI), Z1, Z14
+	VPDPBUSD.BCST 160(SI), Z1, Z15
+	VFMADD213PS   Z11, Z0, Z12
+	VFMADD213PS   Z11, Z0, Z13
+	VFMADD213PS   Z11, Z0, Z14
+	VFMADD213PS   Z11, Z0, Z15
+	VBROADCASTSS  32(SI), Z16
+	VFMADD213PS   (R12), Z16, Z12
+	VMOVUPS       Z12, (R12)
+	VBROADCASTSS  76(SI), Z12
+	VFMADD213PS   64(R12), Z12, Z13
+	VMOVUPS       Z13, 64(R12)
+	VBROADCASTSS  120(SI), Z12
+	VFMADD213PS   128(R12), Z12, Z14
+	VMOVUPS       Z14, 128(R12)
+	VBROADCASTSS  164(SI), Z12
+	VFMADD213PS   192(R12), Z12, Z15
+	VMOVUPS       Z15, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z10
-	VPDPBUSD.BCST (SI), Z2, Z10
-	VPDPBUSD.BCST 4(SI), Z6, Z10
-	VPDPBUSD.BCST 8(SI), Z7, Z10
-	VPDPBUSD.BCST 12(SI), Z8, Z10
-	VPDPBUSD.BCST 16(SI), Z4, Z10
-	VPDPBUSD.BCST 20(SI), Z5, Z10
-	VPDPBUSD.BCST 24(SI), Z3, Z10
-	VPDPBUSD.BCST 28(SI), Z1, Z10
-	VFMADD213PS   Z9, Z0, Z10
-	VBROADCASTSS  32(SI), Z11
-	VFMADD213PS   (R11), Z11, Z10
-	VMOVUPS       Z10, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z12
+	VPDPBUSD.BCST (SI), Z4, Z12
+	VPDPBUSD.BCST 4(SI), Z8, Z12
+	VPDPBUSD.BCST 8(SI), Z9, Z12
+	VPDPBUSD.BCST 12(SI), Z10, Z12
+	VPDPBUSD.BCST 16(SI), Z6, Z12
+	VPDPBUSD.BCST 20(SI), Z7, Z12
+	VPDPBUSD.BCST 24(SI), Z5, Z12
+	VPDPBUSD.BCST 28(SI), Z1, Z12
+	VFMADD213PS   Z11, Z0, Z12
+	VBROADCASTSS  32(SI), Z13
+	VFMADD213PS   (R12), Z13, Z12
+	VMOVUPS       Z12, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	ADDQ $0x00000048, R8
+done9:
+	ADDQ $0x00000048, R11
 	ADDQ $0x00000012, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000012, R8
+	ADDQ $0x00000012, R9
+	ADDQ $0x00000012, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant6<>+0(SB), Z2
+	VBROADCASTI32X4 constant4<>+0(SB), Z3
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
 // func multiplyQ5_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ5_0VNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ5_0VNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z0
-	VPUNPCKLDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VPMOVDW         Z2, Y1
-	VCVTPH2PS       Y1, Z1
-	MOVQ            AX, R11
-	VBROADCASTI32X4 6(R11), Z3
-	VBROADCASTI32X4 6(R11)(CX*1), Z4
-	VBROADCASTI32X4 6(R11)(CX*2), Z5
-	VBROADCASTI32X4 6(R11)(DX*1), Z6
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 6(R11), Z3, Z3
-	VINSERTI32X4    $0x01, 6(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x01, 6(R11)(CX*2), Z5, Z5
-	VINSERTI32X4    $0x01, 6(R11)(DX*1), Z6, Z6
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 6(R11), Z3, Z3
-	VINSERTI32X4    $0x02, 6(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x02, 6(R11)(CX*2), Z5, Z5
-	VINSERTI32X4    $0x02, 6(R11)(DX*1), Z6, Z6
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 6(R11), Z3, Z3
-	VINSERTI32X4    $0x03, 6(R11)(CX*1), Z4, Z4
-	VINSERTI32X4    $0x03, 6(R11)(CX*2), Z5, Z5
-	VINSERTI32X4    $0x03, 6(R11)(DX*1), Z6, Z6
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z4, Z3, Z7
-	VPUNPCKLDQ      Z6, Z5, Z8
-	VPUNPCKLQDQ     Z8, Z7, Z9
-	VPUNPCKHQDQ     Z8, Z7, Z7
-	VPUNPCKHDQ      Z4, Z3, Z3
-	VPUNPCKHDQ      Z6, Z5, Z4
-	VPUNPCKLQDQ     Z4, Z3, Z5
-	VPUNPCKHQDQ     Z4, Z3, Z3
-	VPANDD.BCST     constant7<>+0(SB), Z9, Z4
-	VPSRLD          $0x04, Z9, Z6
-	VPANDD.BCST     constant7<>+0(SB), Z6, Z6
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z8
-	VPSRLD          $0x04, Z7, Z7
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z7
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z9
-	VPSRLD          $0x04, Z5, Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z10
-	VPSRLD          $0x04, Z3, Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VBROADCASTI32X4 constant8<>+0(SB), Z11
-	VPSHUFB         Z11, Z2, Z11
-	VBROADCASTSS    constant9<>+0(SB), Z12
-	VPTESTMB        Z12, Z11, K1
-	VMOVAPS         Z4, Z4
-	VBROADCASTSS    constant10<>+0(SB), Z12
-	VPADDB          Z12, Z4, K1, Z4
-	VBROADCASTSS    constant11<>+0(SB), Z12
-	VPTESTMB        Z12, Z11, K1
-	VMOVAPS         Z8, Z8
-	VBROADCASTSS    constant10<>+0(SB), Z11
-	VPADDB          Z11, Z8, K1, Z8
-	VBROADCASTI32X4 constant13<>+0(SB), Z11
-	VPSHUFB         Z11, Z2, Z11
-	VBROADCASTSS    constant9<>+0(SB), Z2
-	VPTESTMB        Z2, Z11, K1
-	VMOVAPS         Z9, Z2
-	VBROADCASTSS    constant10<>+0(SB), Z9
-	VPADDB          Z9, Z2, K1, Z2
-	VBROADCASTSS    constant11<>+0(SB), Z9
-	VPTESTMB        Z9, Z11, K1
-	VMOVAPS         Z10, Z9
-	VBROADCASTSS    constant10<>+0(SB), Z10
-	VPADDB          Z10, Z9, K1, Z9
-	VBROADCASTI32X4 constant14<>+0(SB), Z10
-	VPSHUFB         Z10, Z0, Z10
-	VBROADCASTSS    constant9<>+0(SB), Z11
-	VPTESTMB        Z11, Z10, K1
-	VMOVAPS         Z6, Z6
-	VBROADCASTSS    constant10<>+0(SB), Z11
-	VPADDB          Z11, Z6, K1, Z6
-	VBROADCASTSS    constant11<>+0(SB), Z11
-	VPTESTMB        Z11, Z10, K1
-	VMOVAPS         Z7, Z7
-	VBROADCASTSS    constant10<>+0(SB), Z10
-	VPADDB          Z10, Z7, K1, Z7
-	VBROADCASTI32X4 constant15<>+0(SB), Z10
-	VPSHUFB         Z10, Z0, Z10
-	VBROADCASTSS    constant9<>+0(SB), Z0
-	VPTESTMB        Z0, Z10, K1
-	VMOVAPS         Z5, Z0
-	VBROADCASTSS    constant10<>+0(SB), Z5
-	VPADDB          Z5, Z0, K1, Z0
-	VBROADCASTSS    constant11<>+0(SB), Z5
-	VPTESTMB        Z5, Z10, K1
-	VMOVAPS         Z3, Z3
-	VBROADCASTSS    constant10<>+0(SB), Z5
-	VPADDB          Z5, Z3, K1, Z3
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z1, Z5
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z10
-	VPBROADCASTD  80(SI), Z11
-	VPBROADCASTD  124(SI), Z12
-	VPBROADCASTD  168(SI), Z13
-	VPDPBUSD.BCST (SI), Z4, Z10
-	VPDPBUSD.BCST 44(SI), Z4, Z11
-	VPDPBUSD.BCST 88(SI), Z4, Z12
-	VPDPBUSD.BCST 132(SI), Z4, Z13
-	VPDPBUSD.BCST 4(SI), Z8, Z10
-	VPDPBUSD.BCST 48(SI), Z8, Z11
-	VPDPBUSD.BCST 92(SI), Z8, Z12
-	VPDPBUSD.BCST 136(SI), Z8, Z13
-	VPDPBUSD.BCST 8(SI), Z2, Z10
-	VPDPBUSD.BCST 52(SI), Z2, Z11
-	VPDPBUSD.BCST 96(SI), Z2, Z12
-	VPDPBUSD.BCST 140(SI), Z2, Z13
-	VPDPBUSD.BCST 12(SI), Z9, Z10
-	VPDPBUSD.BCST 56(SI), Z9, Z11
-	VPDPBUSD.BCST 100(SI), Z9, Z12
-	VPDPBUSD.BCST 144(SI), Z9, Z13
-	VPDPBUSD.BCST 16(SI), Z6, Z10
-	VPDPBUSD.BCST 60(SI), Z6, Z11
-	VPDPBUSD.BCST 104(SI), Z6, Z12
-	VPDPBUSD.BCST 148(SI), Z6, Z13
-	VPDPBUSD.BCST 20(SI), Z7, Z10
-	VPDPBUSD.BCST 64(SI), Z7, Z11
-	VPDPBUSD.BCST 108(SI), Z7, Z12
-	VPDPBUSD.BCST 152(SI), Z7, Z13
-	VPDPBUSD.BCST 24(SI), Z0, Z10
-	VPDPBUSD.BCST 68(SI), Z0, Z11
-	VPDPBUSD.BCST 112(SI), Z0, Z12
-	VPDPBUSD.BCST 156(SI), Z0, Z13
-	VPDPBUSD.BCST 28(SI), Z3, Z10
-	VPDPBUSD.BCST 72(SI), Z3, Z11
-	VPDPBUSD.BCST 116(SI), Z3, Z12
-	VPDPBUSD.BCST 160(SI), Z3, Z13
-	VFMADD213PS   Z5, Z1, Z10
-	VFMADD213PS   Z5, Z1, Z11
-	VFMADD213PS   Z5, Z1, Z12
-	VFMADD213PS   Z5, Z1, Z13
-	VBROADCASTSS  32(SI), Z14
-	VFMADD213PS   (R11), Z14, Z10
-	VMOVUPS       Z10, (R11)
-	VBROADCASTSS  76(SI), Z10
-	VFMADD213PS   64(R11), Z10, Z11
-	VMOVUPS       Z11, 64(R11)
-	VBROADCASTSS  120(SI), Z10
-	VFMADD213PS   128(R11), Z10, Z12
-	VMOVUPS       Z12, 128(R11)
-	VBROADCASTSS  164(SI), Z10
-	VFMADD213PS   192(R11), Z10, Z13
-	VMOVUPS       Z13, 192(R11)
+loop4:
+	VMOVUPS      (AX), X0
+	VMOVUPS      (AX)(CX*1), X1
+	VMOVUPS      (AX)(CX*2), X2
+	VMOVUPS      (AX)(DX*1), X3
+	VINSERTI32X4 $0x01, (R8), Y0, Y0
+	VINSERTI32X4 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, (R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, (R9), Z0, Z0
+	VINSERTI32X4 $0x02, (R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, (R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, (R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, (R10), Z0, Z0
+	VINSERTI32X4 $0x03, (R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, (R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, (R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z0
+	VPUNPCKLDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VPMOVDW      Z2, Y1
+	VCVTPH2PS    Y1, Z1
+	VMOVUPS      6(AX), X3
+	VMOVUPS      6(AX)(CX*1), X13
+	VMOVUPS      6(AX)(CX*2), X14
+	VMOVUPS      6(AX)(DX*1), X15
+	VINSERTI32X4 $0x01, 6(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 6(R8)(CX*1), Y13, Y13
+	VINSERTI32X4 $0x01, 6(R8)(CX*2), Y14, Y14
+	VINSERTI32X4 $0x01, 6(R8)(DX*1), Y15, Y15
+	VINSERTI32X4 $0x02, 6(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 6(R9)(CX*1), Z13, Z13
+	VINSERTI32X4 $0x02, 6(R9)(CX*2), Z14, Z14
+	VINSERTI32X4 $0x02, 6(R9)(DX*1), Z15, Z15
+	VINSERTI32X4 $0x03, 6(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 6(R10)(CX*1), Z13, Z13
+	VINSERTI32X4 $0x03, 6(R10)(CX*2), Z14, Z14
+	VINSERTI32X4 $0x03, 6(R10)(DX*1), Z15, Z15
+	VPUNPCKLDQ   Z13, Z3, Z16
+	VPUNPCKLDQ   Z15, Z14, Z17
+	VPUNPCKLQDQ  Z17, Z16, Z18
+	VPUNPCKHQDQ  Z17, Z16, Z16
+	VPUNPCKHDQ   Z13, Z3, Z3
+	VPUNPCKHDQ   Z15, Z14, Z13
+	VPUNPCKLQDQ  Z13, Z3, Z14
+	VPUNPCKHQDQ  Z13, Z3, Z3
+	VANDPS       Z4, Z18, Z13
+	VPSRLD       $0x04, Z18, Z15
+	VANDPS       Z4, Z15, Z15
+	VANDPS       Z4, Z16, Z17
+	VPSRLD       $0x04, Z16, Z16
+	VANDPS       Z4, Z16, Z16
+	VANDPS       Z4, Z14, Z18
+	VPSRLD       $0x04, Z14, Z14
+	VANDPS       Z4, Z14, Z14
+	VANDPS       Z4, Z3, Z19
+	VPSRLD       $0x04, Z3, Z3
+	VANDPS       Z4, Z3, Z3
+	VPSHUFB      Z5, Z2, Z20
+	VPTESTMB     Z6, Z20, K1
+	VMOVUPS      Z13, Z13
+	VPADDB       Z7, Z13, K1, Z13
+	VPTESTMB     Z8, Z20, K1
+	VMOVUPS      Z17, Z17
+	VPADDB       Z7, Z17, K1, Z17
+	VPSHUFB      Z9, Z2, Z2
+	VPTESTMB     Z6, Z2, K1
+	VMOVUPS      Z18, Z18
+	VPADDB       Z7, Z18, K1, Z18
+	VPTESTMB     Z8, Z2, K1
+	VMOVUPS      Z19, Z2
+	VPADDB       Z7, Z2, K1, Z2
+	VPSHUFB      Z10, Z0, Z19
+	VPTESTMB     Z6, Z19, K1
+	VMOVUPS      Z15, Z15
+	VPADDB       Z7, Z15, K1, Z15
+	VPTESTMB     Z8, Z19, K1
+	VMOVUPS      Z16, Z16
+	VPADDB       Z7, Z16, K1, Z16
+	VPSHUFB      Z11, Z0, Z0
+	VPTESTMB     Z6, Z0, K1
+	VMOVUPS      Z14, Z14
+	VPADDB       Z7, Z14, K1, Z14
+	VPTESTMB     Z8, Z0, K1
+	VMOVUPS      Z3, Z0
+	VPADDB       Z7, Z0, K1, Z0
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	VMULPS       Z12, Z1, Z3
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z19
+	VBROADCASTSS  80(SI), Z20
+	VBROADCASTSS  124(SI), Z21
+	VBROADCASTSS  168(SI), Z22
+	VPDPBUSD.BCST (SI), Z13, Z19
+	VPDPBUSD.BCST 44(SI), Z13, Z20
+	VPDPBUSD.BCST 88(SI), Z13, Z21
+	VPDPBUSD.BCST 132(SI), Z13, Z22
+	VPDPBUSD.BCST 4(SI), Z17, Z19
+	VPDPBUSD.BCST 48(SI), Z17, Z20
+	VPDPBUSD.BCST 92(SI), Z17, Z21
+	VPDPBUSD.BCST 136(SI), Z17, Z22
+	VPDPBUSD.BCST 8(SI), Z18, Z19
+	VPDPBUSD.BCST 52(SI), Z18, Z20
+	VPDPBUSD.BCST 96(SI), Z18, Z21
+	VPDPBUSD.BCST 140(SI), Z18, Z22
+	VPDPBUSD.BCST 12(SI), Z2, Z19
+	VPDPBUSD.BCST 56(SI), Z2, Z20
+	VPDPBUSD.BCST 100(SI), Z2, Z21
+	VPDPBUSD.BCST 144(SI), Z2, Z22
+	VPDPBUSD.BCST 16(SI), Z15, Z19
+	VPDPBUSD.BCST 60(SI), Z15, Z20
+	VPDPBUSD.BCST 104(SI), Z15, Z21
+	VPDPBUSD.BCST 148(SI), Z15, Z22
+	VPDPBUSD.BCST 20(SI), Z16, Z19
+	VPDPBUSD.BCST 64(SI), Z16, Z20
+	VPDPBUSD.BCST 108(SI), Z16, Z21
+	VPDPBUSD.BCST 152(SI), Z16, Z22
+	VPDPBUSD.BCST 24(SI), Z14, Z19
+	VPDPBUSD.BCST 68(SI), Z14, Z20
+	VPDPBUSD.BCST 112(SI), Z14, Z21
+	VPDPBUSD.BCST 156(SI), Z14, Z22
+	VPDPBUSD.BCST 28(SI), Z0, Z19
+	VPDPBUSD.BCST 72(SI), Z0, Z20
+	VPDPBUSD.BCST 116(SI), Z0, Z21
+	VPDPBUSD.BCST 160(SI), Z0, Z22
+	VFMADD213PS   Z3, Z1, Z19
+	VFMADD213PS   Z3, Z1, Z20
+	VFMADD213PS   Z3, Z1, Z21
+	VFMADD213PS   Z3, Z1, Z22
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z19
+	VMOVUPS       Z19, (R12)
+	VBROADCASTSS  76(SI), Z19
+	VFMADD213PS   64(R12), Z19, Z20
+	VMOVUPS       Z20, 64(R12)
+	VBROADCASTSS  120(SI), Z19
+	VFMADD213PS   128(R12), Z19, Z21
+	VMOVUPS       Z21, 128(R12)
+	VBROADCASTSS  164(SI), Z19
+	VFMADD213PS   192(R12), Z19, Z22
+	VMOVUPS       Z22, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z10
-	VPDPBUSD.BCST (SI), Z4, Z10
-	VPDPBUSD.BCST 4(SI), Z8, Z10
-	VPDPBUSD.BCST 8(SI), Z2, Z10
-	VPDPBUSD.BCST 12(SI), Z9, Z10
-	VPDPBUSD.BCST 16(SI), Z6, Z10
-	VPDPBUSD.BCST 20(SI), Z7, Z10
-	VPDPBUSD.BCST 24(SI), Z0, Z10
-	VPDPBUSD.BCST 28(SI), Z3, Z10
-	VFMADD213PS   Z5, Z1, Z10
-	VBROADCASTSS  32(SI), Z11
-	VFMADD213PS   (R11), Z11, Z10
-	VMOVUPS       Z10, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z19
+	VPDPBUSD.BCST (SI), Z13, Z19
+	VPDPBUSD.BCST 4(SI), Z17, Z19
+	VPDPBUSD.BCST 8(SI), Z18, Z19
+	VPDPBUSD.BCST 12(SI), Z2, Z19
+	VPDPBUSD.BCST 16(SI), Z15, Z19
+	VPDPBUSD.BCST 20(SI), Z16, Z19
+	VPDPBUSD.BCST 24(SI), Z14, Z19
+	VPDPBUSD.BCST 28(SI), Z0, Z19
+	VFMADD213PS   Z3, Z1, Z19
+	VBROADCASTSS  32(SI), Z20
+	VFMADD213PS   (R12), Z20, Z19
+	VMOVUPS       Z19, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	ADDQ $0x00000058, R8
+done9:
+	ADDQ $0x00000058, R11
 	ADDQ $0x00000016, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000016, R8
+	ADDQ $0x00000016, R9
+	ADDQ $0x00000016, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant6<>+0(SB), Z4
+	VBROADCASTI32X4 constant8<>+0(SB), Z5
+	VBROADCASTI32X4 constant9<>+0(SB), Z6
+	VBROADCASTI32X4 constant10<>+0(SB), Z7
+	VBROADCASTI32X4 constant11<>+0(SB), Z8
+	VBROADCASTI32X4 constant13<>+0(SB), Z9
+	VBROADCASTI32X4 constant14<>+0(SB), Z10
+	VBROADCASTI32X4 constant15<>+0(SB), Z11
+	VBROADCASTI32X4 constant4<>+0(SB), Z12
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
 // func multiplyQ4_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ4_KVNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ4_KVNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VPMOVDW         Z6, Y1
-	VCVTPH2PS       Y1, Z1
-	VMOVUPS         Z1, 1280(BX)
-	VPANDD.BCST     constant16<>+0(SB), Z4, Z1
-	VMOVUPS         Z1, 1024(BX)
-	VPANDD.BCST     constant7<>+0(SB), Z0, Z1
-	VPSRLD          $0x02, Z4, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z1, Z4
-	VMOVUPS         Z4, 1088(BX)
-	VPSRLD          $0x10, Z6, Z1
-	VPMOVDW         Z1, Y1
-	VCVTPH2PS       Y1, Z1
-	VMOVUPS         Z1, 1344(BX)
-	VPANDD.BCST     constant16<>+0(SB), Z2, Z1
-	VMOVUPS         Z1, 1152(BX)
-	VPSRLD          $0x04, Z0, Z0
-	VPANDD.BCST     constant7<>+0(SB), Z0, Z0
-	VPSRLD          $0x02, Z2, Z1
-	VPBROADCASTD    constant17<>+0(SB), Z2
-	VPTERNLOGD      $0xec, Z1, Z0, Z2
-	VMOVUPS         Z2, 1216(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 16(R11), Z0
-	VBROADCASTI32X4 16(R11)(CX*1), Z1
-	VBROADCASTI32X4 16(R11)(CX*2), Z2
-	VBROADCASTI32X4 16(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 32(R11), Z0
-	VBROADCASTI32X4 32(R11)(CX*1), Z1
-	VBROADCASTI32X4 32(R11)(CX*2), Z2
-	VBROADCASTI32X4 32(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1024(BX), Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1152(BX), Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         64(BX), Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VMOVUPS         128(BX), Z4
-	VPANDD.BCST     constant7<>+0(SB), Z4, Z4
-	VMOVUPS         192(BX), Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VMOVUPS         256(BX), Z6
-	VPANDD.BCST     constant7<>+0(SB), Z6, Z6
-	VMOVUPS         320(BX), Z7
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z7
-	VMOVUPS         384(BX), Z8
-	VPANDD.BCST     constant7<>+0(SB), Z8, Z8
-	VMOVUPS         448(BX), Z9
-	VPANDD.BCST     constant7<>+0(SB), Z9, Z9
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z10
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop4:
+	VMOVUPS      (AX), X0
+	VMOVUPS      (AX)(CX*1), X1
+	VMOVUPS      (AX)(CX*2), X2
+	VMOVUPS      (AX)(DX*1), X3
+	VINSERTI32X4 $0x01, (R8), Y0, Y0
+	VINSERTI32X4 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, (R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, (R9), Z0, Z0
+	VINSERTI32X4 $0x02, (R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, (R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, (R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, (R10), Z0, Z0
+	VINSERTI32X4 $0x03, (R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, (R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, (R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VPMOVDW      Z6, Y1
+	VCVTPH2PS    Y1, Z1
+	VMOVUPS      Z1, 1280(BX)
+	VANDPS       Z7, Z4, Z1
+	VMOVUPS      Z1, 1024(BX)
+	VANDPS       Z8, Z0, Z1
+	VPSRLD       $0x02, Z4, Z3
+	VMOVUPS      Z1, Z1
+	VPTERNLOGD   $0xf8, Z9, Z3, Z1
+	VMOVUPS      Z1, 1088(BX)
+	VPSRLD       $0x10, Z6, Z1
+	VPMOVDW      Z1, Y1
+	VCVTPH2PS    Y1, Z1
+	VMOVUPS      Z1, 1344(BX)
+	VANDPS       Z7, Z2, Z1
+	VMOVUPS      Z1, 1152(BX)
+	VPSRLD       $0x04, Z0, Z0
+	VANDPS       Z8, Z0, Z0
+	VPSRLD       $0x02, Z2, Z1
+	VMOVUPS      Z0, Z0
+	VPTERNLOGD   $0xf8, Z9, Z1, Z0
+	VMOVUPS      Z0, 1216(BX)
+	VMOVUPS      16(AX), X0
+	VMOVUPS      16(AX)(CX*1), X1
+	VMOVUPS      16(AX)(CX*2), X2
+	VMOVUPS      16(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 16(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 16(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 16(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 16(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 16(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 16(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 16(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 16(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 16(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 16(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 16(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 16(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      32(AX), X1
+	VMOVUPS      32(AX)(CX*1), X3
+	VMOVUPS      32(AX)(CX*2), X5
+	VMOVUPS      32(AX)(DX*1), X12
+	VINSERTI32X4 $0x01, 32(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 32(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 32(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 32(R8)(DX*1), Y12, Y12
+	VINSERTI32X4 $0x02, 32(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 32(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 32(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 32(R9)(DX*1), Z12, Z12
+	VINSERTI32X4 $0x03, 32(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 32(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 32(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 32(R10)(DX*1), Z12, Z12
+	VPUNPCKLDQ   Z3, Z1, Z13
+	VPUNPCKLDQ   Z12, Z5, Z14
+	VPUNPCKLQDQ  Z14, Z13, Z15
+	VPUNPCKHQDQ  Z14, Z13, Z13
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z12, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1024(BX), Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z3, Z12, Z3
+	VMOVUPS      1152(BX), Z12
+	VANDPS       Z10, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      1344(BX), Z14
+	VMULPS       Z12, Z14, Z12
+	VANDPS       Z8, Z6, Z14
+	VANDPS       Z8, Z4, Z16
+	VANDPS       Z8, Z2, Z17
+	VANDPS       Z8, Z0, Z18
+	VANDPS       Z8, Z15, Z19
+	VANDPS       Z8, Z13, Z20
+	VANDPS       Z8, Z5, Z21
+	VANDPS       Z8, Z1, Z22
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	VMULPS       Z11, Z3, Z23
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z24
+	VBROADCASTSS  80(SI), Z25
+	VBROADCASTSS  124(SI), Z26
+	VBROADCASTSS  168(SI), Z27
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 44(SI), Z14, Z25
+	VPDPBUSD.BCST 88(SI), Z14, Z26
+	VPDPBUSD.BCST 132(SI), Z14, Z27
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 48(SI), Z16, Z25
+	VPDPBUSD.BCST 92(SI), Z16, Z26
+	VPDPBUSD.BCST 136(SI), Z16, Z27
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 52(SI), Z17, Z25
+	VPDPBUSD.BCST 96(SI), Z17, Z26
+	VPDPBUSD.BCST 140(SI), Z17, Z27
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 56(SI), Z18, Z25
+	VPDPBUSD.BCST 100(SI), Z18, Z26
+	VPDPBUSD.BCST 144(SI), Z18, Z27
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 60(SI), Z19, Z25
+	VPDPBUSD.BCST 104(SI), Z19, Z26
+	VPDPBUSD.BCST 148(SI), Z19, Z27
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 64(SI), Z20, Z25
+	VPDPBUSD.BCST 108(SI), Z20, Z26
+	VPDPBUSD.BCST 152(SI), Z20, Z27
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 68(SI), Z21, Z25
+	VPDPBUSD.BCST 112(SI), Z21, Z26
+	VPDPBUSD.BCST 156(SI), Z21, Z27
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VPDPBUSD.BCST 72(SI), Z22, Z25
+	VPDPBUSD.BCST 116(SI), Z22, Z26
+	VPDPBUSD.BCST 160(SI), Z22, Z27
+	VFMADD213PS   Z23, Z3, Z24
+	VFMADD213PS   Z23, Z3, Z25
+	VFMADD213PS   Z23, Z3, Z26
+	VFMADD213PS   Z23, Z3, Z27
+	VBROADCASTSS  32(SI), Z28
+	VFMADD213PS   (R12), Z28, Z24
+	VBROADCASTSS  40(SI), Z28
+	VFMADD231PS   Z12, Z28, Z24
+	VMOVUPS       Z24, (R12)
+	VBROADCASTSS  76(SI), Z24
+	VFMADD213PS   64(R12), Z24, Z25
+	VBROADCASTSS  84(SI), Z24
+	VFMADD231PS   Z12, Z24, Z25
+	VMOVUPS       Z25, 64(R12)
+	VBROADCASTSS  120(SI), Z24
+	VFMADD213PS   128(R12), Z24, Z26
+	VBROADCASTSS  128(SI), Z24
+	VFMADD231PS   Z12, Z24, Z26
+	VMOVUPS       Z26, 128(R12)
+	VBROADCASTSS  164(SI), Z24
+	VFMADD213PS   192(R12), Z24, Z27
+	VBROADCASTSS  172(SI), Z24
+	VFMADD231PS   Z12, Z24, Z27
+	VMOVUPS       Z27, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z24
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VFMADD213PS   Z23, Z3, Z24
+	VBROADCASTSS  32(SI), Z25
+	VFMADD213PS   (R12), Z25, Z24
+	VBROADCASTSS  40(SI), Z25
+	VFMADD231PS   Z12, Z25, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	VMOVUPS     1024(BX), Z0
-	VPSRLD      $0x08, Z0, Z0
-	VPANDD.BCST constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS   Z0, Z0
-	VMOVUPS     1280(BX), Z1
-	VMULPS      Z0, Z1, Z0
-	VMOVUPS     1152(BX), Z1
-	VPSRLD      $0x08, Z1, Z1
-	VPANDD.BCST constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS   Z1, Z1
-	VMOVUPS     1344(BX), Z2
-	VMULPS      Z1, Z2, Z1
-	VMOVUPS     (BX), Z2
-	VPSRLD      $0x04, Z2, Z2
-	VPANDD.BCST constant7<>+0(SB), Z2, Z2
-	VMOVUPS     64(BX), Z3
-	VPSRLD      $0x04, Z3, Z3
-	VPANDD.BCST constant7<>+0(SB), Z3, Z3
-	VMOVUPS     128(BX), Z4
-	VPSRLD      $0x04, Z4, Z4
-	VPANDD.BCST constant7<>+0(SB), Z4, Z4
-	VMOVUPS     192(BX), Z5
-	VPSRLD      $0x04, Z5, Z5
-	VPANDD.BCST constant7<>+0(SB), Z5, Z5
-	VMOVUPS     256(BX), Z6
-	VPSRLD      $0x04, Z6, Z6
-	VPANDD.BCST constant7<>+0(SB), Z6, Z6
-	VMOVUPS     320(BX), Z7
-	VPSRLD      $0x04, Z7, Z7
-	VPANDD.BCST constant7<>+0(SB), Z7, Z7
-	VMOVUPS     384(BX), Z8
-	VPSRLD      $0x04, Z8, Z8
-	VPANDD.BCST constant7<>+0(SB), Z8, Z8
-	VMOVUPS     448(BX), Z9
-	VPSRLD      $0x04, Z9, Z9
-	VPANDD.BCST constant7<>+0(SB), Z9, Z9
-	MOVQ        R8, R11
-	PREFETCHT1  128(R11)
-	PREFETCHT1  128(R11)(R9*1)
-	LEAQ        (R11)(R9*2), R11
-	PREFETCHT1  128(R11)
-	PREFETCHT1  128(R11)(R9*1)
-	VMULPS.BCST constant5<>+0(SB), Z0, Z10
-	MOVQ        DI, R12
-	LEAQ        1920(BX), R11
-	CMPQ        R12, $0x04
-	JLT         done8
+done9:
+	VMOVUPS    1024(BX), Z3
+	VPSRLD     $0x08, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z3, Z12, Z3
+	VMOVUPS    1152(BX), Z12
+	VPSRLD     $0x08, Z12, Z12
+	VANDPS     Z10, Z12, Z12
+	VCVTDQ2PS  Z12, Z12
+	VMOVUPS    1344(BX), Z14
+	VMULPS     Z12, Z14, Z12
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VPSRLD     $0x04, Z15, Z14
+	VANDPS     Z8, Z14, Z14
+	VPSRLD     $0x04, Z13, Z13
+	VANDPS     Z8, Z13, Z13
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	PREFETCHT1 128(R11)
+	PREFETCHT1 128(R11)(CX*4)
+	PREFETCHT1 128(R11)(CX*8)
+	PREFETCHT1 128(R11)(DX*4)
+	VMULPS     Z11, Z3, Z15
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done11
 
-loop7:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop10:
+	VBROADCASTSS  36(SI), Z16
+	VBROADCASTSS  80(SI), Z17
+	VBROADCASTSS  124(SI), Z18
+	VBROADCASTSS  168(SI), Z19
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 44(SI), Z6, Z17
+	VPDPBUSD.BCST 88(SI), Z6, Z18
+	VPDPBUSD.BCST 132(SI), Z6, Z19
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 48(SI), Z4, Z17
+	VPDPBUSD.BCST 92(SI), Z4, Z18
+	VPDPBUSD.BCST 136(SI), Z4, Z19
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 52(SI), Z2, Z17
+	VPDPBUSD.BCST 96(SI), Z2, Z18
+	VPDPBUSD.BCST 140(SI), Z2, Z19
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 56(SI), Z0, Z17
+	VPDPBUSD.BCST 100(SI), Z0, Z18
+	VPDPBUSD.BCST 144(SI), Z0, Z19
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 60(SI), Z14, Z17
+	VPDPBUSD.BCST 104(SI), Z14, Z18
+	VPDPBUSD.BCST 148(SI), Z14, Z19
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 64(SI), Z13, Z17
+	VPDPBUSD.BCST 108(SI), Z13, Z18
+	VPDPBUSD.BCST 152(SI), Z13, Z19
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 68(SI), Z5, Z17
+	VPDPBUSD.BCST 112(SI), Z5, Z18
+	VPDPBUSD.BCST 156(SI), Z5, Z19
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VPDPBUSD.BCST 72(SI), Z1, Z17
+	VPDPBUSD.BCST 116(SI), Z1, Z18
+	VPDPBUSD.BCST 160(SI), Z1, Z19
+	VFMADD213PS   Z15, Z3, Z16
+	VFMADD213PS   Z15, Z3, Z17
+	VFMADD213PS   Z15, Z3, Z18
+	VFMADD213PS   Z15, Z3, Z19
+	VBROADCASTSS  32(SI), Z20
+	VFMADD213PS   (R12), Z20, Z16
+	VBROADCASTSS  40(SI), Z20
+	VFMADD231PS   Z12, Z20, Z16
+	VMOVUPS       Z16, (R12)
+	VBROADCASTSS  76(SI), Z16
+	VFMADD213PS   64(R12), Z16, Z17
+	VBROADCASTSS  84(SI), Z16
+	VFMADD231PS   Z12, Z16, Z17
+	VMOVUPS       Z17, 64(R12)
+	VBROADCASTSS  120(SI), Z16
+	VFMADD213PS   128(R12), Z16, Z18
+	VBROADCASTSS  128(SI), Z16
+	VFMADD231PS   Z12, Z16, Z18
+	VMOVUPS       Z18, 128(R12)
+	VBROADCASTSS  164(SI), Z16
+	VFMADD213PS   192(R12), Z16, Z19
+	VBROADCASTSS  172(SI), Z16
+	VFMADD231PS   Z12, Z16, Z19
+	VMOVUPS       Z19, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop7
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R13, $0x01
+	JLT  done13
 
-loop9:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop12:
+	VBROADCASTSS  36(SI), Z16
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z15, Z3, Z16
+	VBROADCASTSS  32(SI), Z17
+	VFMADD213PS   (R12), Z17, Z16
+	VBROADCASTSS  40(SI), Z17
+	VFMADD231PS   Z12, Z17, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop9
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop12
 
-done10:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 48(R11), Z0
-	VBROADCASTI32X4 48(R11)(CX*1), Z1
-	VBROADCASTI32X4 48(R11)(CX*2), Z2
-	VBROADCASTI32X4 48(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 64(R11), Z0
-	VBROADCASTI32X4 64(R11)(CX*1), Z1
-	VBROADCASTI32X4 64(R11)(CX*2), Z2
-	VBROADCASTI32X4 64(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1024(BX), Z0
-	VPSRLD          $0x10, Z0, Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1152(BX), Z1
-	VPSRLD          $0x10, Z1, Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         64(BX), Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VMOVUPS         128(BX), Z4
-	VPANDD.BCST     constant7<>+0(SB), Z4, Z4
-	VMOVUPS         192(BX), Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VMOVUPS         256(BX), Z6
-	VPANDD.BCST     constant7<>+0(SB), Z6, Z6
-	VMOVUPS         320(BX), Z7
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z7
-	VMOVUPS         384(BX), Z8
-	VPANDD.BCST     constant7<>+0(SB), Z8, Z8
-	VMOVUPS         448(BX), Z9
-	VPANDD.BCST     constant7<>+0(SB), Z9, Z9
-	MOVQ            R8, R11
-	PREFETCHT1      192(R11)
-	PREFETCHT1      192(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      192(R11)
-	PREFETCHT1      192(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z10
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done12
+done13:
+	VMOVUPS      48(AX), X0
+	VMOVUPS      48(AX)(CX*1), X1
+	VMOVUPS      48(AX)(CX*2), X2
+	VMOVUPS      48(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 48(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 48(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 48(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 48(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 48(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 48(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 48(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 48(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 48(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 48(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 48(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 48(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      64(AX), X1
+	VMOVUPS      64(AX)(CX*1), X3
+	VMOVUPS      64(AX)(CX*2), X5
+	VMOVUPS      64(AX)(DX*1), X12
+	VINSERTI32X4 $0x01, 64(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 64(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 64(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 64(R8)(DX*1), Y12, Y12
+	VINSERTI32X4 $0x02, 64(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 64(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 64(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 64(R9)(DX*1), Z12, Z12
+	VINSERTI32X4 $0x03, 64(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 64(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 64(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 64(R10)(DX*1), Z12, Z12
+	VPUNPCKLDQ   Z3, Z1, Z13
+	VPUNPCKLDQ   Z12, Z5, Z14
+	VPUNPCKLQDQ  Z14, Z13, Z15
+	VPUNPCKHQDQ  Z14, Z13, Z13
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z12, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1024(BX), Z3
+	VPSRLD       $0x10, Z3, Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z3, Z12, Z3
+	VMOVUPS      1152(BX), Z12
+	VPSRLD       $0x10, Z12, Z12
+	VANDPS       Z10, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      1344(BX), Z14
+	VMULPS       Z12, Z14, Z12
+	VANDPS       Z8, Z6, Z14
+	VANDPS       Z8, Z4, Z16
+	VANDPS       Z8, Z2, Z17
+	VANDPS       Z8, Z0, Z18
+	VANDPS       Z8, Z15, Z19
+	VANDPS       Z8, Z13, Z20
+	VANDPS       Z8, Z5, Z21
+	VANDPS       Z8, Z1, Z22
+	PREFETCHT1   192(R11)
+	PREFETCHT1   192(R11)(CX*4)
+	PREFETCHT1   192(R11)(CX*8)
+	PREFETCHT1   192(R11)(DX*4)
+	VMULPS       Z11, Z3, Z23
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done15
 
-loop11:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop14:
+	VBROADCASTSS  36(SI), Z24
+	VBROADCASTSS  80(SI), Z25
+	VBROADCASTSS  124(SI), Z26
+	VBROADCASTSS  168(SI), Z27
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 44(SI), Z14, Z25
+	VPDPBUSD.BCST 88(SI), Z14, Z26
+	VPDPBUSD.BCST 132(SI), Z14, Z27
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 48(SI), Z16, Z25
+	VPDPBUSD.BCST 92(SI), Z16, Z26
+	VPDPBUSD.BCST 136(SI), Z16, Z27
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 52(SI), Z17, Z25
+	VPDPBUSD.BCST 96(SI), Z17, Z26
+	VPDPBUSD.BCST 140(SI), Z17, Z27
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 56(SI), Z18, Z25
+	VPDPBUSD.BCST 100(SI), Z18, Z26
+	VPDPBUSD.BCST 144(SI), Z18, Z27
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 60(SI), Z19, Z25
+	VPDPBUSD.BCST 104(SI), Z19, Z26
+	VPDPBUSD.BCST 148(SI), Z19, Z27
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 64(SI), Z20, Z25
+	VPDPBUSD.BCST 108(SI), Z20, Z26
+	VPDPBUSD.BCST 152(SI), Z20, Z27
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 68(SI), Z21, Z25
+	VPDPBUSD.BCST 112(SI), Z21, Z26
+	VPDPBUSD.BCST 156(SI), Z21, Z27
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VPDPBUSD.BCST 72(SI), Z22, Z25
+	VPDPBUSD.BCST 116(SI), Z22, Z26
+	VPDPBUSD.BCST 160(SI), Z22, Z27
+	VFMADD213PS   Z23, Z3, Z24
+	VFMADD213PS   Z23, Z3, Z25
+	VFMADD213PS   Z23, Z3, Z26
+	VFMADD213PS   Z23, Z3, Z27
+	VBROADCASTSS  32(SI), Z28
+	VFMADD213PS   (R12), Z28, Z24
+	VBROADCASTSS  40(SI), Z28
+	VFMADD231PS   Z12, Z28, Z24
+	VMOVUPS       Z24, (R12)
+	VBROADCASTSS  76(SI), Z24
+	VFMADD213PS   64(R12), Z24, Z25
+	VBROADCASTSS  84(SI), Z24
+	VFMADD231PS   Z12, Z24, Z25
+	VMOVUPS       Z25, 64(R12)
+	VBROADCASTSS  120(SI), Z24
+	VFMADD213PS   128(R12), Z24, Z26
+	VBROADCASTSS  128(SI), Z24
+	VFMADD231PS   Z12, Z24, Z26
+	VMOVUPS       Z26, 128(R12)
+	VBROADCASTSS  164(SI), Z24
+	VFMADD213PS   192(R12), Z24, Z27
+	VBROADCASTSS  172(SI), Z24
+	VFMADD231PS   Z12, Z24, Z27
+	VMOVUPS       Z27, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop11
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R13, $0x01
+	JLT  done17
 
-loop13:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop16:
+	VBROADCASTSS  36(SI), Z24
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VFMADD213PS   Z23, Z3, Z24
+	VBROADCASTSS  32(SI), Z25
+	VFMADD213PS   (R12), Z25, Z24
+	VBROADCASTSS  40(SI), Z25
+	VFMADD231PS   Z12, Z25, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop13
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop16
 
-done14:
-	VMOVUPS     1024(BX), Z0
-	VPSRLD      $0x18, Z0, Z0
-	VPANDD.BCST constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS   Z0, Z0
-	VMOVUPS     1280(BX), Z1
-	VMULPS      Z0, Z1, Z0
-	VMOVUPS     1152(BX), Z1
-	VPSRLD      $0x18, Z1, Z1
-	VPANDD.BCST constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS   Z1, Z1
-	VMOVUPS     1344(BX), Z2
-	VMULPS      Z1, Z2, Z1
-	VMOVUPS     (BX), Z2
-	VPSRLD      $0x04, Z2, Z2
-	VPANDD.BCST constant7<>+0(SB), Z2, Z2
-	VMOVUPS     64(BX), Z3
-	VPSRLD      $0x04, Z3, Z3
-	VPANDD.BCST constant7<>+0(SB), Z3, Z3
-	VMOVUPS     128(BX), Z4
-	VPSRLD      $0x04, Z4, Z4
-	VPANDD.BCST constant7<>+0(SB), Z4, Z4
-	VMOVUPS     192(BX), Z5
-	VPSRLD      $0x04, Z5, Z5
-	VPANDD.BCST constant7<>+0(SB), Z5, Z5
-	VMOVUPS     256(BX), Z6
-	VPSRLD      $0x04, Z6, Z6
-	VPANDD.BCST constant7<>+0(SB), Z6, Z6
-	VMOVUPS     320(BX), Z7
-	VPSRLD      $0x04, Z7, Z7
-	VPANDD.BCST constant7<>+0(SB), Z7, Z7
-	VMOVUPS     384(BX), Z8
-	VPSRLD      $0x04, Z8, Z8
-	VPANDD.BCST constant7<>+0(SB), Z8, Z8
-	VMOVUPS     448(BX), Z9
-	VPSRLD      $0x04, Z9, Z9
-	VPANDD.BCST constant7<>+0(SB), Z9, Z9
-	MOVQ        R8, R11
-	PREFETCHT1  256(R11)
-	PREFETCHT1  256(R11)(R9*1)
-	LEAQ        (R11)(R9*2), R11
-	PREFETCHT1  256(R11)
-	PREFETCHT1  256(R11)(R9*1)
-	VMULPS.BCST constant5<>+0(SB), Z0, Z10
-	MOVQ        DI, R12
-	LEAQ        1920(BX), R11
-	CMPQ        R12, $0x04
-	JLT         done16
+done17:
+	VMOVUPS    1024(BX), Z3
+	VPSRLD     $0x18, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z3, Z12, Z3
+	VMOVUPS    1152(BX), Z12
+	VPSRLD     $0x18, Z12, Z12
+	VANDPS     Z10, Z12, Z12
+	VCVTDQ2PS  Z12, Z12
+	VMOVUPS    1344(BX), Z14
+	VMULPS     Z12, Z14, Z12
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VPSRLD     $0x04, Z15, Z14
+	VANDPS     Z8, Z14, Z14
+	VPSRLD     $0x04, Z13, Z13
+	VANDPS     Z8, Z13, Z13
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	PREFETCHT1 256(R11)
+	PREFETCHT1 256(R11)(CX*4)
+	PREFETCHT1 256(R11)(CX*8)
+	PREFETCHT1 256(R11)(DX*4)
+	VMULPS     Z11, Z3, Z15
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done19
 
-loop15:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop18:
+	VBROADCASTSS  36(SI), Z16
+	VBROADCASTSS  80(SI), Z17
+	VBROADCASTSS  124(SI), Z18
+	VBROADCASTSS  168(SI), Z19
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 44(SI), Z6, Z17
+	VPDPBUSD.BCST 88(SI), Z6, Z18
+	VPDPBUSD.BCST 132(SI), Z6, Z19
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 48(SI), Z4, Z17
+	VPDPBUSD.BCST 92(SI), Z4, Z18
+	VPDPBUSD.BCST 136(SI), Z4, Z19
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 52(SI), Z2, Z17
+	VPDPBUSD.BCST 96(SI), Z2, Z18
+	VPDPBUSD.BCST 140(SI), Z2, Z19
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 56(SI), Z0, Z17
+	VPDPBUSD.BCST 100(SI), Z0, Z18
+	VPDPBUSD.BCST 144(SI), Z0, Z19
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 60(SI), Z14, Z17
+	VPDPBUSD.BCST 104(SI), Z14, Z18
+	VPDPBUSD.BCST 148(SI), Z14, Z19
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 64(SI), Z13, Z17
+	VPDPBUSD.BCST 108(SI), Z13, Z18
+	VPDPBUSD.BCST 152(SI), Z13, Z19
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 68(SI), Z5, Z17
+	VPDPBUSD.BCST 112(SI), Z5, Z18
+	VPDPBUSD.BCST 156(SI), Z5, Z19
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VPDPBUSD.BCST 72(SI), Z1, Z17
+	VPDPBUSD.BCST 116(SI), Z1, Z18
+	VPDPBUSD.BCST 160(SI), Z1, Z19
+	VFMADD213PS   Z15, Z3, Z16
+	VFMADD213PS   Z15, Z3, Z17
+	VFMADD213PS   Z15, Z3, Z18
+	VFMADD213PS   Z15, Z3, Z19
+	VBROADCASTSS  32(SI), Z20
+	VFMADD213PS   (R12), Z20, Z16
+	VBROADCASTSS  40(SI), Z20
+	VFMADD231PS   Z12, Z20, Z16
+	VMOVUPS       Z16, (R12)
+	VBROADCASTSS  76(SI), Z16
+	VFMADD213PS   64(R12), Z16, Z17
+	VBROADCASTSS  84(SI), Z16
+	VFMADD231PS   Z12, Z16, Z17
+	VMOVUPS       Z17, 64(R12)
+	VBROADCASTSS  120(SI), Z16
+	VFMADD213PS   128(R12), Z16, Z18
+	VBROADCASTSS  128(SI), Z16
+	VFMADD231PS   Z12, Z16, Z18
+	VMOVUPS       Z18, 128(R12)
+	VBROADCASTSS  164(SI), Z16
+	VFMADD213PS   192(R12), Z16, Z19
+	VBROADCASTSS  172(SI), Z16
+	VFMADD231PS   Z12, Z16, Z19
+	VMOVUPS       Z19, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop15
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R13, $0x01
+	JLT  done21
 
-loop17:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop20:
+	VBROADCASTSS  36(SI), Z16
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z15, Z3, Z16
+	VBROADCASTSS  32(SI), Z17
+	VFMADD213PS   (R12), Z17, Z16
+	VBROADCASTSS  40(SI), Z17
+	VFMADD231PS   Z12, Z17, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop17
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop20
 
-done18:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 80(R11), Z0
-	VBROADCASTI32X4 80(R11)(CX*1), Z1
-	VBROADCASTI32X4 80(R11)(CX*2), Z2
-	VBROADCASTI32X4 80(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 96(R11), Z0
-	VBROADCASTI32X4 96(R11)(CX*1), Z1
-	VBROADCASTI32X4 96(R11)(CX*2), Z2
-	VBROADCASTI32X4 96(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1088(BX), Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1216(BX), Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         64(BX), Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VMOVUPS         128(BX), Z4
-	VPANDD.BCST     constant7<>+0(SB), Z4, Z4
-	VMOVUPS         192(BX), Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VMOVUPS         256(BX), Z6
-	VPANDD.BCST     constant7<>+0(SB), Z6, Z6
-	VMOVUPS         320(BX), Z7
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z7
-	VMOVUPS         384(BX), Z8
-	VPANDD.BCST     constant7<>+0(SB), Z8, Z8
-	VMOVUPS         448(BX), Z9
-	VPANDD.BCST     constant7<>+0(SB), Z9, Z9
-	MOVQ            R8, R11
-	PREFETCHT1      320(R11)
-	PREFETCHT1      320(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      320(R11)
-	PREFETCHT1      320(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z10
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done20
+done21:
+	VMOVUPS      80(AX), X0
+	VMOVUPS      80(AX)(CX*1), X1
+	VMOVUPS      80(AX)(CX*2), X2
+	VMOVUPS      80(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 80(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 80(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 80(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 80(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 80(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 80(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 80(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 80(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 80(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 80(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 80(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 80(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      96(AX), X1
+	VMOVUPS      96(AX)(CX*1), X3
+	VMOVUPS      96(AX)(CX*2), X5
+	VMOVUPS      96(AX)(DX*1), X12
+	VINSERTI32X4 $0x01, 96(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 96(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 96(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 96(R8)(DX*1), Y12, Y12
+	VINSERTI32X4 $0x02, 96(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 96(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 96(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 96(R9)(DX*1), Z12, Z12
+	VINSERTI32X4 $0x03, 96(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 96(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 96(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 96(R10)(DX*1), Z12, Z12
+	VPUNPCKLDQ   Z3, Z1, Z13
+	VPUNPCKLDQ   Z12, Z5, Z14
+	VPUNPCKLQDQ  Z14, Z13, Z15
+	VPUNPCKHQDQ  Z14, Z13, Z13
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z12, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1088(BX), Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z3, Z12, Z3
+	VMOVUPS      1216(BX), Z12
+	VANDPS       Z10, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      1344(BX), Z14
+	VMULPS       Z12, Z14, Z12
+	VANDPS       Z8, Z6, Z14
+	VANDPS       Z8, Z4, Z16
+	VANDPS       Z8, Z2, Z17
+	VANDPS       Z8, Z0, Z18
+	VANDPS       Z8, Z15, Z19
+	VANDPS       Z8, Z13, Z20
+	VANDPS       Z8, Z5, Z21
+	VANDPS       Z8, Z1, Z22
+	PREFETCHT1   320(R11)
+	PREFETCHT1   320(R11)(CX*4)
+	PREFETCHT1   320(R11)(CX*8)
+	PREFETCHT1   320(R11)(DX*4)
+	VMULPS       Z11, Z3, Z23
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done23
 
-loop19:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop22:
+	VBROADCASTSS  36(SI), Z24
+	VBROADCASTSS  80(SI), Z25
+	VBROADCASTSS  124(SI), Z26
+	VBROADCASTSS  168(SI), Z27
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 44(SI), Z14, Z25
+	VPDPBUSD.BCST 88(SI), Z14, Z26
+	VPDPBUSD.BCST 132(SI), Z14, Z27
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 48(SI), Z16, Z25
+	VPDPBUSD.BCST 92(SI), Z16, Z26
+	VPDPBUSD.BCST 136(SI), Z16, Z27
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 52(SI), Z17, Z25
+	VPDPBUSD.BCST 96(SI), Z17, Z26
+	VPDPBUSD.BCST 140(SI), Z17, Z27
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 56(SI), Z18, Z25
+	VPDPBUSD.BCST 100(SI), Z18, Z26
+	VPDPBUSD.BCST 144(SI), Z18, Z27
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 60(SI), Z19, Z25
+	VPDPBUSD.BCST 104(SI), Z19, Z26
+	VPDPBUSD.BCST 148(SI), Z19, Z27
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 64(SI), Z20, Z25
+	VPDPBUSD.BCST 108(SI), Z20, Z26
+	VPDPBUSD.BCST 152(SI), Z20, Z27
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 68(SI), Z21, Z25
+	VPDPBUSD.BCST 112(SI), Z21, Z26
+	VPDPBUSD.BCST 156(SI), Z21, Z27
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VPDPBUSD.BCST 72(SI), Z22, Z25
+	VPDPBUSD.BCST 116(SI), Z22, Z26
+	VPDPBUSD.BCST 160(SI), Z22, Z27
+	VFMADD213PS   Z23, Z3, Z24
+	VFMADD213PS   Z23, Z3, Z25
+	VFMADD213PS   Z23, Z3, Z26
+	VFMADD213PS   Z23, Z3, Z27
+	VBROADCASTSS  32(SI), Z28
+	VFMADD213PS   (R12), Z28, Z24
+	VBROADCASTSS  40(SI), Z28
+	VFMADD231PS   Z12, Z28, Z24
+	VMOVUPS       Z24, (R12)
+	VBROADCASTSS  76(SI), Z24
+	VFMADD213PS   64(R12), Z24, Z25
+	VBROADCASTSS  84(SI), Z24
+	VFMADD231PS   Z12, Z24, Z25
+	VMOVUPS       Z25, 64(R12)
+	VBROADCASTSS  120(SI), Z24
+	VFMADD213PS   128(R12), Z24, Z26
+	VBROADCASTSS  128(SI), Z24
+	VFMADD231PS   Z12, Z24, Z26
+	VMOVUPS       Z26, 128(R12)
+	VBROADCASTSS  164(SI), Z24
+	VFMADD213PS   192(R12), Z24, Z27
+	VBROADCASTSS  172(SI), Z24
+	VFMADD231PS   Z12, Z24, Z27
+	VMOVUPS       Z27, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop19
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop22
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done23:
+	CMPQ R13, $0x01
+	JLT  done25
 
-loop21:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop24:
+	VBROADCASTSS  36(SI), Z24
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VFMADD213PS   Z23, Z3, Z24
+	VBROADCASTSS  32(SI), Z25
+	VFMADD213PS   (R12), Z25, Z24
+	VBROADCASTSS  40(SI), Z25
+	VFMADD231PS   Z12, Z25, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop21
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop24
 
-done22:
-	VMOVUPS     1088(BX), Z0
-	VPSRLD      $0x08, Z0, Z0
-	VPANDD.BCST constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS   Z0, Z0
-	VMOVUPS     1280(BX), Z1
-	VMULPS      Z0, Z1, Z0
-	VMOVUPS     1216(BX), Z1
-	VPSRLD      $0x08, Z1, Z1
-	VPANDD.BCST constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS   Z1, Z1
-	VMOVUPS     1344(BX), Z2
-	VMULPS      Z1, Z2, Z1
-	VMOVUPS     (BX), Z2
-	VPSRLD      $0x04, Z2, Z2
-	VPANDD.BCST constant7<>+0(SB), Z2, Z2
-	VMOVUPS     64(BX), Z3
-	VPSRLD      $0x04, Z3, Z3
-	VPANDD.BCST constant7<>+0(SB), Z3, Z3
-	VMOVUPS     128(BX), Z4
-	VPSRLD      $0x04, Z4, Z4
-	VPANDD.BCST constant7<>+0(SB), Z4, Z4
-	VMOVUPS     192(BX), Z5
-	VPSRLD      $0x04, Z5, Z5
-	VPANDD.BCST constant7<>+0(SB), Z5, Z5
-	VMOVUPS     256(BX), Z6
-	VPSRLD      $0x04, Z6, Z6
-	VPANDD.BCST constant7<>+0(SB), Z6, Z6
-	VMOVUPS     320(BX), Z7
-	VPSRLD      $0x04, Z7, Z7
-	VPANDD.BCST constant7<>+0(SB), Z7, Z7
-	VMOVUPS     384(BX), Z8
-	VPSRLD      $0x04, Z8, Z8
-	VPANDD.BCST constant7<>+0(SB), Z8, Z8
-	VMOVUPS     448(BX), Z9
-	VPSRLD      $0x04, Z9, Z9
-	VPANDD.BCST constant7<>+0(SB), Z9, Z9
-	MOVQ        R8, R11
-	PREFETCHT1  384(R11)
-	PREFETCHT1  384(R11)(R9*1)
-	LEAQ        (R11)(R9*2), R11
-	PREFETCHT1  384(R11)
-	PREFETCHT1  384(R11)(R9*1)
-	VMULPS.BCST constant5<>+0(SB), Z0, Z10
-	MOVQ        DI, R12
-	LEAQ        1920(BX), R11
-	CMPQ        R12, $0x04
-	JLT         done24
+done25:
+	VMOVUPS    1088(BX), Z3
+	VPSRLD     $0x08, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z3, Z12, Z3
+	VMOVUPS    1216(BX), Z12
+	VPSRLD     $0x08, Z12, Z12
+	VANDPS     Z10, Z12, Z12
+	VCVTDQ2PS  Z12, Z12
+	VMOVUPS    1344(BX), Z14
+	VMULPS     Z12, Z14, Z12
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VPSRLD     $0x04, Z15, Z14
+	VANDPS     Z8, Z14, Z14
+	VPSRLD     $0x04, Z13, Z13
+	VANDPS     Z8, Z13, Z13
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	PREFETCHT1 384(R11)
+	PREFETCHT1 384(R11)(CX*4)
+	PREFETCHT1 384(R11)(CX*8)
+	PREFETCHT1 384(R11)(DX*4)
+	VMULPS     Z11, Z3, Z15
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done27
 
-loop23:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop26:
+	VBROADCASTSS  36(SI), Z16
+	VBROADCASTSS  80(SI), Z17
+	VBROADCASTSS  124(SI), Z18
+	VBROADCASTSS  168(SI), Z19
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 44(SI), Z6, Z17
+	VPDPBUSD.BCST 88(SI), Z6, Z18
+	VPDPBUSD.BCST 132(SI), Z6, Z19
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 48(SI), Z4, Z17
+	VPDPBUSD.BCST 92(SI), Z4, Z18
+	VPDPBUSD.BCST 136(SI), Z4, Z19
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 52(SI), Z2, Z17
+	VPDPBUSD.BCST 96(SI), Z2, Z18
+	VPDPBUSD.BCST 140(SI), Z2, Z19
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 56(SI), Z0, Z17
+	VPDPBUSD.BCST 100(SI), Z0, Z18
+	VPDPBUSD.BCST 144(SI), Z0, Z19
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 60(SI), Z14, Z17
+	VPDPBUSD.BCST 104(SI), Z14, Z18
+	VPDPBUSD.BCST 148(SI), Z14, Z19
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 64(SI), Z13, Z17
+	VPDPBUSD.BCST 108(SI), Z13, Z18
+	VPDPBUSD.BCST 152(SI), Z13, Z19
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 68(SI), Z5, Z17
+	VPDPBUSD.BCST 112(SI), Z5, Z18
+	VPDPBUSD.BCST 156(SI), Z5, Z19
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VPDPBUSD.BCST 72(SI), Z1, Z17
+	VPDPBUSD.BCST 116(SI), Z1, Z18
+	VPDPBUSD.BCST 160(SI), Z1, Z19
+	VFMADD213PS   Z15, Z3, Z16
+	VFMADD213PS   Z15, Z3, Z17
+	VFMADD213PS   Z15, Z3, Z18
+	VFMADD213PS   Z15, Z3, Z19
+	VBROADCASTSS  32(SI), Z20
+	VFMADD213PS   (R12), Z20, Z16
+	VBROADCASTSS  40(SI), Z20
+	VFMADD231PS   Z12, Z20, Z16
+	VMOVUPS       Z16, (R12)
+	VBROADCASTSS  76(SI), Z16
+	VFMADD213PS   64(R12), Z16, Z17
+	VBROADCASTSS  84(SI), Z16
+	VFMADD231PS   Z12, Z16, Z17
+	VMOVUPS       Z17, 64(R12)
+	VBROADCASTSS  120(SI), Z16
+	VFMADD213PS   128(R12), Z16, Z18
+	VBROADCASTSS  128(SI), Z16
+	VFMADD231PS   Z12, Z16, Z18
+	VMOVUPS       Z18, 128(R12)
+	VBROADCASTSS  164(SI), Z16
+	VFMADD213PS   192(R12), Z16, Z19
+	VBROADCASTSS  172(SI), Z16
+	VFMADD231PS   Z12, Z16, Z19
+	VMOVUPS       Z19, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop23
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop26
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done27:
+	CMPQ R13, $0x01
+	JLT  done29
 
-loop25:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop28:
+	VBROADCASTSS  36(SI), Z16
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z15, Z3, Z16
+	VBROADCASTSS  32(SI), Z17
+	VFMADD213PS   (R12), Z17, Z16
+	VBROADCASTSS  40(SI), Z17
+	VFMADD231PS   Z12, Z17, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop25
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop28
 
-done26:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 112(R11), Z0
-	VBROADCASTI32X4 112(R11)(CX*1), Z1
-	VBROADCASTI32X4 112(R11)(CX*2), Z2
-	VBROADCASTI32X4 112(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 128(R11), Z0
-	VBROADCASTI32X4 128(R11)(CX*1), Z1
-	VBROADCASTI32X4 128(R11)(CX*2), Z2
-	VBROADCASTI32X4 128(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1088(BX), Z0
-	VPSRLD          $0x10, Z0, Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1216(BX), Z1
-	VPSRLD          $0x10, Z1, Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         64(BX), Z3
-	VPANDD.BCST     constant7<>+0(SB), Z3, Z3
-	VMOVUPS         128(BX), Z4
-	VPANDD.BCST     constant7<>+0(SB), Z4, Z4
-	VMOVUPS         192(BX), Z5
-	VPANDD.BCST     constant7<>+0(SB), Z5, Z5
-	VMOVUPS         256(BX), Z6
-	VPANDD.BCST     constant7<>+0(SB), Z6, Z6
-	VMOVUPS         320(BX), Z7
-	VPANDD.BCST     constant7<>+0(SB), Z7, Z7
-	VMOVUPS         384(BX), Z8
-	VPANDD.BCST     constant7<>+0(SB), Z8, Z8
-	VMOVUPS         448(BX), Z9
-	VPANDD.BCST     constant7<>+0(SB), Z9, Z9
-	MOVQ            R8, R11
-	PREFETCHT1      448(R11)
-	PREFETCHT1      448(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      448(R11)
-	PREFETCHT1      448(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z10
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done28
+done29:
+	VMOVUPS      112(AX), X0
+	VMOVUPS      112(AX)(CX*1), X1
+	VMOVUPS      112(AX)(CX*2), X2
+	VMOVUPS      112(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 112(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 112(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 112(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 112(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 112(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 112(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 112(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 112(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 112(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 112(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 112(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 112(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      128(AX), X1
+	VMOVUPS      128(AX)(CX*1), X3
+	VMOVUPS      128(AX)(CX*2), X5
+	VMOVUPS      128(AX)(DX*1), X12
+	VINSERTI32X4 $0x01, 128(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 128(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 128(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 128(R8)(DX*1), Y12, Y12
+	VINSERTI32X4 $0x02, 128(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 128(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 128(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 128(R9)(DX*1), Z12, Z12
+	VINSERTI32X4 $0x03, 128(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 128(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 128(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 128(R10)(DX*1), Z12, Z12
+	VPUNPCKLDQ   Z3, Z1, Z13
+	VPUNPCKLDQ   Z12, Z5, Z14
+	VPUNPCKLQDQ  Z14, Z13, Z15
+	VPUNPCKHQDQ  Z14, Z13, Z13
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z12, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1088(BX), Z3
+	VPSRLD       $0x10, Z3, Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z3, Z12, Z3
+	VMOVUPS      1216(BX), Z12
+	VPSRLD       $0x10, Z12, Z12
+	VANDPS       Z10, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      1344(BX), Z14
+	VMULPS       Z12, Z14, Z12
+	VANDPS       Z8, Z6, Z14
+	VANDPS       Z8, Z4, Z16
+	VANDPS       Z8, Z2, Z17
+	VANDPS       Z8, Z0, Z18
+	VANDPS       Z8, Z15, Z19
+	VANDPS       Z8, Z13, Z20
+	VANDPS       Z8, Z5, Z21
+	VANDPS       Z8, Z1, Z22
+	PREFETCHT1   448(R11)
+	PREFETCHT1   448(R11)(CX*4)
+	PREFETCHT1   448(R11)(CX*8)
+	PREFETCHT1   448(R11)(DX*4)
+	VMULPS       Z11, Z3, Z23
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done31
 
-loop27:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop30:
+	VBROADCASTSS  36(SI), Z24
+	VBROADCASTSS  80(SI), Z25
+	VBROADCASTSS  124(SI), Z26
+	VBROADCASTSS  168(SI), Z27
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 44(SI), Z14, Z25
+	VPDPBUSD.BCST 88(SI), Z14, Z26
+	VPDPBUSD.BCST 132(SI), Z14, Z27
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 48(SI), Z16, Z25
+	VPDPBUSD.BCST 92(SI), Z16, Z26
+	VPDPBUSD.BCST 136(SI), Z16, Z27
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 52(SI), Z17, Z25
+	VPDPBUSD.BCST 96(SI), Z17, Z26
+	VPDPBUSD.BCST 140(SI), Z17, Z27
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 56(SI), Z18, Z25
+	VPDPBUSD.BCST 100(SI), Z18, Z26
+	VPDPBUSD.BCST 144(SI), Z18, Z27
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 60(SI), Z19, Z25
+	VPDPBUSD.BCST 104(SI), Z19, Z26
+	VPDPBUSD.BCST 148(SI), Z19, Z27
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 64(SI), Z20, Z25
+	VPDPBUSD.BCST 108(SI), Z20, Z26
+	VPDPBUSD.BCST 152(SI), Z20, Z27
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 68(SI), Z21, Z25
+	VPDPBUSD.BCST 112(SI), Z21, Z26
+	VPDPBUSD.BCST 156(SI), Z21, Z27
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VPDPBUSD.BCST 72(SI), Z22, Z25
+	VPDPBUSD.BCST 116(SI), Z22, Z26
+	VPDPBUSD.BCST 160(SI), Z22, Z27
+	VFMADD213PS   Z23, Z3, Z24
+	VFMADD213PS   Z23, Z3, Z25
+	VFMADD213PS   Z23, Z3, Z26
+	VFMADD213PS   Z23, Z3, Z27
+	VBROADCASTSS  32(SI), Z28
+	VFMADD213PS   (R12), Z28, Z24
+	VBROADCASTSS  40(SI), Z28
+	VFMADD231PS   Z12, Z28, Z24
+	VMOVUPS       Z24, (R12)
+	VBROADCASTSS  76(SI), Z24
+	VFMADD213PS   64(R12), Z24, Z25
+	VBROADCASTSS  84(SI), Z24
+	VFMADD231PS   Z12, Z24, Z25
+	VMOVUPS       Z25, 64(R12)
+	VBROADCASTSS  120(SI), Z24
+	VFMADD213PS   128(R12), Z24, Z26
+	VBROADCASTSS  128(SI), Z24
+	VFMADD231PS   Z12, Z24, Z26
+	VMOVUPS       Z26, 128(R12)
+	VBROADCASTSS  164(SI), Z24
+	VFMADD213PS   192(R12), Z24, Z27
+	VBROADCASTSS  172(SI), Z24
+	VFMADD231PS   Z12, Z24, Z27
+	VMOVUPS       Z27, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop27
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop30
 
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
+done31:
+	CMPQ R13, $0x01
+	JLT  done33
 
-loop29:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop32:
+	VBROADCASTSS  36(SI), Z24
+	VPDPBUSD.BCST (SI), Z14, Z24
+	VPDPBUSD.BCST 4(SI), Z16, Z24
+	VPDPBUSD.BCST 8(SI), Z17, Z24
+	VPDPBUSD.BCST 12(SI), Z18, Z24
+	VPDPBUSD.BCST 16(SI), Z19, Z24
+	VPDPBUSD.BCST 20(SI), Z20, Z24
+	VPDPBUSD.BCST 24(SI), Z21, Z24
+	VPDPBUSD.BCST 28(SI), Z22, Z24
+	VFMADD213PS   Z23, Z3, Z24
+	VBROADCASTSS  32(SI), Z25
+	VFMADD213PS   (R12), Z25, Z24
+	VBROADCASTSS  40(SI), Z25
+	VFMADD231PS   Z12, Z25, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop29
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop32
 
-done30:
-	VMOVUPS     1088(BX), Z0
-	VPSRLD      $0x18, Z0, Z0
-	VPANDD.BCST constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS   Z0, Z0
-	VMOVUPS     1280(BX), Z1
-	VMULPS      Z0, Z1, Z0
-	VMOVUPS     1216(BX), Z1
-	VPSRLD      $0x18, Z1, Z1
-	VPANDD.BCST constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS   Z1, Z1
-	VMOVUPS     1344(BX), Z2
-	VMULPS      Z1, Z2, Z1
-	VMOVUPS     (BX), Z2
-	VPSRLD      $0x04, Z2, Z2
-	VPANDD.BCST constant7<>+0(SB), Z2, Z2
-	VMOVUPS     64(BX), Z3
-	VPSRLD      $0x04, Z3, Z3
-	VPANDD.BCST constant7<>+0(SB), Z3, Z3
-	VMOVUPS     128(BX), Z4
-	VPSRLD      $0x04, Z4, Z4
-	VPANDD.BCST constant7<>+0(SB), Z4, Z4
-	VMOVUPS     192(BX), Z5
-	VPSRLD      $0x04, Z5, Z5
-	VPANDD.BCST constant7<>+0(SB), Z5, Z5
-	VMOVUPS     256(BX), Z6
-	VPSRLD      $0x04, Z6, Z6
-	VPANDD.BCST constant7<>+0(SB), Z6, Z6
-	VMOVUPS     320(BX), Z7
-	VPSRLD      $0x04, Z7, Z7
-	VPANDD.BCST constant7<>+0(SB), Z7, Z7
-	VMOVUPS     384(BX), Z8
-	VPSRLD      $0x04, Z8, Z8
-	VPANDD.BCST constant7<>+0(SB), Z8, Z8
-	VMOVUPS     448(BX), Z9
-	VPSRLD      $0x04, Z9, Z9
-	VPANDD.BCST constant7<>+0(SB), Z9, Z9
-	MOVQ        R8, R11
-	PREFETCHT1  512(R11)
-	PREFETCHT1  512(R11)(R9*1)
-	LEAQ        (R11)(R9*2), R11
-	PREFETCHT1  512(R11)
-	PREFETCHT1  512(R11)(R9*1)
-	VMULPS.BCST constant5<>+0(SB), Z0, Z10
-	MOVQ        DI, R12
-	LEAQ        1920(BX), R11
-	CMPQ        R12, $0x04
-	JLT         done32
+done33:
+	VMOVUPS    1088(BX), Z3
+	VPSRLD     $0x18, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z3, Z12, Z3
+	VMOVUPS    1216(BX), Z12
+	VPSRLD     $0x18, Z12, Z12
+	VANDPS     Z10, Z12, Z12
+	VCVTDQ2PS  Z12, Z12
+	VMOVUPS    1344(BX), Z14
+	VMULPS     Z12, Z14, Z12
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VPSRLD     $0x04, Z15, Z14
+	VANDPS     Z8, Z14, Z14
+	VPSRLD     $0x04, Z13, Z13
+	VANDPS     Z8, Z13, Z13
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	PREFETCHT1 512(R11)
+	PREFETCHT1 512(R11)(CX*4)
+	PREFETCHT1 512(R11)(CX*8)
+	PREFETCHT1 512(R11)(DX*4)
+	VMULPS     Z11, Z3, Z15
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done35
 
-loop31:
-	VPBROADCASTD  36(SI), Z11
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 44(SI), Z2, Z12
-	VPDPBUSD.BCST 88(SI), Z2, Z13
-	VPDPBUSD.BCST 132(SI), Z2, Z14
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 48(SI), Z3, Z12
-	VPDPBUSD.BCST 92(SI), Z3, Z13
-	VPDPBUSD.BCST 136(SI), Z3, Z14
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 52(SI), Z4, Z12
-	VPDPBUSD.BCST 96(SI), Z4, Z13
-	VPDPBUSD.BCST 140(SI), Z4, Z14
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 56(SI), Z5, Z12
-	VPDPBUSD.BCST 100(SI), Z5, Z13
-	VPDPBUSD.BCST 144(SI), Z5, Z14
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 60(SI), Z6, Z12
-	VPDPBUSD.BCST 104(SI), Z6, Z13
-	VPDPBUSD.BCST 148(SI), Z6, Z14
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 64(SI), Z7, Z12
-	VPDPBUSD.BCST 108(SI), Z7, Z13
-	VPDPBUSD.BCST 152(SI), Z7, Z14
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 68(SI), Z8, Z12
-	VPDPBUSD.BCST 112(SI), Z8, Z13
-	VPDPBUSD.BCST 156(SI), Z8, Z14
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VPDPBUSD.BCST 72(SI), Z9, Z12
-	VPDPBUSD.BCST 116(SI), Z9, Z13
-	VPDPBUSD.BCST 160(SI), Z9, Z14
-	VFMADD213PS   Z10, Z0, Z11
-	VFMADD213PS   Z10, Z0, Z12
-	VFMADD213PS   Z10, Z0, Z13
-	VFMADD213PS   Z10, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z11
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z11
-	VMOVUPS       Z11, (R11)
-	VBROADCASTSS  76(SI), Z11
-	VFMADD213PS   64(R11), Z11, Z12
-	VBROADCASTSS  84(SI), Z11
-	VFMADD231PS   Z1, Z11, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z11
-	VFMADD213PS   128(R11), Z11, Z13
-	VBROADCASTSS  128(SI), Z11
-	VFMADD231PS   Z1, Z11, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z11
-	VFMADD213PS   192(R11), Z11, Z14
-	VBROADCASTSS  172(SI), Z11
-	VFMADD231PS   Z1, Z11, Z14
-	VMOVUPS       Z14, 192(R11)
+loop34:
+	VBROADCASTSS  36(SI), Z16
+	VBROADCASTSS  80(SI), Z17
+	VBROADCASTSS  124(SI), Z18
+	VBROADCASTSS  168(SI), Z19
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 44(SI), Z6, Z17
+	VPDPBUSD.BCST 88(SI), Z6, Z18
+	VPDPBUSD.BCST 132(SI), Z6, Z19
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 48(SI), Z4, Z17
+	VPDPBUSD.BCST 92(SI), Z4, Z18
+	VPDPBUSD.BCST 136(SI), Z4, Z19
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 52(SI), Z2, Z17
+	VPDPBUSD.BCST 96(SI), Z2, Z18
+	VPDPBUSD.BCST 140(SI), Z2, Z19
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 56(SI), Z0, Z17
+	VPDPBUSD.BCST 100(SI), Z0, Z18
+	VPDPBUSD.BCST 144(SI), Z0, Z19
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 60(SI), Z14, Z17
+	VPDPBUSD.BCST 104(SI), Z14, Z18
+	VPDPBUSD.BCST 148(SI), Z14, Z19
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 64(SI), Z13, Z17
+	VPDPBUSD.BCST 108(SI), Z13, Z18
+	VPDPBUSD.BCST 152(SI), Z13, Z19
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 68(SI), Z5, Z17
+	VPDPBUSD.BCST 112(SI), Z5, Z18
+	VPDPBUSD.BCST 156(SI), Z5, Z19
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VPDPBUSD.BCST 72(SI), Z1, Z17
+	VPDPBUSD.BCST 116(SI), Z1, Z18
+	VPDPBUSD.BCST 160(SI), Z1, Z19
+	VFMADD213PS   Z15, Z3, Z16
+	VFMADD213PS   Z15, Z3, Z17
+	VFMADD213PS   Z15, Z3, Z18
+	VFMADD213PS   Z15, Z3, Z19
+	VBROADCASTSS  32(SI), Z20
+	VFMADD213PS   (R12), Z20, Z16
+	VBROADCASTSS  40(SI), Z20
+	VFMADD231PS   Z12, Z20, Z16
+	VMOVUPS       Z16, (R12)
+	VBROADCASTSS  76(SI), Z16
+	VFMADD213PS   64(R12), Z16, Z17
+	VBROADCASTSS  84(SI), Z16
+	VFMADD231PS   Z12, Z16, Z17
+	VMOVUPS       Z17, 64(R12)
+	VBROADCASTSS  120(SI), Z16
+	VFMADD213PS   128(R12), Z16, Z18
+	VBROADCASTSS  128(SI), Z16
+	VFMADD231PS   Z12, Z16, Z18
+	VMOVUPS       Z18, 128(R12)
+	VBROADCASTSS  164(SI), Z16
+	VFMADD213PS   192(R12), Z16, Z19
+	VBROADCASTSS  172(SI), Z16
+	VFMADD231PS   Z12, Z16, Z19
+	VMOVUPS       Z19, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop31
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop34
 
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
+done35:
+	CMPQ R13, $0x01
+	JLT  done37
 
-loop33:
-	VPBROADCASTD  36(SI), Z11
-	VPDPBUSD.BCST (SI), Z2, Z11
-	VPDPBUSD.BCST 4(SI), Z3, Z11
-	VPDPBUSD.BCST 8(SI), Z4, Z11
-	VPDPBUSD.BCST 12(SI), Z5, Z11
-	VPDPBUSD.BCST 16(SI), Z6, Z11
-	VPDPBUSD.BCST 20(SI), Z7, Z11
-	VPDPBUSD.BCST 24(SI), Z8, Z11
-	VPDPBUSD.BCST 28(SI), Z9, Z11
-	VFMADD213PS   Z10, Z0, Z11
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z11
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z11
-	VMOVUPS       Z11, (R11)
+loop36:
+	VBROADCASTSS  36(SI), Z16
+	VPDPBUSD.BCST (SI), Z6, Z16
+	VPDPBUSD.BCST 4(SI), Z4, Z16
+	VPDPBUSD.BCST 8(SI), Z2, Z16
+	VPDPBUSD.BCST 12(SI), Z0, Z16
+	VPDPBUSD.BCST 16(SI), Z14, Z16
+	VPDPBUSD.BCST 20(SI), Z13, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z15, Z3, Z16
+	VBROADCASTSS  32(SI), Z17
+	VFMADD213PS   (R12), Z17, Z16
+	VBROADCASTSS  40(SI), Z17
+	VFMADD231PS   Z12, Z17, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop33
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop36
 
-done34:
-	ADDQ $0x00000240, R8
+done37:
+	ADDQ $0x00000240, R11
 	ADDQ $0x00000090, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x00000090, R8
+	ADDQ $0x00000090, R9
+	ADDQ $0x00000090, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant16<>+0(SB), Z7
+	VBROADCASTI32X4 constant6<>+0(SB), Z8
+	VBROADCASTI32X4 constant17<>+0(SB), Z9
+	VBROADCASTI32X4 constant18<>+0(SB), Z10
+	VBROADCASTI32X4 constant4<>+0(SB), Z11
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
 // func multiplyQ5_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ5_KVNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ5_KVNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VPMOVDW         Z6, Y1
-	VCVTPH2PS       Y1, Z1
-	VMOVUPS         Z1, 1280(BX)
-	VPANDD.BCST     constant16<>+0(SB), Z4, Z1
-	VMOVUPS         Z1, 1024(BX)
-	VPANDD.BCST     constant7<>+0(SB), Z0, Z1
-	VPSRLD          $0x02, Z4, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z1, Z4
-	VMOVUPS         Z4, 1088(BX)
-	VPSRLD          $0x10, Z6, Z1
-	VPMOVDW         Z1, Y1
-	VCVTPH2PS       Y1, Z1
-	VMOVUPS         Z1, 1344(BX)
-	VPANDD.BCST     constant16<>+0(SB), Z2, Z1
-	VMOVUPS         Z1, 1152(BX)
-	VPSRLD          $0x04, Z0, Z0
-	VPANDD.BCST     constant7<>+0(SB), Z0, Z0
-	VPSRLD          $0x02, Z2, Z1
-	VPBROADCASTD    constant17<>+0(SB), Z2
-	VPTERNLOGD      $0xec, Z1, Z0, Z2
-	VMOVUPS         Z2, 1216(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 16(R11), Z0
-	VBROADCASTI32X4 16(R11)(CX*1), Z1
-	VBROADCASTI32X4 16(R11)(CX*2), Z2
-	VBROADCASTI32X4 16(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 512(BX)
-	VMOVUPS         Z4, 576(BX)
-	VMOVUPS         Z2, 640(BX)
-	VMOVUPS         Z0, 704(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 32(R11), Z0
-	VBROADCASTI32X4 32(R11)(CX*1), Z1
-	VBROADCASTI32X4 32(R11)(CX*2), Z2
-	VBROADCASTI32X4 32(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 768(BX)
-	VMOVUPS         Z4, 832(BX)
-	VMOVUPS         Z2, 896(BX)
-	VMOVUPS         Z0, 960(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 48(R11), Z0
-	VBROADCASTI32X4 48(R11)(CX*1), Z1
-	VBROADCASTI32X4 48(R11)(CX*2), Z2
-	VBROADCASTI32X4 48(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 64(R11), Z0
-	VBROADCASTI32X4 64(R11)(CX*1), Z1
-	VBROADCASTI32X4 64(R11)(CX*2), Z2
-	VBROADCASTI32X4 64(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1024(BX), Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1152(BX), Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop4:
+	VMOVUPS      (AX), X0
+	VMOVUPS      (AX)(CX*1), X1
+	VMOVUPS      (AX)(CX*2), X2
+	VMOVUPS      (AX)(DX*1), X3
+	VINSERTI32X4 $0x01, (R8), Y0, Y0
+	VINSERTI32X4 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, (R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, (R9), Z0, Z0
+	VINSERTI32X4 $0x02, (R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, (R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, (R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, (R10), Z0, Z0
+	VINSERTI32X4 $0x03, (R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, (R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, (R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VPMOVDW      Z6, Y1
+	VCVTPH2PS    Y1, Z1
+	VMOVUPS      Z1, 1280(BX)
+	VANDPS       Z7, Z4, Z1
+	VMOVUPS      Z1, 1024(BX)
+	VANDPS       Z8, Z0, Z1
+	VPSRLD       $0x02, Z4, Z3
+	VMOVUPS      Z1, Z1
+	VPTERNLOGD   $0xf8, Z9, Z3, Z1
+	VMOVUPS      Z1, 1088(BX)
+	VPSRLD       $0x10, Z6, Z1
+	VPMOVDW      Z1, Y1
+	VCVTPH2PS    Y1, Z1
+	VMOVUPS      Z1, 1344(BX)
+	VANDPS       Z7, Z2, Z1
+	VMOVUPS      Z1, 1152(BX)
+	VPSRLD       $0x04, Z0, Z0
+	VANDPS       Z8, Z0, Z0
+	VPSRLD       $0x02, Z2, Z1
+	VMOVUPS      Z0, Z0
+	VPTERNLOGD   $0xf8, Z9, Z1, Z0
+	VMOVUPS      Z0, 1216(BX)
+	VMOVUPS      16(AX), X0
+	VMOVUPS      16(AX)(CX*1), X1
+	VMOVUPS      16(AX)(CX*2), X2
+	VMOVUPS      16(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 16(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 16(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 16(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 16(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 16(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 16(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 16(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 16(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 16(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 16(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 16(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 16(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      Z6, 512(BX)
+	VMOVUPS      Z4, 576(BX)
+	VMOVUPS      Z2, 640(BX)
+	VMOVUPS      Z0, 704(BX)
+	VMOVUPS      32(AX), X0
+	VMOVUPS      32(AX)(CX*1), X1
+	VMOVUPS      32(AX)(CX*2), X2
+	VMOVUPS      32(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 32(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 32(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 32(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 32(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 32(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 32(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 32(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 32(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 32(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 32(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 32(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 32(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      Z6, 768(BX)
+	VMOVUPS      Z4, 832(BX)
+	VMOVUPS      Z2, 896(BX)
+	VMOVUPS      Z0, 960(BX)
+	VMOVUPS      48(AX), X0
+	VMOVUPS      48(AX)(CX*1), X1
+	VMOVUPS      48(AX)(CX*2), X2
+	VMOVUPS      48(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 48(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 48(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 48(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 48(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 48(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 48(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 48(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 48(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 48(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 48(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 48(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 48(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      64(AX), X1
+	VMOVUPS      64(AX)(CX*1), X3
+	VMOVUPS      64(AX)(CX*2), X5
+	VMOVUPS      64(AX)(DX*1), X13
+	VINSERTI32X4 $0x01, 64(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 64(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 64(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 64(R8)(DX*1), Y13, Y13
+	VINSERTI32X4 $0x02, 64(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 64(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 64(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 64(R9)(DX*1), Z13, Z13
+	VINSERTI32X4 $0x03, 64(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 64(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 64(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 64(R10)(DX*1), Z13, Z13
+	VPUNPCKLDQ   Z3, Z1, Z14
+	VPUNPCKLDQ   Z13, Z5, Z15
+	VPUNPCKLQDQ  Z15, Z14, Z16
+	VPUNPCKHQDQ  Z15, Z14, Z14
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z13, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1024(BX), Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z13
+	VMULPS       Z3, Z13, Z3
+	VMOVUPS      1152(BX), Z13
+	VANDPS       Z10, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      1344(BX), Z15
+	VMULPS       Z13, Z15, Z13
+	VANDPS       Z8, Z6, Z15
+	VMOVUPS      512(BX), Z17
+	VPSLLD       $0x04, Z17, Z17
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z11, Z17, Z15
+	VANDPS       Z8, Z4, Z17
+	VMOVUPS      576(BX), Z18
+	VPSLLD       $0x04, Z18, Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z11, Z18, Z17
+	VANDPS       Z8, Z2, Z18
+	VMOVUPS      640(BX), Z19
+	VPSLLD       $0x04, Z19, Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z11, Z19, Z18
+	VANDPS       Z8, Z0, Z19
+	VMOVUPS      704(BX), Z20
+	VPSLLD       $0x04, Z20, Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z11, Z20, Z19
+	VANDPS       Z8, Z16, Z20
+	VMOVUPS      768(BX), Z21
+	VPSLLD       $0x04, Z21, Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z11, Z21, Z20
+	VANDPS       Z8, Z14, Z21
+	VMOVUPS      832(BX), Z22
+	VPSLLD       $0x04, Z22, Z22
+	VMOVUPS      Z21, Z21
+	VPTERNLOGD   $0xf8, Z11, Z22, Z21
+	VANDPS       Z8, Z5, Z22
+	VMOVUPS      896(BX), Z23
+	VPSLLD       $0x04, Z23, Z23
+	VMOVUPS      Z22, Z22
+	VPTERNLOGD   $0xf8, Z11, Z23, Z22
+	VANDPS       Z8, Z1, Z23
+	VMOVUPS      960(BX), Z24
+	VPSLLD       $0x04, Z24, Z24
+	VMOVUPS      Z23, Z23
+	VPTERNLOGD   $0xf8, Z11, Z24, Z23
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	VMULPS       Z12, Z3, Z24
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z25
+	VBROADCASTSS  80(SI), Z26
+	VBROADCASTSS  124(SI), Z27
+	VBROADCASTSS  168(SI), Z28
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 44(SI), Z15, Z26
+	VPDPBUSD.BCST 88(SI), Z15, Z27
+	VPDPBUSD.BCST 132(SI), Z15, Z28
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 48(SI), Z17, Z26
+	VPDPBUSD.BCST 92(SI), Z17, Z27
+	VPDPBUSD.BCST 136(SI), Z17, Z28
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 52(SI), Z18, Z26
+	VPDPBUSD.BCST 96(SI), Z18, Z27
+	VPDPBUSD.BCST 140(SI), Z18, Z28
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 56(SI), Z19, Z26
+	VPDPBUSD.BCST 100(SI), Z19, Z27
+	VPDPBUSD.BCST 144(SI), Z19, Z28
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 60(SI), Z20, Z26
+	VPDPBUSD.BCST 104(SI), Z20, Z27
+	VPDPBUSD.BCST 148(SI), Z20, Z28
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 64(SI), Z21, Z26
+	VPDPBUSD.BCST 108(SI), Z21, Z27
+	VPDPBUSD.BCST 152(SI), Z21, Z28
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 68(SI), Z22, Z26
+	VPDPBUSD.BCST 112(SI), Z22, Z27
+	VPDPBUSD.BCST 156(SI), Z22, Z28
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VPDPBUSD.BCST 72(SI), Z23, Z26
+	VPDPBUSD.BCST 116(SI), Z23, Z27
+	VPDPBUSD.BCST 160(SI), Z23, Z28
+	VFMADD213PS   Z24, Z3, Z25
+	VFMADD213PS   Z24, Z3, Z26
+	VFMADD213PS   Z24, Z3, Z27
+	VFMADD213PS   Z24, Z3, Z28
+	VBROADCASTSS  32(SI), Z29
+	VFMADD213PS   (R12), Z29, Z25
+	VBROADCASTSS  40(SI), Z29
+	VFMADD231PS   Z13, Z29, Z25
+	VMOVUPS       Z25, (R12)
+	VBROADCASTSS  76(SI), Z25
+	VFMADD213PS   64(R12), Z25, Z26
+	VBROADCASTSS  84(SI), Z25
+	VFMADD231PS   Z13, Z25, Z26
+	VMOVUPS       Z26, 64(R12)
+	VBROADCASTSS  120(SI), Z25
+	VFMADD213PS   128(R12), Z25, Z27
+	VBROADCASTSS  128(SI), Z25
+	VFMADD231PS   Z13, Z25, Z27
+	VMOVUPS       Z27, 128(R12)
+	VBROADCASTSS  164(SI), Z25
+	VFMADD213PS   192(R12), Z25, Z28
+	VBROADCASTSS  172(SI), Z25
+	VFMADD231PS   Z13, Z25, Z28
+	VMOVUPS       Z28, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z25
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VFMADD213PS   Z24, Z3, Z25
+	VBROADCASTSS  32(SI), Z26
+	VFMADD213PS   (R12), Z26, Z25
+	VBROADCASTSS  40(SI), Z26
+	VFMADD231PS   Z13, Z26, Z25
+	VMOVUPS       Z25, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	VMOVUPS      1024(BX), Z0
-	VPSRLD       $0x08, Z0, Z0
-	VPANDD.BCST  constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1152(BX), Z1
-	VPSRLD       $0x08, Z1, Z1
-	VPANDD.BCST  constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1344(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSLLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   128(R11)
-	PREFETCHT1   128(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   128(R11)
-	PREFETCHT1   128(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done8
+done9:
+	VMOVUPS    1024(BX), Z3
+	VPSRLD     $0x08, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z13
+	VMULPS     Z3, Z13, Z3
+	VMOVUPS    1152(BX), Z13
+	VPSRLD     $0x08, Z13, Z13
+	VANDPS     Z10, Z13, Z13
+	VCVTDQ2PS  Z13, Z13
+	VMOVUPS    1344(BX), Z15
+	VMULPS     Z13, Z15, Z13
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VMOVUPS    512(BX), Z15
+	VPSLLD     $0x03, Z15, Z15
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z11, Z15, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VMOVUPS    576(BX), Z15
+	VPSLLD     $0x03, Z15, Z15
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z11, Z15, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VMOVUPS    640(BX), Z15
+	VPSLLD     $0x03, Z15, Z15
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z11, Z15, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VMOVUPS    704(BX), Z15
+	VPSLLD     $0x03, Z15, Z15
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z11, Z15, Z0
+	VPSRLD     $0x04, Z16, Z15
+	VANDPS     Z8, Z15, Z15
+	VMOVUPS    768(BX), Z16
+	VPSLLD     $0x03, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z11, Z16, Z15
+	VPSRLD     $0x04, Z14, Z14
+	VANDPS     Z8, Z14, Z14
+	VMOVUPS    832(BX), Z16
+	VPSLLD     $0x03, Z16, Z16
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z11, Z16, Z14
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VMOVUPS    896(BX), Z16
+	VPSLLD     $0x03, Z16, Z16
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z11, Z16, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	VMOVUPS    960(BX), Z16
+	VPSLLD     $0x03, Z16, Z16
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z11, Z16, Z1
+	PREFETCHT1 128(R11)
+	PREFETCHT1 128(R11)(CX*4)
+	PREFETCHT1 128(R11)(CX*8)
+	PREFETCHT1 128(R11)(DX*4)
+	VMULPS     Z12, Z3, Z16
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done11
 
-loop7:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop10:
+	VBROADCASTSS  36(SI), Z17
+	VBROADCASTSS  80(SI), Z18
+	VBROADCASTSS  124(SI), Z19
+	VBROADCASTSS  168(SI), Z20
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 44(SI), Z6, Z18
+	VPDPBUSD.BCST 88(SI), Z6, Z19
+	VPDPBUSD.BCST 132(SI), Z6, Z20
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 48(SI), Z4, Z18
+	VPDPBUSD.BCST 92(SI), Z4, Z19
+	VPDPBUSD.BCST 136(SI), Z4, Z20
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 52(SI), Z2, Z18
+	VPDPBUSD.BCST 96(SI), Z2, Z19
+	VPDPBUSD.BCST 140(SI), Z2, Z20
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 56(SI), Z0, Z18
+	VPDPBUSD.BCST 100(SI), Z0, Z19
+	VPDPBUSD.BCST 144(SI), Z0, Z20
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 60(SI), Z15, Z18
+	VPDPBUSD.BCST 104(SI), Z15, Z19
+	VPDPBUSD.BCST 148(SI), Z15, Z20
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 64(SI), Z14, Z18
+	VPDPBUSD.BCST 108(SI), Z14, Z19
+	VPDPBUSD.BCST 152(SI), Z14, Z20
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 68(SI), Z5, Z18
+	VPDPBUSD.BCST 112(SI), Z5, Z19
+	VPDPBUSD.BCST 156(SI), Z5, Z20
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VPDPBUSD.BCST 72(SI), Z1, Z18
+	VPDPBUSD.BCST 116(SI), Z1, Z19
+	VPDPBUSD.BCST 160(SI), Z1, Z20
+	VFMADD213PS   Z16, Z3, Z17
+	VFMADD213PS   Z16, Z3, Z18
+	VFMADD213PS   Z16, Z3, Z19
+	VFMADD213PS   Z16, Z3, Z20
+	VBROADCASTSS  32(SI), Z21
+	VFMADD213PS   (R12), Z21, Z17
+	VBROADCASTSS  40(SI), Z21
+	VFMADD231PS   Z13, Z21, Z17
+	VMOVUPS       Z17, (R12)
+	VBROADCASTSS  76(SI), Z17
+	VFMADD213PS   64(R12), Z17, Z18
+	VBROADCASTSS  84(SI), Z17
+	VFMADD231PS   Z13, Z17, Z18
+	VMOVUPS       Z18, 64(R12)
+	VBROADCASTSS  120(SI), Z17
+	VFMADD213PS   128(R12), Z17, Z19
+	VBROADCASTSS  128(SI), Z17
+	VFMADD231PS   Z13, Z17, Z19
+	VMOVUPS       Z19, 128(R12)
+	VBROADCASTSS  164(SI), Z17
+	VFMADD213PS   192(R12), Z17, Z20
+	VBROADCASTSS  172(SI), Z17
+	VFMADD231PS   Z13, Z17, Z20
+	VMOVUPS       Z20, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop7
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R13, $0x01
+	JLT  done13
 
-loop9:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop12:
+	VBROADCASTSS  36(SI), Z17
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VFMADD213PS   Z16, Z3, Z17
+	VBROADCASTSS  32(SI), Z18
+	VFMADD213PS   (R12), Z18, Z17
+	VBROADCASTSS  40(SI), Z18
+	VFMADD231PS   Z13, Z18, Z17
+	VMOVUPS       Z17, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop9
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop12
 
-done10:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 80(R11), Z0
-	VBROADCASTI32X4 80(R11)(CX*1), Z1
-	VBROADCASTI32X4 80(R11)(CX*2), Z2
-	VBROADCASTI32X4 80(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 96(R11), Z0
-	VBROADCASTI32X4 96(R11)(CX*1), Z1
-	VBROADCASTI32X4 96(R11)(CX*2), Z2
-	VBROADCASTI32X4 96(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1024(BX), Z0
-	VPSRLD          $0x10, Z0, Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1152(BX), Z1
-	VPSRLD          $0x10, Z1, Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPSLLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      192(R11)
-	PREFETCHT1      192(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      192(R11)
-	PREFETCHT1      192(R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      256(R11)
-	PREFETCHT1      256(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      256(R11)
-	PREFETCHT1      256(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done12
+done13:
+	VMOVUPS      80(AX), X0
+	VMOVUPS      80(AX)(CX*1), X1
+	VMOVUPS      80(AX)(CX*2), X2
+	VMOVUPS      80(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 80(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 80(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 80(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 80(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 80(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 80(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 80(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 80(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 80(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 80(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 80(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 80(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      96(AX), X1
+	VMOVUPS      96(AX)(CX*1), X3
+	VMOVUPS      96(AX)(CX*2), X5
+	VMOVUPS      96(AX)(DX*1), X13
+	VINSERTI32X4 $0x01, 96(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 96(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 96(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 96(R8)(DX*1), Y13, Y13
+	VINSERTI32X4 $0x02, 96(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 96(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 96(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 96(R9)(DX*1), Z13, Z13
+	VINSERTI32X4 $0x03, 96(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 96(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 96(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 96(R10)(DX*1), Z13, Z13
+	VPUNPCKLDQ   Z3, Z1, Z14
+	VPUNPCKLDQ   Z13, Z5, Z15
+	VPUNPCKLQDQ  Z15, Z14, Z16
+	VPUNPCKHQDQ  Z15, Z14, Z14
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z13, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1024(BX), Z3
+	VPSRLD       $0x10, Z3, Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z13
+	VMULPS       Z3, Z13, Z3
+	VMOVUPS      1152(BX), Z13
+	VPSRLD       $0x10, Z13, Z13
+	VANDPS       Z10, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      1344(BX), Z15
+	VMULPS       Z13, Z15, Z13
+	VANDPS       Z8, Z6, Z15
+	VMOVUPS      512(BX), Z17
+	VPSLLD       $0x02, Z17, Z17
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z11, Z17, Z15
+	VANDPS       Z8, Z4, Z17
+	VMOVUPS      576(BX), Z18
+	VPSLLD       $0x02, Z18, Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z11, Z18, Z17
+	VANDPS       Z8, Z2, Z18
+	VMOVUPS      640(BX), Z19
+	VPSLLD       $0x02, Z19, Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z11, Z19, Z18
+	VANDPS       Z8, Z0, Z19
+	VMOVUPS      704(BX), Z20
+	VPSLLD       $0x02, Z20, Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z11, Z20, Z19
+	VANDPS       Z8, Z16, Z20
+	VMOVUPS      768(BX), Z21
+	VPSLLD       $0x02, Z21, Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z11, Z21, Z20
+	VANDPS       Z8, Z14, Z21
+	VMOVUPS      832(BX), Z22
+	VPSLLD       $0x02, Z22, Z22
+	VMOVUPS      Z21, Z21
+	VPTERNLOGD   $0xf8, Z11, Z22, Z21
+	VANDPS       Z8, Z5, Z22
+	VMOVUPS      896(BX), Z23
+	VPSLLD       $0x02, Z23, Z23
+	VMOVUPS      Z22, Z22
+	VPTERNLOGD   $0xf8, Z11, Z23, Z22
+	VANDPS       Z8, Z1, Z23
+	VMOVUPS      960(BX), Z24
+	VPSLLD       $0x02, Z24, Z24
+	VMOVUPS      Z23, Z23
+	VPTERNLOGD   $0xf8, Z11, Z24, Z23
+	PREFETCHT1   192(R11)
+	PREFETCHT1   192(R11)(CX*4)
+	PREFETCHT1   192(R11)(CX*8)
+	PREFETCHT1   192(R11)(DX*4)
+	PREFETCHT1   256(R11)
+	PREFETCHT1   256(R11)(CX*4)
+	PREFETCHT1   256(R11)(CX*8)
+	PREFETCHT1   256(R11)(DX*4)
+	VMULPS       Z12, Z3, Z24
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done15
 
-loop11:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop14:
+	VBROADCASTSS  36(SI), Z25
+	VBROADCASTSS  80(SI), Z26
+	VBROADCASTSS  124(SI), Z27
+	VBROADCASTSS  168(SI), Z28
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 44(SI), Z15, Z26
+	VPDPBUSD.BCST 88(SI), Z15, Z27
+	VPDPBUSD.BCST 132(SI), Z15, Z28
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 48(SI), Z17, Z26
+	VPDPBUSD.BCST 92(SI), Z17, Z27
+	VPDPBUSD.BCST 136(SI), Z17, Z28
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 52(SI), Z18, Z26
+	VPDPBUSD.BCST 96(SI), Z18, Z27
+	VPDPBUSD.BCST 140(SI), Z18, Z28
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 56(SI), Z19, Z26
+	VPDPBUSD.BCST 100(SI), Z19, Z27
+	VPDPBUSD.BCST 144(SI), Z19, Z28
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 60(SI), Z20, Z26
+	VPDPBUSD.BCST 104(SI), Z20, Z27
+	VPDPBUSD.BCST 148(SI), Z20, Z28
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 64(SI), Z21, Z26
+	VPDPBUSD.BCST 108(SI), Z21, Z27
+	VPDPBUSD.BCST 152(SI), Z21, Z28
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 68(SI), Z22, Z26
+	VPDPBUSD.BCST 112(SI), Z22, Z27
+	VPDPBUSD.BCST 156(SI), Z22, Z28
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VPDPBUSD.BCST 72(SI), Z23, Z26
+	VPDPBUSD.BCST 116(SI), Z23, Z27
+	VPDPBUSD.BCST 160(SI), Z23, Z28
+	VFMADD213PS   Z24, Z3, Z25
+	VFMADD213PS   Z24, Z3, Z26
+	VFMADD213PS   Z24, Z3, Z27
+	VFMADD213PS   Z24, Z3, Z28
+	VBROADCASTSS  32(SI), Z29
+	VFMADD213PS   (R12), Z29, Z25
+	VBROADCASTSS  40(SI), Z29
+	VFMADD231PS   Z13, Z29, Z25
+	VMOVUPS       Z25, (R12)
+	VBROADCASTSS  76(SI), Z25
+	VFMADD213PS   64(R12), Z25, Z26
+	VBROADCASTSS  84(SI), Z25
+	VFMADD231PS   Z13, Z25, Z26
+	VMOVUPS       Z26, 64(R12)
+	VBROADCASTSS  120(SI), Z25
+	VFMADD213PS   128(R12), Z25, Z27
+	VBROADCASTSS  128(SI), Z25
+	VFMADD231PS   Z13, Z25, Z27
+	VMOVUPS       Z27, 128(R12)
+	VBROADCASTSS  164(SI), Z25
+	VFMADD213PS   192(R12), Z25, Z28
+	VBROADCASTSS  172(SI), Z25
+	VFMADD231PS   Z13, Z25, Z28
+	VMOVUPS       Z28, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop11
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R13, $0x01
+	JLT  done17
 
-loop13:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop16:
+	VBROADCASTSS  36(SI), Z25
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VFMADD213PS   Z24, Z3, Z25
+	VBROADCASTSS  32(SI), Z26
+	VFMADD213PS   (R12), Z26, Z25
+	VBROADCASTSS  40(SI), Z26
+	VFMADD231PS   Z13, Z26, Z25
+	VMOVUPS       Z25, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop13
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop16
 
-done14:
-	VMOVUPS      1024(BX), Z0
-	VPSRLD       $0x18, Z0, Z0
-	VPANDD.BCST  constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1152(BX), Z1
-	VPSRLD       $0x18, Z1, Z1
-	VPANDD.BCST  constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1344(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSLLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   320(R11)
-	PREFETCHT1   320(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   320(R11)
-	PREFETCHT1   320(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done16
+done17:
+	VMOVUPS    1024(BX), Z3
+	VPSRLD     $0x18, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z13
+	VMULPS     Z3, Z13, Z3
+	VMOVUPS    1152(BX), Z13
+	VPSRLD     $0x18, Z13, Z13
+	VANDPS     Z10, Z13, Z13
+	VCVTDQ2PS  Z13, Z13
+	VMOVUPS    1344(BX), Z15
+	VMULPS     Z13, Z15, Z13
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VMOVUPS    512(BX), Z15
+	VPSLLD     $0x01, Z15, Z15
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z11, Z15, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VMOVUPS    576(BX), Z15
+	VPSLLD     $0x01, Z15, Z15
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z11, Z15, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VMOVUPS    640(BX), Z15
+	VPSLLD     $0x01, Z15, Z15
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z11, Z15, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VMOVUPS    704(BX), Z15
+	VPSLLD     $0x01, Z15, Z15
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z11, Z15, Z0
+	VPSRLD     $0x04, Z16, Z15
+	VANDPS     Z8, Z15, Z15
+	VMOVUPS    768(BX), Z16
+	VPSLLD     $0x01, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z11, Z16, Z15
+	VPSRLD     $0x04, Z14, Z14
+	VANDPS     Z8, Z14, Z14
+	VMOVUPS    832(BX), Z16
+	VPSLLD     $0x01, Z16, Z16
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z11, Z16, Z14
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VMOVUPS    896(BX), Z16
+	VPSLLD     $0x01, Z16, Z16
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z11, Z16, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	VMOVUPS    960(BX), Z16
+	VPSLLD     $0x01, Z16, Z16
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z11, Z16, Z1
+	PREFETCHT1 320(R11)
+	PREFETCHT1 320(R11)(CX*4)
+	PREFETCHT1 320(R11)(CX*8)
+	PREFETCHT1 320(R11)(DX*4)
+	VMULPS     Z12, Z3, Z16
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done19
 
-loop15:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop18:
+	VBROADCASTSS  36(SI), Z17
+	VBROADCASTSS  80(SI), Z18
+	VBROADCASTSS  124(SI), Z19
+	VBROADCASTSS  168(SI), Z20
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 44(SI), Z6, Z18
+	VPDPBUSD.BCST 88(SI), Z6, Z19
+	VPDPBUSD.BCST 132(SI), Z6, Z20
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 48(SI), Z4, Z18
+	VPDPBUSD.BCST 92(SI), Z4, Z19
+	VPDPBUSD.BCST 136(SI), Z4, Z20
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 52(SI), Z2, Z18
+	VPDPBUSD.BCST 96(SI), Z2, Z19
+	VPDPBUSD.BCST 140(SI), Z2, Z20
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 56(SI), Z0, Z18
+	VPDPBUSD.BCST 100(SI), Z0, Z19
+	VPDPBUSD.BCST 144(SI), Z0, Z20
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 60(SI), Z15, Z18
+	VPDPBUSD.BCST 104(SI), Z15, Z19
+	VPDPBUSD.BCST 148(SI), Z15, Z20
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 64(SI), Z14, Z18
+	VPDPBUSD.BCST 108(SI), Z14, Z19
+	VPDPBUSD.BCST 152(SI), Z14, Z20
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 68(SI), Z5, Z18
+	VPDPBUSD.BCST 112(SI), Z5, Z19
+	VPDPBUSD.BCST 156(SI), Z5, Z20
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VPDPBUSD.BCST 72(SI), Z1, Z18
+	VPDPBUSD.BCST 116(SI), Z1, Z19
+	VPDPBUSD.BCST 160(SI), Z1, Z20
+	VFMADD213PS   Z16, Z3, Z17
+	VFMADD213PS   Z16, Z3, Z18
+	VFMADD213PS   Z16, Z3, Z19
+	VFMADD213PS   Z16, Z3, Z20
+	VBROADCASTSS  32(SI), Z21
+	VFMADD213PS   (R12), Z21, Z17
+	VBROADCASTSS  40(SI), Z21
+	VFMADD231PS   Z13, Z21, Z17
+	VMOVUPS       Z17, (R12)
+	VBROADCASTSS  76(SI), Z17
+	VFMADD213PS   64(R12), Z17, Z18
+	VBROADCASTSS  84(SI), Z17
+	VFMADD231PS   Z13, Z17, Z18
+	VMOVUPS       Z18, 64(R12)
+	VBROADCASTSS  120(SI), Z17
+	VFMADD213PS   128(R12), Z17, Z19
+	VBROADCASTSS  128(SI), Z17
+	VFMADD231PS   Z13, Z17, Z19
+	VMOVUPS       Z19, 128(R12)
+	VBROADCASTSS  164(SI), Z17
+	VFMADD213PS   192(R12), Z17, Z20
+	VBROADCASTSS  172(SI), Z17
+	VFMADD231PS   Z13, Z17, Z20
+	VMOVUPS       Z20, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop15
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R13, $0x01
+	JLT  done21
 
-loop17:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop20:
+	VBROADCASTSS  36(SI), Z17
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VFMADD213PS   Z16, Z3, Z17
+	VBROADCASTSS  32(SI), Z18
+	VFMADD213PS   (R12), Z18, Z17
+	VBROADCASTSS  40(SI), Z18
+	VFMADD231PS   Z13, Z18, Z17
+	VMOVUPS       Z17, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop17
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop20
 
-done18:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 112(R11), Z0
-	VBROADCASTI32X4 112(R11)(CX*1), Z1
-	VBROADCASTI32X4 112(R11)(CX*2), Z2
-	VBROADCASTI32X4 112(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 128(R11), Z0
-	VBROADCASTI32X4 128(R11)(CX*1), Z1
-	VBROADCASTI32X4 128(R11)(CX*2), Z2
-	VBROADCASTI32X4 128(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1088(BX), Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1216(BX), Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPBROADCASTD    constant10<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      384(R11)
-	PREFETCHT1      384(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      384(R11)
-	PREFETCHT1      384(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done20
+done21:
+	VMOVUPS      112(AX), X0
+	VMOVUPS      112(AX)(CX*1), X1
+	VMOVUPS      112(AX)(CX*2), X2
+	VMOVUPS      112(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 112(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 112(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 112(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 112(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 112(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 112(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 112(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 112(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 112(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 112(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 112(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 112(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      128(AX), X1
+	VMOVUPS      128(AX)(CX*1), X3
+	VMOVUPS      128(AX)(CX*2), X5
+	VMOVUPS      128(AX)(DX*1), X13
+	VINSERTI32X4 $0x01, 128(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 128(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 128(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 128(R8)(DX*1), Y13, Y13
+	VINSERTI32X4 $0x02, 128(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 128(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 128(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 128(R9)(DX*1), Z13, Z13
+	VINSERTI32X4 $0x03, 128(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 128(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 128(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 128(R10)(DX*1), Z13, Z13
+	VPUNPCKLDQ   Z3, Z1, Z14
+	VPUNPCKLDQ   Z13, Z5, Z15
+	VPUNPCKLQDQ  Z15, Z14, Z16
+	VPUNPCKHQDQ  Z15, Z14, Z14
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z13, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1088(BX), Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z13
+	VMULPS       Z3, Z13, Z3
+	VMOVUPS      1216(BX), Z13
+	VANDPS       Z10, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      1344(BX), Z15
+	VMULPS       Z13, Z15, Z13
+	VANDPS       Z8, Z6, Z15
+	VMOVUPS      512(BX), Z17
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z11, Z17, Z15
+	VANDPS       Z8, Z4, Z17
+	VMOVUPS      576(BX), Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z11, Z18, Z17
+	VANDPS       Z8, Z2, Z18
+	VMOVUPS      640(BX), Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z11, Z19, Z18
+	VANDPS       Z8, Z0, Z19
+	VMOVUPS      704(BX), Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z11, Z20, Z19
+	VANDPS       Z8, Z16, Z20
+	VMOVUPS      768(BX), Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z11, Z21, Z20
+	VANDPS       Z8, Z14, Z21
+	VMOVUPS      832(BX), Z22
+	VMOVUPS      Z21, Z21
+	VPTERNLOGD   $0xf8, Z11, Z22, Z21
+	VANDPS       Z8, Z5, Z22
+	VMOVUPS      896(BX), Z23
+	VMOVUPS      Z22, Z22
+	VPTERNLOGD   $0xf8, Z11, Z23, Z22
+	VANDPS       Z8, Z1, Z23
+	VMOVUPS      960(BX), Z24
+	VMOVUPS      Z23, Z23
+	VPTERNLOGD   $0xf8, Z11, Z24, Z23
+	PREFETCHT1   384(R11)
+	PREFETCHT1   384(R11)(CX*4)
+	PREFETCHT1   384(R11)(CX*8)
+	PREFETCHT1   384(R11)(DX*4)
+	VMULPS       Z12, Z3, Z24
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done23
 
-loop19:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop22:
+	VBROADCASTSS  36(SI), Z25
+	VBROADCASTSS  80(SI), Z26
+	VBROADCASTSS  124(SI), Z27
+	VBROADCASTSS  168(SI), Z28
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 44(SI), Z15, Z26
+	VPDPBUSD.BCST 88(SI), Z15, Z27
+	VPDPBUSD.BCST 132(SI), Z15, Z28
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 48(SI), Z17, Z26
+	VPDPBUSD.BCST 92(SI), Z17, Z27
+	VPDPBUSD.BCST 136(SI), Z17, Z28
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 52(SI), Z18, Z26
+	VPDPBUSD.BCST 96(SI), Z18, Z27
+	VPDPBUSD.BCST 140(SI), Z18, Z28
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 56(SI), Z19, Z26
+	VPDPBUSD.BCST 100(SI), Z19, Z27
+	VPDPBUSD.BCST 144(SI), Z19, Z28
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 60(SI), Z20, Z26
+	VPDPBUSD.BCST 104(SI), Z20, Z27
+	VPDPBUSD.BCST 148(SI), Z20, Z28
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 64(SI), Z21, Z26
+	VPDPBUSD.BCST 108(SI), Z21, Z27
+	VPDPBUSD.BCST 152(SI), Z21, Z28
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 68(SI), Z22, Z26
+	VPDPBUSD.BCST 112(SI), Z22, Z27
+	VPDPBUSD.BCST 156(SI), Z22, Z28
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VPDPBUSD.BCST 72(SI), Z23, Z26
+	VPDPBUSD.BCST 116(SI), Z23, Z27
+	VPDPBUSD.BCST 160(SI), Z23, Z28
+	VFMADD213PS   Z24, Z3, Z25
+	VFMADD213PS   Z24, Z3, Z26
+	VFMADD213PS   Z24, Z3, Z27
+	VFMADD213PS   Z24, Z3, Z28
+	VBROADCASTSS  32(SI), Z29
+	VFMADD213PS   (R12), Z29, Z25
+	VBROADCASTSS  40(SI), Z29
+	VFMADD231PS   Z13, Z29, Z25
+	VMOVUPS       Z25, (R12)
+	VBROADCASTSS  76(SI), Z25
+	VFMADD213PS   64(R12), Z25, Z26
+	VBROADCASTSS  84(SI), Z25
+	VFMADD231PS   Z13, Z25, Z26
+	VMOVUPS       Z26, 64(R12)
+	VBROADCASTSS  120(SI), Z25
+	VFMADD213PS   128(R12), Z25, Z27
+	VBROADCASTSS  128(SI), Z25
+	VFMADD231PS   Z13, Z25, Z27
+	VMOVUPS       Z27, 128(R12)
+	VBROADCASTSS  164(SI), Z25
+	VFMADD213PS   192(R12), Z25, Z28
+	VBROADCASTSS  172(SI), Z25
+	VFMADD231PS   Z13, Z25, Z28
+	VMOVUPS       Z28, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop19
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop22
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done23:
+	CMPQ R13, $0x01
+	JLT  done25
 
-loop21:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop24:
+	VBROADCASTSS  36(SI), Z25
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VFMADD213PS   Z24, Z3, Z25
+	VBROADCASTSS  32(SI), Z26
+	VFMADD213PS   (R12), Z26, Z25
+	VBROADCASTSS  40(SI), Z26
+	VFMADD231PS   Z13, Z26, Z25
+	VMOVUPS       Z25, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop21
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop24
 
-done22:
-	VMOVUPS      1088(BX), Z0
-	VPSRLD       $0x08, Z0, Z0
-	VPANDD.BCST  constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1216(BX), Z1
-	VPSRLD       $0x08, Z1, Z1
-	VPANDD.BCST  constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1344(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSRLD       $0x01, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   448(R11)
-	PREFETCHT1   448(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   448(R11)
-	PREFETCHT1   448(R11)(R9*1)
-	MOVQ         R8, R11
-	PREFETCHT1   512(R11)
-	PREFETCHT1   512(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   512(R11)
-	PREFETCHT1   512(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done24
+done25:
+	VMOVUPS    1088(BX), Z3
+	VPSRLD     $0x08, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z13
+	VMULPS     Z3, Z13, Z3
+	VMOVUPS    1216(BX), Z13
+	VPSRLD     $0x08, Z13, Z13
+	VANDPS     Z10, Z13, Z13
+	VCVTDQ2PS  Z13, Z13
+	VMOVUPS    1344(BX), Z15
+	VMULPS     Z13, Z15, Z13
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VMOVUPS    512(BX), Z15
+	VPSRLD     $0x01, Z15, Z15
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z11, Z15, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VMOVUPS    576(BX), Z15
+	VPSRLD     $0x01, Z15, Z15
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z11, Z15, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VMOVUPS    640(BX), Z15
+	VPSRLD     $0x01, Z15, Z15
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z11, Z15, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VMOVUPS    704(BX), Z15
+	VPSRLD     $0x01, Z15, Z15
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z11, Z15, Z0
+	VPSRLD     $0x04, Z16, Z15
+	VANDPS     Z8, Z15, Z15
+	VMOVUPS    768(BX), Z16
+	VPSRLD     $0x01, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z11, Z16, Z15
+	VPSRLD     $0x04, Z14, Z14
+	VANDPS     Z8, Z14, Z14
+	VMOVUPS    832(BX), Z16
+	VPSRLD     $0x01, Z16, Z16
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z11, Z16, Z14
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VMOVUPS    896(BX), Z16
+	VPSRLD     $0x01, Z16, Z16
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z11, Z16, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	VMOVUPS    960(BX), Z16
+	VPSRLD     $0x01, Z16, Z16
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z11, Z16, Z1
+	PREFETCHT1 448(R11)
+	PREFETCHT1 448(R11)(CX*4)
+	PREFETCHT1 448(R11)(CX*8)
+	PREFETCHT1 448(R11)(DX*4)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 512(R11)(CX*4)
+	PREFETCHT1 512(R11)(CX*8)
+	PREFETCHT1 512(R11)(DX*4)
+	VMULPS     Z12, Z3, Z16
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done27
 
-loop23:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop26:
+	VBROADCASTSS  36(SI), Z17
+	VBROADCASTSS  80(SI), Z18
+	VBROADCASTSS  124(SI), Z19
+	VBROADCASTSS  168(SI), Z20
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 44(SI), Z6, Z18
+	VPDPBUSD.BCST 88(SI), Z6, Z19
+	VPDPBUSD.BCST 132(SI), Z6, Z20
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 48(SI), Z4, Z18
+	VPDPBUSD.BCST 92(SI), Z4, Z19
+	VPDPBUSD.BCST 136(SI), Z4, Z20
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 52(SI), Z2, Z18
+	VPDPBUSD.BCST 96(SI), Z2, Z19
+	VPDPBUSD.BCST 140(SI), Z2, Z20
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 56(SI), Z0, Z18
+	VPDPBUSD.BCST 100(SI), Z0, Z19
+	VPDPBUSD.BCST 144(SI), Z0, Z20
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 60(SI), Z15, Z18
+	VPDPBUSD.BCST 104(SI), Z15, Z19
+	VPDPBUSD.BCST 148(SI), Z15, Z20
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 64(SI), Z14, Z18
+	VPDPBUSD.BCST 108(SI), Z14, Z19
+	VPDPBUSD.BCST 152(SI), Z14, Z20
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 68(SI), Z5, Z18
+	VPDPBUSD.BCST 112(SI), Z5, Z19
+	VPDPBUSD.BCST 156(SI), Z5, Z20
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VPDPBUSD.BCST 72(SI), Z1, Z18
+	VPDPBUSD.BCST 116(SI), Z1, Z19
+	VPDPBUSD.BCST 160(SI), Z1, Z20
+	VFMADD213PS   Z16, Z3, Z17
+	VFMADD213PS   Z16, Z3, Z18
+	VFMADD213PS   Z16, Z3, Z19
+	VFMADD213PS   Z16, Z3, Z20
+	VBROADCASTSS  32(SI), Z21
+	VFMADD213PS   (R12), Z21, Z17
+	VBROADCASTSS  40(SI), Z21
+	VFMADD231PS   Z13, Z21, Z17
+	VMOVUPS       Z17, (R12)
+	VBROADCASTSS  76(SI), Z17
+	VFMADD213PS   64(R12), Z17, Z18
+	VBROADCASTSS  84(SI), Z17
+	VFMADD231PS   Z13, Z17, Z18
+	VMOVUPS       Z18, 64(R12)
+	VBROADCASTSS  120(SI), Z17
+	VFMADD213PS   128(R12), Z17, Z19
+	VBROADCASTSS  128(SI), Z17
+	VFMADD231PS   Z13, Z17, Z19
+	VMOVUPS       Z19, 128(R12)
+	VBROADCASTSS  164(SI), Z17
+	VFMADD213PS   192(R12), Z17, Z20
+	VBROADCASTSS  172(SI), Z17
+	VFMADD231PS   Z13, Z17, Z20
+	VMOVUPS       Z20, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop23
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop26
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done27:
+	CMPQ R13, $0x01
+	JLT  done29
 
-loop25:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop28:
+	VBROADCASTSS  36(SI), Z17
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VFMADD213PS   Z16, Z3, Z17
+	VBROADCASTSS  32(SI), Z18
+	VFMADD213PS   (R12), Z18, Z17
+	VBROADCASTSS  40(SI), Z18
+	VFMADD231PS   Z13, Z18, Z17
+	VMOVUPS       Z17, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop25
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop28
 
-done26:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 144(R11), Z0
-	VBROADCASTI32X4 144(R11)(CX*1), Z1
-	VBROADCASTI32X4 144(R11)(CX*2), Z2
-	VBROADCASTI32X4 144(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 160(R11), Z0
-	VBROADCASTI32X4 160(R11)(CX*1), Z1
-	VBROADCASTI32X4 160(R11)(CX*2), Z2
-	VBROADCASTI32X4 160(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	VMOVUPS         1088(BX), Z0
-	VPSRLD          $0x10, Z0, Z0
-	VPANDD.BCST     constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1216(BX), Z1
-	VPSRLD          $0x10, Z1, Z1
-	VPANDD.BCST     constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1344(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPSRLD          $0x02, Z3, Z3
-	VPBROADCASTD    constant10<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      576(R11)
-	PREFETCHT1      576(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      576(R11)
-	PREFETCHT1      576(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done28
+done29:
+	VMOVUPS      144(AX), X0
+	VMOVUPS      144(AX)(CX*1), X1
+	VMOVUPS      144(AX)(CX*2), X2
+	VMOVUPS      144(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 144(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 144(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 144(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 144(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 144(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 144(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 144(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 144(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 144(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 144(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 144(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 144(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      160(AX), X1
+	VMOVUPS      160(AX)(CX*1), X3
+	VMOVUPS      160(AX)(CX*2), X5
+	VMOVUPS      160(AX)(DX*1), X13
+	VINSERTI32X4 $0x01, 160(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 160(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 160(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 160(R8)(DX*1), Y13, Y13
+	VINSERTI32X4 $0x02, 160(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 160(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 160(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 160(R9)(DX*1), Z13, Z13
+	VINSERTI32X4 $0x03, 160(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 160(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 160(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 160(R10)(DX*1), Z13, Z13
+	VPUNPCKLDQ   Z3, Z1, Z14
+	VPUNPCKLDQ   Z13, Z5, Z15
+	VPUNPCKLQDQ  Z15, Z14, Z16
+	VPUNPCKHQDQ  Z15, Z14, Z14
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z13, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      1088(BX), Z3
+	VPSRLD       $0x10, Z3, Z3
+	VANDPS       Z10, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z13
+	VMULPS       Z3, Z13, Z3
+	VMOVUPS      1216(BX), Z13
+	VPSRLD       $0x10, Z13, Z13
+	VANDPS       Z10, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      1344(BX), Z15
+	VMULPS       Z13, Z15, Z13
+	VANDPS       Z8, Z6, Z15
+	VMOVUPS      512(BX), Z17
+	VPSRLD       $0x02, Z17, Z17
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z11, Z17, Z15
+	VANDPS       Z8, Z4, Z17
+	VMOVUPS      576(BX), Z18
+	VPSRLD       $0x02, Z18, Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z11, Z18, Z17
+	VANDPS       Z8, Z2, Z18
+	VMOVUPS      640(BX), Z19
+	VPSRLD       $0x02, Z19, Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z11, Z19, Z18
+	VANDPS       Z8, Z0, Z19
+	VMOVUPS      704(BX), Z20
+	VPSRLD       $0x02, Z20, Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z11, Z20, Z19
+	VANDPS       Z8, Z16, Z20
+	VMOVUPS      768(BX), Z21
+	VPSRLD       $0x02, Z21, Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z11, Z21, Z20
+	VANDPS       Z8, Z14, Z21
+	VMOVUPS      832(BX), Z22
+	VPSRLD       $0x02, Z22, Z22
+	VMOVUPS      Z21, Z21
+	VPTERNLOGD   $0xf8, Z11, Z22, Z21
+	VANDPS       Z8, Z5, Z22
+	VMOVUPS      896(BX), Z23
+	VPSRLD       $0x02, Z23, Z23
+	VMOVUPS      Z22, Z22
+	VPTERNLOGD   $0xf8, Z11, Z23, Z22
+	VANDPS       Z8, Z1, Z23
+	VMOVUPS      960(BX), Z24
+	VPSRLD       $0x02, Z24, Z24
+	VMOVUPS      Z23, Z23
+	VPTERNLOGD   $0xf8, Z11, Z24, Z23
+	PREFETCHT1   576(R11)
+	PREFETCHT1   576(R11)(CX*4)
+	PREFETCHT1   576(R11)(CX*8)
+	PREFETCHT1   576(R11)(DX*4)
+	VMULPS       Z12, Z3, Z24
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done31
 
-loop27:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop30:
+	VBROADCASTSS  36(SI), Z25
+	VBROADCASTSS  80(SI), Z26
+	VBROADCASTSS  124(SI), Z27
+	VBROADCASTSS  168(SI), Z28
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 44(SI), Z15, Z26
+	VPDPBUSD.BCST 88(SI), Z15, Z27
+	VPDPBUSD.BCST 132(SI), Z15, Z28
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 48(SI), Z17, Z26
+	VPDPBUSD.BCST 92(SI), Z17, Z27
+	VPDPBUSD.BCST 136(SI), Z17, Z28
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 52(SI), Z18, Z26
+	VPDPBUSD.BCST 96(SI), Z18, Z27
+	VPDPBUSD.BCST 140(SI), Z18, Z28
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 56(SI), Z19, Z26
+	VPDPBUSD.BCST 100(SI), Z19, Z27
+	VPDPBUSD.BCST 144(SI), Z19, Z28
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 60(SI), Z20, Z26
+	VPDPBUSD.BCST 104(SI), Z20, Z27
+	VPDPBUSD.BCST 148(SI), Z20, Z28
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 64(SI), Z21, Z26
+	VPDPBUSD.BCST 108(SI), Z21, Z27
+	VPDPBUSD.BCST 152(SI), Z21, Z28
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 68(SI), Z22, Z26
+	VPDPBUSD.BCST 112(SI), Z22, Z27
+	VPDPBUSD.BCST 156(SI), Z22, Z28
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VPDPBUSD.BCST 72(SI), Z23, Z26
+	VPDPBUSD.BCST 116(SI), Z23, Z27
+	VPDPBUSD.BCST 160(SI), Z23, Z28
+	VFMADD213PS   Z24, Z3, Z25
+	VFMADD213PS   Z24, Z3, Z26
+	VFMADD213PS   Z24, Z3, Z27
+	VFMADD213PS   Z24, Z3, Z28
+	VBROADCASTSS  32(SI), Z29
+	VFMADD213PS   (R12), Z29, Z25
+	VBROADCASTSS  40(SI), Z29
+	VFMADD231PS   Z13, Z29, Z25
+	VMOVUPS       Z25, (R12)
+	VBROADCASTSS  76(SI), Z25
+	VFMADD213PS   64(R12), Z25, Z26
+	VBROADCASTSS  84(SI), Z25
+	VFMADD231PS   Z13, Z25, Z26
+	VMOVUPS       Z26, 64(R12)
+	VBROADCASTSS  120(SI), Z25
+	VFMADD213PS   128(R12), Z25, Z27
+	VBROADCASTSS  128(SI), Z25
+	VFMADD231PS   Z13, Z25, Z27
+	VMOVUPS       Z27, 128(R12)
+	VBROADCASTSS  164(SI), Z25
+	VFMADD213PS   192(R12), Z25, Z28
+	VBROADCASTSS  172(SI), Z25
+	VFMADD231PS   Z13, Z25, Z28
+	VMOVUPS       Z28, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop27
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop30
 
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
+done31:
+	CMPQ R13, $0x01
+	JLT  done33
 
-loop29:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop32:
+	VBROADCASTSS  36(SI), Z25
+	VPDPBUSD.BCST (SI), Z15, Z25
+	VPDPBUSD.BCST 4(SI), Z17, Z25
+	VPDPBUSD.BCST 8(SI), Z18, Z25
+	VPDPBUSD.BCST 12(SI), Z19, Z25
+	VPDPBUSD.BCST 16(SI), Z20, Z25
+	VPDPBUSD.BCST 20(SI), Z21, Z25
+	VPDPBUSD.BCST 24(SI), Z22, Z25
+	VPDPBUSD.BCST 28(SI), Z23, Z25
+	VFMADD213PS   Z24, Z3, Z25
+	VBROADCASTSS  32(SI), Z26
+	VFMADD213PS   (R12), Z26, Z25
+	VBROADCASTSS  40(SI), Z26
+	VFMADD231PS   Z13, Z26, Z25
+	VMOVUPS       Z25, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop29
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop32
 
-done30:
-	VMOVUPS      1088(BX), Z0
-	VPSRLD       $0x18, Z0, Z0
-	VPANDD.BCST  constant18<>+0(SB), Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1216(BX), Z1
-	VPSRLD       $0x18, Z1, Z1
-	VPANDD.BCST  constant18<>+0(SB), Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1344(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSRLD       $0x03, Z3, Z3
-	VPBROADCASTD constant10<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   640(R11)
-	PREFETCHT1   640(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   640(R11)
-	PREFETCHT1   640(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done32
+done33:
+	VMOVUPS    1088(BX), Z3
+	VPSRLD     $0x18, Z3, Z3
+	VANDPS     Z10, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z13
+	VMULPS     Z3, Z13, Z3
+	VMOVUPS    1216(BX), Z13
+	VPSRLD     $0x18, Z13, Z13
+	VANDPS     Z10, Z13, Z13
+	VCVTDQ2PS  Z13, Z13
+	VMOVUPS    1344(BX), Z15
+	VMULPS     Z13, Z15, Z13
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z8, Z6, Z6
+	VMOVUPS    512(BX), Z15
+	VPSRLD     $0x03, Z15, Z15
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z11, Z15, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z8, Z4, Z4
+	VMOVUPS    576(BX), Z15
+	VPSRLD     $0x03, Z15, Z15
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z11, Z15, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z8, Z2, Z2
+	VMOVUPS    640(BX), Z15
+	VPSRLD     $0x03, Z15, Z15
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z11, Z15, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z8, Z0, Z0
+	VMOVUPS    704(BX), Z15
+	VPSRLD     $0x03, Z15, Z15
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z11, Z15, Z0
+	VPSRLD     $0x04, Z16, Z15
+	VANDPS     Z8, Z15, Z15
+	VMOVUPS    768(BX), Z16
+	VPSRLD     $0x03, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z11, Z16, Z15
+	VPSRLD     $0x04, Z14, Z14
+	VANDPS     Z8, Z14, Z14
+	VMOVUPS    832(BX), Z16
+	VPSRLD     $0x03, Z16, Z16
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z11, Z16, Z14
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z8, Z5, Z5
+	VMOVUPS    896(BX), Z16
+	VPSRLD     $0x03, Z16, Z16
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z11, Z16, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z8, Z1, Z1
+	VMOVUPS    960(BX), Z16
+	VPSRLD     $0x03, Z16, Z16
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z11, Z16, Z1
+	PREFETCHT1 640(R11)
+	PREFETCHT1 640(R11)(CX*4)
+	PREFETCHT1 640(R11)(CX*8)
+	PREFETCHT1 640(R11)(DX*4)
+	VMULPS     Z12, Z3, Z16
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done35
 
-loop31:
-	VPBROADCASTD  36(SI), Z3
-	VPBROADCASTD  80(SI), Z12
-	VPBROADCASTD  124(SI), Z13
-	VPBROADCASTD  168(SI), Z14
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 44(SI), Z4, Z12
-	VPDPBUSD.BCST 88(SI), Z4, Z13
-	VPDPBUSD.BCST 132(SI), Z4, Z14
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 48(SI), Z5, Z12
-	VPDPBUSD.BCST 92(SI), Z5, Z13
-	VPDPBUSD.BCST 136(SI), Z5, Z14
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 52(SI), Z6, Z12
-	VPDPBUSD.BCST 96(SI), Z6, Z13
-	VPDPBUSD.BCST 140(SI), Z6, Z14
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 56(SI), Z7, Z12
-	VPDPBUSD.BCST 100(SI), Z7, Z13
-	VPDPBUSD.BCST 144(SI), Z7, Z14
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 60(SI), Z8, Z12
-	VPDPBUSD.BCST 104(SI), Z8, Z13
-	VPDPBUSD.BCST 148(SI), Z8, Z14
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 64(SI), Z9, Z12
-	VPDPBUSD.BCST 108(SI), Z9, Z13
-	VPDPBUSD.BCST 152(SI), Z9, Z14
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 68(SI), Z10, Z12
-	VPDPBUSD.BCST 112(SI), Z10, Z13
-	VPDPBUSD.BCST 156(SI), Z10, Z14
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VPDPBUSD.BCST 72(SI), Z11, Z12
-	VPDPBUSD.BCST 116(SI), Z11, Z13
-	VPDPBUSD.BCST 160(SI), Z11, Z14
-	VFMADD213PS   Z2, Z0, Z3
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VBROADCASTSS  32(SI), Z15
-	VFMADD213PS   (R11), Z15, Z3
-	VBROADCASTSS  40(SI), Z15
-	VFMADD231PS   Z1, Z15, Z3
-	VMOVUPS       Z3, (R11)
-	VBROADCASTSS  76(SI), Z3
-	VFMADD213PS   64(R11), Z3, Z12
-	VBROADCASTSS  84(SI), Z3
-	VFMADD231PS   Z1, Z3, Z12
-	VMOVUPS       Z12, 64(R11)
-	VBROADCASTSS  120(SI), Z3
-	VFMADD213PS   128(R11), Z3, Z13
-	VBROADCASTSS  128(SI), Z3
-	VFMADD231PS   Z1, Z3, Z13
-	VMOVUPS       Z13, 128(R11)
-	VBROADCASTSS  164(SI), Z3
-	VFMADD213PS   192(R11), Z3, Z14
-	VBROADCASTSS  172(SI), Z3
-	VFMADD231PS   Z1, Z3, Z14
-	VMOVUPS       Z14, 192(R11)
+loop34:
+	VBROADCASTSS  36(SI), Z17
+	VBROADCASTSS  80(SI), Z18
+	VBROADCASTSS  124(SI), Z19
+	VBROADCASTSS  168(SI), Z20
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 44(SI), Z6, Z18
+	VPDPBUSD.BCST 88(SI), Z6, Z19
+	VPDPBUSD.BCST 132(SI), Z6, Z20
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 48(SI), Z4, Z18
+	VPDPBUSD.BCST 92(SI), Z4, Z19
+	VPDPBUSD.BCST 136(SI), Z4, Z20
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 52(SI), Z2, Z18
+	VPDPBUSD.BCST 96(SI), Z2, Z19
+	VPDPBUSD.BCST 140(SI), Z2, Z20
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 56(SI), Z0, Z18
+	VPDPBUSD.BCST 100(SI), Z0, Z19
+	VPDPBUSD.BCST 144(SI), Z0, Z20
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 60(SI), Z15, Z18
+	VPDPBUSD.BCST 104(SI), Z15, Z19
+	VPDPBUSD.BCST 148(SI), Z15, Z20
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 64(SI), Z14, Z18
+	VPDPBUSD.BCST 108(SI), Z14, Z19
+	VPDPBUSD.BCST 152(SI), Z14, Z20
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 68(SI), Z5, Z18
+	VPDPBUSD.BCST 112(SI), Z5, Z19
+	VPDPBUSD.BCST 156(SI), Z5, Z20
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VPDPBUSD.BCST 72(SI), Z1, Z18
+	VPDPBUSD.BCST 116(SI), Z1, Z19
+	VPDPBUSD.BCST 160(SI), Z1, Z20
+	VFMADD213PS   Z16, Z3, Z17
+	VFMADD213PS   Z16, Z3, Z18
+	VFMADD213PS   Z16, Z3, Z19
+	VFMADD213PS   Z16, Z3, Z20
+	VBROADCASTSS  32(SI), Z21
+	VFMADD213PS   (R12), Z21, Z17
+	VBROADCASTSS  40(SI), Z21
+	VFMADD231PS   Z13, Z21, Z17
+	VMOVUPS       Z17, (R12)
+	VBROADCASTSS  76(SI), Z17
+	VFMADD213PS   64(R12), Z17, Z18
+	VBROADCASTSS  84(SI), Z17
+	VFMADD231PS   Z13, Z17, Z18
+	VMOVUPS       Z18, 64(R12)
+	VBROADCASTSS  120(SI), Z17
+	VFMADD213PS   128(R12), Z17, Z19
+	VBROADCASTSS  128(SI), Z17
+	VFMADD231PS   Z13, Z17, Z19
+	VMOVUPS       Z19, 128(R12)
+	VBROADCASTSS  164(SI), Z17
+	VFMADD213PS   192(R12), Z17, Z20
+	VBROADCASTSS  172(SI), Z17
+	VFMADD231PS   Z13, Z17, Z20
+	VMOVUPS       Z20, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop31
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop34
 
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
+done35:
+	CMPQ R13, $0x01
+	JLT  done37
 
-loop33:
-	VPBROADCASTD  36(SI), Z3
-	VPDPBUSD.BCST (SI), Z4, Z3
-	VPDPBUSD.BCST 4(SI), Z5, Z3
-	VPDPBUSD.BCST 8(SI), Z6, Z3
-	VPDPBUSD.BCST 12(SI), Z7, Z3
-	VPDPBUSD.BCST 16(SI), Z8, Z3
-	VPDPBUSD.BCST 20(SI), Z9, Z3
-	VPDPBUSD.BCST 24(SI), Z10, Z3
-	VPDPBUSD.BCST 28(SI), Z11, Z3
-	VFMADD213PS   Z2, Z0, Z3
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z3
-	VBROADCASTSS  40(SI), Z12
-	VFMADD231PS   Z1, Z12, Z3
-	VMOVUPS       Z3, (R11)
+loop36:
+	VBROADCASTSS  36(SI), Z17
+	VPDPBUSD.BCST (SI), Z6, Z17
+	VPDPBUSD.BCST 4(SI), Z4, Z17
+	VPDPBUSD.BCST 8(SI), Z2, Z17
+	VPDPBUSD.BCST 12(SI), Z0, Z17
+	VPDPBUSD.BCST 16(SI), Z15, Z17
+	VPDPBUSD.BCST 20(SI), Z14, Z17
+	VPDPBUSD.BCST 24(SI), Z5, Z17
+	VPDPBUSD.BCST 28(SI), Z1, Z17
+	VFMADD213PS   Z16, Z3, Z17
+	VBROADCASTSS  32(SI), Z18
+	VFMADD213PS   (R12), Z18, Z17
+	VBROADCASTSS  40(SI), Z18
+	VFMADD231PS   Z13, Z18, Z17
+	VMOVUPS       Z17, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop33
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop36
 
-done34:
-	ADDQ $0x000002c0, R8
+done37:
+	ADDQ $0x000002c0, R11
 	ADDQ $0x000000b0, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x000000b0, R8
+	ADDQ $0x000000b0, R9
+	ADDQ $0x000000b0, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant16<>+0(SB), Z7
+	VBROADCASTI32X4 constant6<>+0(SB), Z8
+	VBROADCASTI32X4 constant17<>+0(SB), Z9
+	VBROADCASTI32X4 constant18<>+0(SB), Z10
+	VBROADCASTI32X4 constant10<>+0(SB), Z11
+	VBROADCASTI32X4 constant4<>+0(SB), Z12
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
 // func multiplyQ6_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·multiplyQ6_KVNNI(SB), NOSPLIT, $0-56
-	MOVQ   weights+8(FP), AX
-	MOVQ   stride+40(FP), CX
-	MOVQ   scratch+0(FP), BX
-	MOVQ   x+16(FP), SI
-	MOVQ   rows+32(FP), DI
-	LEAQ   (CX)(CX*2), DX
-	MOVQ   ahead+48(FP), R8
-	IMUL3Q $0x04, CX, R9
-	MOVQ   blocks+24(FP), R10
-	CMPQ   R10, $0x01
-	JLT    done2
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, AVX512VNNI, MMX+
+TEXT ·multiplyQ6_KVNNI(SB), NOSPLIT, $8-56
+	MOVQ weights+8(FP), AX
+	MOVQ stride+40(FP), CX
+	MOVQ scratch+0(FP), BX
+	MOVQ x+16(FP), SI
+	MOVQ rows+32(FP), DI
+	LEAQ (CX)(CX*2), DX
+	LEAQ (AX)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ ahead+48(FP), R11
+	MOVQ blocks+24(FP), R12
+	MOVQ R12, (SP)
+	JMP  constants1
 
-loop1:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 194(R11), Z0
-	VBROADCASTI32X4 194(R11)(CX*1), Z1
-	VBROADCASTI32X4 194(R11)(CX*2), Z2
-	VBROADCASTI32X4 194(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 194(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 194(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 194(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 194(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 194(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 194(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 194(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 194(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 194(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 194(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 194(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 194(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VPSRLD          $0x10, Z0, Z0
-	VPMOVDW         Z0, Y0
-	VCVTPH2PS       Y0, Z0
-	VMOVUPS         Z0, 1280(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 192(R11), Z0
-	VBROADCASTI32X4 192(R11)(CX*1), Z1
-	VBROADCASTI32X4 192(R11)(CX*2), Z2
-	VBROADCASTI32X4 192(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 192(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 192(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 192(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 192(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 192(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 192(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 192(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 192(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 192(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 192(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 192(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 192(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 1024(BX)
-	VMOVUPS         Z4, 1088(BX)
-	VMOVUPS         Z2, 1152(BX)
-	VMOVUPS         Z0, 1216(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 (R11), Z0
-	VBROADCASTI32X4 (R11)(CX*1), Z1
-	VBROADCASTI32X4 (R11)(CX*2), Z2
-	VBROADCASTI32X4 (R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, (R11), Z0, Z0
-	VINSERTI32X4    $0x01, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, (R11), Z0, Z0
-	VINSERTI32X4    $0x02, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, (R11), Z0, Z0
-	VINSERTI32X4    $0x03, (R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, (R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, (R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 16(R11), Z0
-	VBROADCASTI32X4 16(R11)(CX*1), Z1
-	VBROADCASTI32X4 16(R11)(CX*2), Z2
-	VBROADCASTI32X4 16(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 16(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 16(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 16(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 16(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 32(R11), Z0
-	VBROADCASTI32X4 32(R11)(CX*1), Z1
-	VBROADCASTI32X4 32(R11)(CX*2), Z2
-	VBROADCASTI32X4 32(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 32(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 32(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 32(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 32(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 1408(BX)
-	VMOVUPS         Z4, 1472(BX)
-	VMOVUPS         Z2, 1536(BX)
-	VMOVUPS         Z0, 1600(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 48(R11), Z0
-	VBROADCASTI32X4 48(R11)(CX*1), Z1
-	VBROADCASTI32X4 48(R11)(CX*2), Z2
-	VBROADCASTI32X4 48(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 48(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 48(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 48(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 48(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 1664(BX)
-	VMOVUPS         Z4, 1728(BX)
-	VMOVUPS         Z2, 1792(BX)
-	VMOVUPS         Z0, 1856(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 128(R11), Z0
-	VBROADCASTI32X4 128(R11)(CX*1), Z1
-	VBROADCASTI32X4 128(R11)(CX*2), Z2
-	VBROADCASTI32X4 128(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 128(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 128(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 128(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 128(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 512(BX)
-	VMOVUPS         Z4, 576(BX)
-	VMOVUPS         Z2, 640(BX)
-	VMOVUPS         Z0, 704(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 144(R11), Z0
-	VBROADCASTI32X4 144(R11)(CX*1), Z1
-	VBROADCASTI32X4 144(R11)(CX*2), Z2
-	VBROADCASTI32X4 144(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 144(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 144(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 144(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 144(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 768(BX)
-	VMOVUPS         Z4, 832(BX)
-	VMOVUPS         Z2, 896(BX)
-	VMOVUPS         Z0, 960(BX)
-	VMOVUPS         1024(BX), Z0
-	VPSLLD          $0x18, Z0, Z0
-	VPSRAD          $0x18, Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1024(BX), Z1
-	VPSLLD          $0x10, Z1, Z1
-	VPSRAD          $0x18, Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1280(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      (R11)
-	PREFETCHT1      (R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      64(R11)
-	PREFETCHT1      64(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST     constant5<>+0(SB), Z1, Z3
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done4
+start2:
+	CMPQ (SP), $0x01
+	JLT  done5
 
-loop3:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
-	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+loop4:
+	VMOVUPS      194(AX), X0
+	VMOVUPS      194(AX)(CX*1), X1
+	VMOVUPS      194(AX)(CX*2), X2
+	VMOVUPS      194(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 194(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 194(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 194(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 194(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 194(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 194(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 194(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 194(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 194(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 194(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 194(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 194(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, Y0
+	VCVTPH2PS    Y0, Z0
+	VMOVUPS      Z0, 1280(BX)
+	VMOVUPS      192(AX), X0
+	VMOVUPS      192(AX)(CX*1), X1
+	VMOVUPS      192(AX)(CX*2), X2
+	VMOVUPS      192(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 192(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 192(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 192(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 192(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 192(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 192(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 192(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 192(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 192(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 192(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 192(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 192(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      Z6, 1024(BX)
+	VMOVUPS      Z4, 1088(BX)
+	VMOVUPS      Z2, 1152(BX)
+	VMOVUPS      Z0, 1216(BX)
+	VMOVUPS      (AX), X0
+	VMOVUPS      (AX)(CX*1), X1
+	VMOVUPS      (AX)(CX*2), X2
+	VMOVUPS      (AX)(DX*1), X3
+	VINSERTI32X4 $0x01, (R8), Y0, Y0
+	VINSERTI32X4 $0x01, (R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, (R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, (R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, (R9), Z0, Z0
+	VINSERTI32X4 $0x02, (R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, (R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, (R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, (R10), Z0, Z0
+	VINSERTI32X4 $0x03, (R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, (R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, (R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      16(AX), X1
+	VMOVUPS      16(AX)(CX*1), X3
+	VMOVUPS      16(AX)(CX*2), X5
+	VMOVUPS      16(AX)(DX*1), X10
+	VINSERTI32X4 $0x01, 16(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 16(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 16(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 16(R8)(DX*1), Y10, Y10
+	VINSERTI32X4 $0x02, 16(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 16(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 16(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 16(R9)(DX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 16(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 16(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 16(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 16(R10)(DX*1), Z10, Z10
+	VPUNPCKLDQ   Z3, Z1, Z11
+	VPUNPCKLDQ   Z10, Z5, Z12
+	VPUNPCKLQDQ  Z12, Z11, Z13
+	VPUNPCKHQDQ  Z12, Z11, Z11
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z10, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      32(AX), X3
+	VMOVUPS      32(AX)(CX*1), X10
+	VMOVUPS      32(AX)(CX*2), X12
+	VMOVUPS      32(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 32(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 32(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 32(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 32(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 32(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 32(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 32(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 32(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 32(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 32(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 32(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 32(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 1408(BX)
+	VMOVUPS      Z15, 1472(BX)
+	VMOVUPS      Z12, 1536(BX)
+	VMOVUPS      Z3, 1600(BX)
+	VMOVUPS      48(AX), X3
+	VMOVUPS      48(AX)(CX*1), X10
+	VMOVUPS      48(AX)(CX*2), X12
+	VMOVUPS      48(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 48(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 48(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 48(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 48(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 48(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 48(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 48(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 48(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 48(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 48(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 48(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 48(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 1664(BX)
+	VMOVUPS      Z15, 1728(BX)
+	VMOVUPS      Z12, 1792(BX)
+	VMOVUPS      Z3, 1856(BX)
+	VMOVUPS      128(AX), X3
+	VMOVUPS      128(AX)(CX*1), X10
+	VMOVUPS      128(AX)(CX*2), X12
+	VMOVUPS      128(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 128(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 128(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 128(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 128(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 128(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 128(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 128(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 128(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 128(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 128(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 128(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 128(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 512(BX)
+	VMOVUPS      Z15, 576(BX)
+	VMOVUPS      Z12, 640(BX)
+	VMOVUPS      Z3, 704(BX)
+	VMOVUPS      144(AX), X3
+	VMOVUPS      144(AX)(CX*1), X10
+	VMOVUPS      144(AX)(CX*2), X12
+	VMOVUPS      144(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 144(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 144(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 144(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 144(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 144(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 144(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 144(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 144(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 144(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 144(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 144(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 144(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 768(BX)
+	VMOVUPS      Z15, 832(BX)
+	VMOVUPS      Z12, 896(BX)
+	VMOVUPS      Z3, 960(BX)
+	VMOVUPS      1024(BX), Z3
+	VPSLLD       $0x18, Z3, Z3
+	VPSRAD       $0x18, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z10
+	VMULPS       Z3, Z10, Z3
+	VMOVUPS      1024(BX), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPSRAD       $0x18, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z10, Z12, Z10
+	VANDPS       Z7, Z6, Z12
+	VMOVUPS      512(BX), Z14
+	VPSLLD       $0x04, Z14, Z14
+	VMOVUPS      Z12, Z12
+	VPTERNLOGD   $0xf8, Z8, Z14, Z12
+	VANDPS       Z7, Z4, Z14
+	VMOVUPS      576(BX), Z15
+	VPSLLD       $0x04, Z15, Z15
+	VMOVUPS      Z14, Z14
+	VPTERNLOGD   $0xf8, Z8, Z15, Z14
+	VANDPS       Z7, Z2, Z15
+	VMOVUPS      640(BX), Z16
+	VPSLLD       $0x04, Z16, Z16
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z8, Z16, Z15
+	VANDPS       Z7, Z0, Z16
+	VMOVUPS      704(BX), Z17
+	VPSLLD       $0x04, Z17, Z17
+	VMOVUPS      Z16, Z16
+	VPTERNLOGD   $0xf8, Z8, Z17, Z16
+	VANDPS       Z7, Z13, Z17
+	VMOVUPS      768(BX), Z18
+	VPSLLD       $0x04, Z18, Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z8, Z18, Z17
+	VANDPS       Z7, Z11, Z18
+	VMOVUPS      832(BX), Z19
+	VPSLLD       $0x04, Z19, Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z8, Z19, Z18
+	VANDPS       Z7, Z5, Z19
+	VMOVUPS      896(BX), Z20
+	VPSLLD       $0x04, Z20, Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z8, Z20, Z19
+	VANDPS       Z7, Z1, Z20
+	VMOVUPS      960(BX), Z21
+	VPSLLD       $0x04, Z21, Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z8, Z21, Z20
+	PREFETCHT1   (R11)
+	PREFETCHT1   (R11)(CX*4)
+	PREFETCHT1   (R11)(CX*8)
+	PREFETCHT1   (R11)(DX*4)
+	PREFETCHT1   64(R11)
+	PREFETCHT1   64(R11)(CX*4)
+	PREFETCHT1   64(R11)(CX*8)
+	PREFETCHT1   64(R11)(DX*4)
+	VMULPS       Z9, Z3, Z21
+	VMULPS       Z9, Z10, Z22
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done7
+
+loop6:
+	VBROADCASTSS  36(SI), Z23
+	VBROADCASTSS  80(SI), Z24
+	VBROADCASTSS  124(SI), Z25
+	VBROADCASTSS  168(SI), Z26
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 44(SI), Z12, Z24
+	VPDPBUSD.BCST 88(SI), Z12, Z25
+	VPDPBUSD.BCST 132(SI), Z12, Z26
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 48(SI), Z14, Z24
+	VPDPBUSD.BCST 92(SI), Z14, Z25
+	VPDPBUSD.BCST 136(SI), Z14, Z26
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 52(SI), Z15, Z24
+	VPDPBUSD.BCST 96(SI), Z15, Z25
+	VPDPBUSD.BCST 140(SI), Z15, Z26
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VPDPBUSD.BCST 56(SI), Z16, Z24
+	VPDPBUSD.BCST 100(SI), Z16, Z25
+	VPDPBUSD.BCST 144(SI), Z16, Z26
+	VFMADD213PS   Z21, Z3, Z23
+	VFMADD213PS   Z21, Z3, Z24
+	VFMADD213PS   Z21, Z3, Z25
+	VFMADD213PS   Z21, Z3, Z26
+	VBROADCASTSS  40(SI), Z27
+	VBROADCASTSS  84(SI), Z28
+	VBROADCASTSS  128(SI), Z29
+	VBROADCASTSS  172(SI), Z30
+	VPDPBUSD.BCST 16(SI), Z17, Z27
+	VPDPBUSD.BCST 60(SI), Z17, Z28
+	VPDPBUSD.BCST 104(SI), Z17, Z29
+	VPDPBUSD.BCST 148(SI), Z17, Z30
+	VPDPBUSD.BCST 20(SI), Z18, Z27
+	VPDPBUSD.BCST 64(SI), Z18, Z28
+	VPDPBUSD.BCST 108(SI), Z18, Z29
+	VPDPBUSD.BCST 152(SI), Z18, Z30
+	VPDPBUSD.BCST 24(SI), Z19, Z27
+	VPDPBUSD.BCST 68(SI), Z19, Z28
+	VPDPBUSD.BCST 112(SI), Z19, Z29
+	VPDPBUSD.BCST 156(SI), Z19, Z30
+	VPDPBUSD.BCST 28(SI), Z20, Z27
+	VPDPBUSD.BCST 72(SI), Z20, Z28
+	VPDPBUSD.BCST 116(SI), Z20, Z29
+	VPDPBUSD.BCST 160(SI), Z20, Z30
+	VFMADD213PS   Z22, Z10, Z27
+	VADDPS        Z23, Z27, Z27
+	VFMADD213PS   Z22, Z10, Z28
+	VADDPS        Z24, Z28, Z28
+	VFMADD213PS   Z22, Z10, Z29
+	VADDPS        Z25, Z29, Z29
+	VFMADD213PS   Z22, Z10, Z30
+	VADDPS        Z26, Z30, Z30
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z27
+	VMOVUPS       Z27, (R12)
+	VBROADCASTSS  76(SI), Z23
+	VFMADD213PS   64(R12), Z23, Z28
+	VMOVUPS       Z28, 64(R12)
+	VBROADCASTSS  120(SI), Z23
+	VFMADD213PS   128(R12), Z23, Z29
+	VMOVUPS       Z29, 128(R12)
+	VBROADCASTSS  164(SI), Z23
+	VFMADD213PS   192(R12), Z23, Z30
+	VMOVUPS       Z30, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop3
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop6
 
-done4:
-	CMPQ R12, $0x01
-	JLT  done6
+done7:
+	CMPQ R13, $0x01
+	JLT  done9
 
-loop5:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop8:
+	VBROADCASTSS  36(SI), Z23
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VFMADD213PS   Z21, Z3, Z23
+	VBROADCASTSS  40(SI), Z24
+	VPDPBUSD.BCST 16(SI), Z17, Z24
+	VPDPBUSD.BCST 20(SI), Z18, Z24
+	VPDPBUSD.BCST 24(SI), Z19, Z24
+	VPDPBUSD.BCST 28(SI), Z20, Z24
+	VFMADD213PS   Z22, Z10, Z24
+	VADDPS        Z23, Z24, Z24
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop5
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop8
 
-done6:
-	VMOVUPS      1024(BX), Z0
-	VPSLLD       $0x08, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1024(BX), Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      1408(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      1472(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      1536(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      1600(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      1664(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      1728(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      1792(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      1856(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   128(R11)
-	PREFETCHT1   128(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   128(R11)
-	PREFETCHT1   128(R11)(R9*1)
-	MOVQ         R8, R11
-	PREFETCHT1   192(R11)
-	PREFETCHT1   192(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   192(R11)
-	PREFETCHT1   192(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done8
+done9:
+	VMOVUPS    1024(BX), Z3
+	VPSLLD     $0x08, Z3, Z3
+	VPSRAD     $0x18, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z10
+	VMULPS     Z3, Z10, Z3
+	VMOVUPS    1024(BX), Z10
+	VPSRAD     $0x18, Z10, Z10
+	VCVTDQ2PS  Z10, Z10
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z10, Z12, Z10
+	VMOVUPS    1408(BX), Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    512(BX), Z14
+	VPSLLD     $0x02, Z14, Z14
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z14, Z12
+	VMOVUPS    1472(BX), Z14
+	VANDPS     Z7, Z14, Z14
+	VMOVUPS    576(BX), Z15
+	VPSLLD     $0x02, Z15, Z15
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z8, Z15, Z14
+	VMOVUPS    1536(BX), Z15
+	VANDPS     Z7, Z15, Z15
+	VMOVUPS    640(BX), Z16
+	VPSLLD     $0x02, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z8, Z16, Z15
+	VMOVUPS    1600(BX), Z16
+	VANDPS     Z7, Z16, Z16
+	VMOVUPS    704(BX), Z17
+	VPSLLD     $0x02, Z17, Z17
+	VMOVUPS    Z16, Z16
+	VPTERNLOGD $0xf8, Z8, Z17, Z16
+	VMOVUPS    1664(BX), Z17
+	VANDPS     Z7, Z17, Z17
+	VMOVUPS    768(BX), Z18
+	VPSLLD     $0x02, Z18, Z18
+	VMOVUPS    Z17, Z17
+	VPTERNLOGD $0xf8, Z8, Z18, Z17
+	VMOVUPS    1728(BX), Z18
+	VANDPS     Z7, Z18, Z18
+	VMOVUPS    832(BX), Z19
+	VPSLLD     $0x02, Z19, Z19
+	VMOVUPS    Z18, Z18
+	VPTERNLOGD $0xf8, Z8, Z19, Z18
+	VMOVUPS    1792(BX), Z19
+	VANDPS     Z7, Z19, Z19
+	VMOVUPS    896(BX), Z20
+	VPSLLD     $0x02, Z20, Z20
+	VMOVUPS    Z19, Z19
+	VPTERNLOGD $0xf8, Z8, Z20, Z19
+	VMOVUPS    1856(BX), Z20
+	VANDPS     Z7, Z20, Z20
+	VMOVUPS    960(BX), Z21
+	VPSLLD     $0x02, Z21, Z21
+	VMOVUPS    Z20, Z20
+	VPTERNLOGD $0xf8, Z8, Z21, Z20
+	PREFETCHT1 128(R11)
+	PREFETCHT1 128(R11)(CX*4)
+	PREFETCHT1 128(R11)(CX*8)
+	PREFETCHT1 128(R11)(DX*4)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 192(R11)(CX*4)
+	PREFETCHT1 192(R11)(CX*8)
+	PREFETCHT1 192(R11)(DX*4)
+	VMULPS     Z9, Z3, Z21
+	VMULPS     Z9, Z10, Z22
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done11
 
-loop7:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
-	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+loop10:
+	VBROADCASTSS  36(SI), Z23
+	VBROADCASTSS  80(SI), Z24
+	VBROADCASTSS  124(SI), Z25
+	VBROADCASTSS  168(SI), Z26
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 44(SI), Z12, Z24
+	VPDPBUSD.BCST 88(SI), Z12, Z25
+	VPDPBUSD.BCST 132(SI), Z12, Z26
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 48(SI), Z14, Z24
+	VPDPBUSD.BCST 92(SI), Z14, Z25
+	VPDPBUSD.BCST 136(SI), Z14, Z26
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 52(SI), Z15, Z24
+	VPDPBUSD.BCST 96(SI), Z15, Z25
+	VPDPBUSD.BCST 140(SI), Z15, Z26
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VPDPBUSD.BCST 56(SI), Z16, Z24
+	VPDPBUSD.BCST 100(SI), Z16, Z25
+	VPDPBUSD.BCST 144(SI), Z16, Z26
+	VFMADD213PS   Z21, Z3, Z23
+	VFMADD213PS   Z21, Z3, Z24
+	VFMADD213PS   Z21, Z3, Z25
+	VFMADD213PS   Z21, Z3, Z26
+	VBROADCASTSS  40(SI), Z27
+	VBROADCASTSS  84(SI), Z28
+	VBROADCASTSS  128(SI), Z29
+	VBROADCASTSS  172(SI), Z30
+	VPDPBUSD.BCST 16(SI), Z17, Z27
+	VPDPBUSD.BCST 60(SI), Z17, Z28
+	VPDPBUSD.BCST 104(SI), Z17, Z29
+	VPDPBUSD.BCST 148(SI), Z17, Z30
+	VPDPBUSD.BCST 20(SI), Z18, Z27
+	VPDPBUSD.BCST 64(SI), Z18, Z28
+	VPDPBUSD.BCST 108(SI), Z18, Z29
+	VPDPBUSD.BCST 152(SI), Z18, Z30
+	VPDPBUSD.BCST 24(SI), Z19, Z27
+	VPDPBUSD.BCST 68(SI), Z19, Z28
+	VPDPBUSD.BCST 112(SI), Z19, Z29
+	VPDPBUSD.BCST 156(SI), Z19, Z30
+	VPDPBUSD.BCST 28(SI), Z20, Z27
+	VPDPBUSD.BCST 72(SI), Z20, Z28
+	VPDPBUSD.BCST 116(SI), Z20, Z29
+	VPDPBUSD.BCST 160(SI), Z20, Z30
+	VFMADD213PS   Z22, Z10, Z27
+	VADDPS        Z23, Z27, Z27
+	VFMADD213PS   Z22, Z10, Z28
+	VADDPS        Z24, Z28, Z28
+	VFMADD213PS   Z22, Z10, Z29
+	VADDPS        Z25, Z29, Z29
+	VFMADD213PS   Z22, Z10, Z30
+	VADDPS        Z26, Z30, Z30
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z27
+	VMOVUPS       Z27, (R12)
+	VBROADCASTSS  76(SI), Z23
+	VFMADD213PS   64(R12), Z23, Z28
+	VMOVUPS       Z28, 64(R12)
+	VBROADCASTSS  120(SI), Z23
+	VFMADD213PS   128(R12), Z23, Z29
+	VMOVUPS       Z29, 128(R12)
+	VBROADCASTSS  164(SI), Z23
+	VFMADD213PS   192(R12), Z23, Z30
+	VMOVUPS       Z30, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop7
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop10
 
-done8:
-	CMPQ R12, $0x01
-	JLT  done10
+done11:
+	CMPQ R13, $0x01
+	JLT  done13
 
-loop9:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop12:
+	VBROADCASTSS  36(SI), Z23
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VFMADD213PS   Z21, Z3, Z23
+	VBROADCASTSS  40(SI), Z24
+	VPDPBUSD.BCST 16(SI), Z17, Z24
+	VPDPBUSD.BCST 20(SI), Z18, Z24
+	VPDPBUSD.BCST 24(SI), Z19, Z24
+	VPDPBUSD.BCST 28(SI), Z20, Z24
+	VFMADD213PS   Z22, Z10, Z24
+	VADDPS        Z23, Z24, Z24
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z24
+	VMOVUPS       Z24, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop9
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop12
 
-done10:
-	VMOVUPS      1088(BX), Z0
-	VPSLLD       $0x18, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1088(BX), Z1
-	VPSLLD       $0x10, Z1, Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   256(R11)
-	PREFETCHT1   256(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   256(R11)
-	PREFETCHT1   256(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done12
+done13:
+	VMOVUPS    1088(BX), Z3
+	VPSLLD     $0x18, Z3, Z3
+	VPSRAD     $0x18, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z10
+	VMULPS     Z3, Z10, Z3
+	VMOVUPS    1088(BX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VPSRAD     $0x18, Z10, Z10
+	VCVTDQ2PS  Z10, Z10
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z10, Z12, Z10
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z7, Z6, Z6
+	VMOVUPS    512(BX), Z12
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z8, Z12, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z7, Z4, Z4
+	VMOVUPS    576(BX), Z12
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z8, Z12, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z7, Z2, Z2
+	VMOVUPS    640(BX), Z12
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z8, Z12, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z7, Z0, Z0
+	VMOVUPS    704(BX), Z12
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z8, Z12, Z0
+	VPSRLD     $0x04, Z13, Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    768(BX), Z13
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z13, Z12
+	VPSRLD     $0x04, Z11, Z11
+	VANDPS     Z7, Z11, Z11
+	VMOVUPS    832(BX), Z13
+	VMOVUPS    Z11, Z11
+	VPTERNLOGD $0xf8, Z8, Z13, Z11
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z7, Z5, Z5
+	VMOVUPS    896(BX), Z13
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z8, Z13, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VMOVUPS    960(BX), Z13
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z8, Z13, Z1
+	PREFETCHT1 256(R11)
+	PREFETCHT1 256(R11)(CX*4)
+	PREFETCHT1 256(R11)(CX*8)
+	PREFETCHT1 256(R11)(DX*4)
+	VMULPS     Z9, Z3, Z13
+	VMULPS     Z9, Z10, Z14
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done15
 
-loop11:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
+loop14:
+	VBROADCASTSS  36(SI), Z15
+	VBROADCASTSS  80(SI), Z16
+	VBROADCASTSS  124(SI), Z17
+	VBROADCASTSS  168(SI), Z18
+	VPDPBUSD.BCST (SI), Z6, Z15
+	VPDPBUSD.BCST 44(SI), Z6, Z16
+	VPDPBUSD.BCST 88(SI), Z6, Z17
+	VPDPBUSD.BCST 132(SI), Z6, Z18
+	VPDPBUSD.BCST 4(SI), Z4, Z15
+	VPDPBUSD.BCST 48(SI), Z4, Z16
+	VPDPBUSD.BCST 92(SI), Z4, Z17
+	VPDPBUSD.BCST 136(SI), Z4, Z18
+	VPDPBUSD.BCST 8(SI), Z2, Z15
+	VPDPBUSD.BCST 52(SI), Z2, Z16
+	VPDPBUSD.BCST 96(SI), Z2, Z17
+	VPDPBUSD.BCST 140(SI), Z2, Z18
+	VPDPBUSD.BCST 12(SI), Z0, Z15
+	VPDPBUSD.BCST 56(SI), Z0, Z16
+	VPDPBUSD.BCST 100(SI), Z0, Z17
+	VPDPBUSD.BCST 144(SI), Z0, Z18
+	VFMADD213PS   Z13, Z3, Z15
+	VFMADD213PS   Z13, Z3, Z16
+	VFMADD213PS   Z13, Z3, Z17
+	VFMADD213PS   Z13, Z3, Z18
+	VBROADCASTSS  40(SI), Z19
+	VBROADCASTSS  84(SI), Z20
+	VBROADCASTSS  128(SI), Z21
+	VBROADCASTSS  172(SI), Z22
+	VPDPBUSD.BCST 16(SI), Z12, Z19
+	VPDPBUSD.BCST 60(SI), Z12, Z20
+	VPDPBUSD.BCST 104(SI), Z12, Z21
+	VPDPBUSD.BCST 148(SI), Z12, Z22
+	VPDPBUSD.BCST 20(SI), Z11, Z19
+	VPDPBUSD.BCST 64(SI), Z11, Z20
+	VPDPBUSD.BCST 108(SI), Z11, Z21
+	VPDPBUSD.BCST 152(SI), Z11, Z22
+	VPDPBUSD.BCST 24(SI), Z5, Z19
+	VPDPBUSD.BCST 68(SI), Z5, Z20
+	VPDPBUSD.BCST 112(SI), Z5, Z21
+	VPDPBUSD.BCST 156(SI), Z5, Z22
+	VPDPBUSD.BCST 28(SI), Z1, Z19
+	VPDPBUSD.BCST 72(SI), Z1, Z20
+	VPDPBUSD.BCST 116(SI), Z1, Z21
+	VPDPBUSD.BCST 160(SI), Z1, Z22
+	VFMADD213PS   Z14, Z10, Z19
 	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+	VFMADD213PS   Z14, Z10, Z20
+	VADDPS        Z16, Z20, Z20
+	VFMADD213PS   Z14, Z10, Z21
+	VADDPS        Z17, Z21, Z21
+	VFMADD213PS   Z14, Z10, Z22
+	VADDPS        Z18, Z22, Z22
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z19
+	VMOVUPS       Z19, (R12)
+	VBROADCASTSS  76(SI), Z15
+	VFMADD213PS   64(R12), Z15, Z20
+	VMOVUPS       Z20, 64(R12)
+	VBROADCASTSS  120(SI), Z15
+	VFMADD213PS   128(R12), Z15, Z21
+	VMOVUPS       Z21, 128(R12)
+	VBROADCASTSS  164(SI), Z15
+	VFMADD213PS   192(R12), Z15, Z22
+	VMOVUPS       Z22, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop11
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop14
 
-done12:
-	CMPQ R12, $0x01
-	JLT  done14
+done15:
+	CMPQ R13, $0x01
+	JLT  done17
 
-loop13:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop16:
+	VBROADCASTSS  36(SI), Z15
+	VPDPBUSD.BCST (SI), Z6, Z15
+	VPDPBUSD.BCST 4(SI), Z4, Z15
+	VPDPBUSD.BCST 8(SI), Z2, Z15
+	VPDPBUSD.BCST 12(SI), Z0, Z15
+	VFMADD213PS   Z13, Z3, Z15
+	VBROADCASTSS  40(SI), Z16
+	VPDPBUSD.BCST 16(SI), Z12, Z16
+	VPDPBUSD.BCST 20(SI), Z11, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z14, Z10, Z16
+	VADDPS        Z15, Z16, Z16
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop13
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop16
 
-done14:
-	VMOVUPS      1088(BX), Z0
-	VPSLLD       $0x08, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1088(BX), Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      1408(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      1472(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      1536(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      1600(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      1664(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      1728(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      1792(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      1856(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   320(R11)
-	PREFETCHT1   320(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   320(R11)
-	PREFETCHT1   320(R11)(R9*1)
-	MOVQ         R8, R11
-	PREFETCHT1   384(R11)
-	PREFETCHT1   384(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   384(R11)
-	PREFETCHT1   384(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done16
+done17:
+	VMOVUPS    1088(BX), Z0
+	VPSLLD     $0x08, Z0, Z0
+	VPSRAD     $0x18, Z0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    1280(BX), Z1
+	VMULPS     Z0, Z1, Z0
+	VMOVUPS    1088(BX), Z1
+	VPSRAD     $0x18, Z1, Z1
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    1280(BX), Z2
+	VMULPS     Z1, Z2, Z1
+	VMOVUPS    1408(BX), Z2
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z7, Z2, Z2
+	VMOVUPS    512(BX), Z3
+	VPSRLD     $0x02, Z3, Z3
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z8, Z3, Z2
+	VMOVUPS    1472(BX), Z3
+	VPSRLD     $0x04, Z3, Z3
+	VANDPS     Z7, Z3, Z3
+	VMOVUPS    576(BX), Z4
+	VPSRLD     $0x02, Z4, Z4
+	VMOVUPS    Z3, Z3
+	VPTERNLOGD $0xf8, Z8, Z4, Z3
+	VMOVUPS    1536(BX), Z4
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z7, Z4, Z4
+	VMOVUPS    640(BX), Z5
+	VPSRLD     $0x02, Z5, Z5
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z8, Z5, Z4
+	VMOVUPS    1600(BX), Z5
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z7, Z5, Z5
+	VMOVUPS    704(BX), Z6
+	VPSRLD     $0x02, Z6, Z6
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z8, Z6, Z5
+	VMOVUPS    1664(BX), Z6
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z7, Z6, Z6
+	VMOVUPS    768(BX), Z10
+	VPSRLD     $0x02, Z10, Z10
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z8, Z10, Z6
+	VMOVUPS    1728(BX), Z10
+	VPSRLD     $0x04, Z10, Z10
+	VANDPS     Z7, Z10, Z10
+	VMOVUPS    832(BX), Z11
+	VPSRLD     $0x02, Z11, Z11
+	VMOVUPS    Z10, Z10
+	VPTERNLOGD $0xf8, Z8, Z11, Z10
+	VMOVUPS    1792(BX), Z11
+	VPSRLD     $0x04, Z11, Z11
+	VANDPS     Z7, Z11, Z11
+	VMOVUPS    896(BX), Z12
+	VPSRLD     $0x02, Z12, Z12
+	VMOVUPS    Z11, Z11
+	VPTERNLOGD $0xf8, Z8, Z12, Z11
+	VMOVUPS    1856(BX), Z12
+	VPSRLD     $0x04, Z12, Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    960(BX), Z13
+	VPSRLD     $0x02, Z13, Z13
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z13, Z12
+	PREFETCHT1 320(R11)
+	PREFETCHT1 320(R11)(CX*4)
+	PREFETCHT1 320(R11)(CX*8)
+	PREFETCHT1 320(R11)(DX*4)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 384(R11)(CX*4)
+	PREFETCHT1 384(R11)(CX*8)
+	PREFETCHT1 384(R11)(DX*4)
+	VMULPS     Z9, Z0, Z13
+	VMULPS     Z9, Z1, Z14
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done19
 
-loop15:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
+loop18:
+	VBROADCASTSS  36(SI), Z15
+	VBROADCASTSS  80(SI), Z16
+	VBROADCASTSS  124(SI), Z17
+	VBROADCASTSS  168(SI), Z18
+	VPDPBUSD.BCST (SI), Z2, Z15
+	VPDPBUSD.BCST 44(SI), Z2, Z16
+	VPDPBUSD.BCST 88(SI), Z2, Z17
+	VPDPBUSD.BCST 132(SI), Z2, Z18
+	VPDPBUSD.BCST 4(SI), Z3, Z15
+	VPDPBUSD.BCST 48(SI), Z3, Z16
+	VPDPBUSD.BCST 92(SI), Z3, Z17
+	VPDPBUSD.BCST 136(SI), Z3, Z18
+	VPDPBUSD.BCST 8(SI), Z4, Z15
+	VPDPBUSD.BCST 52(SI), Z4, Z16
+	VPDPBUSD.BCST 96(SI), Z4, Z17
+	VPDPBUSD.BCST 140(SI), Z4, Z18
+	VPDPBUSD.BCST 12(SI), Z5, Z15
+	VPDPBUSD.BCST 56(SI), Z5, Z16
+	VPDPBUSD.BCST 100(SI), Z5, Z17
+	VPDPBUSD.BCST 144(SI), Z5, Z18
+	VFMADD213PS   Z13, Z0, Z15
+	VFMADD213PS   Z13, Z0, Z16
+	VFMADD213PS   Z13, Z0, Z17
+	VFMADD213PS   Z13, Z0, Z18
+	VBROADCASTSS  40(SI), Z19
+	VBROADCASTSS  84(SI), Z20
+	VBROADCASTSS  128(SI), Z21
+	VBROADCASTSS  172(SI), Z22
+	VPDPBUSD.BCST 16(SI), Z6, Z19
+	VPDPBUSD.BCST 60(SI), Z6, Z20
+	VPDPBUSD.BCST 104(SI), Z6, Z21
+	VPDPBUSD.BCST 148(SI), Z6, Z22
+	VPDPBUSD.BCST 20(SI), Z10, Z19
+	VPDPBUSD.BCST 64(SI), Z10, Z20
+	VPDPBUSD.BCST 108(SI), Z10, Z21
+	VPDPBUSD.BCST 152(SI), Z10, Z22
+	VPDPBUSD.BCST 24(SI), Z11, Z19
+	VPDPBUSD.BCST 68(SI), Z11, Z20
+	VPDPBUSD.BCST 112(SI), Z11, Z21
+	VPDPBUSD.BCST 156(SI), Z11, Z22
+	VPDPBUSD.BCST 28(SI), Z12, Z19
+	VPDPBUSD.BCST 72(SI), Z12, Z20
+	VPDPBUSD.BCST 116(SI), Z12, Z21
+	VPDPBUSD.BCST 160(SI), Z12, Z22
+	VFMADD213PS   Z14, Z1, Z19
 	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+	VFMADD213PS   Z14, Z1, Z20
+	VADDPS        Z16, Z20, Z20
+	VFMADD213PS   Z14, Z1, Z21
+	VADDPS        Z17, Z21, Z21
+	VFMADD213PS   Z14, Z1, Z22
+	VADDPS        Z18, Z22, Z22
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z19
+	VMOVUPS       Z19, (R12)
+	VBROADCASTSS  76(SI), Z15
+	VFMADD213PS   64(R12), Z15, Z20
+	VMOVUPS       Z20, 64(R12)
+	VBROADCASTSS  120(SI), Z15
+	VFMADD213PS   128(R12), Z15, Z21
+	VMOVUPS       Z21, 128(R12)
+	VBROADCASTSS  164(SI), Z15
+	VFMADD213PS   192(R12), Z15, Z22
+	VMOVUPS       Z22, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop15
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop18
 
-done16:
-	CMPQ R12, $0x01
-	JLT  done18
+done19:
+	CMPQ R13, $0x01
+	JLT  done21
 
-loop17:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop20:
+	VBROADCASTSS  36(SI), Z15
+	VPDPBUSD.BCST (SI), Z2, Z15
+	VPDPBUSD.BCST 4(SI), Z3, Z15
+	VPDPBUSD.BCST 8(SI), Z4, Z15
+	VPDPBUSD.BCST 12(SI), Z5, Z15
+	VFMADD213PS   Z13, Z0, Z15
+	VBROADCASTSS  40(SI), Z16
+	VPDPBUSD.BCST 16(SI), Z6, Z16
+	VPDPBUSD.BCST 20(SI), Z10, Z16
+	VPDPBUSD.BCST 24(SI), Z11, Z16
+	VPDPBUSD.BCST 28(SI), Z12, Z16
+	VFMADD213PS   Z14, Z1, Z16
+	VADDPS        Z15, Z16, Z16
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop17
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop20
 
-done18:
-	MOVQ            AX, R11
-	VBROADCASTI32X4 64(R11), Z0
-	VBROADCASTI32X4 64(R11)(CX*1), Z1
-	VBROADCASTI32X4 64(R11)(CX*2), Z2
-	VBROADCASTI32X4 64(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 64(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 64(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 64(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 64(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, (BX)
-	VMOVUPS         Z4, 64(BX)
-	VMOVUPS         Z2, 128(BX)
-	VMOVUPS         Z0, 192(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 80(R11), Z0
-	VBROADCASTI32X4 80(R11)(CX*1), Z1
-	VBROADCASTI32X4 80(R11)(CX*2), Z2
-	VBROADCASTI32X4 80(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 80(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 80(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 80(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 80(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 256(BX)
-	VMOVUPS         Z4, 320(BX)
-	VMOVUPS         Z2, 384(BX)
-	VMOVUPS         Z0, 448(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 96(R11), Z0
-	VBROADCASTI32X4 96(R11)(CX*1), Z1
-	VBROADCASTI32X4 96(R11)(CX*2), Z2
-	VBROADCASTI32X4 96(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 96(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 96(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 96(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 96(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 1408(BX)
-	VMOVUPS         Z4, 1472(BX)
-	VMOVUPS         Z2, 1536(BX)
-	VMOVUPS         Z0, 1600(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 112(R11), Z0
-	VBROADCASTI32X4 112(R11)(CX*1), Z1
-	VBROADCASTI32X4 112(R11)(CX*2), Z2
-	VBROADCASTI32X4 112(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 112(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 112(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 112(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 112(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 1664(BX)
-	VMOVUPS         Z4, 1728(BX)
-	VMOVUPS         Z2, 1792(BX)
-	VMOVUPS         Z0, 1856(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 160(R11), Z0
-	VBROADCASTI32X4 160(R11)(CX*1), Z1
-	VBROADCASTI32X4 160(R11)(CX*2), Z2
-	VBROADCASTI32X4 160(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 160(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 160(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 160(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 160(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 512(BX)
-	VMOVUPS         Z4, 576(BX)
-	VMOVUPS         Z2, 640(BX)
-	VMOVUPS         Z0, 704(BX)
-	MOVQ            AX, R11
-	VBROADCASTI32X4 176(R11), Z0
-	VBROADCASTI32X4 176(R11)(CX*1), Z1
-	VBROADCASTI32X4 176(R11)(CX*2), Z2
-	VBROADCASTI32X4 176(R11)(DX*1), Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x01, 176(R11), Z0, Z0
-	VINSERTI32X4    $0x01, 176(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x01, 176(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x01, 176(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x02, 176(R11), Z0, Z0
-	VINSERTI32X4    $0x02, 176(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x02, 176(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x02, 176(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VINSERTI32X4    $0x03, 176(R11), Z0, Z0
-	VINSERTI32X4    $0x03, 176(R11)(CX*1), Z1, Z1
-	VINSERTI32X4    $0x03, 176(R11)(CX*2), Z2, Z2
-	VINSERTI32X4    $0x03, 176(R11)(DX*1), Z3, Z3
-	LEAQ            (R11)(CX*4), R11
-	VPUNPCKLDQ      Z1, Z0, Z4
-	VPUNPCKLDQ      Z3, Z2, Z5
-	VPUNPCKLQDQ     Z5, Z4, Z6
-	VPUNPCKHQDQ     Z5, Z4, Z4
-	VPUNPCKHDQ      Z1, Z0, Z0
-	VPUNPCKHDQ      Z3, Z2, Z1
-	VPUNPCKLQDQ     Z1, Z0, Z2
-	VPUNPCKHQDQ     Z1, Z0, Z0
-	VMOVUPS         Z6, 768(BX)
-	VMOVUPS         Z4, 832(BX)
-	VMOVUPS         Z2, 896(BX)
-	VMOVUPS         Z0, 960(BX)
-	VMOVUPS         1152(BX), Z0
-	VPSLLD          $0x18, Z0, Z0
-	VPSRAD          $0x18, Z0, Z0
-	VCVTDQ2PS       Z0, Z0
-	VMOVUPS         1280(BX), Z1
-	VMULPS          Z0, Z1, Z0
-	VMOVUPS         1152(BX), Z1
-	VPSLLD          $0x10, Z1, Z1
-	VPSRAD          $0x18, Z1, Z1
-	VCVTDQ2PS       Z1, Z1
-	VMOVUPS         1280(BX), Z2
-	VMULPS          Z1, Z2, Z1
-	VMOVUPS         (BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         512(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z4
-	VPTERNLOGD      $0xec, Z3, Z2, Z4
-	VMOVUPS         64(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         576(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z5
-	VPTERNLOGD      $0xec, Z3, Z2, Z5
-	VMOVUPS         128(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         640(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z6
-	VPTERNLOGD      $0xec, Z3, Z2, Z6
-	VMOVUPS         192(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         704(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z7
-	VPTERNLOGD      $0xec, Z3, Z2, Z7
-	VMOVUPS         256(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         768(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z8
-	VPTERNLOGD      $0xec, Z3, Z2, Z8
-	VMOVUPS         320(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         832(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z9
-	VPTERNLOGD      $0xec, Z3, Z2, Z9
-	VMOVUPS         384(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         896(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z10
-	VPTERNLOGD      $0xec, Z3, Z2, Z10
-	VMOVUPS         448(BX), Z2
-	VPANDD.BCST     constant7<>+0(SB), Z2, Z2
-	VMOVUPS         960(BX), Z3
-	VPSLLD          $0x04, Z3, Z3
-	VPBROADCASTD    constant17<>+0(SB), Z11
-	VPTERNLOGD      $0xec, Z3, Z2, Z11
-	MOVQ            R8, R11
-	PREFETCHT1      448(R11)
-	PREFETCHT1      448(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      448(R11)
-	PREFETCHT1      448(R11)(R9*1)
-	MOVQ            R8, R11
-	PREFETCHT1      512(R11)
-	PREFETCHT1      512(R11)(R9*1)
-	LEAQ            (R11)(R9*2), R11
-	PREFETCHT1      512(R11)
-	PREFETCHT1      512(R11)(R9*1)
-	VMULPS.BCST     constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST     constant5<>+0(SB), Z1, Z3
-	MOVQ            DI, R12
-	LEAQ            1920(BX), R11
-	CMPQ            R12, $0x04
-	JLT             done20
+done21:
+	VMOVUPS      64(AX), X0
+	VMOVUPS      64(AX)(CX*1), X1
+	VMOVUPS      64(AX)(CX*2), X2
+	VMOVUPS      64(AX)(DX*1), X3
+	VINSERTI32X4 $0x01, 64(R8), Y0, Y0
+	VINSERTI32X4 $0x01, 64(R8)(CX*1), Y1, Y1
+	VINSERTI32X4 $0x01, 64(R8)(CX*2), Y2, Y2
+	VINSERTI32X4 $0x01, 64(R8)(DX*1), Y3, Y3
+	VINSERTI32X4 $0x02, 64(R9), Z0, Z0
+	VINSERTI32X4 $0x02, 64(R9)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x02, 64(R9)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x02, 64(R9)(DX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 64(R10), Z0, Z0
+	VINSERTI32X4 $0x03, 64(R10)(CX*1), Z1, Z1
+	VINSERTI32X4 $0x03, 64(R10)(CX*2), Z2, Z2
+	VINSERTI32X4 $0x03, 64(R10)(DX*1), Z3, Z3
+	VPUNPCKLDQ   Z1, Z0, Z4
+	VPUNPCKLDQ   Z3, Z2, Z5
+	VPUNPCKLQDQ  Z5, Z4, Z6
+	VPUNPCKHQDQ  Z5, Z4, Z4
+	VPUNPCKHDQ   Z1, Z0, Z0
+	VPUNPCKHDQ   Z3, Z2, Z1
+	VPUNPCKLQDQ  Z1, Z0, Z2
+	VPUNPCKHQDQ  Z1, Z0, Z0
+	VMOVUPS      80(AX), X1
+	VMOVUPS      80(AX)(CX*1), X3
+	VMOVUPS      80(AX)(CX*2), X5
+	VMOVUPS      80(AX)(DX*1), X10
+	VINSERTI32X4 $0x01, 80(R8), Y1, Y1
+	VINSERTI32X4 $0x01, 80(R8)(CX*1), Y3, Y3
+	VINSERTI32X4 $0x01, 80(R8)(CX*2), Y5, Y5
+	VINSERTI32X4 $0x01, 80(R8)(DX*1), Y10, Y10
+	VINSERTI32X4 $0x02, 80(R9), Z1, Z1
+	VINSERTI32X4 $0x02, 80(R9)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x02, 80(R9)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x02, 80(R9)(DX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 80(R10), Z1, Z1
+	VINSERTI32X4 $0x03, 80(R10)(CX*1), Z3, Z3
+	VINSERTI32X4 $0x03, 80(R10)(CX*2), Z5, Z5
+	VINSERTI32X4 $0x03, 80(R10)(DX*1), Z10, Z10
+	VPUNPCKLDQ   Z3, Z1, Z11
+	VPUNPCKLDQ   Z10, Z5, Z12
+	VPUNPCKLQDQ  Z12, Z11, Z13
+	VPUNPCKHQDQ  Z12, Z11, Z11
+	VPUNPCKHDQ   Z3, Z1, Z1
+	VPUNPCKHDQ   Z10, Z5, Z3
+	VPUNPCKLQDQ  Z3, Z1, Z5
+	VPUNPCKHQDQ  Z3, Z1, Z1
+	VMOVUPS      96(AX), X3
+	VMOVUPS      96(AX)(CX*1), X10
+	VMOVUPS      96(AX)(CX*2), X12
+	VMOVUPS      96(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 96(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 96(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 96(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 96(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 96(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 96(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 96(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 96(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 96(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 96(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 96(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 96(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 1408(BX)
+	VMOVUPS      Z15, 1472(BX)
+	VMOVUPS      Z12, 1536(BX)
+	VMOVUPS      Z3, 1600(BX)
+	VMOVUPS      112(AX), X3
+	VMOVUPS      112(AX)(CX*1), X10
+	VMOVUPS      112(AX)(CX*2), X12
+	VMOVUPS      112(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 112(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 112(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 112(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 112(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 112(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 112(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 112(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 112(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 112(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 112(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 112(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 112(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 1664(BX)
+	VMOVUPS      Z15, 1728(BX)
+	VMOVUPS      Z12, 1792(BX)
+	VMOVUPS      Z3, 1856(BX)
+	VMOVUPS      160(AX), X3
+	VMOVUPS      160(AX)(CX*1), X10
+	VMOVUPS      160(AX)(CX*2), X12
+	VMOVUPS      160(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 160(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 160(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 160(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 160(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 160(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 160(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 160(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 160(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 160(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 160(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 160(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 160(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 512(BX)
+	VMOVUPS      Z15, 576(BX)
+	VMOVUPS      Z12, 640(BX)
+	VMOVUPS      Z3, 704(BX)
+	VMOVUPS      176(AX), X3
+	VMOVUPS      176(AX)(CX*1), X10
+	VMOVUPS      176(AX)(CX*2), X12
+	VMOVUPS      176(AX)(DX*1), X14
+	VINSERTI32X4 $0x01, 176(R8), Y3, Y3
+	VINSERTI32X4 $0x01, 176(R8)(CX*1), Y10, Y10
+	VINSERTI32X4 $0x01, 176(R8)(CX*2), Y12, Y12
+	VINSERTI32X4 $0x01, 176(R8)(DX*1), Y14, Y14
+	VINSERTI32X4 $0x02, 176(R9), Z3, Z3
+	VINSERTI32X4 $0x02, 176(R9)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x02, 176(R9)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x02, 176(R9)(DX*1), Z14, Z14
+	VINSERTI32X4 $0x03, 176(R10), Z3, Z3
+	VINSERTI32X4 $0x03, 176(R10)(CX*1), Z10, Z10
+	VINSERTI32X4 $0x03, 176(R10)(CX*2), Z12, Z12
+	VINSERTI32X4 $0x03, 176(R10)(DX*1), Z14, Z14
+	VPUNPCKLDQ   Z10, Z3, Z15
+	VPUNPCKLDQ   Z14, Z12, Z16
+	VPUNPCKLQDQ  Z16, Z15, Z17
+	VPUNPCKHQDQ  Z16, Z15, Z15
+	VPUNPCKHDQ   Z10, Z3, Z3
+	VPUNPCKHDQ   Z14, Z12, Z10
+	VPUNPCKLQDQ  Z10, Z3, Z12
+	VPUNPCKHQDQ  Z10, Z3, Z3
+	VMOVUPS      Z17, 768(BX)
+	VMOVUPS      Z15, 832(BX)
+	VMOVUPS      Z12, 896(BX)
+	VMOVUPS      Z3, 960(BX)
+	VMOVUPS      1152(BX), Z3
+	VPSLLD       $0x18, Z3, Z3
+	VPSRAD       $0x18, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      1280(BX), Z10
+	VMULPS       Z3, Z10, Z3
+	VMOVUPS      1152(BX), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPSRAD       $0x18, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VMOVUPS      1280(BX), Z12
+	VMULPS       Z10, Z12, Z10
+	VANDPS       Z7, Z6, Z12
+	VMOVUPS      512(BX), Z14
+	VPSLLD       $0x04, Z14, Z14
+	VMOVUPS      Z12, Z12
+	VPTERNLOGD   $0xf8, Z8, Z14, Z12
+	VANDPS       Z7, Z4, Z14
+	VMOVUPS      576(BX), Z15
+	VPSLLD       $0x04, Z15, Z15
+	VMOVUPS      Z14, Z14
+	VPTERNLOGD   $0xf8, Z8, Z15, Z14
+	VANDPS       Z7, Z2, Z15
+	VMOVUPS      640(BX), Z16
+	VPSLLD       $0x04, Z16, Z16
+	VMOVUPS      Z15, Z15
+	VPTERNLOGD   $0xf8, Z8, Z16, Z15
+	VANDPS       Z7, Z0, Z16
+	VMOVUPS      704(BX), Z17
+	VPSLLD       $0x04, Z17, Z17
+	VMOVUPS      Z16, Z16
+	VPTERNLOGD   $0xf8, Z8, Z17, Z16
+	VANDPS       Z7, Z13, Z17
+	VMOVUPS      768(BX), Z18
+	VPSLLD       $0x04, Z18, Z18
+	VMOVUPS      Z17, Z17
+	VPTERNLOGD   $0xf8, Z8, Z18, Z17
+	VANDPS       Z7, Z11, Z18
+	VMOVUPS      832(BX), Z19
+	VPSLLD       $0x04, Z19, Z19
+	VMOVUPS      Z18, Z18
+	VPTERNLOGD   $0xf8, Z8, Z19, Z18
+	VANDPS       Z7, Z5, Z19
+	VMOVUPS      896(BX), Z20
+	VPSLLD       $0x04, Z20, Z20
+	VMOVUPS      Z19, Z19
+	VPTERNLOGD   $0xf8, Z8, Z20, Z19
+	VANDPS       Z7, Z1, Z20
+	VMOVUPS      960(BX), Z21
+	VPSLLD       $0x04, Z21, Z21
+	VMOVUPS      Z20, Z20
+	VPTERNLOGD   $0xf8, Z8, Z21, Z20
+	PREFETCHT1   448(R11)
+	PREFETCHT1   448(R11)(CX*4)
+	PREFETCHT1   448(R11)(CX*8)
+	PREFETCHT1   448(R11)(DX*4)
+	PREFETCHT1   512(R11)
+	PREFETCHT1   512(R11)(CX*4)
+	PREFETCHT1   512(R11)(CX*8)
+	PREFETCHT1   512(R11)(DX*4)
+	VMULPS       Z9, Z3, Z21
+	VMULPS       Z9, Z10, Z22
+	MOVQ         DI, R13
+	LEAQ         1920(BX), R12
+	CMPQ         R13, $0x04
+	JLT          done23
 
-loop19:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
+loop22:
+	VBROADCASTSS  36(SI), Z23
+	VBROADCASTSS  80(SI), Z24
+	VBROADCASTSS  124(SI), Z25
+	VBROADCASTSS  168(SI), Z26
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 44(SI), Z12, Z24
+	VPDPBUSD.BCST 88(SI), Z12, Z25
+	VPDPBUSD.BCST 132(SI), Z12, Z26
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 48(SI), Z14, Z24
+	VPDPBUSD.BCST 92(SI), Z14, Z25
+	VPDPBUSD.BCST 136(SI), Z14, Z26
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 52(SI), Z15, Z24
+	VPDPBUSD.BCST 96(SI), Z15, Z25
+	VPDPBUSD.BCST 140(SI), Z15, Z26
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VPDPBUSD.BCST 56(SI), Z16, Z24
+	VPDPBUSD.BCST 100(SI), Z16, Z25
+	VPDPBUSD.BCST 144(SI), Z16, Z26
+	VFMADD213PS   Z21, Z3, Z23
+	VFMADD213PS   Z21, Z3, Z24
+	VFMADD213PS   Z21, Z3, Z25
+	VFMADD213PS   Z21, Z3, Z26
+	VBROADCASTSS  40(SI), Z27
+	VBROADCASTSS  84(SI), Z28
+	VBROADCASTSS  128(SI), Z29
+	VBROADCASTSS  172(SI), Z30
+	VPDPBUSD.BCST 16(SI), Z17, Z27
+	VPDPBUSD.BCST 60(SI), Z17, Z28
+	VPDPBUSD.BCST 104(SI), Z17, Z29
+	VPDPBUSD.BCST 148(SI), Z17, Z30
+	VPDPBUSD.BCST 20(SI), Z18, Z27
+	VPDPBUSD.BCST 64(SI), Z18, Z28
+	VPDPBUSD.BCST 108(SI), Z18, Z29
+	VPDPBUSD.BCST 152(SI), Z18, Z30
+	VPDPBUSD.BCST 24(SI), Z19, Z27
+	VPDPBUSD.BCST 68(SI), Z19, Z28
+	VPDPBUSD.BCST 112(SI), Z19, Z29
+	VPDPBUSD.BCST 156(SI), Z19, Z30
+	VPDPBUSD.BCST 28(SI), Z20, Z27
+	VPDPBUSD.BCST 72(SI), Z20, Z28
+	VPDPBUSD.BCST 116(SI), Z20, Z29
+	VPDPBUSD.BCST 160(SI), Z20, Z30
+	VFMADD213PS   Z22, Z10, Z27
+	VADDPS        Z23, Z27, Z27
+	VFMADD213PS   Z22, Z10, Z28
+	VADDPS        Z24, Z28, Z28
+	VFMADD213PS   Z22, Z10, Z29
+	VADDPS        Z25, Z29, Z29
+	VFMADD213PS   Z22, Z10, Z30
+	VADDPS        Z26, Z30, Z30
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z27
+	VMOVUPS       Z27, (R12)
+	VBROADCASTSS  76(SI), Z23
+	VFMADD213PS   64(R12), Z23, Z28
+	VMOVUPS       Z28, 64(R12)
+	VBROADCASTSS  120(SI), Z23
+	VFMADD213PS   128(R12), Z23, Z29
+	VMOVUPS       Z29, 128(R12)
+	VBROADCASTSS  164(SI), Z23
+	VFMADD213PS   192(R12), Z23, Z30
+	VMOVUPS       Z30, 192(R12)
+	ADDQ          $0x000000b0, SI
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop22
+
+done23:
+	CMPQ R13, $0x01
+	JLT  done25
+
+loop24:
+	VBROADCASTSS  36(SI), Z23
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VFMADD213PS   Z21, Z3, Z23
+	VBROADCASTSS  40(SI), Z24
+	VPDPBUSD.BCST 16(SI), Z17, Z24
+	VPDPBUSD.BCST 20(SI), Z18, Z24
+	VPDPBUSD.BCST 24(SI), Z19, Z24
+	VPDPBUSD.BCST 28(SI), Z20, Z24
+	VFMADD213PS   Z22, Z10, Z24
+	VADDPS        Z23, Z24, Z24
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z24
+	VMOVUPS       Z24, (R12)
+	ADDQ          $0x0000002c, SI
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop24
+
+done25:
+	VMOVUPS    1152(BX), Z3
+	VPSLLD     $0x08, Z3, Z3
+	VPSRAD     $0x18, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z10
+	VMULPS     Z3, Z10, Z3
+	VMOVUPS    1152(BX), Z10
+	VPSRAD     $0x18, Z10, Z10
+	VCVTDQ2PS  Z10, Z10
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z10, Z12, Z10
+	VMOVUPS    1408(BX), Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    512(BX), Z14
+	VPSLLD     $0x02, Z14, Z14
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z14, Z12
+	VMOVUPS    1472(BX), Z14
+	VANDPS     Z7, Z14, Z14
+	VMOVUPS    576(BX), Z15
+	VPSLLD     $0x02, Z15, Z15
+	VMOVUPS    Z14, Z14
+	VPTERNLOGD $0xf8, Z8, Z15, Z14
+	VMOVUPS    1536(BX), Z15
+	VANDPS     Z7, Z15, Z15
+	VMOVUPS    640(BX), Z16
+	VPSLLD     $0x02, Z16, Z16
+	VMOVUPS    Z15, Z15
+	VPTERNLOGD $0xf8, Z8, Z16, Z15
+	VMOVUPS    1600(BX), Z16
+	VANDPS     Z7, Z16, Z16
+	VMOVUPS    704(BX), Z17
+	VPSLLD     $0x02, Z17, Z17
+	VMOVUPS    Z16, Z16
+	VPTERNLOGD $0xf8, Z8, Z17, Z16
+	VMOVUPS    1664(BX), Z17
+	VANDPS     Z7, Z17, Z17
+	VMOVUPS    768(BX), Z18
+	VPSLLD     $0x02, Z18, Z18
+	VMOVUPS    Z17, Z17
+	VPTERNLOGD $0xf8, Z8, Z18, Z17
+	VMOVUPS    1728(BX), Z18
+	VANDPS     Z7, Z18, Z18
+	VMOVUPS    832(BX), Z19
+	VPSLLD     $0x02, Z19, Z19
+	VMOVUPS    Z18, Z18
+	VPTERNLOGD $0xf8, Z8, Z19, Z18
+	VMOVUPS    1792(BX), Z19
+	VANDPS     Z7, Z19, Z19
+	VMOVUPS    896(BX), Z20
+	VPSLLD     $0x02, Z20, Z20
+	VMOVUPS    Z19, Z19
+	VPTERNLOGD $0xf8, Z8, Z20, Z19
+	VMOVUPS    1856(BX), Z20
+	VANDPS     Z7, Z20, Z20
+	VMOVUPS    960(BX), Z21
+	VPSLLD     $0x02, Z21, Z21
+	VMOVUPS    Z20, Z20
+	VPTERNLOGD $0xf8, Z8, Z21, Z20
+	PREFETCHT1 576(R11)
+	PREFETCHT1 576(R11)(CX*4)
+	PREFETCHT1 576(R11)(CX*8)
+	PREFETCHT1 576(R11)(DX*4)
+	VMULPS     Z9, Z3, Z21
+	VMULPS     Z9, Z10, Z22
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done27
+
+loop26:
+	VBROADCASTSS  36(SI), Z23
+	VBROADCASTSS  80(SI), Z24
+	VBROADCASTSS  124(SI), Z25
+	VBROADCASTSS  168(SI), Z26
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 44(SI), Z12, Z24
+	VPDPBUSD.BCST 88(SI), Z12, Z25
+	VPDPBUSD.BCST 132(SI), Z12, Z26
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 48(SI), Z14, Z24
+	VPDPBUSD.BCST 92(SI), Z14, Z25
+	VPDPBUSD.BCST 136(SI), Z14, Z26
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 52(SI), Z15, Z24
+	VPDPBUSD.BCST 96(SI), Z15, Z25
+	VPDPBUSD.BCST 140(SI), Z15, Z26
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VPDPBUSD.BCST 56(SI), Z16, Z24
+	VPDPBUSD.BCST 100(SI), Z16, Z25
+	VPDPBUSD.BCST 144(SI), Z16, Z26
+	VFMADD213PS   Z21, Z3, Z23
+	VFMADD213PS   Z21, Z3, Z24
+	VFMADD213PS   Z21, Z3, Z25
+	VFMADD213PS   Z21, Z3, Z26
+	VBROADCASTSS  40(SI), Z27
+	VBROADCASTSS  84(SI), Z28
+	VBROADCASTSS  128(SI), Z29
+	VBROADCASTSS  172(SI), Z30
+	VPDPBUSD.BCST 16(SI), Z17, Z27
+	VPDPBUSD.BCST 60(SI), Z17, Z28
+	VPDPBUSD.BCST 104(SI), Z17, Z29
+	VPDPBUSD.BCST 148(SI), Z17, Z30
+	VPDPBUSD.BCST 20(SI), Z18, Z27
+	VPDPBUSD.BCST 64(SI), Z18, Z28
+	VPDPBUSD.BCST 108(SI), Z18, Z29
+	VPDPBUSD.BCST 152(SI), Z18, Z30
+	VPDPBUSD.BCST 24(SI), Z19, Z27
+	VPDPBUSD.BCST 68(SI), Z19, Z28
+	VPDPBUSD.BCST 112(SI), Z19, Z29
+	VPDPBUSD.BCST 156(SI), Z19, Z30
+	VPDPBUSD.BCST 28(SI), Z20, Z27
+	VPDPBUSD.BCST 72(SI), Z20, Z28
+	VPDPBUSD.BCST 116(SI), Z20, Z29
+	VPDPBUSD.BCST 160(SI), Z20, Z30
+	VFMADD213PS   Z22, Z10, Z27
+	VADDPS        Z23, Z27, Z27
+	VFMADD213PS   Z22, Z10, Z28
+	VADDPS        Z24, Z28, Z28
+	VFMADD213PS   Z22, Z10, Z29
+	VADDPS        Z25, Z29, Z29
+	VFMADD213PS   Z22, Z10, Z30
+	VADDPS        Z26, Z30, Z30
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z27
+	VMOVUPS       Z27, (R12)
+	VBROADCASTSS  76(SI), Z23
+	VFMADD213PS   64(R12), Z23, Z28
+	VMOVUPS       Z28, 64(R12)
+	VBROADCASTSS  120(SI), Z23
+	VFMADD213PS   128(R12), Z23, Z29
+	VMOVUPS       Z29, 128(R12)
+	VBROADCASTSS  164(SI), Z23
+	VFMADD213PS   192(R12), Z23, Z30
+	VMOVUPS       Z30, 192(R12)
+	ADDQ          $0x000000b0, SI
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop26
+
+done27:
+	CMPQ R13, $0x01
+	JLT  done29
+
+loop28:
+	VBROADCASTSS  36(SI), Z23
+	VPDPBUSD.BCST (SI), Z12, Z23
+	VPDPBUSD.BCST 4(SI), Z14, Z23
+	VPDPBUSD.BCST 8(SI), Z15, Z23
+	VPDPBUSD.BCST 12(SI), Z16, Z23
+	VFMADD213PS   Z21, Z3, Z23
+	VBROADCASTSS  40(SI), Z24
+	VPDPBUSD.BCST 16(SI), Z17, Z24
+	VPDPBUSD.BCST 20(SI), Z18, Z24
+	VPDPBUSD.BCST 24(SI), Z19, Z24
+	VPDPBUSD.BCST 28(SI), Z20, Z24
+	VFMADD213PS   Z22, Z10, Z24
+	VADDPS        Z23, Z24, Z24
+	VBROADCASTSS  32(SI), Z23
+	VFMADD213PS   (R12), Z23, Z24
+	VMOVUPS       Z24, (R12)
+	ADDQ          $0x0000002c, SI
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop28
+
+done29:
+	VMOVUPS    1216(BX), Z3
+	VPSLLD     $0x18, Z3, Z3
+	VPSRAD     $0x18, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    1280(BX), Z10
+	VMULPS     Z3, Z10, Z3
+	VMOVUPS    1216(BX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VPSRAD     $0x18, Z10, Z10
+	VCVTDQ2PS  Z10, Z10
+	VMOVUPS    1280(BX), Z12
+	VMULPS     Z10, Z12, Z10
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z7, Z6, Z6
+	VMOVUPS    512(BX), Z12
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z8, Z12, Z6
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z7, Z4, Z4
+	VMOVUPS    576(BX), Z12
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z8, Z12, Z4
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z7, Z2, Z2
+	VMOVUPS    640(BX), Z12
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z8, Z12, Z2
+	VPSRLD     $0x04, Z0, Z0
+	VANDPS     Z7, Z0, Z0
+	VMOVUPS    704(BX), Z12
+	VMOVUPS    Z0, Z0
+	VPTERNLOGD $0xf8, Z8, Z12, Z0
+	VPSRLD     $0x04, Z13, Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    768(BX), Z13
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z13, Z12
+	VPSRLD     $0x04, Z11, Z11
+	VANDPS     Z7, Z11, Z11
+	VMOVUPS    832(BX), Z13
+	VMOVUPS    Z11, Z11
+	VPTERNLOGD $0xf8, Z8, Z13, Z11
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z7, Z5, Z5
+	VMOVUPS    896(BX), Z13
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z8, Z13, Z5
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VMOVUPS    960(BX), Z13
+	VMOVUPS    Z1, Z1
+	VPTERNLOGD $0xf8, Z8, Z13, Z1
+	PREFETCHT1 640(R11)
+	PREFETCHT1 640(R11)(CX*4)
+	PREFETCHT1 640(R11)(CX*8)
+	PREFETCHT1 640(R11)(DX*4)
+	PREFETCHT1 704(R11)
+	PREFETCHT1 704(R11)(CX*4)
+	PREFETCHT1 704(R11)(CX*8)
+	PREFETCHT1 704(R11)(DX*4)
+	VMULPS     Z9, Z3, Z13
+	VMULPS     Z9, Z10, Z14
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done31
+
+loop30:
+	VBROADCASTSS  36(SI), Z15
+	VBROADCASTSS  80(SI), Z16
+	VBROADCASTSS  124(SI), Z17
+	VBROADCASTSS  168(SI), Z18
+	VPDPBUSD.BCST (SI), Z6, Z15
+	VPDPBUSD.BCST 44(SI), Z6, Z16
+	VPDPBUSD.BCST 88(SI), Z6, Z17
+	VPDPBUSD.BCST 132(SI), Z6, Z18
+	VPDPBUSD.BCST 4(SI), Z4, Z15
+	VPDPBUSD.BCST 48(SI), Z4, Z16
+	VPDPBUSD.BCST 92(SI), Z4, Z17
+	VPDPBUSD.BCST 136(SI), Z4, Z18
+	VPDPBUSD.BCST 8(SI), Z2, Z15
+	VPDPBUSD.BCST 52(SI), Z2, Z16
+	VPDPBUSD.BCST 96(SI), Z2, Z17
+	VPDPBUSD.BCST 140(SI), Z2, Z18
+	VPDPBUSD.BCST 12(SI), Z0, Z15
+	VPDPBUSD.BCST 56(SI), Z0, Z16
+	VPDPBUSD.BCST 100(SI), Z0, Z17
+	VPDPBUSD.BCST 144(SI), Z0, Z18
+	VFMADD213PS   Z13, Z3, Z15
+	VFMADD213PS   Z13, Z3, Z16
+	VFMADD213PS   Z13, Z3, Z17
+	VFMADD213PS   Z13, Z3, Z18
+	VBROADCASTSS  40(SI), Z19
+	VBROADCASTSS  84(SI), Z20
+	VBROADCASTSS  128(SI), Z21
+	VBROADCASTSS  172(SI), Z22
+	VPDPBUSD.BCST 16(SI), Z12, Z19
+	VPDPBUSD.BCST 60(SI), Z12, Z20
+	VPDPBUSD.BCST 104(SI), Z12, Z21
+	VPDPBUSD.BCST 148(SI), Z12, Z22
+	VPDPBUSD.BCST 20(SI), Z11, Z19
+	VPDPBUSD.BCST 64(SI), Z11, Z20
+	VPDPBUSD.BCST 108(SI), Z11, Z21
+	VPDPBUSD.BCST 152(SI), Z11, Z22
+	VPDPBUSD.BCST 24(SI), Z5, Z19
+	VPDPBUSD.BCST 68(SI), Z5, Z20
+	VPDPBUSD.BCST 112(SI), Z5, Z21
+	VPDPBUSD.BCST 156(SI), Z5, Z22
+	VPDPBUSD.BCST 28(SI), Z1, Z19
+	VPDPBUSD.BCST 72(SI), Z1, Z20
+	VPDPBUSD.BCST 116(SI), Z1, Z21
+	VPDPBUSD.BCST 160(SI), Z1, Z22
+	VFMADD213PS   Z14, Z10, Z19
 	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+	VFMADD213PS   Z14, Z10, Z20
+	VADDPS        Z16, Z20, Z20
+	VFMADD213PS   Z14, Z10, Z21
+	VADDPS        Z17, Z21, Z21
+	VFMADD213PS   Z14, Z10, Z22
+	VADDPS        Z18, Z22, Z22
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z19
+	VMOVUPS       Z19, (R12)
+	VBROADCASTSS  76(SI), Z15
+	VFMADD213PS   64(R12), Z15, Z20
+	VMOVUPS       Z20, 64(R12)
+	VBROADCASTSS  120(SI), Z15
+	VFMADD213PS   128(R12), Z15, Z21
+	VMOVUPS       Z21, 128(R12)
+	VBROADCASTSS  164(SI), Z15
+	VFMADD213PS   192(R12), Z15, Z22
+	VMOVUPS       Z22, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop19
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop30
 
-done20:
-	CMPQ R12, $0x01
-	JLT  done22
+done31:
+	CMPQ R13, $0x01
+	JLT  done33
 
-loop21:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop32:
+	VBROADCASTSS  36(SI), Z15
+	VPDPBUSD.BCST (SI), Z6, Z15
+	VPDPBUSD.BCST 4(SI), Z4, Z15
+	VPDPBUSD.BCST 8(SI), Z2, Z15
+	VPDPBUSD.BCST 12(SI), Z0, Z15
+	VFMADD213PS   Z13, Z3, Z15
+	VBROADCASTSS  40(SI), Z16
+	VPDPBUSD.BCST 16(SI), Z12, Z16
+	VPDPBUSD.BCST 20(SI), Z11, Z16
+	VPDPBUSD.BCST 24(SI), Z5, Z16
+	VPDPBUSD.BCST 28(SI), Z1, Z16
+	VFMADD213PS   Z14, Z10, Z16
+	VADDPS        Z15, Z16, Z16
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop21
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop32
 
-done22:
-	VMOVUPS      1152(BX), Z0
-	VPSLLD       $0x08, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1152(BX), Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      1408(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      1472(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      1536(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      1600(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      1664(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      1728(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      1792(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      1856(BX), Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSLLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   576(R11)
-	PREFETCHT1   576(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   576(R11)
-	PREFETCHT1   576(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done24
+done33:
+	VMOVUPS    1216(BX), Z0
+	VPSLLD     $0x08, Z0, Z0
+	VPSRAD     $0x18, Z0, Z0
+	VCVTDQ2PS  Z0, Z0
+	VMOVUPS    1280(BX), Z1
+	VMULPS     Z0, Z1, Z0
+	VMOVUPS    1216(BX), Z1
+	VPSRAD     $0x18, Z1, Z1
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    1280(BX), Z2
+	VMULPS     Z1, Z2, Z1
+	VMOVUPS    1408(BX), Z2
+	VPSRLD     $0x04, Z2, Z2
+	VANDPS     Z7, Z2, Z2
+	VMOVUPS    512(BX), Z3
+	VPSRLD     $0x02, Z3, Z3
+	VMOVUPS    Z2, Z2
+	VPTERNLOGD $0xf8, Z8, Z3, Z2
+	VMOVUPS    1472(BX), Z3
+	VPSRLD     $0x04, Z3, Z3
+	VANDPS     Z7, Z3, Z3
+	VMOVUPS    576(BX), Z4
+	VPSRLD     $0x02, Z4, Z4
+	VMOVUPS    Z3, Z3
+	VPTERNLOGD $0xf8, Z8, Z4, Z3
+	VMOVUPS    1536(BX), Z4
+	VPSRLD     $0x04, Z4, Z4
+	VANDPS     Z7, Z4, Z4
+	VMOVUPS    640(BX), Z5
+	VPSRLD     $0x02, Z5, Z5
+	VMOVUPS    Z4, Z4
+	VPTERNLOGD $0xf8, Z8, Z5, Z4
+	VMOVUPS    1600(BX), Z5
+	VPSRLD     $0x04, Z5, Z5
+	VANDPS     Z7, Z5, Z5
+	VMOVUPS    704(BX), Z6
+	VPSRLD     $0x02, Z6, Z6
+	VMOVUPS    Z5, Z5
+	VPTERNLOGD $0xf8, Z8, Z6, Z5
+	VMOVUPS    1664(BX), Z6
+	VPSRLD     $0x04, Z6, Z6
+	VANDPS     Z7, Z6, Z6
+	VMOVUPS    768(BX), Z10
+	VPSRLD     $0x02, Z10, Z10
+	VMOVUPS    Z6, Z6
+	VPTERNLOGD $0xf8, Z8, Z10, Z6
+	VMOVUPS    1728(BX), Z10
+	VPSRLD     $0x04, Z10, Z10
+	VANDPS     Z7, Z10, Z10
+	VMOVUPS    832(BX), Z11
+	VPSRLD     $0x02, Z11, Z11
+	VMOVUPS    Z10, Z10
+	VPTERNLOGD $0xf8, Z8, Z11, Z10
+	VMOVUPS    1792(BX), Z11
+	VPSRLD     $0x04, Z11, Z11
+	VANDPS     Z7, Z11, Z11
+	VMOVUPS    896(BX), Z12
+	VPSRLD     $0x02, Z12, Z12
+	VMOVUPS    Z11, Z11
+	VPTERNLOGD $0xf8, Z8, Z12, Z11
+	VMOVUPS    1856(BX), Z12
+	VPSRLD     $0x04, Z12, Z12
+	VANDPS     Z7, Z12, Z12
+	VMOVUPS    960(BX), Z13
+	VPSRLD     $0x02, Z13, Z13
+	VMOVUPS    Z12, Z12
+	VPTERNLOGD $0xf8, Z8, Z13, Z12
+	PREFETCHT1 768(R11)
+	PREFETCHT1 768(R11)(CX*4)
+	PREFETCHT1 768(R11)(CX*8)
+	PREFETCHT1 768(R11)(DX*4)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 832(R11)(CX*4)
+	PREFETCHT1 832(R11)(CX*8)
+	PREFETCHT1 832(R11)(DX*4)
+	VMULPS     Z9, Z0, Z13
+	VMULPS     Z9, Z1, Z14
+	MOVQ       DI, R13
+	LEAQ       1920(BX), R12
+	CMPQ       R13, $0x04
+	JLT        done35
 
-loop23:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
+loop34:
+	VBROADCASTSS  36(SI), Z15
+	VBROADCASTSS  80(SI), Z16
+	VBROADCASTSS  124(SI), Z17
+	VBROADCASTSS  168(SI), Z18
+	VPDPBUSD.BCST (SI), Z2, Z15
+	VPDPBUSD.BCST 44(SI), Z2, Z16
+	VPDPBUSD.BCST 88(SI), Z2, Z17
+	VPDPBUSD.BCST 132(SI), Z2, Z18
+	VPDPBUSD.BCST 4(SI), Z3, Z15
+	VPDPBUSD.BCST 48(SI), Z3, Z16
+	VPDPBUSD.BCST 92(SI), Z3, Z17
+	VPDPBUSD.BCST 136(SI), Z3, Z18
+	VPDPBUSD.BCST 8(SI), Z4, Z15
+	VPDPBUSD.BCST 52(SI), Z4, Z16
+	VPDPBUSD.BCST 96(SI), Z4, Z17
+	VPDPBUSD.BCST 140(SI), Z4, Z18
+	VPDPBUSD.BCST 12(SI), Z5, Z15
+	VPDPBUSD.BCST 56(SI), Z5, Z16
+	VPDPBUSD.BCST 100(SI), Z5, Z17
+	VPDPBUSD.BCST 144(SI), Z5, Z18
+	VFMADD213PS   Z13, Z0, Z15
+	VFMADD213PS   Z13, Z0, Z16
+	VFMADD213PS   Z13, Z0, Z17
+	VFMADD213PS   Z13, Z0, Z18
+	VBROADCASTSS  40(SI), Z19
+	VBROADCASTSS  84(SI), Z20
+	VBROADCASTSS  128(SI), Z21
+	VBROADCASTSS  172(SI), Z22
+	VPDPBUSD.BCST 16(SI), Z6, Z19
+	VPDPBUSD.BCST 60(SI), Z6, Z20
+	VPDPBUSD.BCST 104(SI), Z6, Z21
+	VPDPBUSD.BCST 148(SI), Z6, Z22
+	VPDPBUSD.BCST 20(SI), Z10, Z19
+	VPDPBUSD.BCST 64(SI), Z10, Z20
+	VPDPBUSD.BCST 108(SI), Z10, Z21
+	VPDPBUSD.BCST 152(SI), Z10, Z22
+	VPDPBUSD.BCST 24(SI), Z11, Z19
+	VPDPBUSD.BCST 68(SI), Z11, Z20
+	VPDPBUSD.BCST 112(SI), Z11, Z21
+	VPDPBUSD.BCST 156(SI), Z11, Z22
+	VPDPBUSD.BCST 28(SI), Z12, Z19
+	VPDPBUSD.BCST 72(SI), Z12, Z20
+	VPDPBUSD.BCST 116(SI), Z12, Z21
+	VPDPBUSD.BCST 160(SI), Z12, Z22
+	VFMADD213PS   Z14, Z1, Z19
 	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
+	VFMADD213PS   Z14, Z1, Z20
+	VADDPS        Z16, Z20, Z20
+	VFMADD213PS   Z14, Z1, Z21
+	VADDPS        Z17, Z21, Z21
+	VFMADD213PS   Z14, Z1, Z22
+	VADDPS        Z18, Z22, Z22
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z19
+	VMOVUPS       Z19, (R12)
+	VBROADCASTSS  76(SI), Z15
+	VFMADD213PS   64(R12), Z15, Z20
+	VMOVUPS       Z20, 64(R12)
+	VBROADCASTSS  120(SI), Z15
+	VFMADD213PS   128(R12), Z15, Z21
+	VMOVUPS       Z21, 128(R12)
+	VBROADCASTSS  164(SI), Z15
+	VFMADD213PS   192(R12), Z15, Z22
+	VMOVUPS       Z22, 192(R12)
 	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop23
+	ADDQ          $0x00000100, R12
+	SUBQ          $0x04, R13
+	CMPQ          R13, $0x04
+	JGE           loop34
 
-done24:
-	CMPQ R12, $0x01
-	JLT  done26
+done35:
+	CMPQ R13, $0x01
+	JLT  done37
 
-loop25:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
+loop36:
+	VBROADCASTSS  36(SI), Z15
+	VPDPBUSD.BCST (SI), Z2, Z15
+	VPDPBUSD.BCST 4(SI), Z3, Z15
+	VPDPBUSD.BCST 8(SI), Z4, Z15
+	VPDPBUSD.BCST 12(SI), Z5, Z15
+	VFMADD213PS   Z13, Z0, Z15
+	VBROADCASTSS  40(SI), Z16
+	VPDPBUSD.BCST 16(SI), Z6, Z16
+	VPDPBUSD.BCST 20(SI), Z10, Z16
+	VPDPBUSD.BCST 24(SI), Z11, Z16
+	VPDPBUSD.BCST 28(SI), Z12, Z16
+	VFMADD213PS   Z14, Z1, Z16
+	VADDPS        Z15, Z16, Z16
+	VBROADCASTSS  32(SI), Z15
+	VFMADD213PS   (R12), Z15, Z16
+	VMOVUPS       Z16, (R12)
 	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop25
+	ADDQ          $0x00000040, R12
+	SUBQ          $0x01, R13
+	CMPQ          R13, $0x01
+	JGE           loop36
 
-done26:
-	VMOVUPS      1216(BX), Z0
-	VPSLLD       $0x18, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1216(BX), Z1
-	VPSLLD       $0x10, Z1, Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      (BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      64(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      128(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      192(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      256(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      320(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      384(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      448(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   640(R11)
-	PREFETCHT1   640(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   640(R11)
-	PREFETCHT1   640(R11)(R9*1)
-	MOVQ         R8, R11
-	PREFETCHT1   704(R11)
-	PREFETCHT1   704(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   704(R11)
-	PREFETCHT1   704(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done28
-
-loop27:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
-	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
-	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop27
-
-done28:
-	CMPQ R12, $0x01
-	JLT  done30
-
-loop29:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
-	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop29
-
-done30:
-	VMOVUPS      1216(BX), Z0
-	VPSLLD       $0x08, Z0, Z0
-	VPSRAD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      1280(BX), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      1216(BX), Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      1280(BX), Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      1408(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      512(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z4
-	VPTERNLOGD   $0xec, Z3, Z2, Z4
-	VMOVUPS      1472(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      576(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z5
-	VPTERNLOGD   $0xec, Z3, Z2, Z5
-	VMOVUPS      1536(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      640(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z6
-	VPTERNLOGD   $0xec, Z3, Z2, Z6
-	VMOVUPS      1600(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      704(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z7
-	VPTERNLOGD   $0xec, Z3, Z2, Z7
-	VMOVUPS      1664(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      768(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z8
-	VPTERNLOGD   $0xec, Z3, Z2, Z8
-	VMOVUPS      1728(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      832(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z9
-	VPTERNLOGD   $0xec, Z3, Z2, Z9
-	VMOVUPS      1792(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      896(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z10
-	VPTERNLOGD   $0xec, Z3, Z2, Z10
-	VMOVUPS      1856(BX), Z2
-	VPSRLD       $0x04, Z2, Z2
-	VPANDD.BCST  constant7<>+0(SB), Z2, Z2
-	VMOVUPS      960(BX), Z3
-	VPSRLD       $0x02, Z3, Z3
-	VPBROADCASTD constant17<>+0(SB), Z11
-	VPTERNLOGD   $0xec, Z3, Z2, Z11
-	MOVQ         R8, R11
-	PREFETCHT1   768(R11)
-	PREFETCHT1   768(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   768(R11)
-	PREFETCHT1   768(R11)(R9*1)
-	MOVQ         R8, R11
-	PREFETCHT1   832(R11)
-	PREFETCHT1   832(R11)(R9*1)
-	LEAQ         (R11)(R9*2), R11
-	PREFETCHT1   832(R11)
-	PREFETCHT1   832(R11)(R9*1)
-	VMULPS.BCST  constant5<>+0(SB), Z0, Z2
-	VMULPS.BCST  constant5<>+0(SB), Z1, Z3
-	MOVQ         DI, R12
-	LEAQ         1920(BX), R11
-	CMPQ         R12, $0x04
-	JLT          done32
-
-loop31:
-	VPBROADCASTD  36(SI), Z12
-	VPBROADCASTD  80(SI), Z13
-	VPBROADCASTD  124(SI), Z14
-	VPBROADCASTD  168(SI), Z15
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 44(SI), Z4, Z13
-	VPDPBUSD.BCST 88(SI), Z4, Z14
-	VPDPBUSD.BCST 132(SI), Z4, Z15
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 48(SI), Z5, Z13
-	VPDPBUSD.BCST 92(SI), Z5, Z14
-	VPDPBUSD.BCST 136(SI), Z5, Z15
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 52(SI), Z6, Z13
-	VPDPBUSD.BCST 96(SI), Z6, Z14
-	VPDPBUSD.BCST 140(SI), Z6, Z15
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VPDPBUSD.BCST 56(SI), Z7, Z13
-	VPDPBUSD.BCST 100(SI), Z7, Z14
-	VPDPBUSD.BCST 144(SI), Z7, Z15
-	VFMADD213PS   Z2, Z0, Z12
-	VFMADD213PS   Z2, Z0, Z13
-	VFMADD213PS   Z2, Z0, Z14
-	VFMADD213PS   Z2, Z0, Z15
-	VPBROADCASTD  40(SI), Z16
-	VPBROADCASTD  84(SI), Z17
-	VPBROADCASTD  128(SI), Z18
-	VPBROADCASTD  172(SI), Z19
-	VPDPBUSD.BCST 16(SI), Z8, Z16
-	VPDPBUSD.BCST 60(SI), Z8, Z17
-	VPDPBUSD.BCST 104(SI), Z8, Z18
-	VPDPBUSD.BCST 148(SI), Z8, Z19
-	VPDPBUSD.BCST 20(SI), Z9, Z16
-	VPDPBUSD.BCST 64(SI), Z9, Z17
-	VPDPBUSD.BCST 108(SI), Z9, Z18
-	VPDPBUSD.BCST 152(SI), Z9, Z19
-	VPDPBUSD.BCST 24(SI), Z10, Z16
-	VPDPBUSD.BCST 68(SI), Z10, Z17
-	VPDPBUSD.BCST 112(SI), Z10, Z18
-	VPDPBUSD.BCST 156(SI), Z10, Z19
-	VPDPBUSD.BCST 28(SI), Z11, Z16
-	VPDPBUSD.BCST 72(SI), Z11, Z17
-	VPDPBUSD.BCST 116(SI), Z11, Z18
-	VPDPBUSD.BCST 160(SI), Z11, Z19
-	VFMADD213PS   Z3, Z1, Z16
-	VADDPS        Z12, Z16, Z16
-	VFMADD213PS   Z3, Z1, Z17
-	VADDPS        Z13, Z17, Z17
-	VFMADD213PS   Z3, Z1, Z18
-	VADDPS        Z14, Z18, Z18
-	VFMADD213PS   Z3, Z1, Z19
-	VADDPS        Z15, Z19, Z19
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z16
-	VMOVUPS       Z16, (R11)
-	VBROADCASTSS  76(SI), Z12
-	VFMADD213PS   64(R11), Z12, Z17
-	VMOVUPS       Z17, 64(R11)
-	VBROADCASTSS  120(SI), Z12
-	VFMADD213PS   128(R11), Z12, Z18
-	VMOVUPS       Z18, 128(R11)
-	VBROADCASTSS  164(SI), Z12
-	VFMADD213PS   192(R11), Z12, Z19
-	VMOVUPS       Z19, 192(R11)
-	ADDQ          $0x000000b0, SI
-	ADDQ          $0x00000100, R11
-	SUBQ          $0x04, R12
-	CMPQ          R12, $0x04
-	JGE           loop31
-
-done32:
-	CMPQ R12, $0x01
-	JLT  done34
-
-loop33:
-	VPBROADCASTD  36(SI), Z12
-	VPDPBUSD.BCST (SI), Z4, Z12
-	VPDPBUSD.BCST 4(SI), Z5, Z12
-	VPDPBUSD.BCST 8(SI), Z6, Z12
-	VPDPBUSD.BCST 12(SI), Z7, Z12
-	VFMADD213PS   Z2, Z0, Z12
-	VPBROADCASTD  40(SI), Z13
-	VPDPBUSD.BCST 16(SI), Z8, Z13
-	VPDPBUSD.BCST 20(SI), Z9, Z13
-	VPDPBUSD.BCST 24(SI), Z10, Z13
-	VPDPBUSD.BCST 28(SI), Z11, Z13
-	VFMADD213PS   Z3, Z1, Z13
-	VADDPS        Z12, Z13, Z13
-	VBROADCASTSS  32(SI), Z12
-	VFMADD213PS   (R11), Z12, Z13
-	VMOVUPS       Z13, (R11)
-	ADDQ          $0x0000002c, SI
-	ADDQ          $0x00000040, R11
-	SUBQ          $0x01, R12
-	CMPQ          R12, $0x01
-	JGE           loop33
-
-done34:
-	ADDQ $0x00000348, R8
+done37:
+	ADDQ $0x00000348, R11
 	ADDQ $0x000000d2, AX
-	SUBQ $0x01, R10
-	CMPQ R10, $0x01
-	JGE  loop1
+	ADDQ $0x000000d2, R8
+	ADDQ $0x000000d2, R9
+	ADDQ $0x000000d2, R10
+	SUBQ $0x01, (SP)
+	CMPQ (SP), $0x01
+	JGE  loop4
 
-done2:
+done5:
+	JMP done3
+
+constants1:
+	VBROADCASTI32X4 constant6<>+0(SB), Z7
+	VBROADCASTI32X4 constant17<>+0(SB), Z8
+	VBROADCASTI32X4 constant4<>+0(SB), Z9
+	JMP             start2
+
+done3:
 	VZEROUPPER
 	RET
 
