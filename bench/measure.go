@@ -82,7 +82,11 @@ func fetchModel(ctx context.Context, name string) (string, error) {
 			return "", err
 		}
 	}
-	return repo.Dir(), nil
+	// Converters read the chat template from this.
+	if name == smolName {
+		_, err = repo.File(ctx, "tokenizer_config.json")
+	}
+	return repo.Dir(), err
 }
 
 // timeRounds times each side once in every round. Unless the count of rounds is fixed, a

@@ -118,7 +118,9 @@ def add_weights(
         elif kind == gguf.GGMLQuantizationType.F16:
             w.add_tensor(renamed, tensor.half().numpy())  # faster than NumPy's
         else:
-            w.add_tensor(renamed, gguf.quantize(tensor.float().numpy(), kind), None, kind)
+            w.add_tensor(
+                renamed, gguf.quantize(tensor.float().numpy(), kind), None, kind
+            )
 
 
 def add_tokenizer(w: gguf.GGUFWriter, folder: Path, vocabulary: int) -> None:

@@ -7,11 +7,14 @@ chain is timed.
 import ctypes
 import re
 import sys
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
-from worker import PROMPT, Job, forward, order, serve
+from worker import PROMPT, Job, forward, integers, order, serve
+
+Reader = Callable[[list[int], bool], Any]
 
 llama = ctypes.CDLL(sys.argv[1])
 
@@ -30,7 +33,8 @@ def function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *parameters)((f"llama_{name}", llama))
 
 
-def greedy(count: int) -> Job:
+def start() -> Reader:
+    """Load the model, and return a function that gives the logits after tokens."""
     load = function("model_load_from_file", c_void_p, c_char_p, Settings)
     model = load(order["Model"].encode(), function("model_default_params", Settings)())
     if not model:
@@ -47,20 +51,44 @@ def greedy(count: int) -> Job:
     decode = function("decode", c_int32, c_void_p, Batch)
     logits = function("get_logits_ith", POINTER(c_float * size), c_void_p, c_int32)
 
-    def follow(tokens: list[int]) -> int:
+    def read(tokens: list[int], afresh: bool) -> Any:
+        if afresh:
+            clear(memory, False)
         ids = (c_int32 * len(tokens))(*tokens)
         if status := decode(context, batch(ids, len(tokens))):
             sys.exit(f"llama_decode returned {status}")
-        return int(np.frombuffer(logits(context, -1).contents, np.float32).argmax())
+        return np.frombuffer(logits(context, -1).contents, np.float32)
 
-    def step() -> list[int]:
-        clear(memory, False)
-        tokens = [follow(PROMPT)]
-        while len(tokens) < count:
-            tokens.append(follow(tokens[-1:]))
-        return tokens
+    return read
 
-    return forward(step)
+
+def follow(read: Reader, prompt: list[int], count: int) -> list[int]:
+    tokens = [int(read(prompt, True).argmax())]
+    while len(tokens) < count:
+        tokens.append(int(read(tokens[-1:], False).argmax()))
+    return tokens
+
+
+def greedy(count: int) -> Job:
+    read = start()
+    return forward(lambda: follow(read, PROMPT, count))
+
+
+def continue_text(length: int, added: int) -> Job:
+    """Time greedy tokens, and give the last logits of a text that is fixed."""
+    read, text = start(), integers(1, 49_000, length + added).tolist()
+    logits = read(text[:length], True)
+    for token in text[length:-1]:
+        logits = read([token], False)
+    return lambda: follow(read, text[:length], added), forward(lambda: logits)[1]
+
+
+def gguf_decode(count: int) -> Job:
+    return continue_text(1, count)
+
+
+def gguf_prompt(length: int) -> Job:
+    return continue_text(length, 1)
 
 
 def describe() -> str:
