@@ -49,7 +49,7 @@ type Port struct {
 
 // Internal is for ebb's own engines and optimizers, which need the memory behind a
 // tensor. Other modules cannot name its argument, so they cannot call it.
-func Internal(op.Key) internals { return internals{} } //nolint:revive // The methods must stay out of the documentation.
+func Internal(op.Key) internals { return internals{} }
 
 type internals struct{}
 

@@ -48,7 +48,7 @@ func TestEveryModelLoadsForItsMainTaskWithEachTypeOfWeights(t *testing.T) {
 				t.Errorf("%s: closing left %+v", dir, s.Stats())
 			}
 		}
-		if !(sizes[0] < sizes[1] && sizes[1] < sizes[2]) {
+		if sizes[0] >= sizes[1] || sizes[1] >= sizes[2] {
 			t.Errorf("%s: int8, float16 and float32 take %v bytes", dir, sizes)
 		}
 	}

@@ -133,7 +133,7 @@ func (g *generation) each(f func(i int, t generate.Token) error) error {
 	defer func() {
 		// This also runs if f panics, so that no reader is left.
 		g.cancel(nil)
-		for range events { //nolint:revive // it only drains
+		for range events {
 		}
 	}()
 	for e := range events {

@@ -68,9 +68,10 @@ func (t *toy) Encode(c infer.Context, batch []string) ([]ebb.Tensor, error) {
 	columns := t.columns(batch)
 	x := c.Zeros(ebb.Float32, len(batch), columns)
 	for _, text := range batch {
-		if text == "bad" {
+		switch text {
+		case "bad":
 			return nil, fmt.Errorf("a bad text: %w", task.ErrInvalid)
-		} else if text == "panic" {
+		case "panic":
 			panic("a toy broke")
 		}
 	}
