@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -15,14 +16,16 @@ import (
 
 const (
 	maxJSONBytes = 32 << 20
-	// A tensor of the highest rank lies 11 deep.
-	maxDepth = 16
-	// maxMembers counts objects and their members, each of which costs more to decode
-	// than its text.
-	maxMembers = 10_000
 	// maxTextBytes limits each text, which is copied.
 	maxTextBytes = 4 << 20
 )
+
+// A nesting limits a body's depth, and its objects and their members, each of which costs more
+// to decode than its text. A request's type may have a method of that name.
+type nesting struct{ depth, members int }
+
+// A tensor of the highest rank lies 11 deep.
+var usualNesting = nesting{depth: 16, members: 10_000}
 
 func tooMuchJSON(int64) error {
 	return failf(http.StatusRequestEntityTooLarge, "the body has more than %s of JSON or texts, which is the limit", mem.FormatBytes(maxJSONBytes))
@@ -82,10 +85,19 @@ func parseJSON(text []byte, into any) error {
 	if !utf8.Valid(text) {
 		return invalidf("", "the JSON is not valid UTF-8")
 	}
-	if err := checkNesting(text); err != nil {
+	limits := usualNesting
+	if own, ok := into.(interface{ nesting() nesting }); ok {
+		limits = own.nesting()
+	}
+	if err := limits.check(text); err != nil {
 		return err
 	}
-	return explainJSON(json.Unmarshal(text, into, halfPairs, json.RejectUnknownMembers(true), keepRaw(text)))
+	return decodeJSON(text, "", into)
+}
+
+// decodeJSON takes the value's place in its body, which is empty for the whole.
+func decodeJSON(text []byte, place string, into any) error {
+	return explainJSON(json.Unmarshal(text, into, halfPairs, json.RejectUnknownMembers(true), keepRaw(text)), place)
 }
 
 // keepRaw is the option that leaves each raw in the text that is decoded.
@@ -99,8 +111,8 @@ func keepRaw(text []byte) json.Options {
 	}))
 }
 
-// checkNesting applies the limits that the decoder lacks. It leaves the syntax to that.
-func checkNesting(text []byte) error {
+// check applies the limits that the decoder lacks. It leaves the syntax to that.
+func (n nesting) check(text []byte) error {
 	depth, members, quoted := 0, 0, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
@@ -118,16 +130,16 @@ func checkNesting(text []byte) error {
 		case c == ':':
 			members++
 		}
-		if depth > maxDepth {
-			return invalidf("", "the JSON nests more than %d deep", maxDepth)
-		} else if members > maxMembers {
-			return invalidf("", "the JSON has more than %d objects and members", maxMembers)
+		if depth > n.depth {
+			return invalidf("", "the JSON nests more than %d deep", n.depth)
+		} else if members > n.members {
+			return invalidf("", "the JSON has more than %d objects and members", n.members)
 		}
 	}
 	return nil
 }
 
-func explainJSON(err error) error {
+func explainJSON(err error, place string) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return invalidf("", "the JSON is malformed at byte %d: %.200s", syntax.ByteOffset, syntax.Err)
 	}
@@ -135,10 +147,10 @@ func explainJSON(err error) error {
 	if !ok {
 		return err
 	}
-	if meaning.JSONPointer == "" {
+	param := strings.TrimPrefix(place+string(meaning.JSONPointer[:min(len(meaning.JSONPointer), 100)]), "/")
+	if place == "" && meaning.JSONPointer == "" {
 		return invalidf("", "the body must be a JSON object")
 	}
-	param := string(meaning.JSONPointer[1:min(len(meaning.JSONPointer), 100)])
 	if errors.Is(err, json.ErrUnknownName) {
 		return unsupported(param)
 	}
@@ -160,6 +172,12 @@ func unsupported(param string) error {
 	return f
 }
 
+func unsupportedValue(param, format string, args ...any) error {
+	f := invalidf(param, format, args...)
+	f.code = "unsupported_value"
+	return f
+}
+
 // The methods of raw rely on readJSON having checked the syntax.
 
 func (r raw) kind() jsontext.Kind { return jsontext.Value(r).Kind() }
@@ -171,6 +189,14 @@ func (r raw) decoder() *jsontext.Decoder { return jsontext.NewDecoder(bytes.NewB
 
 // pick decodes the members of an object that a struct names, and skips the others.
 func (r raw) pick(into any) error { return json.Unmarshal(r, into, halfPairs, keepRaw(r)) }
+
+// decode is like readJSON for a part of a body. It does nothing for null.
+func (r raw) decode(param string, into any) error {
+	if r == nil {
+		return nil
+	}
+	return decodeJSON(r, param, into)
+}
 
 // list returns the elements of an array of at most limit.
 func (r raw) list(param string, limit int) (elements []raw, err error) {

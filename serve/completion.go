@@ -1,11 +1,6 @@
 package serve
 
 import (
-	"crypto/rand"
-	"io"
-	"net/http"
-	"time"
-
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/models/task"
 )
@@ -13,10 +8,8 @@ import (
 // A completion is the work on one request to /v1/completions.
 type completion struct {
 	*completer
-	x       *exchange
+	answer
 	request *completionRequest
-	id      string
-	created int64
 	// Each prompt has n choices.
 	n       int
 	choices []*choice
@@ -31,7 +24,7 @@ func createCompletion(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	c := &completion{completer: m.completer, x: x, request: r, n: valueOr(r.N, 1), id: "cmpl-" + rand.Text(), created: time.Now().Unix()}
+	c := &completion{completer: m.completer, answer: newAnswer(x, &r.generationFields, "cmpl-", "text_completion"), request: r, n: valueOr(r.N, 1)}
 	shared, err := r.request()
 	if err != nil {
 		return err
@@ -47,7 +40,7 @@ func createCompletion(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return c.finish(usage)
+	return c.finish(func() []object { return each(c.choices, (*choice).take) }, usage)
 }
 
 // run generates the choices, streams them if that was asked for, and returns the usage.
@@ -83,9 +76,7 @@ func (c *completion) run(shared generate.Request, prompts []prompt) (object, err
 		return nil, err
 	}
 	defer g.close()
-	if r.Stream {
-		x.startEvents()
-	}
+	c.begin()
 	for _, ch := range c.choices {
 		if err := c.stream(ch); err != nil {
 			return nil, err
@@ -101,40 +92,10 @@ func (c *completion) run(shared generate.Request, prompts []prompt) (object, err
 	return g.usage(c.n), err
 }
 
-// startEvents begins a response of server-sent events.
-func (x *exchange) startEvents() {
-	x.response.Header().Set("Cache-Control", "no-cache")
-	x.response.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
-	x.start(http.StatusOK, "text/event-stream")
-	x.streaming = true
-	x.push()
-}
-
 // stream sends what is new of a choice, if the response is a stream.
 func (c *completion) stream(ch *choice) error {
 	if !c.request.Stream || ch.text.Len() == 0 && ch.reason == "" {
 		return nil
 	}
-	return c.x.sendEvent(c.form([]object{ch.take()}, nil))
-}
-
-func (c *completion) form(choices []object, usage any) object {
-	return object{"id": c.id, "object": "text_completion", "created": c.created, "model": c.request.Model, "choices": choices, "usage": usage}
-}
-
-func (c *completion) finish(usage object) error {
-	if !c.request.Stream {
-		var choices []object
-		for _, ch := range c.choices {
-			choices = append(choices, ch.take())
-		}
-		return c.x.sendResult(c.form(choices, usage))
-	}
-	if options := c.request.Streaming; options != nil && options.Usage {
-		if err := c.x.sendEvent(c.form(nil, usage)); err != nil {
-			return err
-		}
-	}
-	_, err := io.WriteString(c.x, "data: [DONE]\n\n")
-	return err
+	return c.send(ch.take())
 }

@@ -10,18 +10,10 @@ const (
 )
 
 type completionRequest struct {
-	samplingFields
-	Model     string `json:"model"`
-	Prompt    raw    `json:"prompt"`
-	MaxTokens *int   `json:"max_tokens"`
-	Logprobs  *int   `json:"logprobs"`
-	Echo      bool   `json:"echo"`
-	Stream    bool   `json:"stream"`
-	Streaming *struct {
-		Usage       bool `json:"include_usage"`
-		Obfuscation bool `json:"include_obfuscation"`
-	} `json:"stream_options"`
-	User string `json:"user"` // changes no result
+	generationFields
+	Prompt   raw  `json:"prompt"`
+	Logprobs *int `json:"logprobs"`
+	Echo     bool `json:"echo"`
 
 	// Many clients send these with the values that change nothing, and only those are taken.
 	BestOf *int   `json:"best_of"`
@@ -41,10 +33,6 @@ func (r *completionRequest) check() error {
 		return unsupported("best_of")
 	case r.Suffix != "":
 		return unsupported("suffix")
-	case r.Streaming != nil && r.Streaming.Obfuscation:
-		return unsupported("stream_options/include_obfuscation")
-	case r.Streaming != nil && !r.Stream:
-		return invalidf("stream_options", `"stream_options" needs "stream" to be true`)
 	case valueOr(r.MaxTokens, 0) < 0:
 		return invalidf("max_tokens", `"max_tokens" is %d, and cannot be negative`, *r.MaxTokens)
 	case r.Logprobs != nil && (*r.Logprobs < 0 || *r.Logprobs > maxLogprobs):
@@ -52,7 +40,7 @@ func (r *completionRequest) check() error {
 	case r.Logprobs != nil && r.Echo:
 		return invalidf("logprobs", `"logprobs" is not supported with "echo", since the tokens of a prompt are not scored`)
 	}
-	return nil
+	return r.checkStreaming()
 }
 
 type prompt struct {
@@ -77,9 +65,7 @@ func (c *completer) prompts(x *exchange, r *completionRequest) (prompts []prompt
 		}
 		// The default is cut to fit, since the client did not ask for it.
 		if more := valueOr(r.MaxTokens, 1); more > c.spec.Context-len(p.ids) {
-			f := invalidf("max_tokens", `prompt %d has %d tokens, and with %d more it would not fit in the model's context of %d`, i, len(p.ids), more, c.spec.Context)
-			f.code = "context_length_exceeded"
-			return nil, f
+			return nil, overContext("max_tokens", `prompt %d has %d tokens, and with %d more it would not fit in the model's context of %d`, i, len(p.ids), more, c.spec.Context)
 		}
 		if err := x.hold(cap(p.ids)*ebb.Int64.Size() + len(p.echo)); err != nil {
 			return nil, err
@@ -111,8 +97,8 @@ func (c *completer) prompt(x *exchange, input raw, echo bool) (p prompt, err err
 	if err != nil {
 		return p, err
 	}
-	tooLong := invalidf("prompt", "a prompt is longer than the model's context of %d tokens", c.spec.Context)
-	if tooLong.code = "context_length_exceeded"; len(text) > maxTokenBytes*c.spec.Context {
+	tooLong := overContext("prompt", "a prompt is longer than the model's context of %d tokens", c.spec.Context)
+	if len(text) > maxTokenBytes*c.spec.Context {
 		return p, tooLong
 	}
 	encoding, err := c.tokenizer.EncodeWithin(text, c.spec.Context)

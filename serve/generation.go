@@ -1,12 +1,13 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/chat"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/models/task"
@@ -18,17 +19,21 @@ type completer struct {
 	model     generate.Model
 	tokenizer *tokenizer.Tokenizer
 	spec      generate.Spec
+	template  *chat.Template // nil if the model cannot chat
 	// scheduler runs all the requests.
 	scheduler *generate.Scheduler
 }
-
-func (c *completer) Tokenizer() *tokenizer.Tokenizer { return c.tokenizer }
 
 func tryCompleter(ctx context.Context, m *taskModel, own ebb.Scope) error {
 	var c completer
 	switch model := m.value.(type) {
 	case *completer:
 		c = *model
+	case *chat.Model:
+		c = completer{model: model.Generator(), template: model.Template()}
+		if c.template != nil {
+			c.tokenizer = model.Generator().Tokenizer()
+		}
 	case task.Generator:
 		c = completer{model: model, tokenizer: model.Tokenizer()}
 	default:
@@ -61,7 +66,7 @@ type generation struct {
 	results []generate.Completion
 }
 
-// start queues the requests, with the model's tokenizer. The caller must close the generation.
+// start queues the requests, with the model's tokenizer if they have none. The caller must close the generation.
 func (c *completer) start(x *exchange, requests ...generate.Request) (_ *generation, err error) {
 	x.job.end() // in which the prompts may have been tokenized
 	g := &generation{x: x, requests: requests, results: make([]generate.Completion, len(requests))}
@@ -76,7 +81,7 @@ func (c *completer) start(x *exchange, requests ...generate.Request) (_ *generat
 		if err := x.hold(2 * len(r.Prompt) * ebb.Int64.Size()); err != nil {
 			return nil, err
 		}
-		r.Tokenizer = c.tokenizer
+		r.Tokenizer = cmp.Or(r.Tokenizer, c.tokenizer)
 		seq, err := c.scheduler.Start(g.ctx, r)
 		if err != nil {
 			return nil, x.refusedGeneration(err)
@@ -103,9 +108,15 @@ func (x *exchange) refusedGeneration(err error) error {
 		return tooLarge("needs "+mem.FormatBytes(short.Need), short.Budget)
 	}
 	if errors.Is(err, generate.ErrTooLong) {
-		return &failure{status: http.StatusBadRequest, code: "context_length_exceeded", message: err.Error()}
+		return overContext("", "%v", err)
 	}
 	return err
+}
+
+func overContext(param, format string, args ...any) error {
+	f := invalidf(param, format, args...)
+	f.code = "context_length_exceeded"
+	return f
 }
 
 // each calls f with every token, and the index of its request, as they come.

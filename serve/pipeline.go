@@ -111,7 +111,7 @@ func hasCandidateLabels(body []byte) bool {
 		} `json:"parameters"`
 	}
 	body = bytes.TrimPrefix(body, byteOrderMark)
-	return isJSONObject(body) && checkNesting(body) == nil && raw(body).pick(&r) == nil && r.Parameters.Labels != nil
+	return isJSONObject(body) && usualNesting.check(body) == nil && raw(body).pick(&r) == nil && r.Parameters.Labels != nil
 }
 
 // parameters decodes the request's parameters into a struct, which names all that is supported.

@@ -21,17 +21,18 @@ func (s *Server) routes() *http.ServeMux {
 	const get, post = http.MethodGet, http.MethodPost
 	tei, cohere := (*failure).teiForm, (*failure).cohereForm
 	routes := map[string]route{
-		"/":                 {name: "unknown", handle: unknownPath},
-		"/metrics":          {name: "metrics", method: get, handle: delegate(s.metrics.handler)},
-		"/v2":               {name: "server_metadata", method: get, handle: serverMetadata},
-		"/v2/health/live":   {name: "live", method: get, handle: serverLive, open: true},
-		"/v2/health/ready":  {name: "ready", method: get, handle: serverReady, open: true},
-		"/v1/models":        {name: "models", method: get, handle: listModels, usesModels: true},
-		"/v1/models/{name}": {name: "models", method: get, handle: showModel, usesModels: true},
-		"/v1/embeddings":    {name: "embeddings", method: post, handle: createEmbeddings, usesModels: true},
-		"/v1/completions":   {name: "completions", method: post, handle: createCompletion, usesModels: true},
-		"/v1/rerank":        {name: "rerank", method: post, handle: rerank(true), errorForm: cohere, usesModels: true, namesInBody: true},
-		"/v2/rerank":        {name: "rerank", method: post, handle: rerank(false), errorForm: cohere, usesModels: true, namesInBody: true},
+		"/":                    {name: "unknown", handle: unknownPath},
+		"/metrics":             {name: "metrics", method: get, handle: delegate(s.metrics.handler)},
+		"/v2":                  {name: "server_metadata", method: get, handle: serverMetadata},
+		"/v2/health/live":      {name: "live", method: get, handle: serverLive, open: true},
+		"/v2/health/ready":     {name: "ready", method: get, handle: serverReady, open: true},
+		"/v1/models":           {name: "models", method: get, handle: listModels, usesModels: true},
+		"/v1/models/{name}":    {name: "models", method: get, handle: showModel, usesModels: true},
+		"/v1/embeddings":       {name: "embeddings", method: post, handle: createEmbeddings, usesModels: true},
+		"/v1/completions":      {name: "completions", method: post, handle: createCompletion, usesModels: true},
+		"/v1/chat/completions": {name: "chat", method: post, handle: createChatCompletion, usesModels: true},
+		"/v1/rerank":           {name: "rerank", method: post, handle: rerank(true), errorForm: cohere, usesModels: true, namesInBody: true},
+		"/v2/rerank":           {name: "rerank", method: post, handle: rerank(false), errorForm: cohere, usesModels: true, namesInBody: true},
 
 		"/health":                        {name: "ready", method: get, handle: serverReady, errorForm: tei, open: true},
 		"/models/{name}/health":          {name: "model_ready", method: get, handle: modelReady, errorForm: tei, usesModels: true},
@@ -70,7 +71,7 @@ func (x *exchange) errorForm() any {
 }
 
 func unknownPath(x *exchange) error {
-	return failf(http.StatusNotFound, "%.100q is not supported; the server has /v1/embeddings, /v1/completions, /v1/rerank, /v2/rerank, /v1/models, "+
+	return failf(http.StatusNotFound, "%.100q is not supported; the server has /v1/embeddings, /v1/chat/completions, /v1/completions, /v1/rerank, /v2/rerank, /v1/models, "+
 		"/embed, /rerank, /predict, /tokenize, /health, /models/NAME with those and /pipeline/TASK, "+
 		"/v2, /v2/health/live, /v2/health/ready, /v2/models/NAME with /ready and /infer, and /metrics", x.request.URL.Path)
 }

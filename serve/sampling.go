@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -23,8 +24,8 @@ type samplingFields struct {
 	N                 *int               `json:"n"`
 	Temperature       *float64           `json:"temperature"`
 	TopP              *float64           `json:"top_p"`
-	TopK              int                `json:"top_k"`
-	MinP              float64            `json:"min_p"`
+	TopK              *int               `json:"top_k"`
+	MinP              *float64           `json:"min_p"`
 	Seed              *int64             `json:"seed"`
 	Stop              raw                `json:"stop"`
 	FrequencyPenalty  float64            `json:"frequency_penalty"`
@@ -42,8 +43,8 @@ func (f *samplingFields) request() (r generate.Request, err error) {
 		{"n", float64(valueOr(f.N, 1)), 1, maxChoices},
 		{"temperature", valueOr(f.Temperature, 1), 0, 2},
 		{"top_p", valueOr(f.TopP, 1), 0, 1},
-		{"top_k", float64(f.TopK), -1, math.MaxInt32},
-		{"min_p", f.MinP, 0, 1},
+		{"top_k", float64(valueOr(f.TopK, 0)), -1, math.MaxInt32},
+		{"min_p", valueOr(f.MinP, 0), 0, 1},
 		{"frequency_penalty", f.FrequencyPenalty, -2, 2},
 		{"presence_penalty", f.PresencePenalty, -2, 2},
 		{"repetition_penalty", valueOr(f.RepetitionPenalty, 1), 0.01, 100},
@@ -62,6 +63,15 @@ func (f *samplingFields) request() (r generate.Request, err error) {
 	return r, err
 }
 
+// withDefaults takes the fields that are missing from a model's own search, if that samples.
+func (f samplingFields) withDefaults(search generate.Search) *samplingFields {
+	if own, ok := search.(generate.Sample); ok {
+		f.Temperature, f.TopP = cmp.Or(f.Temperature, &own.Temperature), cmp.Or(f.TopP, new(cmp.Or(own.TopP, 1)))
+		f.TopK, f.MinP = cmp.Or(f.TopK, &own.TopK), cmp.Or(f.MinP, &own.MinP)
+	}
+	return &f
+}
+
 // search returns that of one choice, counted from 0.
 func (f *samplingFields) search(choice int) generate.Search {
 	temperature, topP := valueOr(f.Temperature, 1), valueOr(f.TopP, 1)
@@ -69,7 +79,7 @@ func (f *samplingFields) search(choice int) generate.Search {
 		return generate.Greedy{}
 	}
 	seed := uint64(valueOr(f.Seed, rand.Int64())) ^ uint64(choice)<<32
-	return generate.Sample{Temperature: temperature, TopK: max(f.TopK, 0), TopP: topP, MinP: f.MinP, Seed: seed}
+	return generate.Sample{Temperature: temperature, TopK: max(valueOr(f.TopK, 0), 0), TopP: topP, MinP: valueOr(f.MinP, 0), Seed: seed}
 }
 
 func (f *samplingFields) biases() (map[int]float64, error) {

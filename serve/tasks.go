@@ -18,8 +18,9 @@ import (
 )
 
 // Tasks serves a model on every route for which it has the methods. Those are the interfaces
-// of package task, so the model may come from package models or be a type of your own. The
-// server closes it when it is replaced, when it fails its trial, and at shutdown.
+// of package task, so the model may come from package models or be a type of your own. A model
+// from package chat also answers at /v1/chat/completions. The server closes the model when it
+// is replaced, when it fails its trial, and at shutdown.
 //
 // The batches of any [infer.Predictor] that a method calls with its context run under the
 // server's budget. docs/serving/go.md says more.
@@ -158,6 +159,8 @@ func (t taskSource) open(ctx context.Context, own ebb.Scope) (opened backend, _ 
 	}
 	if text, ok := t.value.(task.Tokenized); ok {
 		m.tokenizer = text.Tokenizer()
+	} else if m.completer != nil {
+		m.tokenizer = m.completer.tokenizer
 	}
 	return m, nil
 }
@@ -196,6 +199,8 @@ func (m *taskModel) purpose(name string) string {
 		}
 		if c.route == "" {
 			c.route = pipelinePath(name, c.pipeline)
+		} else if c.kind == task.Generate && m.completer.template != nil {
+			c.route = "/v1/chat/completions or " + c.route
 		}
 		uses = append(uses, fmt.Sprintf("%s, at %s", c.kind, c.route))
 	}

@@ -43,7 +43,7 @@ func serveCommand() *cobra.Command {
   reranking        /v1/rerank and /v2/rerank (Cohere, Jina), /rerank
   classification   /predict, /models/NAME
   other tasks      /models/NAME (Hugging Face): entities, answers, images
-  generation       /v1/completions (OpenAI)
+  generation       /v1/chat/completions and /v1/completions (OpenAI)
   exported models  /v2/models/NAME/infer (KServe V2)
 
 Health is at /health, and metrics are at /metrics.
@@ -55,7 +55,7 @@ full, requests get 429.
 
 SIGHUP loads the models and the certificate again, and keeps any that are now
 broken as they were. SIGTERM and Ctrl-C stop the server once its requests end.`,
-		Example: `  ebb serve --model gpt2=openai-community/gpt2 --budget 1GiB
+		Example: `  ebb serve --model smol=HuggingFaceTB/SmolLM2-360M-Instruct --budget 1GiB
   ebb serve --model mini=sentence-transformers/all-MiniLM-L6-v2 --model net=./net.onnx
   ebb serve --model net=./saved-model --signature net=predict
   ebb serve --model gpt2=./my-gpt2 --listen :8443 --token-file token --tls-cert cert.pem --tls-key key.pem`,

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/chat"
 	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models"
@@ -73,7 +75,25 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 		return nil, fmt.Errorf("%w\nif it is an exported model, name its file, as in FOLDER/model.onnx", err)
 	}
 	model, err := runtime.loadMain(ctx, s, repo)
+	if generator, ok := model.(task.Generator); ok && err == nil {
+		model = withTemplate(s, generator, repo.FS(ctx), runtime.workerLog)
+	}
 	return serve.Tasks(model), err
+}
+
+// withTemplate returns a chat model if it can, and otherwise the generator, which still continues texts.
+func withTemplate(s ebb.Scope, generator task.Generator, files fs.FS, log *slog.Logger) io.Closer {
+	template, err := chat.LoadTemplate(files, generator)
+	if err == nil {
+		var model *chat.Model
+		if model, err = chat.New(s, generator, template); err == nil {
+			return model
+		}
+	}
+	if !errors.Is(err, chat.ErrNoTemplate) {
+		log.Warn("the chat template cannot be used, so the model only continues texts", "error", err)
+	}
+	return generator
 }
 
 // loadMain loads a model for its main task, in the form that --engine runs.
