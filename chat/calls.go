@@ -24,11 +24,17 @@ type callForm struct {
 	inList bool
 	// argumentsKey follows "name" in a call.
 	argumentsKey string
+	// argumentsMark, unless it is empty, stands between a plain name and the JSON of the arguments.
+	argumentsMark string
 }
+
+// idMark follows the name in some calls that have an argumentsMark.
+const idMark = "[CALL_ID]"
 
 var callForms = []*callForm{
 	{opener: "<tool_call>", closer: "</tool_call>", argumentsKey: "arguments"}, // Hermes and Qwen
 	{opener: "[TOOL_CALLS]", inList: true, argumentsKey: "arguments"},          // Mistral
+	{opener: "[TOOL_CALLS]", argumentsMark: "[ARGS]"},                          // Mistral, since 2025
 	{opener: "<|python_tag|>", bare: true, argumentsKey: "parameters"},         // Llama 3
 }
 
@@ -41,7 +47,7 @@ func (t *Template) findCallForm() (*callForm, error) {
 	if err != nil {
 		return nil, refusef(errors.ErrUnsupported, "the model takes no tools: with them, %w", err)
 	}
-	text := strings.Join(strings.Fields(join(rendered)), "")
+	text := strings.ReplaceAll(strings.Join(strings.Fields(join(rendered)), ""), idMark+call.ID, "")
 	if !strings.Contains(text, tool.Name) {
 		return nil, refusef(errors.ErrUnsupported, "the model takes no tools: its chat template has no place for them")
 	}
@@ -49,6 +55,8 @@ func (t *Template) findCallForm() (*callForm, error) {
 		written := fmt.Sprintf(`{"name":%q,%q:{"x":"y"}`, call.Name, f.argumentsKey)
 		if f.inList {
 			written = "[" + written
+		} else if f.argumentsMark != "" {
+			written = call.Name + f.argumentsMark + `{"x":"y"}`
 		}
 		if strings.Contains(text, f.opener+written) || f.bare && strings.Contains(text, written) {
 			return f, nil
@@ -64,16 +72,8 @@ func (f *callForm) parse(text string, tools []Tool) (calls []Call) {
 		if text = strings.TrimSpace(strings.TrimPrefix(text, f.opener)); text == "" {
 			return calls
 		}
-		type written struct {
-			Name                  string
-			Arguments, Parameters json.RawMessage
-		}
-		list, d := make([]written, 1), json.NewDecoder(strings.NewReader(text))
-		var into any = &list[0]
-		if text[0] == '[' {
-			into = &list
-		}
-		if d.Decode(into) != nil {
+		list, rest := f.next(text)
+		if list == nil {
 			return nil
 		}
 		for _, w := range list {
@@ -90,11 +90,35 @@ func (f *callForm) parse(text string, tools []Tool) (calls []Call) {
 			calls = append(calls, c)
 		}
 		// What a model says after its calls has no place in a template.
-		rest, closed := strings.CutPrefix(strings.TrimSpace(text[d.InputOffset():]), f.closer)
+		rest, closed := strings.CutPrefix(strings.TrimSpace(rest), f.closer)
 		if text = rest; closed && f.closer != "" && !strings.HasPrefix(strings.TrimSpace(rest), f.opener) {
 			_, text, _ = strings.Cut(rest, f.opener)
 		}
 	}
+}
+
+type writtenCall struct {
+	Name                  string
+	Arguments, Parameters json.RawMessage
+}
+
+// next reads the call or the list of calls that starts text, or returns nil.
+func (f *callForm) next(text string) (list []writtenCall, rest string) {
+	list = make([]writtenCall, 1)
+	var into any = &list[0]
+	if f.argumentsMark != "" {
+		var head string
+		head, text, _ = strings.Cut(text, f.argumentsMark)
+		head, _, _ = strings.Cut(head, idMark)
+		list[0].Name, into = strings.TrimSpace(head), &list[0].Arguments
+	} else if text[0] == '[' {
+		into = &list
+	}
+	d := json.NewDecoder(strings.NewReader(text))
+	if d.Decode(into) != nil {
+		return nil, ""
+	}
+	return list, text[d.InputOffset():]
 }
 
 // schema returns that of a call to any of the tools which the options allow.

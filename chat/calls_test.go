@@ -80,6 +80,8 @@ func TestRepliesAreSortedIntoThinkingContentAndCalls(t *testing.T) {
 		{"llama", `{"answer": 6}`, `|{"answer": 6}|`},
 		{"llama", "<think>a</think>b", "|<think>a</think>b|"},
 		{"mistral", "[TOOL_CALLS] [" + tide + ", " + clock + "]", "||" + parsed + "clock{}"},
+		{"named", `On it.[TOOL_CALLS]tide[ARGS]{"port": "Cork"}[TOOL_CALLS]clock[CALL_ID]a12345678[ARGS]{}`, "|On it.|" + parsed + "clock{}"},
+		{"named", "[TOOL_CALLS]tide", "|[TOOL_CALLS]tide|"},
 		{"mistral", "[1, 2]", "|[1, 2]|"},
 	} {
 		m := modelOf(t, g, c.form)
@@ -131,6 +133,32 @@ func TestConstrainedRepliesValidate(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAStrictCallValidatesWhateverTheModelWants(t *testing.T) {
+	g, tools := tiny(t), someTools()
+	tools[0].Strict = true
+	const bad = `{"name": "tide", "%s": {"port": "Cork", "high": 1234}}`
+	for _, c := range []struct{ form, written string }{
+		{"hermes", "Wait.<tool_call>" + fmt.Sprintf(bad, "arguments") + "</tool_call>"},
+		{"mistral", "[TOOL_CALLS][" + fmt.Sprintf(bad, "arguments") + "]"},
+		{"llama", fmt.Sprintf(bad, "parameters")},
+		{"llama", "\n" + fmt.Sprintf(bad, "parameters")},
+		{"llama", "Wait.<|python_tag|>" + fmt.Sprintf(bad, "parameters")},
+	} {
+		m := modelOf(t, g, c.form)
+		if reply := streamed(t, m, saying(t, m, c.written, Options{Tools: tools})); len(reply.Calls) == 0 {
+			t.Errorf("%s gave %q", c.written, describe(reply.Message))
+		} else {
+			validate(t, tideSchema, string(reply.Calls[0].Arguments))
+		}
+		const answer = "It is {6}."
+		if got := streamed(t, m, saying(t, m, answer, Options{Tools: tools})).Content; got != answer {
+			t.Errorf("%s: got %q, want %q", c.form, got, answer)
+		}
+	}
+	_, err := modelOf(t, g, "named").Reply(t.Context(), ask("Hi."), Options{Tools: tools})
+	wantError(t, err, errors.ErrUnsupported, "strict")
 }
 
 func TestAModelMayThinkBeforeItFollowsASchema(t *testing.T) {
@@ -206,6 +234,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{hi, tool(strings.Repeat(`{"a": `, 5000)), "nested"},
 		{hi, tool(`{"type": "object", "not": {}}`), "not"},
 		{hi, Options{Variables: map[string]any{"messages": 1}}, `"messages"`},
+		{hi, Options{Variables: map[string]any{"enable_thnking": []int{1}}}, `no variable "enable_thnking"`},
 		{hi, Options{Request: generate.Request{MaxTokens: -1}}, "-1"},
 	} {
 		_, err := m.Reply(t.Context(), c.messages, c.opts)

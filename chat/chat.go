@@ -158,12 +158,13 @@ func (m *Model) Ask(ctx context.Context, question string) (string, error) {
 }
 
 // AskFor returns the answer to one question as a T, whose schema is that of [schema.For].
+// The model is shown the schema after the question.
 func AskFor[T any](ctx context.Context, m *Model, question string) (answer T, err error) {
 	s, err := schema.For[T]()
 	if err != nil {
 		return answer, err
 	}
-	reply, err := m.Reply(ctx, []Message{{Role: User, Content: question}}, Options{Schema: s})
+	reply, err := m.Reply(ctx, []Message{{Role: User, Content: WithSchema(question, s)}}, Options{Schema: s})
 	if err != nil {
 		return answer, err
 	}
@@ -172,6 +173,12 @@ func AskFor[T any](ctx context.Context, m *Model, question string) (answer T, er
 	}
 	err = json.Unmarshal([]byte(reply.Content), &answer)
 	return answer, err
+}
+
+// WithSchema adds a schema to the text of a message. [Options.Schema] alone does not show
+// the model a schema's descriptions.
+func WithSchema(text string, s *schema.Schema) string {
+	return text + "\n\nAnswer in JSON that follows this schema: " + string(s.JSON())
 }
 
 // A Conversation remembers its turns. It holds no memory of the model's, so it needs no closing.

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"math"
 	"slices"
 
@@ -23,6 +24,8 @@ type guide struct {
 	inCall, done bool
 	// others has the marks that may come instead of more JSON.
 	others []int
+	// mayStartCall says that a brace would start a call with no opener.
+	mayStartCall bool
 }
 
 type phase int
@@ -65,7 +68,7 @@ func (g *guide) beginAnswer(others []int) {
 	case o.Schema != nil:
 		g.expect(o.Schema, others, g.opener)
 	default:
-		g.phase = inText
+		g.phase, g.mayStartCall = inText, g.template.form.bare
 	}
 }
 
@@ -90,10 +93,13 @@ func (g *guide) advance(id int) {
 		g.phase = inThought
 	case is(g.opener):
 		g.expect(g.calls)
-	case g.phase == inText && g.template.form.bare:
-		// Such a model's calls start the reply, so this is an answer.
-		g.opener = nil
 	case g.phase == inText:
+		if start := g.template.firstByte(id); g.mayStartCall && start == '{' {
+			g.expect(g.calls)
+			g.phase, g.from = inJSON, g.read-1
+		} else if start != 0 {
+			g.mayStartCall = false
+		}
 	case !is(g.others):
 		g.phase, g.others = inJSON, nil
 	case is(g.closer):
@@ -121,6 +127,9 @@ func (g *guide) mask(generated []int, logits []float32) error {
 	ends := g.template.ends
 	switch g.phase {
 	case inText:
+		if g.mayStartCall {
+			return g.maskBraces(logits)
+		}
 		return nil
 	case inThought:
 		for _, id := range ends {
@@ -154,4 +163,28 @@ func (g *guide) mask(generated []int, logits []float32) error {
 		logits[id] = before[id]
 	}
 	return nil
+}
+
+// maskBraces hides the tokens that would start a call which cannot be valid.
+func (g *guide) maskBraces(logits []float32) error {
+	asCall := slices.Clone(logits)
+	err := g.calls.Hook(g.template.vocabulary())(nil, asCall)
+	for _, id := range g.template.braces() {
+		logits[id] = asCall[id]
+	}
+	return err
+}
+
+// firstByte returns the first byte of a token that is not white space, or 0.
+func (t *Template) firstByte(id int) byte {
+	return append(bytes.TrimLeft(t.tokenizer.Bytes(id), space), 0)[0]
+}
+
+func (t *Template) findBraces() (ids []int) {
+	for id := range min(t.spec.Vocabulary, t.tokenizer.VocabSize()) {
+		if t.firstByte(id) == '{' {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }

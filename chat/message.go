@@ -88,7 +88,9 @@ type Options struct {
 	// OneCall keeps a reply to at most one call.
 	OneCall bool
 
-	// Variables are given to the template as JSON, such as {"enable_thinking": false} for Qwen3.
+	// NoThinking has a model that thinks, such as Qwen3, answer at once.
+	NoThinking bool
+	// Variables are given to the template as JSON, such as {"date_string": "1 May 2025"} for Llama 3.
 	Variables map[string]any
 }
 

@@ -66,6 +66,8 @@ func (p *Prompt) planConstraints() (err error) {
 	switch {
 	case !enforces && o.Schema == nil:
 		return nil
+	case enforces && t.form.argumentsMark != "":
+		return refusef(errors.ErrUnsupported, "this model's tool calls are not JSON, so a call cannot be required or strict, or go with a schema")
 	case chooses && t.ids(t.form.opener) == nil:
 		return refusef(errors.ErrUnsupported, "this model has no token that starts a tool call, so with a strict tool or a schema, a call must be required")
 	case p.thinking && t.ids(endThinking) == nil:

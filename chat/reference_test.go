@@ -38,7 +38,7 @@ type expected struct {
 	}
 }
 
-func readExpected(t *testing.T) (e expected) {
+func readExpected(t testing.TB) (e expected) {
 	readJSON(t, "testdata/expected.json", &e)
 	return e
 }
@@ -56,7 +56,7 @@ func (e *expected) compare(t *testing.T, template *Template, want outcomes) {
 		}
 		ids, err := template.tokenizer.EncodeParts(parts...)
 		must(t, err)
-		if got := digest(join(parts)) + " " + digest(strings.Trim(fmt.Sprint(ids), "[]")); got != want[name] {
+		if got := digest(join(parts)) + " " + digest(strings.Trim(fmt.Sprint(ids), "[]")); !strings.HasPrefix(got, want[name]) {
 			t.Errorf("%s: the digests of the text and the ids are %s, want %s\n%q", name, got, want[name], join(parts))
 		}
 	}

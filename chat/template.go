@@ -36,6 +36,7 @@ type Template struct {
 	// ends has the model's end tokens, and the tokenizer's.
 	ends       []int
 	vocabulary func() *schema.Vocabulary
+	braces     func() []int // the tokens that start with one
 	// form is nil if the model cannot call tools, and noTools then says why.
 	form    *callForm
 	noTools error
@@ -70,6 +71,7 @@ func newTemplate(files *templateFiles, model task.Generator) (t *Template, err e
 	// The generation settings of many chat models still have only the base model's end token.
 	t.ends = slices.Concat(t.spec.EndTokens, t.ids(files.tokens["eos_token"]))
 	t.vocabulary = sync.OnceValue(func() *schema.Vocabulary { return schema.NewVocabulary(t.tokenizer, t.ends) })
+	t.braces = sync.OnceValue(t.findBraces)
 	if err := t.try(); err != nil {
 		return nil, err
 	}
@@ -139,7 +141,30 @@ func (t *Template) checkAndRender(messages []Message, o *Options) ([]tokenizer.P
 	if err != nil {
 		return nil, err
 	}
-	return t.render(messages, o.offered(), o.Variables)
+	variables, err := t.ownVariables(o)
+	if err != nil {
+		return nil, err
+	}
+	return t.render(messages, o.offered(), variables)
+}
+
+// ownVariables returns those that the options set, and refuses one that would do nothing.
+func (t *Template) ownVariables(o *Options) (map[string]any, error) {
+	const thinks = "enable_thinking"
+	variables := map[string]any{}
+	if maps.Copy(variables, o.Variables); o.NoThinking {
+		variables[thinks] = false
+	}
+	for name, value := range variables {
+		switch off := name == thinks && value == any(false); {
+		case t.files.mentions(name), off && !t.files.mentions(endThinking):
+		case off:
+			return nil, refusef(errors.ErrUnsupported, "the model's thinking cannot be turned off: its chat template has no %s", thinks)
+		default:
+			return nil, refusef(errors.ErrUnsupported, "the model's chat template has no variable %.40q", name)
+		}
+	}
+	return variables, nil
 }
 
 func (t *Template) tooLong(size string) error {

@@ -50,8 +50,6 @@ func (r *run) filter(v value, name string, a arguments) value {
 		return r.textMethod(r.str(v), "strip", a)
 	case "replace":
 		return r.textMethod(r.str(v), name, a)
-	case "format":
-		return r.format(r.str(v), percentField, a)
 	case "join":
 		return r.join(r.pluck(r.items(v), a.get(1, "attribute"), jinja.Undefined()), r.str(a.get(0, "d")))
 	case "map":

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -184,10 +183,8 @@ func (r *run) product(a value, operator string, b value) value {
 	case operator == "*" && a.IsString():
 		r.grow(integer(b, 0), len(a.AsString()))
 		return jinja.NewString(strings.Repeat(a.AsString(), max(integer(b, 0), 0)))
-	case operator == "%" && a.IsString() && b.IsList():
-		return r.format(a.AsString(), percentField, arguments{list: b.AsList().Items})
-	case operator == "%" && a.IsString():
-		return r.format(a.AsString(), percentField, arguments{list: []value{b}})
+	case a.IsString():
+		failf("the operator %s is not supported on a text", operator)
 	}
 	x, y := number(a), number(b)
 	if y == 0 && operator != "*" {
@@ -283,19 +280,10 @@ func (r *run) textMethod(s, name string, a arguments) value {
 		with := r.str(a.list[1])
 		r.grow(strings.Count(s, needle), len(with))
 		s = strings.Replace(r.without(s, needle), needle, with, integer(a.get(2, "count"), -1))
-	case "count":
-		return jinja.NewInt(int64(strings.Count(r.plain(s), needle)))
-	case "find":
-		if before, _, found := strings.Cut(r.plain(s), needle); len(a.list) > 1 {
-			failf("find takes one argument here")
-		} else if found {
-			return jinja.NewInt(int64(utf8.RuneCountInString(before)))
-		}
-		return jinja.NewInt(-1)
 	case "join":
 		return r.join(r.items(first), s)
 	case "format":
-		return r.format(s, braceField, a)
+		return r.format(s, a)
 	case "upper", "lower", "title", "capitalize":
 		return r.filter(jinja.NewString(s), name, arguments{})
 	default:
@@ -313,20 +301,19 @@ func (r *run) join(items []value, separator string) value {
 	return jinja.NewString(strings.Join(texts, separator))
 }
 
-// The fields of Python's two kinds of format, with their escapes.
-var percentField, braceField = regexp.MustCompile(`%.?`), regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}`)
+var formatField = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}`)
 
 // format fills in plain fields, and refuses those with a width or a conversion.
-func (r *run) format(format string, field *regexp.Regexp, a arguments) value {
+func (r *run) format(format string, a arguments) value {
 	next, size := 0, 0
 	r.step(len(format))
-	return jinja.NewString(field.ReplaceAllStringFunc(format, func(spec string) string {
+	return jinja.NewString(formatField.ReplaceAllStringFunc(format, func(spec string) string {
 		name := strings.Trim(spec, "{}")
 		i, err := strconv.ParseUint(name, 10, 16)
 		switch {
-		case oneOf(spec, "%%", "{{", "}}"):
+		case oneOf(spec, "{{", "}}"):
 			return spec[:1]
-		case oneOf(spec, "%s", "%d", "{}"):
+		case spec == "{}":
 			i, next = uint64(next), next+1
 		case err != nil:
 			i = math.MaxInt32

@@ -147,7 +147,11 @@ func (r *rewriter) atom() string {
 		closer := ")]}"[i : i+1]
 		return r.take() + " " + r.group(closer) + " " + closer + " "
 	}
-	return r.name()
+	name := r.name()
+	if i := slices.Index(r.pair, name); i >= 0 {
+		return helper("item", r.pair[1], strconv.Itoa(i))
+	}
+	return name
 }
 
 // unquote keeps an unknown escape as it is, as Python does.
@@ -217,8 +221,6 @@ func (r *rewriter) test(of string) string {
 	switch name {
 	case "sequence", "iterable": // in Jinja, a text, a mapping and an undefined value are both
 		return "(" + not + helper("iterable", of) + ")"
-	case "divisibleby":
-		return "(" + not + helper("product", of, `"%"`, args) + " == 0)"
 	case "defined", "undefined", "none", "string", "mapping":
 	default:
 		of = r.use(of)

@@ -26,7 +26,9 @@ const (
 	maxNesting   = 64  // of blocks, of brackets, and of calls
 	maxDepth     = 160 // of a value
 	maxRange     = 100_000
-	maxSteps     = 3_000_000
+	// A rendering may take minSteps, and more for each byte of its variables, up to maxSteps.
+	minSteps, stepsPerByte, maxSteps = 300_000, 10, 5_000_000
+
 	maxWorkBytes = 256 << 20 // of all the values that a rendering uses
 	itemBytes    = 32
 )
@@ -81,6 +83,10 @@ func (t *Template) Trusted(text string) jinja.Value { return jinja.NewString(t.m
 func (t *Template) Render(variables map[string]jinja.Value, now time.Time) (parts []tokenizer.Part, err error) {
 	defer catch(&err)
 	r := &run{marker: t.marker, now: now, namespaces: map[*jinja.Dict]bool{}}
+	r.limit = minSteps
+	for _, v := range variables {
+		r.limit = min(r.limit+stepsPerByte*r.measure(v, 0, 0), maxSteps)
+	}
 	all := map[string]jinja.Value{reserved + "literals": t.literals}
 	for name, f := range globals {
 		all[name] = r.bind(name, f)
@@ -100,16 +106,17 @@ func (t *Template) Render(variables map[string]jinja.Value, now time.Time) (part
 // A run is one rendering.
 type run struct {
 	*marker
-	now                 time.Time
-	steps, bytes, calls int
-	namespaces          map[*jinja.Dict]bool
+	now          time.Time
+	steps, limit int
+	bytes, calls int
+	namespaces   map[*jinja.Dict]bool
 	// metNamespace is set by measure.
 	metNamespace bool
 }
 
 func (r *run) step(n int) {
-	if r.steps += n; r.steps > maxSteps {
-		failf("it loops for too long: the limit is %d steps", maxSteps)
+	if r.steps += n; r.steps > r.limit {
+		failf("it loops for too long: the limit for this input is %d steps", r.limit)
 	}
 }
 
@@ -159,7 +166,7 @@ func checkSize(size int) {
 
 func (r *run) call(f jinja.Value, a arguments) jinja.Value {
 	if !f.IsCallable() {
-		failf("it calls something that is not a function")
+		failf("it calls a function that is not defined")
 	}
 	if r.calls++; r.calls > maxNesting {
 		failf("it recurses too deeply: the limit is %d calls", maxNesting)

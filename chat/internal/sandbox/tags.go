@@ -24,6 +24,8 @@ type rewriter struct {
 	// tokens has what is left of the current tag, and passes is how often the tag may copy an operand.
 	tokens          []token
 	passes, nesting int
+	// pair has a loop's two variables, within its filter. There the library gives the whole pair to the second.
+	pair []string
 }
 
 // A block is an open statement.
@@ -159,7 +161,11 @@ func (r *rewriter) statement() {
 		out = tag(keyword, r.whole())
 	case "for":
 		r.open(keyword)
-		out = tag("for", r.names("in"), "in", helper("list", r.expression("if")), r.whole()) + tick
+		names, items := r.names("in"), helper("list", r.expression("if"))
+		if strings.Contains(names, ",") {
+			r.pair = strings.Split(names, ",")
+		}
+		out, r.pair = tag("for", names, "in", items, r.whole())+tick, nil
 	case "macro":
 		r.open(keyword)
 		out = r.macro()
