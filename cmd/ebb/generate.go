@@ -47,12 +47,7 @@ What the flags leave open follows the model's generation_config.json.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if text := err.Error(); strings.HasPrefix(text, "unknown ") || strings.HasPrefix(text, "bad flag syntax") {
-			return fmt.Errorf("%w\nIf the prompt starts with a dash, put -- before it", err)
-		}
-		return err
-	})
+	cmd.SetFlagErrorFunc(explainDashInPrompt)
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	modelFlag(cmd, &f.model, "openai-community/gpt2")
@@ -61,6 +56,13 @@ What the flags leave open follows the model's generation_config.json.`,
 	flags.BoolVar(&f.json, "json", false, "print one object: text, tokens, tokens_per_second and peak_bytes")
 	f.runtime.register(cmd)
 	return withTrace(cmd)
+}
+
+func explainDashInPrompt(_ *cobra.Command, err error) error {
+	if text := err.Error(); strings.HasPrefix(text, "unknown ") || strings.HasPrefix(text, "bad flag syntax") {
+		return fmt.Errorf("%w\nIf the prompt starts with a dash, put -- before it", err)
+	}
+	return err
 }
 
 func (f *generateFlags) run(cmd *cobra.Command, prompt string) error {
@@ -99,12 +101,7 @@ func (f *generateFlags) run(cmd *cobra.Command, prompt string) error {
 	result, err := w.write(ctx, s, out, prompt, opts)
 	elapsed := time.Since(start)
 	if f.json && err == nil {
-		err = printJSON(stdout, generateReport{
-			Text:            text.String(),
-			Tokens:          append([]int{}, result.Tokens...),
-			TokensPerSecond: float64(len(result.Tokens)) / max(elapsed, time.Nanosecond).Seconds(),
-			PeakBytes:       s.Stats().PeakBytes,
-		})
+		err = printJSON(stdout, newGenerateReport(text.String(), result.Tokens, elapsed, s))
 	} else if !f.json && w.started {
 		if _, lineErr := fmt.Fprintln(stdout); err == nil {
 			err = lineErr
@@ -133,6 +130,15 @@ type generateReport struct {
 	Tokens          []int   `json:"tokens"`
 	TokensPerSecond float64 `json:"tokens_per_second"`
 	PeakBytes       int64   `json:"peak_bytes"`
+}
+
+func newGenerateReport(text string, tokens []int, elapsed time.Duration, s ebb.Scope) generateReport {
+	return generateReport{
+		Text:            text,
+		Tokens:          append([]int{}, tokens...),
+		TokensPerSecond: float64(len(tokens)) / max(elapsed, time.Nanosecond).Seconds(),
+		PeakBytes:       s.Stats().PeakBytes,
+	}
 }
 
 // A writer continues one text.

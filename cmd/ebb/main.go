@@ -26,6 +26,7 @@ import (
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		answerCommand(),
+		chatCommand(),
 		classifyCommand(),
 		embedCommand(),
 		enginesCommand(),
@@ -58,7 +59,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:   "ebb",
 		Short: "Run models in flat memory",
-		Example: `  ebb generate --search contrastive "The tide goes out and"
+		Example: `  ebb chat "Why are there two tides a day?"
+  ebb generate --search contrastive "The tide goes out and"
   ebb embed --output vectors.npy lines.txt
   ebb classify photo.jpg
   ebb answer "Who signed it?" letter.txt
