@@ -18,7 +18,7 @@ const (
 )
 
 func main() {
-	write("vec", arithmetic, activations, updates, reductions, conversions, choices)
+	write("vec", arithmetic, activations, updates, reductions, conversions, choices, rotations)
 	write("linalg", products, gemvKernels, packing, attention, pooling, transforms)
 	write("quant", blockProducts)
 }

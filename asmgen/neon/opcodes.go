@@ -103,6 +103,12 @@ var (
 	weaveDoubles = [2]opcode{threeOf("trn1", "2d", 0x4ec02800), threeOf("trn2", "2d", 0x4ec06800)}
 )
 
+// These interleave the low halves of two vectors and the high ones, and undo that.
+var (
+	zipWords   = [2]opcode{threeOf("zip1", "4s", 0x4e803800), threeOf("zip2", "4s", 0x4e807800)}
+	unzipWords = [2]opcode{threeOf("uzp1", "4s", 0x4e801800), threeOf("uzp2", "4s", 0x4e805800)}
+)
+
 // atLane returns the text of o, which names lane 0 of a vector, for another lane.
 func (o opcode) atLane(lane int) string {
 	return strings.Replace(o.text, "[0]", fmt.Sprintf("[%d]", lane), 1)

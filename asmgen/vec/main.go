@@ -30,6 +30,7 @@ func main() {
 	transpose()
 	choices()
 	updates()
+	rotations()
 	declareConstants()
 	build.Generate()
 	if err := os.WriteFile(*othersPath, []byte(others.String()), 0o644); err != nil {

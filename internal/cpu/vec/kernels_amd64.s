@@ -8352,6 +8352,74 @@ done103:
 avx512:
 	JMP ready
 
+// func rotateAsm(dstA *float32, dstB *float32, a *float32, b *float32, cos *float32, sin *float32, n int)
+// Requires: AVX
+TEXT ·rotateAsm(SB), NOSPLIT, $0-56
+	MOVQ dstA+0(FP), AX
+	MOVQ dstB+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ b+24(FP), BX
+	MOVQ cos+32(FP), SI
+	MOVQ sin+40(FP), DI
+	MOVQ n+48(FP), R9
+	XORQ R8, R8
+	CMPQ R9, $0x00000008
+	JL   done2
+
+loop1:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMOVUPS (SI)(R8*4), Y2
+	VMOVUPS (DI)(R8*4), Y3
+	VMULPS  Y2, Y0, Y4
+	VMULPS  Y3, Y1, Y5
+	VSUBPS  Y5, Y4, Y4
+	VMOVUPS Y4, (AX)(R8*4)
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y3, Y0, Y0
+	VADDPS  Y0, Y1, Y0
+	VMOVUPS Y0, (CX)(R8*4)
+	ADDQ    $0x00000008, R8
+	SUBQ    $0x00000008, R9
+	CMPQ    R9, $0x00000008
+	JGE     loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func rotateAdjacentAsm(dst *float32, x *float32, cos *float32, sin *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·rotateAdjacentAsm(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ cos+16(FP), DX
+	MOVQ sin+24(FP), BX
+	MOVQ n+32(FP), DI
+	XORQ SI, SI
+	CMPQ DI, $0x00000004
+	JL   done4
+
+loop3:
+	VMOVUPS   (CX)(SI*8), Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VPMOVZXDQ (BX)(SI*4), Y2
+	VMOVSLDUP Y2, Y2
+	VMULPS    Y2, Y1, Y1
+	VPMOVZXDQ (DX)(SI*4), Y2
+	VMOVSLDUP Y2, Y2
+	VMULPS    Y2, Y0, Y0
+	VADDSUBPS Y1, Y0, Y0
+	VMOVUPS   Y0, (AX)(SI*8)
+	ADDQ      $0x00000004, SI
+	SUBQ      $0x00000004, DI
+	CMPQ      DI, $0x00000004
+	JGE       loop3
+
+done4:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0x7fc000007fc00000
 DATA constants<>+8(SB)/8, $0x7fc000007fc00000
 DATA constants<>+16(SB)/8, $0x7fc000007fc00000

@@ -4677,6 +4677,94 @@ loop2:
 skip1:
 	RET
 
+// func rotateAsm(dstA, dstB, a, b, cos, sin *float32, n int)
+TEXT ·rotateAsm(SB), NOSPLIT, $0-56
+	MOVD dstA+0(FP), R0
+	MOVD dstB+8(FP), R1
+	MOVD a+16(FP), R2
+	MOVD b+24(FP), R3
+	MOVD cos+32(FP), R4
+	MOVD sin+40(FP), R5
+	MOVD n+48(FP), R6
+	CMP $8, R6
+	BLT skip1
+loop2:
+	FLDPQ 0(R2), (F0, F1)
+	ADD $32, R2
+	FLDPQ 0(R3), (F2, F3)
+	ADD $32, R3
+	FLDPQ 0(R4), (F4, F5)
+	ADD $32, R4
+	FLDPQ 0(R5), (F6, F7)
+	ADD $32, R5
+	WORD $0x6e24dc08 // fmul v8.4s, v0.4s, v4.4s
+	WORD $0x6e25dc29 // fmul v9.4s, v1.4s, v5.4s
+	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
+	WORD $0x6e27dc6b // fmul v11.4s, v3.4s, v7.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FSTPQ (F8, F9), 0(R0)
+	ADD $32, R0
+	FSTPQ (F0, F1), 0(R1)
+	ADD $32, R1
+	SUB $8, R6
+	CMP $8, R6
+	BGE loop2
+skip1:
+	RET
+
+// func rotateAdjacentAsm(dst, x, cos, sin *float32, n int)
+TEXT ·rotateAdjacentAsm(SB), NOSPLIT, $0-40
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD cos+16(FP), R2
+	MOVD sin+24(FP), R3
+	MOVD n+32(FP), R4
+	CMP $8, R4
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x4e811804 // uzp1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e831845 // uzp1 v5.4s, v2.4s, v3.4s
+	WORD $0x4e815800 // uzp2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e835842 // uzp2 v2.4s, v2.4s, v3.4s
+	FLDPQ 0(R2), (F1, F3)
+	ADD $32, R2
+	FLDPQ 0(R3), (F6, F7)
+	ADD $32, R3
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e26dc0a // fmul v10.4s, v0.4s, v6.4s
+	WORD $0x6e27dc4b // fmul v11.4s, v2.4s, v7.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e803901 // zip1 v1.4s, v8.4s, v0.4s
+	WORD $0x4e823923 // zip1 v3.4s, v9.4s, v2.4s
+	WORD $0x4e807900 // zip2 v0.4s, v8.4s, v0.4s
+	WORD $0x4e827922 // zip2 v2.4s, v9.4s, v2.4s
+	FSTPQ (F1, F0), 0(R0)
+	FSTPQ (F3, F2), 32(R0)
+	ADD $64, R0
+	SUB $8, R4
+	CMP $8, R4
+	BGE loop2
+skip1:
+	RET
+
 DATA constants<>+0(SB)/8, $0x3f8000003f800000
 DATA constants<>+8(SB)/8, $0x3f8000003f800000
 DATA constants<>+16(SB)/8, $0x0000000000000000

@@ -165,3 +165,9 @@ func nesterovAsm(p *float32, grad *float32, m *float32, n int, rate float32, dec
 
 //go:noescape
 func adamAsm(p *float32, grad *float32, m *float32, v *float32, n int, rate float32, decay float32, keep float32, share1 float32, beta2 float32, share2 float32, epsilon float32, wide bool)
+
+//go:noescape
+func rotateAsm(dstA *float32, dstB *float32, a *float32, b *float32, cos *float32, sin *float32, n int)
+
+//go:noescape
+func rotateAdjacentAsm(dst *float32, x *float32, cos *float32, sin *float32, n int)

@@ -165,3 +165,9 @@ func lessEqualAsm(dst *bool, a, b *float32, n int)
 
 //go:noescape
 func whereAsm(dst *uint32, condition *uint8, yes, no *uint32, n int)
+
+//go:noescape
+func rotateAsm(dstA, dstB, a, b, cos, sin *float32, n int)
+
+//go:noescape
+func rotateAdjacentAsm(dst, x, cos, sin *float32, n int)

@@ -219,3 +219,11 @@ func nesterovAsm(p, grad, m *float32, n int, rate, decay, keep, share float32, w
 func adamAsm(p, grad, m, v *float32, n int, rate, decay, keep, share1, beta2, share2, epsilon float32, wide bool) {
 	panic("unreachable")
 }
+
+func rotateAsm(dstA, dstB, a, b, cos, sin *float32, n int) {
+	panic("unreachable")
+}
+
+func rotateAdjacentAsm(dst, x, cos, sin *float32, n int) {
+	panic("unreachable")
+}
