@@ -81,6 +81,8 @@ func (p *blockProduct) multiply(host op.Host) error {
 	}
 	p.band = unsafe.Slice((*quant.Span)(band), bandRows*p.spans())
 	panels := ceilDiv(p.out.cols, p.Lanes())
+	// The first panel arrives while the band is rounded.
+	prefetch(uintptr(p.weights.data), p.Lanes(), min(p.weights.cols, 1024), p.weights.down)
 	for p.first = 0; p.first < p.out.rows; p.first += bandRows {
 		p.rows = min(bandRows, p.out.rows-p.first)
 		p.rounding = true
@@ -118,12 +120,39 @@ func (p *blockProduct) Do(worker, task int) {
 	first, cols := share(p.out.cols, p.Lanes(), task, p.tasks)
 	out := p.out.rowRange(p.first, p.rows)
 	p.Clear(th.scratch(p.sums), p.rows)
-	for j := first; j < first+cols; j += p.Lanes() {
-		if !p.multiplyPanel(&th, out.colRange(j, p.Lanes()), p.weights.rowRange(j, p.Lanes())) {
+	whole := cols - cols%p.Lanes()
+	if p.weights.across != 1 {
+		whole = 0
+	}
+	next, _ := share(p.out.cols, p.Lanes(), min(p.likelyNext(task, 1), p.tasks-1), p.tasks)
+	if !p.multiplyInPlace(&th, first, first+whole, next) {
+		return
+	}
+	for j := first + whole; j < first+cols; j += p.Lanes() {
+		if !p.multiplyStaged(&th, out.colRange(j, p.Lanes()), p.weights.rowRange(j, p.Lanes())) {
 			return
 		}
 	}
 	p.finish(worker, out.colRange(first, cols))
+}
+
+// multiplyInPlace multiplies the band by some whole panels, and reports whether to continue. The
+// last prefetches the panel at next. A panel can take under a microsecond, so this copies no matrix.
+func (p *blockProduct) multiplyInPlace(th *thread, first, end, next int) bool {
+	w, lanes, sums := &p.weights, p.Lanes(), th.scratch(p.sums)
+	blocks, cost := w.cols/p.format.Size(), p.rows*p.x.width()
+	for j := first; j < end; j += lanes {
+		if !th.proceed(cost) {
+			return false
+		}
+		ahead := j + lanes
+		if ahead == end {
+			ahead = next
+		}
+		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr(ahead*w.down))
+		p.Flush(unsafe.Add(p.out.data, p.first*p.out.down+4*j), sums, p.rows, p.out.down)
+	}
+	return true
 }
 
 func (p *blockProduct) roundRows(first int) {
@@ -139,16 +168,11 @@ func (p *blockProduct) roundRows(first int) {
 	}
 }
 
-// multiplyPanel sets out to the band times w, and reports whether to continue.
-func (p *blockProduct) multiplyPanel(th *thread, out, w matrix) bool {
+// multiplyStaged sets out to the band times an irregular panel, and reports whether to continue.
+func (p *blockProduct) multiplyStaged(th *thread, out, w matrix) bool {
 	lanes, size, sums := p.Lanes(), p.format.Size(), th.scratch(p.sums)
 	if !th.proceed(p.rows * p.x.width()) {
 		return false
-	}
-	if w.rows == lanes && w.across == 1 {
-		p.Multiply(sums, w.data, p.band, w.cols/size, p.rows, w.down, uintptr(w.data)+uintptr(lanes*w.down))
-		p.Flush(out.data, sums, p.rows, out.down)
-		return true
 	}
 	staged, results := th.scratch(p.staged), dense(th.scratch(p.results), p.rows, lanes, 4)
 	for k := 0; k < p.x.width(); k += stagedDepth {
