@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/tokenizer"
 )
@@ -96,6 +97,21 @@ func TestMinPKeepsTheTokensThatTransformersKeeps(t *testing.T) {
 		if got := slices.Sorted(maps.Keys(drawn)); !slices.Equal(got, c.Tokens) {
 			t.Errorf("%+v drew %v, want %v", c.Search, got, c.Tokens)
 		}
+	}
+}
+
+func TestTopPCutsAmongLogitsThatNearlyTie(t *testing.T) {
+	// Each has a chance of about 1%, and the last is the likeliest.
+	logits := make([]float32, 100)
+	for id := range logits {
+		logits[id] = float32(id) * 1e-5
+	}
+	m, drawn := instant{ebb.FromSlice(newScope(t), logits, -1)}, map[int]bool{}
+	for _, id := range run(t, m, [][]int{{0}}, generate.Options{Search: generate.Sample{Temperature: 1, TopP: 0.045}, MaxTokens: 100})[0].Tokens {
+		drawn[id] = true
+	}
+	if got := slices.Sorted(maps.Keys(drawn)); !slices.Equal(got, []int{95, 96, 97, 98, 99}) {
+		t.Errorf("it drew %v", got)
 	}
 }
 

@@ -23,6 +23,8 @@ type picker struct {
 	row   []float32
 	// raw is the row before it was adjusted, if log probabilities are wanted.
 	raw []float32
+	// weights is in proportion to the chances of the tokens that a sample may draw.
+	weights []float32
 	// counts is all zeros between uses.
 	counts []int32
 }

@@ -1,7 +1,11 @@
 package generate
 
 import (
+	"cmp"
+	"encoding/binary"
 	"math"
+	"math/rand/v2"
+	"slices"
 
 	"github.com/ebbml/ebb"
 )
@@ -43,21 +47,16 @@ func (p Sample) Validate() error {
 }
 
 func (p Sample) begin(q *sequence, row int) (searcher, error) {
-	// The odd multiplier keeps the rows of one batch from those of the next seed.
-	random := ebb.NewGenerator(p.Seed + uint64(row)*0x9e3779b97f4a7c15)
+	var seed [32]byte
+	binary.LittleEndian.PutUint64(seed[:], p.Seed)
+	binary.LittleEndian.PutUint64(seed[8:], uint64(row))
+	random := rand.New(rand.NewChaCha8(seed))
 	return func(k *picker, logits logitRows) error {
 		best, describe, err := k.prepare(q, logits)
 		if err != nil {
 			return err
 		}
-		var id int
-		err = k.scope.Do(func(s ebb.Scope) (err error) {
-			id, err = ebb.Item[int](s.Tidy(func(s ebb.Scope) ebb.Tensor {
-				// With the greatest at 0, no temperature can make a logit overflow upwards.
-				return p.draw(s, random, s.AddScalar(ebb.Borrow(s, k.row, -1), -float64(k.row[best])))
-			}))
-			return err
-		})
+		id, err := p.draw(k, k.row[best], random.Float64())
 		if err != nil {
 			return err
 		}
@@ -65,28 +64,94 @@ func (p Sample) begin(q *sequence, row int) (searcher, error) {
 	}, nil
 }
 
-// draw takes logits [vocabulary], of which the greatest is 0.
-func (p Sample) draw(s ebb.Scope, random *ebb.Generator, logits ebb.Tensor) ebb.Tensor {
-	logits = s.Scale(logits, 1/p.Temperature)
-	limitCount, limitMass := 0 < p.TopK && p.TopK < logits.Len(), 0 < p.TopP && p.TopP < 1
-	var ids ebb.Tensor
-	if limitCount {
-		logits, ids = s.TopK(logits, 0, p.TopK)
-	} else if limitMass {
-		logits, ids = s.Sort(logits, 0, ebb.Descending)
+// draw chooses from k.row, whose greatest is peak, with a number from 0 up to 1. It takes one
+// such number and sorts few logits, where Scope.Categorical and Scope.Sort on a large
+// vocabulary would take as long as a small model's step.
+func (p Sample) draw(k *picker, peak float32, random float64) (int, error) {
+	logits := k.row
+	var ids []int
+	err := k.scope.Do(func(s ebb.Scope) (err error) {
+		t := ebb.Borrow(s, logits, -1)
+		if 0 < p.TopK && p.TopK < len(logits) {
+			var places ebb.Tensor
+			t, places = s.TopK(t, 0, p.TopK)
+			ids, _ = ebb.ToSlice[int](places) // t has the same error
+			if logits, err = ebb.ToSlice[float32](t); err != nil {
+				return err
+			}
+		}
+		// With the greatest at 0, no temperature can make a logit overflow upwards.
+		k.weights = slices.Grow(k.weights[:0], len(logits))[:len(logits)]
+		s.Assign(ebb.Borrow(s, k.weights, -1), s.Exp(s.Scale(s.AddScalar(t, -float64(peak)), 1/p.Temperature)))
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
-	if limitMass {
-		probabilities := s.Softmax(logits, 0)
-		likelier := s.Sub(s.CumSum(probabilities, 0), probabilities)
-		// The least positive float keeps the first token, however small TopP is.
-		enough := s.Full(ebb.Float32, max(p.TopP, math.SmallestNonzeroFloat32))
-		logits = s.MaskedFill(logits, s.GreaterEqual(likelier, enough), math.Inf(-1))
+	if 0 < p.TopP && p.TopP < 1 {
+		keepNucleus(logits, k.weights, peak, p.TopP)
 	}
-	if p.MinP > 0 {
-		logits = s.MaskedFill(logits, s.Less(logits, s.Full(ebb.Float32, math.Log(p.MinP))), math.Inf(-1))
+	at := choose(k.weights, max(float32(p.MinP), math.SmallestNonzeroFloat32), random)
+	if ids != nil {
+		return ids[at], nil
 	}
-	if ids == (ebb.Tensor{}) {
-		return s.Categorical(random, logits)
+	return at, nil
+}
+
+// keepNucleus leaves their weights only to the fewest tokens that have a share of the whole. It
+// groups the logits by their distance from the peak, and sorts only the group in which the share is reached.
+func keepNucleus(logits, weights []float32, peak float32, share float64) {
+	const groups, width = 4096, 1.0 / 64
+	group := func(i int) int {
+		if distance := (peak - logits[i]) / width; distance < groups {
+			return int(distance)
+		}
+		return groups - 1
 	}
-	return s.Take(ids, 0, s.Categorical(random, logits))
+	var masses [groups]float64
+	for i, weight := range weights {
+		masses[group(i)] += float64(weight)
+	}
+	var left float64
+	for _, mass := range masses[:] {
+		left += mass
+	}
+	last := 0
+	for left *= share; last < groups-1 && masses[last] < left; last++ {
+		left -= masses[last]
+	}
+	var members []int
+	for i, weight := range weights {
+		if g := group(i); g > last {
+			weights[i] = 0
+		} else if g == last && weight > 0 {
+			members = append(members, i)
+		}
+	}
+	slices.SortFunc(members, func(a, b int) int { return cmp.Or(cmp.Compare(logits[b], logits[a]), a-b) })
+	for _, i := range members {
+		if left <= 0 {
+			weights[i] = 0
+		}
+		left -= float64(weights[i])
+	}
+}
+
+// choose returns a place whose weight is at least least, with a chance in proportion to that weight.
+func choose(weights []float32, least float32, random float64) (at int) {
+	var left float64
+	for _, weight := range weights {
+		if weight >= least {
+			left += float64(weight)
+		}
+	}
+	left *= random
+	for i, weight := range weights {
+		if weight >= least {
+			if at, left = i, left-float64(weight); left < 0 {
+				break
+			}
+		}
+	}
+	return at
 }
