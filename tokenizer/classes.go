@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"cmp"
+	_ "embed"
 	"fmt"
 	"maps"
 	"slices"
@@ -82,44 +83,33 @@ var classes = map[string]tokenizerClass{
 	},
 }
 
-// modelTypes has the types that are known, each with the class that it has if the files
-// name none. For some types transformers overrules the class that they do name.
-var modelTypes = map[string]struct {
-	class     string
-	overrules bool
-}{
-	"":            {class: fileClass},
-	"bart":        {class: "RobertaTokenizer"},
-	"bert":        {class: "BertTokenizer"},
-	"distilbert":  {class: "BertTokenizer"},
-	"electra":     {class: "BertTokenizer"},
-	"gpt2":        {class: "GPT2Tokenizer"},
-	"llama":       {class: fileClass},
-	"mistral":     {class: fileClass, overrules: true},
-	"modernbert":  {class: fileClass, overrules: true},
-	"mpnet":       {class: "MPNetTokenizer"},
-	"qwen2":       {class: "Qwen2Tokenizer", overrules: true},
-	"qwen3":       {class: "Qwen2Tokenizer"},
-	"roberta":     {class: "RobertaTokenizer"},
-	"smollm3":     {class: fileClass},
-	"t5":          {class: "T5Tokenizer"},
-	"xlm-roberta": {class: "XLMRobertaTokenizer"},
+// modelTypeTable has a line for each model_type that transformers gives a class.
+//
+//go:embed modeltypes.txt
+var modelTypeTable string
+
+// classOfType returns the class that a model_type has if the files name none. For some types
+// transformers overrules the class that they do name.
+func classOfType(modelType string) (class string, overrules bool) {
+	for line := range strings.Lines(modelTypeTable) {
+		if fields := strings.Fields(line); fields[0] == modelType && len(fields) == 2 {
+			return strings.CutSuffix(fields[1], "!")
+		}
+	}
+	return fileClass, false
 }
 
 func chooseClass(model, config *jsonfile.Settings, byteLevel bool) tokenizerClass {
 	var modelType string
 	model.Take("model_type", &modelType)
-	known, ok := modelTypes[modelType]
-	if !ok {
-		model.Unsupportedf("the tokenizer of model_type %.80q", modelType)
-	}
-	source, name := config, known.class
+	usual, overrules := classOfType(modelType)
+	source, name := config, usual
 	if !config.Has("tokenizer_class") {
 		source = model
 	}
 	// A GGUF file says itself how its text is cut, whatever its architecture.
-	if source.Take("tokenizer_class", &name); known.overrules && !model.Has("gguf_architecture") {
-		name = known.class
+	if source.Take("tokenizer_class", &name); overrules && !model.Has("gguf_architecture") {
+		name = usual
 	}
 	// Many files name Llama's class for a tokenizer of GPT-2's kind.
 	short := strings.TrimSuffix(name, "Fast")

@@ -3,6 +3,7 @@ package tokenizer_test
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -49,6 +50,26 @@ func TestFoldersMatchTransformers(t *testing.T) {
 	}
 }
 
+// One of the types is unknown to transformers, as that of a user's own model is.
+func TestTheModelTypeChoosesTheClassAsInTransformers(t *testing.T) {
+	for _, c := range parse[[]struct {
+		Files map[string]string
+		Text  string
+		IDs   []int
+	}](must(os.ReadFile("testdata/modeltypes.json"))) {
+		files := map[string][]byte{}
+		for name, text := range c.Files {
+			files[name] = []byte(text)
+		}
+		name := c.Files["config.json"] + c.Files["tokenizer_config.json"]
+		if tok, err := tokenizer.LoadPretrained(hub.FromBytes(files).FS(t.Context())); err != nil {
+			t.Errorf("%s: %v", name, err)
+		} else if got := must(tok.Encode(c.Text)); !slices.Equal(got, c.IDs) {
+			t.Errorf("%s: got %v, want %v", name, got, c.IDs)
+		}
+	}
+}
+
 func TestFoldersAreRefusedByName(t *testing.T) {
 	f := readFolders(t)
 	for _, c := range []struct{ want, file, keys string }{
@@ -58,7 +79,7 @@ func TestFoldersAreRefusedByName(t *testing.T) {
 		{`"fast_tokenizer_files"`, "tokenizer_config.json", `{"fast_tokenizer_files": ["tokenizer.4.0.json"]}`},
 		{`"truncation_side" is "middle"`, "tokenizer_config.json", `{"truncation_side": "middle"}`},
 		{`"b_token"`, "tokenizer_config.json", `{"a_token": "<a>", "b_token": "<b>"}`},
-		{`"phi3"`, "config.json", `{"model_type": "phi3"}`},
+		{`"Qwen3_5Tokenizer"`, "config.json", `{"model_type": "qwen3_5"}`},
 		{`"novel"`, "special_tokens_map.json", `{"novel": 1}`},
 		{`"novel"`, "tokenizer.json", `{"novel": 1}`},
 		{`"novel"`, "tokenizer.json", `{"pre_tokenizer": {"type": "BertPreTokenizer", "novel": true}}`},
