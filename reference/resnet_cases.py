@@ -95,7 +95,12 @@ def write_resizes() -> None:
         ((1001, 30), (20, 90), (0, 0, 20, 90)),
         ((64, 64), (64, 64), (3, 4, 60, 61)),
         ((1, 1), (8, 8), (0, 0, 8, 8)),
+        ((9, 300), (32, 32), (0, 0, 32, 32)),
         ((2, 150), (32, 2400), (2, 1186, 30, 1214)),
+        # These lie on both sides of where Pillow starts to resize the height first.
+        ((720, 1280), (224, 224), (0, 0, 224, 224)),
+        ((50, 61), (40, 40), (3, 4, 37, 30)),
+        ((50, 60), (40, 40), (3, 4, 37, 30)),
     ]:
         for kind in (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC):
             crc = zlib.crc32(noise(*source).resize(size, kind).crop(crop).tobytes())

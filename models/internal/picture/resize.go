@@ -62,30 +62,58 @@ func Resize(ctx context.Context, img image.Image, size image.Point, crop image.R
 	across := blends(filter, bounds.Dx(), size.X, crop.Min.X, crop.Max.X)
 	down := blends(filter, bounds.Dy(), size.Y, crop.Min.Y, crop.Max.Y)
 	source := image.NewRGBA(image.Rect(across[0].first, 0, across[len(across)-1].end(), 1))
-	line, sums := make([]uint8, 3*crop.Dx()), make([]int32, 3*crop.Dx()*crop.Dy())
+	stride := 3 * crop.Dx()
+	pixels, line := make([]uint8, stride*crop.Dy()), make([]uint8, stride)
 
-	unfinished := 0
-	for y := down[0].first; y < down[len(down)-1].end(); y++ {
+	// Pillow 13 resizes the height first if that loses over twice as many pixels as the width does.
+	// The order changes how pixels are rounded.
+	lost := bounds.Size().Sub(size)
+	heightFirst := lost.Y > max(0, 2*lost.X)
+	if heightFirst {
+		line = source.Pix
+	}
+	// The rows that are being summed take turns in a ring.
+	ring := mostAtOnce(down)
+	sums := make([]int32, ring*len(line))
+	sumsOf := func(i int) []int32 { return sums[i%ring*len(line):][:len(line)] }
+
+	for y, next := down[0].first, 0; next < len(down); y++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		readRow(source, img, bounds.Min.Add(image.Pt(source.Rect.Min.X, y)))
-		resizeRow(line, source, across)
-		for down[unfinished].end() <= y {
-			unfinished++
+		if readRow(source, img, bounds.Min.Add(image.Pt(source.Rect.Min.X, y))); !heightFirst {
+			resizeRow(line, source, across)
 		}
-		for i := unfinished; i < len(down) && down[i].first <= y; i++ {
-			row, weight := sums[i*len(line):][:len(line)], down[i].weights[y-down[i].first]
+		for i := next; i < len(down) && down[i].first <= y; i++ {
+			row, weight := sumsOf(i), down[i].weights[y-down[i].first]
 			for j, v := range line {
 				row[j] += int32(v) * weight
 			}
 		}
-	}
-	pixels := make([]uint8, len(sums))
-	for i, sum := range sums {
-		pixels[i] = round(sum)
+		for ; next < len(down) && down[next].end() == y+1; next++ {
+			for j, sum := range sumsOf(next) {
+				line[j] = round(sum)
+			}
+			if clear(sumsOf(next)); heightFirst {
+				resizeRow(pixels[next*stride:], source, across)
+			} else {
+				copy(pixels[next*stride:], line)
+			}
+		}
 	}
 	return pixels, nil
+}
+
+// mostAtOnce returns the greatest number of blends that share a pixel of the source.
+func mostAtOnce(list []blend) (most int) {
+	oldest := 0
+	for i, b := range list {
+		for list[oldest].end() <= b.first {
+			oldest++
+		}
+		most = max(most, i+1-oldest)
+	}
+	return most
 }
 
 // readRow fills row with the pixels of img from a point on, laid over white.
