@@ -58,6 +58,21 @@ func TestEveryWordOfALongTextIsFoundOnceAndWhole(t *testing.T) {
 	}
 }
 
+// A normalizer may drop a combining mark, and byte-level BPE cuts a word at each mark and digit.
+func TestWordsKeepTheirMarksAndDigits(t *testing.T) {
+	want := []string{"Zoe\u0308", "R2D2", "मुंबई", "Mu\u0308nchen", "Jose\u0301"}
+	for _, family := range allFamilies {
+		dir := relabelled(t, family, "B-A", "S-B", "U-C", "B-D", "B-E").Dir()
+		for _, lowercase := range []string{"true", "false"} {
+			settings := strings.TrimSuffix(strings.TrimSpace(string(must(os.ReadFile(dir+"/tokenizer_config.json")))), "}") + `, "do_lower_case": ` + lowercase + "}"
+			finder := load(t, ebbtest.Scope(t), changed(t, dir, files{"tokenizer_config.json": []byte(settings)})).(task.EntityFinder)
+			if got := textsOf(must(finder.FindEntities(t.Context(), []string{strings.Join(want, " ")}))[0]); !slices.Equal(got, want) {
+				t.Errorf("%s, with do_lower_case %s: the words are %+q", family, lowercase, got)
+			}
+		}
+	}
+}
+
 func TestLabelSchemesGroupWords(t *testing.T) {
 	const text = "Ada Lovelace lives in Paris and works at Acme on the sea when the moon pulls the tide out"
 	find := func(labels ...any) []task.Entity {

@@ -34,16 +34,18 @@ func (r *reader) isContinuation(id int) bool {
 
 // words groups the tokens that a window has of one of its texts. WordPiece's words stay as they
 // are. Other tokenizers may split only at spaces, and would join a name to the comma after it, or
-// take a Chinese sentence for a word, so their words are split further.
+// take a Chinese sentence for a word, so their words are split further. Byte-level BPE splits at
+// each digit and combining mark, so those parts are joined.
 func (r *reader) words(window piece, which int, text string) (words []word) {
 	for i, span := range window.Spans {
 		if span.Text != which {
 			continue
 		}
-		if n := len(words); n > 0 && span.Word == window.Spans[i-1].Word {
+		if n := len(words); n > 0 {
 			w := &words[n-1]
 			// Tokens overlap if they share a character, and a word's first may be only its space.
-			if span.Start < w.end || withinWord(text, span.Start) || r.isContinuation(window.IDs[i]) || strings.TrimSpace(text[w.start:w.end]) == "" {
+			if withinWord(text, span.Start) || span.Word == window.Spans[i-1].Word &&
+				(span.Start < w.end || r.isContinuation(window.IDs[i]) || strings.TrimSpace(text[w.start:w.end]) == "") {
 				w.last, w.end = i, max(w.end, span.End)
 				continue
 			}
@@ -51,7 +53,13 @@ func (r *reader) words(window piece, which int, text string) (words []word) {
 		words = append(words, word{i, i, span.Start, span.End})
 	}
 	kept := words[:0]
-	for _, w := range words {
+	for i, w := range words {
+		// No token has the marks that the normalizer dropped, such as the accent that ends a name.
+		next := min(len(text), w.end+maxWordRunes)
+		if i+1 < len(words) {
+			next = max(w.end, min(next, words[i+1].start))
+		}
+		w.end = next - len(strings.TrimLeftFunc(text[w.end:next], unicode.IsMark))
 		rest := strings.TrimLeftFunc(text[w.start:w.end], unicode.IsSpace)
 		w.start = w.end - len(rest)
 		if w.end = w.start + len(strings.TrimRightFunc(rest, unicode.IsSpace)); w.start < w.end {
