@@ -76,7 +76,9 @@ func splitBERT(p piece, emit func(piece)) {
 		if !alone && !unicode.IsSpace(r) {
 			continue
 		}
-		if start < i {
+		if p.job.err != nil {
+			return
+		} else if start < i {
 			emit(p.slice(start, i))
 		}
 		if start = i + utf8.RuneLen(r); alone {

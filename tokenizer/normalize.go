@@ -93,7 +93,7 @@ func (s *replaceSpec) buildReplace() (normalizer, error) {
 	find, err := s.Pattern.build("Replace")
 	return func(p piece) piece {
 		w := p.rewrite()
-		eachPart(find, p.text, func(start, end int, matches bool) {
+		eachPart(find, p, func(start, end int, matches bool) {
 			if matches {
 				_, size := utf8.DecodeLastRuneInString(p.text[:end])
 				w.cut(start, end)

@@ -23,10 +23,10 @@ const (
 // at the end of text.
 type finder func(text string) (start, end int)
 
-// eachPart reports, in order, the matches in text and the gaps between them.
-func eachPart(find finder, text string, report func(start, end int, matches bool)) {
-	for at := 0; at < len(text); {
-		start, end := find(text[at:])
+// eachPart reports, in order, the matches in p and the gaps between them, until its job fails.
+func eachPart(find finder, p piece, report func(start, end int, matches bool)) {
+	for at := 0; at < len(p.text) && p.job.err == nil; {
+		start, end := find(p.text[at:])
 		if start > 0 {
 			report(at, at+start, false)
 		}

@@ -109,7 +109,7 @@ func (s *preTokenizerSpec) byteLevel(p piece, emit func(piece)) {
 		keepWhole(p, emit)
 		return
 	}
-	for start, end := 0, 0; start < len(p.text); start = end {
+	for start, end := 0, 0; start < len(p.text) && p.job.err == nil; start = end {
 		end += gpt2Word(p.text[start:])
 		emit(p.slice(start, end))
 	}
@@ -134,7 +134,7 @@ func split(find finder, behavior string, invert bool) (preTokenizer, error) {
 	removes := behavior == "Removed"
 	return func(p piece, emit func(piece)) {
 		open, last := 0, false // where the current word starts, and whether it ends in a match
-		eachPart(find, p.text, func(start, end int, matches bool) {
+		eachPart(find, p, func(start, end int, matches bool) {
 			if matches = matches != invert; open < start && !joins(last, matches) {
 				emit(p.slice(open, start))
 				open = start
