@@ -89,7 +89,7 @@ def write_model(
     dropped = [key for key, value in replaced.items() if value is None]
     path.write_text(json.dumps({k: v for k, v in saved.items() if k not in dropped}))
 
-    if "bert" != model_type and "roberta" not in model_type:
+    if not hasattr(config, "type_vocab_size"):
         inputs = {k: v for k, v in inputs.items() if k != "token_type_ids"}
     with torch.no_grad():
         out = auto.from_pretrained(folder).eval()(**inputs)

@@ -65,9 +65,10 @@ func TestEveryFamilyHasItsCheckpointsNames(t *testing.T) {
 		s := ebbtest.Scope(t)
 		e := must(bert.LoadEncoder(t.Context(), s, open(t, path.Join(dir, name))))
 		var want []string
-		for stored := range must(safetensors.Load(s, path.Join(dir, name))) {
-			top, rest, _ := strings.Cut(stored, ".")
-			if slices.Contains([]string{"bert", "distilbert", "roberta", "mpnet", "model"}, top) && !strings.HasPrefix(rest, "pooler.") {
+		names := slices.Collect(maps.Keys(must(safetensors.Load(s, path.Join(dir, name)))))
+		prefix, _, _ := strings.Cut(names[slices.IndexFunc(names, func(n string) bool { return strings.Contains(n, ".embeddings.") })], ".")
+		for _, stored := range names {
+			if rest, ok := strings.CutPrefix(stored, prefix+"."); ok && !strings.HasPrefix(rest, "pooler.") {
 				want = append(want, rest)
 			}
 		}
