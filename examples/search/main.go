@@ -30,6 +30,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -40,6 +41,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models"
+	"github.com/ebbml/ebb/models/task"
 )
 
 type config struct {
@@ -117,7 +119,9 @@ func run(ctx context.Context, c config, stdin io.Reader, stdout, stderr io.Write
 	lines := bufio.NewScanner(stdin)
 	for lines.Scan() {
 		if query := strings.TrimSpace(lines.Text()); query != "" {
-			if err := answer(ctx, &x, c, query, stdout); err != nil {
+			if err := answer(ctx, &x, c, query, stdout); errors.Is(err, task.ErrInvalid) {
+				fmt.Fprintln(stderr, "skipped a query:", err)
+			} else if err != nil {
 				return err
 			}
 		}
@@ -132,7 +136,8 @@ func answer(ctx context.Context, x *index, c config, query string, out io.Writer
 	}
 	for _, h := range hits {
 		first, last := h.lines()
-		if _, err := fmt.Fprintf(out, "%s:%d-%d (score %.2f)\n    %s\n\n", oneLine(h.doc.path), first, last, h.score, oneLine(h.text())); err != nil {
+		// One token can stand for a huge word, such as an image in base64.
+		if _, err := fmt.Fprintf(out, "%s:%d-%d (score %.2f)\n    %.2000s\n\n", oneLine(h.doc.path), first, last, h.score, oneLine(h.text())); err != nil {
 			return err
 		}
 	}

@@ -53,6 +53,13 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestABadQueryOrAHugeWordSpoilsNoOtherSearch(t *testing.T) {
+	stdout, stderr, err := searchFiles(t, tiny, map[string]string{"blob.txt": strings.Repeat("QUJD", 10_000)}, "caf\xe9\ntide\n")
+	if err != nil || !strings.Contains(stderr, "UTF-8") || !strings.HasPrefix(stdout, "blob.txt:1-1") || len(stdout) > 2100 {
+		t.Errorf("got %d bytes, from %.80q, with %q and %v", len(stdout), stdout, stderr, err)
+	}
+}
+
 func TestPassagesOverlapAndCoverTheDocument(t *testing.T) {
 	repo, err := hub.Open(t.Context(), tiny.embedder)
 	testkit.Must(t, err)
