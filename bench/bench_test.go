@@ -39,7 +39,8 @@ func TestEverySideHasItsWork(t *testing.T) {
 	sources := map[string]string{
 		pytorch.name: "python/peer_torch.py", transformers.name: "python/peer_torch.py", onnxRuntime.name: "python/peer_onnx.py",
 		llamaConda.name: "python/peer_llama.py", llamaNative.name: "python/peer_llama.py",
-		gonum.name: "go/gonum/main.go", gomlx.name: "go/gomlx/main.go", gorgonia.name: "go/gorgonia/main.go",
+		tokenizers.name: "python/peer_tokenizers.py",
+		gonum.name:      "go/gonum/main.go", gomlx.name: "go/gomlx/main.go", gorgonia.name: "go/gorgonia/main.go",
 		djl.name: "java/Djl.java", djlByHand.name: "java/Djl.java", tensorFlow.name: "java/TensorFlowJava.java",
 	}
 	for _, r := range rows {

@@ -27,7 +27,7 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 	if set.quick && t.quick != nil {
 		o.Sizes = t.quick
 	}
-	if o.Model, err = fetchModel(ctx, t.model); err != nil {
+	if o.Model, err = fetchModel(ctx, t.model, t.work); err != nil {
 		return m, err
 	}
 	var running []*process
@@ -69,7 +69,7 @@ func (s side) launch(ctx context.Context, in *installs, o worker.Order, into *sa
 }
 
 // fetchModel returns the folder whose files every side reads.
-func fetchModel(ctx context.Context, name string) (string, error) {
+func fetchModel(ctx context.Context, name, work string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
@@ -77,7 +77,8 @@ func fetchModel(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, file := range []string{"config.json", "model.safetensors", choose(name == resnetName || name == vitName, "preprocessor_config.json", "tokenizer.json")} {
+	files := []string{"config.json", "model.safetensors", choose(name == resnetName || name == vitName, "preprocessor_config.json", "tokenizer.json")}
+	for _, file := range choose(work == "tokenize", []string{"tokenizer.json"}, files) {
 		if _, err := repo.File(ctx, file); err != nil {
 			return "", err
 		}

@@ -69,7 +69,7 @@ func perplexity(e *env) (job, error) {
 	if err != nil {
 		return job{}, err
 	}
-	text, err := os.ReadFile("../models/gpt2/testdata/harbour.txt")
+	text, err := os.ReadFile(prosePath)
 	if err != nil {
 		return job{}, err
 	}
