@@ -24,9 +24,10 @@ import (
 	"github.com/ebbml/ebb/safetensors"
 )
 
-// A modelCase is what transformers gives for one model: see reference/llama_cases.py.
+// A modelCase is what transformers gives for one model: see llama_cases.py and gguf_cases.py in reference.
 type modelCase struct {
 	Name, Model, Real    string
+	File                 string // in testdata/gguf
 	Config               map[string]any
 	Prompt, Greedy, Beam []int
 	Logits               []float32 // after the last three tokens, for every Step-th id
@@ -41,7 +42,11 @@ func must[T any](v T, err error) T {
 }
 
 func cases() (all []modelCase) {
-	return *must(&all, json.Unmarshal(must(os.ReadFile("testdata/expected.json")), &all))
+	for _, folder := range []string{"testdata/", ggufs} {
+		var some []modelCase
+		all = append(all, *must(&some, json.Unmarshal(must(os.ReadFile(folder+"expected.json")), &some))...)
+	}
+	return all
 }
 
 // tiny returns a family's small model, with some keys of its config.json replaced.
@@ -56,28 +61,39 @@ func tiny(t *testing.T, family string, keys map[string]any) *hub.Repo {
 }
 
 func (c modelCase) open(t *testing.T) *hub.Repo {
-	if c.Real == "" {
+	if c.File != "" {
+		return must(hub.Open(t.Context(), ggufs+c.File))
+	} else if c.Real == "" {
 		return tiny(t, c.Model, c.Config)
 	}
 	testmodel.Dir(t, c.Real)
 	return must(hub.Open(t.Context(), c.Real))
 }
 
+func (c modelCase) checkLogits(t *testing.T, s ebb.Scope, m *llama.Model, within float64) {
+	t.Helper()
+	logits, vocabulary := must(ebb.ToSlice[float32](m.Forward(s, ebb.FromSlice(s, c.Prompt, 1, -1)))), m.Spec().Vocabulary
+	want := c.Logits
+	for row := range slices.Chunk(logits[len(logits)-3*vocabulary:], vocabulary) {
+		for id := 0; id < vocabulary; id, want = id+c.Step, want[1:] {
+			if !(math.Abs(float64(row[id]-want[0])) <= within) {
+				t.Fatalf("the logit of %d is %v, want %v", id, row[id], want[0])
+			}
+		}
+	}
+}
+
 func TestLogitsAndTokensMatchTransformers(t *testing.T) {
 	for _, c := range cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			s := ebbtest.Scope(t)
-			m := must(llama.Load(t.Context(), s, c.open(t)))
-			defer m.Close()
-			logits, vocabulary := must(ebb.ToSlice[float32](m.Forward(s, ebb.FromSlice(s, c.Prompt, 1, -1)))), m.Spec().Vocabulary
-			want := c.Logits
-			for row := range slices.Chunk(logits[len(logits)-3*vocabulary:], vocabulary) {
-				for id := 0; id < vocabulary; id, want = id+c.Step, want[1:] {
-					if !(math.Abs(float64(row[id]-want[0])) <= 1e-3) {
-						t.Fatalf("the logit of %d is %v, want %v", id, row[id], want[0])
-					}
-				}
+			var opts task.Options
+			if c.File == blocks {
+				opts.Weights = ebb.Float32 // since products on blocks round their other side too
 			}
+			m := must(llama.Load(t.Context(), s, c.open(t), opts))
+			defer m.Close()
+			c.checkLogits(t, s, m, 1e-3)
 			// A longer prompt beside it tries padding, which a window must not count.
 			prompts := [][]int{c.Prompt, slices.Concat(c.Prompt, c.Prompt[:5])}
 			for search, want := range map[generate.Search][]int{generate.Greedy{}: c.Greedy, generate.Beam{Beams: 3, LengthPenalty: 1}: c.Beam} {

@@ -9,8 +9,8 @@ import (
 
 // Limits on a header. The largest in use have 16 MB, 500,000 merges and 2,000 tensors.
 const (
-	maxHeaderBytes = 128 << 20
-	maxArrayLen    = 1 << 22
+	maxHeaderBytes = 64 << 20
+	maxArrayLen    = 1 << 21
 	maxEntries     = 1 << 16 // of metadata, and of tensors
 	maxNameBytes   = 1<<16 - 1
 	maxRank        = 4

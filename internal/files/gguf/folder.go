@@ -41,9 +41,9 @@ func InFolder(name string) bool { return translations[name] != nil }
 
 // Folder translates the file's metadata.
 func (f *File) Folder() *Folder {
-	folder := &Folder{fstest.MapFS{}, map[string]error{}}
+	folder, values := &Folder{fstest.MapFS{}, map[string]error{}}, f.asJSON()
 	for name, translate := range translations {
-		m := f.metadata()
+		m := &metadata{jsonfile.NewSettings(f.Name(), values), f}
 		contents := translate(m)
 		var text bytes.Buffer
 		if m.Err() == nil {
@@ -67,7 +67,7 @@ type metadata struct {
 	file *File
 }
 
-func (f *File) metadata() *metadata {
+func (f *File) asJSON() map[string]json.RawMessage {
 	values := map[string]json.RawMessage{}
 	for key, value := range f.Metadata {
 		if reflect.TypeOf(value).Kind() == reflect.Slice {
@@ -76,7 +76,7 @@ func (f *File) metadata() *metadata {
 			values[key] = fmt.Appendf(nil, `"%v"`, value) // NaN or an infinity, which no number can take
 		}
 	}
-	return &metadata{jsonfile.NewSettings(f.Name(), values), f}
+	return values
 }
 
 // list returns the array under a key, or nil if there is none.

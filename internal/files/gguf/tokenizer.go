@@ -15,9 +15,8 @@ import (
 type byteLevel struct {
 	pattern    string // or "" for GPT-2's
 	digits     bool   // whether each digit is cut off first
-	nfc        bool
-	wholeWords bool // whether a word that is a token skips the merges
-	addsBOS    bool // unless the file says
+	wholeWords bool   // whether a word that is a token skips the merges
+	addsBOS    bool   // unless the file says
 }
 
 const (
@@ -34,7 +33,7 @@ const (
 
 var (
 	llama3 = byteLevel{pattern: llama3Pattern, wholeWords: true, addsBOS: true}
-	qwen2  = byteLevel{pattern: qwen2Pattern, nfc: true}
+	qwen2  = byteLevel{pattern: qwen2Pattern}
 	tekken = byteLevel{pattern: tekkenPattern, wholeWords: true, addsBOS: true}
 
 	// byteLevels has each value of tokenizer.ggml.pre.
@@ -69,10 +68,15 @@ func (m *metadata) tokenizer() object {
 	if m.Err() != nil {
 		return nil
 	}
-	var added []object
+	type addedToken struct {
+		ID      int    `json:"id"`
+		Content string `json:"content"`
+		Special bool   `json:"special"`
+	}
+	var added []addedToken
 	for id, kind := range v.kinds {
 		if kind == unknownToken || kind == controlToken || kind == userToken {
-			added = append(added, object{"id": id, "content": v.tokens[id], "special": kind != userToken})
+			added = append(added, addedToken{id, v.tokens[id], kind != userToken})
 		}
 	}
 	t["added_tokens"], t["post_processor"] = added, m.surround(v, addsBOS, addsEOS)
@@ -86,7 +90,6 @@ func (m *metadata) byteLevel(v vocabulary) (t object, addsBOS bool) {
 	if !ok {
 		m.Unsupportedf("tokenizer.ggml.pre is %.80q, not one of %s", name, strings.Join(slices.Sorted(maps.Keys(byteLevels)), ", "))
 	}
-	m.Take("tokenizer.ggml.normalizer.nfc", &kind.nfc)
 	merges := list[string](m, "tokenizer.ggml.merges")
 	if merges == nil {
 		m.Failf("the key tokenizer.ggml.merges is missing")
@@ -111,7 +114,8 @@ func (m *metadata) byteLevel(v vocabulary) (t object, addsBOS bool) {
 		"model":         object{"type": "BPE", "vocab": json.RawMessage(ids), "merges": merges, "ignore_merges": kind.wholeWords},
 		"decoder":       object{"type": "ByteLevel"},
 	}
-	if kind.nfc {
+	var nfc bool
+	if m.Take("tokenizer.ggml.normalizer.nfc", &nfc); nfc {
 		t["normalizer"] = object{"type": "NFC"}
 	}
 	return t, kind.addsBOS

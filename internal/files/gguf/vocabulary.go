@@ -5,7 +5,10 @@ import (
 	"strings"
 )
 
-const tokensKey = "tokenizer.ggml.tokens"
+const (
+	tokensKey = "tokenizer.ggml.tokens"
+	maxTokens = 1 << 20 // four times the most in use
+)
 
 // The kinds of token that are matched whole. The others are normal, unused or a byte.
 const (
@@ -30,7 +33,9 @@ var endTokens = strings.Fields(`<|endoftext|> <|end_of_text|> <|im_end|> <|eot_i
 
 func (m *metadata) vocabulary() vocabulary {
 	v := vocabulary{tokens: list[string](m, tokensKey), kinds: slices.Clone(list[int32](m, "tokenizer.ggml.token_type")), named: map[string]int{}}
-	if v.kinds == nil {
+	if len(v.tokens) > maxTokens {
+		m.Failf("there are %d tokens, and the limit is %d", len(v.tokens), maxTokens)
+	} else if v.kinds == nil {
 		v.kinds = slices.Repeat([]int32{normalToken}, len(v.tokens))
 	} else if len(v.kinds) != len(v.tokens) {
 		m.Failf("there are %d tokens, but tokenizer.ggml.token_type lists %d", len(v.tokens), len(v.kinds))
