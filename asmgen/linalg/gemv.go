@@ -6,19 +6,24 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// columnStreams is how many columns meet 1, 2, 3 and 4 rows of A at once. Package
-// linalg repeats it, rowStreams and maxRowsByRows.
-var columnStreams = []int{6, 6, 4, 3}
+// columnStreams is how many columns meet each number of rows of A at once. Package linalg
+// repeats it, and the first constants below.
+var columnStreams = map[int][]int{avx2: {1: 6, 6, 4, 3}, avx512: {leastWideRows: 6, 6, 4, 4, 3, 3}}
 
 const (
+	leastWideRows = 3
 	rowStreams    = 6
 	maxRowsByRows = 6
 	// gemvAhead is how many bytes ahead each stream prefetches. Asking further
 	// ahead is slower than leaving that to the processor.
 	gemvAhead = 256
+	// With more arithmetic for each byte, there is time to fetch into the level 2 cache.
+	wideAhead = 2048
 )
 
-func gemvPrefetch(m operand.Mem) { build.PREFETCHT0(m.Offset(gemvAhead)) }
+func (t target) gemvPrefetch(m operand.Mem) {
+	pick(t, build.PREFETCHT0, build.PREFETCHT1)(m.Offset(pick(t, gemvAhead, wideAhead)))
+}
 
 // gemvArgs holds the addresses of the fields of linalg's type of that name, in order.
 type gemvArgs struct {
@@ -35,23 +40,24 @@ func (p *gemvArgs) step() {
 	build.ADDQ(fetch(p.cStep), p.c)
 }
 
-// gemvKernels writes the kernels for products that wait on memory, which wider vectors
-// would not speed up.
+// gemvKernels writes the kernels for products that wait on memory. Wider vectors speed them up
+// only where several rows of A meet narrow weights.
 func gemvKernels() {
-	t := target{width: avx2, size: 4}
+	t, wide := target{width: avx2, size: 4}, target{width: avx512, size: 4}
 	narrow := []weight{float16Weight, bfloat16Weight, int8Weight}
 	for _, w := range append(narrow, float32Weight) {
-		gemvKernel("gemvColumns"+w.name, len(columnStreams), func(p *gemvArgs, rows int) { t.gemvColumns(p, w, rows) })
+		t.gemvKernel("gemvColumns"+w.name, 1, len(columnStreams[avx2])-1, func(p *gemvArgs, rows int) { t.gemvColumns(p, w, rows) })
 	}
-	gemvKernel("gemvRows", maxRowsByRows, t.gemvRows)
+	t.gemvKernel("gemvRows", 1, maxRowsByRows, t.gemvRows)
 	t.widenInt8()
 	for _, w := range narrow {
 		t.widenColumns(w)
+		wide.gemvKernel("gemvColumns"+w.name, leastWideRows, len(columnStreams[avx512])-1, func(p *gemvArgs, rows int) { wide.gemvColumns(p, w, rows) })
 	}
 }
 
-func gemvKernel(name string, maxRows int, body func(p *gemvArgs, rows int)) {
-	function(name+"AVX2", "func(p *[14]uintptr)")
+func (t target) gemvKernel(name string, minRows, maxRows int, body func(p *gemvArgs, rows int)) {
+	function(name+t.isa(), "func(p *[14]uintptr)")
 	base := at(param("p"))
 	var p gemvArgs
 	for i, field := range []*operand.Mem{
@@ -61,7 +67,7 @@ func gemvKernel(name string, maxRows int, body func(p *gemvArgs, rows int)) {
 		*field = build.AllocLocal(8)
 		build.MOVQ(fetch(base.Offset(8*i)), *field)
 	}
-	for rows := maxRows; rows > 0; rows-- {
+	for rows := maxRows; rows >= minRows; rows-- {
 		ifAtLeast(p.m, rows, func() {
 			body(&p, rows)
 			leave()
@@ -92,7 +98,7 @@ func spread(start, stride operand.Op, n int) (places []operand.Mem, advance func
 }
 
 func (t target) gemvColumns(p *gemvArgs, w weight, rows int) {
-	streams := columnStreams[rows-1]
+	streams := columnStreams[t.width][rows]
 	repeat(p.steps, func() {
 		sums := t.zeros(rows, streams)
 		as, advanceA := spread(p.a, p.aRow, rows)
@@ -102,7 +108,7 @@ func (t target) gemvColumns(p *gemvArgs, w weight, rows int) {
 			whileAtLeast(left, vectors*t.lanes(), vectors*t.lanes(), func() {
 				for v := range vectors {
 					for j := v; j < streams && vectors > 1; j += vectors {
-						gemvPrefetch(bs[j])
+						t.gemvPrefetch(bs[j])
 					}
 					t.addProducts(sums,
 						func(i int) reg.VecVirtual { return t.load(as[i].Offset(v*t.width), nil) },
@@ -187,7 +193,7 @@ func (t target) gemvRows(p *gemvArgs, rows int) {
 				}
 			}
 			for stream, b := range bs {
-				gemvPrefetch(b)
+				t.gemvPrefetch(b)
 				t.addProducts(sums,
 					func(i int) reg.VecVirtual { return x(i, stream) },
 					func(v int) reg.VecVirtual { return t.load(b.Offset(v*t.width), nil) })

@@ -6,7 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A weight is a type of B, with the way to read 8 of them as float32.
+// A weight is a type of B, with the way to read a vector of float32 from it.
 type weight struct {
 	name string
 	size int

@@ -15,7 +15,7 @@ const (
 	rereadBytes = 192 << 10
 	// maxRowsByColumns is the most rows that one call of gemvColumns takes.
 	maxRowsByColumns = len(columnStreams) - 1
-	// columnUnit is a multiple of every count in columnStreams.
+	// columnUnit is a multiple of every count in columnStreams and wideStreams.
 	columnUnit = 12
 	// blockBytes is the most of B in a task that reads it by columns.
 	blockBytes = 1 << 20
@@ -97,43 +97,57 @@ func (g *gemv) Do(worker, chunk int) {
 func (g *gemv) byColumns() error {
 	bytes := g.b.rows * g.b.cols * g.weights.Size()
 	most := blockBytes
-	if g.a.rows > maxRowsByColumns {
+	if g.a.rows > g.rowsAtOnce() {
 		most = rereadBytes
 	}
 	g.colBlocks = min(roundUp(max(2*g.width, ceilDiv(bytes, most)), g.width), ceilDiv(g.b.cols, columnUnit))
 	return g.runTasks(g.a.len()*g.colBlocks, dotted)
 }
 
+// rowsAtOnce returns the most rows of A that dotColumns takes.
+func (g *gemv) rowsAtOnce() int {
+	if g.table.gemvWide[g.weights] != nil && g.b.rows >= 16 {
+		return len(wideStreams) - 1
+	}
+	return maxRowsByColumns
+}
+
 func (g *gemv) takeColumns(th *thread, task int) {
 	item := task / g.colBlocks
 	j, cols := share(g.b.cols, columnUnit, task%g.colBlocks, g.colBlocks)
 	a, b, c := g.a.item(item), g.b.colRange(j, cols), g.c.denseItem(item).colRange(j, cols)
-	for i := 0; i < a.rows; i += maxRowsByColumns {
-		if !th.proceed((maxRowsByColumns + readCost) * b.rows * cols) {
+	for i, rows := 0, g.rowsAtOnce(); i < a.rows; i += rows {
+		if !th.proceed((rows + readCost) * b.rows * cols) {
 			return
 		}
-		g.dotColumns(c.rowRange(i, maxRowsByColumns), a.rowRange(i, maxRowsByColumns), b)
+		g.dotColumns(c.rowRange(i, rows), a.rowRange(i, rows), b)
 	}
 	g.finish(th.worker, c)
 }
 
 // dotColumns sets c to a·b. The columns of b are contiguous, and at least 8 long.
 func (g *gemv) dotColumns(c, a, b matrix) {
-	streams, whole := columnStreams[a.rows], b.rows&^7
+	var streams, whole int
+	run := func(p *gemvArgs) { g.gemvColumns(p, g.weights) }
+	if a.rows >= leastWideRows && g.rowsAtOnce() > maxRowsByColumns {
+		streams, whole, run = wideStreams[a.rows], b.rows&^15, g.table.gemvWide[g.weights]
+	} else {
+		streams, whole = columnStreams[a.rows], b.rows&^7
+	}
 	steps := b.cols / streams
 	p := gemvArgs{
 		a: a.data, b: b.data, c: c.data, m: a.rows, length: whole, steps: steps,
 		aRow: a.down, cRow: c.down, bStep: b.across, cStep: 4, bStream: steps * b.across, cStream: 4 * steps,
 	}
 	if steps > 0 {
-		g.gemvColumns(&p, g.weights)
+		run(noescape(&p))
 	}
 	if done := steps * streams; done < b.cols {
 		// All the streams take the same columns.
 		p.b, p.c, p.steps, p.bStream, p.cStream = b.at(0, done), c.at(0, done), b.cols-done, 0, 0
-		g.gemvColumns(&p, g.weights)
+		run(noescape(&p))
 	}
-	var buffer [7]float32
+	var buffer [15]float32
 	for j, rest := 0, buffer[:b.rows-whole]; j < b.cols && len(rest) > 0; j++ {
 		g.widenWeights(rest, b.at(whole, j), g.weights)
 		for i := range a.rows {

@@ -11,6 +11,11 @@ import (
 // assembly generator repeats it, and the constants below.
 var columnStreams = [...]int{1: 6, 6, 4, 3}
 
+// wideStreams is columnStreams for gemvWide, which takes at least leastWideRows.
+var wideStreams = [...]int{leastWideRows: 6, 6, 4, 4, 3, 3}
+
+const leastWideRows = 3
+
 // gemvRows reads rowStreams streams, and one call takes up to maxRowsByRows rows of A.
 const rowStreams, maxRowsByRows = 6, 6
 
@@ -20,7 +25,8 @@ const rowStreams, maxRowsByRows = 6, 6
 // float32, with m contiguous rows. No count is 0.
 //
 // For gemvColumns, a line is a column of B, whose length is a multiple of 8. Each line sets
-// one column of C, and the columns for the streams start cStream bytes apart.
+// one column of C, and the columns for the streams start cStream bytes apart. gemvWide is the
+// same, but for a length that is a multiple of 16.
 //
 // For gemvRows, a line is a row of B, whose length is a multiple of 16. Each line is
 // multiplied by one column of A and added to all of C. The columns for the streams start

@@ -29,7 +29,7 @@ func TestMixedMatMulAtEveryEdge(t *testing.T) {
 	eachLevel(t, func(t *testing.T) {
 		f := newFixture(t)
 		for _, weights := range weightTypes {
-			for m := 1; m <= maxRowsByColumns+1; m++ {
+			for m := 1; m <= len(wideStreams); m++ {
 				for k := m % stride(); k <= 140; k += stride() {
 					f.checkMixed(weights, layoutOf(rowMajor, m, k), layoutOf(columnMajor, k, 1+k%29))
 				}

@@ -119,7 +119,16 @@ func widenInt8AVX2(dst *float32, src *int8, vectors int)
 func widenColumnsFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
+func gemvColumnsFloat16AVX512(p *[14]uintptr)
+
+//go:noescape
 func widenColumnsBFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
+func gemvColumnsBFloat16AVX512(p *[14]uintptr)
+
+//go:noescape
 func widenColumnsInt8AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
+
+//go:noescape
+func gemvColumnsInt8AVX512(p *[14]uintptr)

@@ -25,7 +25,9 @@ type assembly struct {
 	products [op.NumDTypes][2]func(*strip)
 	// gemvColumns has a kernel for each type of B. See gemvArgs.
 	gemvColumns [op.NumDTypes]func(*gemvArgs)
-	gemvRows    func(*gemvArgs)
+	// gemvWide is a gemvColumns that takes more rows of A. Where it is nil, that takes them in turn.
+	gemvWide [op.NumDTypes]func(*gemvArgs)
+	gemvRows func(*gemvArgs)
 
 	// copyPanels packs count whole panels, of any type, from contiguous rows.
 	copyPanels func(dst, src *byte, rows, count, srcRow, dstPanel int)

@@ -68,6 +68,11 @@ func avx512Table() *kernelTable {
 	t.products[op.Float32][dots] = func(s *strip) { dotsFloat32AVX512(s.words()) }
 	t.products[op.Float64][tile] = func(s *strip) { tileFloat64AVX512(s.words()) }
 	t.products[op.Float64][dots] = func(s *strip) { dotsFloat64AVX512(s.words()) }
+	t.gemvWide = [op.NumDTypes]func(*gemvArgs){
+		op.Float16:  func(p *gemvArgs) { gemvColumnsFloat16AVX512(p.words()) },
+		op.BFloat16: func(p *gemvArgs) { gemvColumnsBFloat16AVX512(p.words()) },
+		op.Int8:     func(p *gemvArgs) { gemvColumnsInt8AVX512(p.words()) },
+	}
 	t.copyPanels = copyPanelsAVX512
 	t.copyBox = [2]boxKernel{copyBoxAVX512, copyHalfBoxAVX512}
 	t.addBox = [2]boxKernel{addBoxAVX512, addHalfBoxAVX512}
