@@ -25,7 +25,7 @@ import (
 const root = "../../.."
 
 var imports = strings.Fields(`github.com/ebbml/ebb/...
-	context errors expvar fmt image io io/fs log log/slog math net/http os strconv strings testing time`)
+	context errors expvar fmt image io io/fs log log/slog math net/http os slices strconv strings testing time`)
 
 var (
 	code        = regexp.MustCompile("(?ms)^```go\n(.*?)^```$|^<!-- (var .*?) -->$")
