@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	realLoad     = flag.Bool("real", false, "run the server's load tests with GPT-2 and MiniLM")
+	realLoad     = flag.Bool("real", false, "run the server's load tests with SmolLM2, GPT-2 and MiniLM")
 	loadRequests = flag.Int("requests", 100_000, "the number of embedding requests in the server's load test")
 )
 

@@ -233,6 +233,21 @@ func TestServeRunsEachModelForItsTasksWithTheWeightsAskedFor(t *testing.T) {
 	}
 }
 
+func TestServeChatsWithTheModelsThatHaveATemplate(t *testing.T) {
+	p := startServer(t, "--model", "chat="+tinyChatWith(t, plainTurns), "--model", "base="+tinyChatBase, "--model", "broken="+tinyChatWith(t, "{% if %}"))
+	for name, status := range map[string]int{"chat": 200, "base": 400, "broken": 400} {
+		p.want("/v1/completions", fmt.Sprintf(`{"model": %q, "prompt": "a"}`, name), 200)
+		got := p.want("/v1/chat/completions", fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": "a"}], "max_tokens": 2}`, name), status)
+		if strings.Contains(got, "has no chat template") == (status == 200) {
+			t.Errorf("%s gave %s", name, got)
+		}
+	}
+	noError(t, p.cmd.Process.Signal(syscall.SIGHUP))
+	if warning := p.awaitLog("the chat template cannot be used"); !strings.Contains(warning.Error, "the chat template: ") {
+		t.Errorf("the warning is %v", warning)
+	}
+}
+
 func TestServeRefusesBadFlags(t *testing.T) {
 	if address := serveCommand().Flag("listen").DefValue; !strings.HasPrefix(address, "127.0.0.1:") {
 		t.Errorf("the default address is %s", address)
