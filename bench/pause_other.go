@@ -14,3 +14,5 @@ func isolate(*exec.Cmd) {}
 func pause(*os.Process) { time.Sleep(250 * time.Millisecond) }
 
 func resume(*os.Process) {}
+
+func kill(p *os.Process) { _ = p.Kill() }

@@ -12,7 +12,9 @@ import (
 // exits while a member is suspended, the kernel hangs up on all of them.
 func isolate(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
 
-// A worker that has died shows as a missing answer, so the errors are dropped.
+// These reach the worker's whole group, and so any server that it has started. A worker that
+// has died shows as a missing answer, so the errors are dropped.
 
-func pause(p *os.Process)  { _ = p.Signal(syscall.SIGSTOP) }
-func resume(p *os.Process) { _ = p.Signal(syscall.SIGCONT) }
+func pause(p *os.Process)  { _ = syscall.Kill(-p.Pid, syscall.SIGSTOP) }
+func resume(p *os.Process) { _ = syscall.Kill(-p.Pid, syscall.SIGCONT) }
+func kill(p *os.Process)   { _ = syscall.Kill(-p.Pid, syscall.SIGKILL) }

@@ -100,7 +100,9 @@ func (p *process) time(steps int) (seconds float64, err error) {
 
 // stop waits, so that the next row has the machine to itself.
 func (p *process) stop() {
-	_ = p.cmd.Process.Kill()
+	if p.cmd.ProcessState == nil { // or another process may have its id by now
+		kill(p.cmd.Process)
+	}
 	_ = p.cmd.Wait() // a failure has shown as a missing answer
 }
 

@@ -108,7 +108,7 @@ func (r *results) conditions() string {
 		runs = appendNew(runs, fmt.Sprintf("commit %s on %s", o.Commit, o.Date))
 		for i, s := range o.Sides {
 			// Where a step starts a program, the worker is ours and the version is not the side's.
-			if o.Failure == "" && s.Missing == "" && !o.sides[i].apart && o.work != "first_token" && o.section != "goroutines" && o.section != "training" {
+			if o.Failure == "" && s.Missing == "" && !o.sides[i].apart && o.work != "first_token" && o.work != servingWork && o.section != "goroutines" && o.section != "training" {
 				key := fmt.Sprintf("| %s | %s |", s.Name, s.Versions)
 				versions, loaded[key] = appendNew(versions, key), s.LoadedBytes
 			}

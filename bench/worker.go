@@ -50,7 +50,7 @@ var works = map[string]func(*env) (job, error){
 	"greedy": decode(generate.Greedy{}), "contrastive": decode(generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}),
 	"prompt": readPrompt, "perplexity": perplexity, "first_token": timeFirstToken, "encode": encode, "classify": classify(resnet.Load),
 	"vit": classify(vit.Load), "tokenize": tokenize,
-	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt,
+	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt, servingWork: chatRequests,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
 }
