@@ -39,6 +39,8 @@ func (a *automaton) size() int {
 	return a.bytes + (len(a.builder.made)+len(a.builder.derived)/4)*exprBytes
 }
 
+func (a *automaton) exhausted() bool { return a.size() > maxBytesAtOnce || a.builder.work > maxWork }
+
 // forget leaves the exprs that hooks have reached usable, since later ones get higher ids.
 func (a *automaton) forget() { a.builder, a.states, a.bytes = newBuilder(a.builder.lastID), nil, 0 }
 
@@ -51,14 +53,22 @@ func (a *automaton) follow(from *expr, tokens []int) (*expr, tokenSet, error) {
 		a.states, v.automata = map[*expr]*state{nothing: dead}, append(v.automata, weak.Make(a))
 	}
 	before := a.size()
-	defer func() { v.count(a.size() - before) }()
+	defer func() {
+		if a.exhausted() {
+			v.bytes += maxKeptBytes // so that all is forgotten, since searches that were cut short left wrong states
+		}
+		v.count(a.size() - before)
+	}()
+	a.builder.work = 0
 	at := a.state(from)
 	for _, id := range tokens {
 		for _, by := range v.texts[id] {
 			at = a.step(at, by)
 		}
 	}
-	if at == dead {
+	if a.exhausted() {
+		return nil, nil, errTooComplex
+	} else if at == dead {
 		return nil, nil, errors.New("schema: a token was chosen that the hook had hidden")
 	}
 	allowed, err := a.allowed(at)
@@ -135,7 +145,7 @@ func (a *automaton) room(e *expr) (characters int, exact bool) {
 	return e.a.max, next.kind == kindLiteral && needsEscape(next.text[0])
 }
 
-// walk adds the tokens of a trie that may follow a state. It reports whether memory lasted.
+// walk adds the tokens of a trie that may follow a state. It reports whether that was within the limits.
 func (a *automaton) walk(t *trie, from *state, allowed tokenSet) bool {
 	nodes, path := t.nodes, make([]*state, t.depth+1)
 	path[0] = from
@@ -143,7 +153,7 @@ func (a *automaton) walk(t *trie, from *state, allowed tokenSet) bool {
 		n := &nodes[i]
 		next := path[n.depth].next[n.by]
 		if next == nil {
-			if next = a.step(path[n.depth], n.by); a.size() > maxBytesAtOnce {
+			if next = a.step(path[n.depth], n.by); a.exhausted() {
 				return false
 			}
 		}

@@ -35,6 +35,7 @@ type compiler struct {
 	space       *expr
 	definitions map[use]*definition
 	uses        []use // in the order in which they were met
+	patterns    map[string]*expr
 	err         error
 }
 
@@ -45,7 +46,7 @@ type use struct {
 }
 
 func compile(root *node) (*Schema, error) {
-	c := &compiler{builder: newBuilder(empty.id), root: root, definitions: map[use]*definition{}}
+	c := &compiler{builder: newBuilder(empty.id), root: root, definitions: map[use]*definition{}, patterns: map[string]*expr{}}
 	// A model that could write any amount of white space sometimes never stops.
 	indent := c.repeat(c.either(c.literal(" "), c.literal("\t")), 0, 40)
 	c.space = c.either(empty, c.literal(" "), c.sequence(c.literal("\n"), indent))
@@ -144,7 +145,7 @@ func (c *compiler) value(n *node, allowed types) *expr {
 	case n.kind != '{':
 		return c.fail(n, "a schema must be an object, true or false")
 	}
-	if len(c.made) > maxStates {
+	if len(c.made) > maxStates || c.work > maxWork {
 		return c.fail(n, "it is too complex")
 	}
 	allowed &= c.declaredTypes(n)
@@ -275,14 +276,21 @@ func (c *compiler) strings(n *node) *expr {
 				return c.unsupported(m, "the format %.80q is not one of %s", m.text, strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
 			}
 		}
-		matching, err := c.pattern(pattern)
-		if err != nil {
-			return c.unsupported(m, "the pattern cannot be followed: %.300v", err)
+		matching := c.patterns[pattern]
+		if matching == nil {
+			var err error
+			if matching, err = c.pattern(pattern); err != nil {
+				return c.unsupported(m, "the pattern cannot be followed: %.300v", err)
+			}
+			c.patterns[pattern] = matching
 		}
 		if free {
 			inside, free = matching, false
 		} else {
 			inside = c.both(matching, inside)
+		}
+		if c.lost {
+			return c.fail(m, "it is too complex to follow together with the string's other constraints")
 		}
 	}
 	return c.sequence(c.literal(`"`), inside, c.literal(`"`))

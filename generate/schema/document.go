@@ -122,5 +122,7 @@ func typeOf(n *node) types {
 	if f, err := strconv.ParseFloat(n.text, 64); n.kind == '0' && (err != nil || f != float64(int64(f))) {
 		return fraction
 	}
-	return map[jsontext.Kind]types{'n': null, 't': boolean, 'f': boolean, '0': integer, '"': str, '[': array, '{': object}[n.kind]
+	return kindTypes[n.kind]
 }
+
+var kindTypes = map[jsontext.Kind]types{'n': null, 't': boolean, 'f': boolean, '0': integer, '"': str, '[': array, '{': object}

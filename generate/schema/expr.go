@@ -14,6 +14,24 @@ type expr struct {
 	id       int
 	nullable bool    // whether it holds the empty string
 	choices  []*expr // of an alternation, in order of id
+	// starts has at least the bytes that its strings start with, so most derivatives are known at once.
+	starts byteSet
+}
+
+type byteSet [4]uint64
+
+func (s *byteSet) has(c byte) bool { return s[c>>6]&(1<<(c&63)) != 0 }
+
+func (s *byteSet) add(from, to int) {
+	for c := from; c <= to; c++ {
+		s[c>>6] |= 1 << (c & 63)
+	}
+}
+
+func (s *byteSet) join(other byteSet) {
+	for i, word := range other {
+		s[i] |= word
+	}
 }
 
 // A shape is what makes an expr equal to another.
@@ -61,7 +79,13 @@ type builder struct {
 	derived   map[step]*expr
 	viable    map[*expr]bool
 	character *expr // what anyCharacter made
+	// work counts the exprs that it has looked at. lost says that a search of canEnd was cut short.
+	work int
+	lost bool
 }
+
+// maxWork is the most for a schema, or for one token. It takes up to about half a second.
+const maxWork = 5 << 20
 
 type step struct {
 	from *expr
@@ -73,11 +97,26 @@ func newBuilder(lastID int) *builder {
 }
 
 func (b *builder) make(s shape, nullable bool) *expr {
+	b.work++
 	e := b.made[s]
-	if e == nil {
-		b.lastID++
-		e = &expr{shape: s, id: b.lastID, nullable: nullable}
-		b.made[s] = e
+	if e != nil {
+		return e
+	}
+	b.lastID++
+	e = &expr{shape: s, id: b.lastID, nullable: nullable}
+	switch b.made[s] = e; s.kind {
+	case kindLiteral:
+		e.starts.add(int(s.text[0]), int(s.text[0]))
+	case kindBytes:
+		e.starts.add(s.min, s.max)
+	case kindSequence, kindRepeat, kindBoth:
+		if e.starts = s.a.starts; s.kind == kindSequence && s.a.nullable {
+			e.starts.join(s.b.starts)
+		}
+	case kindNumber:
+		e.starts.add('-', '9')
+	case kindReference:
+		e.starts.add('"', '{') // as any JSON value does
 	}
 	return e
 }
@@ -133,7 +172,12 @@ func (b *builder) either(choices ...*expr) *expr {
 		ids = binary.AppendUvarint(ids, uint64(e.id))
 	}
 	e := b.make(shape{kind: kindAlternation, text: string(ids)}, slices.ContainsFunc(flat, func(e *expr) bool { return e.nullable }))
-	e.choices = flat
+	if b.work += len(flat); e.choices == nil {
+		e.choices = flat
+		for _, choice := range flat {
+			e.starts.join(choice.starts)
+		}
+	}
 	return e
 }
 
@@ -161,15 +205,14 @@ func fewer(bound, by int) int {
 }
 
 func (b *builder) derive(e *expr, c byte) *expr {
-	switch e.kind {
+	if !e.starts.has(c) {
+		return nothing
+	}
+	switch b.work++; e.kind {
 	case kindLiteral:
-		if e.text[0] == c {
-			return b.literal(e.text[1:])
-		}
+		return b.literal(e.text[1:])
 	case kindBytes:
-		if e.min <= int(c) && int(c) <= e.max {
-			return empty
-		}
+		return empty
 	case kindSequence, kindAlternation:
 		return b.deriveBranches(e, c)
 	case kindRepeat:
@@ -243,7 +286,7 @@ func (b *builder) canEnd(start *expr) bool {
 		return viable
 	}
 	parents, queue := map[*expr]*expr{start: nil}, []*expr{start}
-	for ; len(queue) > 0 && len(parents) < maxSearch; queue = queue[1:] {
+	for ; len(queue) > 0 && len(parents) < maxSearch && b.work <= maxWork; queue = queue[1:] {
 		e := queue[0]
 		if viable, known := b.viable[e]; viable || e.nullable {
 			for ; e != nil; e = parents[e] {
@@ -262,6 +305,6 @@ func (b *builder) canEnd(start *expr) bool {
 			}
 		}
 	}
-	b.viable[start] = false
+	b.viable[start], b.lost = false, b.lost || len(queue) > 0
 	return false
 }

@@ -238,6 +238,8 @@ func TestRefusals(t *testing.T) {
 		`{"properties": {"a": {"$ref": "#"}}, "required": ["a"]}`:                  "no value satisfies",
 		`{"type": "integer", "minimum": 0.2, "maximum": 0.8}`:                      "no value satisfies",
 		`{"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 3}`: "no value satisfies",
+		`{"pattern": "a.{20}b", "maxLength": 100}`:                                 "too complex",
+		`{"pattern": "` + strings.Repeat(`\\pL`, 1000) + `"}`:                      "too complex",
 		`false`:                              "no value satisfies",
 		`{"type": "text"}`:                   `"text" is not a type`,
 		`{"minItems": -1}`:                   "not negative",

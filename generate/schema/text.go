@@ -91,6 +91,9 @@ func (b *builder) pattern(text string) (*expr, error) {
 // regexp takes whether re is at the start and at the end of the pattern. There anything may
 // come before or after it, unless it is anchored.
 func (b *builder) regexp(re *syntax.Regexp, starts, ends bool) (*expr, error) {
+	if b.work > maxWork {
+		return nil, errors.New("it is too complex")
+	}
 	parts := make([]*expr, len(re.Sub))
 	for i, sub := range re.Sub {
 		whole, joined := re.Op == syntax.OpAlternate || re.Op == syntax.OpCapture, re.Op == syntax.OpConcat
