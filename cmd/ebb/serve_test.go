@@ -234,8 +234,9 @@ func TestServeRunsEachModelForItsTasksWithTheWeightsAskedFor(t *testing.T) {
 }
 
 func TestServeChatsWithTheModelsThatHaveATemplate(t *testing.T) {
-	p := startServer(t, "--model", "chat="+tinyChatWith(t, plainTurns), "--model", "base="+tinyChatBase, "--model", "broken="+tinyChatWith(t, "{% if %}"))
-	for name, status := range map[string]int{"chat": 200, "base": 400, "broken": 400} {
+	p := startServer(t, "--model", "chat="+tinyChatWith(t, plainTurns), "--model", "base="+tinyChatBase, "--model", "broken="+tinyChatWith(t, "{% if %}"),
+		"--model", "gguf=../../models/llama/testdata/gguf/blocks.gguf")
+	for name, status := range map[string]int{"chat": 200, "gguf": 200, "base": 400, "broken": 400} {
 		p.want("/v1/completions", fmt.Sprintf(`{"model": %q, "prompt": "a"}`, name), 200)
 		got := p.want("/v1/chat/completions", fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": "a"}], "max_tokens": 2}`, name), status)
 		if strings.Contains(got, "has no chat template") == (status == 200) {
