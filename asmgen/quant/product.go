@@ -13,8 +13,8 @@ import (
 
 const (
 	cacheLine = 64
-	// The next panel is prefetched in so many parts at once, which memory serves faster than one.
-	streams = 4
+	// A panel is prefetched in so many parts at once, which memory serves faster than one.
+	streams = 2
 )
 
 func (t target) multiply(f blocks.Format[vector]) {
@@ -40,7 +40,8 @@ func (t target) multiply(f blocks.Format[vector]) {
 				span, offset := 0, 0
 				m.between = func() {
 					for span++; offset < span*step/spans; offset += cacheLine {
-						m.prefetch(at(ahead).Offset(offset))
+						build.PREFETCHT1(at(ahead).Offset(offset))
+						build.PREFETCHT1(at(ahead).Offset(offset).Idx(m.stride, uint8(t.lanes()/streams)))
 					}
 				}
 				f.Unpack(m)
@@ -51,15 +52,6 @@ func (t target) multiply(f blocks.Format[vector]) {
 			})
 		})
 	})
-}
-
-// prefetch asks for a line in each stream.
-func (m *machine) prefetch(line operand.Mem) {
-	rows := uint8(m.lanes() / streams)
-	build.PREFETCHT1(line)
-	build.PREFETCHT1(line.Idx(m.stride, rows))
-	build.PREFETCHT1(line.Idx(m.stride, 2*rows))
-	build.PREFETCHT1(line.Idx(m.stride3, rows))
 }
 
 // Multiply holds the span in registers, and runs through the rows. Their sums stay in memory.

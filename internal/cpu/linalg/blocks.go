@@ -18,6 +18,9 @@ const (
 	stagedDepth = 1024
 	// blockTaskBytes is the most weights in a task, so that the threads finish close together.
 	blockTaskBytes = 256 << 10
+	// A panel of less than shortPanelBytes is over before the next could arrive from memory,
+	// so the kernel prefetches the one after that.
+	shortPanelBytes = 24 << 10
 )
 
 // A blockProduct is x·Wᵀ for a W that is packed in blocks. It rounds a band of x to 8 bits.
@@ -81,8 +84,6 @@ func (p *blockProduct) multiply(host op.Host) error {
 	}
 	p.band = unsafe.Slice((*quant.Span)(band), bandRows*p.spans())
 	panels := ceilDiv(p.out.cols, p.Lanes())
-	// The first panel arrives while the band is rounded.
-	prefetch(uintptr(p.weights.data), p.Lanes(), min(p.weights.cols, 1024), p.weights.down)
 	for p.first = 0; p.first < p.out.rows; p.first += bandRows {
 		p.rows = min(bandRows, p.out.rows-p.first)
 		p.rounding = true
@@ -124,8 +125,7 @@ func (p *blockProduct) Do(worker, task int) {
 	if p.weights.across != 1 {
 		whole = 0
 	}
-	next, _ := share(p.out.cols, p.Lanes(), min(p.likelyNext(task, 1), p.tasks-1), p.tasks)
-	if !p.multiplyInPlace(&th, first, first+whole, next) {
+	if !p.multiplyInPlace(&th, task, first, first+whole) {
 		return
 	}
 	for j := first + whole; j < first+cols; j += p.Lanes() {
@@ -136,18 +136,22 @@ func (p *blockProduct) Do(worker, task int) {
 	p.finish(worker, out.colRange(first, cols))
 }
 
-// multiplyInPlace multiplies the band by some whole panels, and reports whether to continue. The
-// last prefetches the panel at next. A panel can take under a microsecond, so this copies no matrix.
-func (p *blockProduct) multiplyInPlace(th *thread, first, end, next int) bool {
+// multiplyInPlace multiplies the band by a task's whole panels, and reports whether to continue.
+// A panel can take under a microsecond, so this copies no matrix.
+func (p *blockProduct) multiplyInPlace(th *thread, task, first, end int) bool {
 	w, lanes, sums := &p.weights, p.Lanes(), th.scratch(p.sums)
-	blocks, cost := w.cols/p.format.Size(), p.rows*p.x.width()
+	blocks, cost, lead := w.cols/p.format.Size(), p.rows*p.x.width(), lanes
+	if lanes*w.cols < shortPanelBytes {
+		lead *= 2
+	}
+	next, _ := share(p.out.cols, lanes, min(p.likelyNext(task, 1), p.tasks-1), p.tasks)
 	for j := first; j < end; j += lanes {
 		if !th.proceed(cost) {
 			return false
 		}
-		ahead := j + lanes
-		if ahead == end {
-			ahead = next
+		ahead := j + lead
+		if ahead >= end {
+			ahead += next - end
 		}
 		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr(ahead*w.down))
 		p.Flush(unsafe.Add(p.out.data, p.first*p.out.down+4*j), sums, p.rows, p.out.down)
