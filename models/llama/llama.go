@@ -101,16 +101,12 @@ func (m *Model) Hidden(s ebb.Scope, in generate.Input) ebb.Tensor {
 		return s.Fail("Llama", fmt.Errorf("%w: %d tokens do not fit in the model's context of %d", ebb.ErrIndex, time, m.config.Context), in.IDs)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		return m.norm.Forward(s, m.after(s, len(m.layers), in, m.rotation(s, in)))
+		r, blocks := m.rotation(s, in), nn.Sequential{m.tokens}
+		for i := range m.layers {
+			blocks = append(blocks, nn.Func(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return m.layers[i].forward(s, x, in, r) }))
+		}
+		return append(blocks, m.norm).Forward(s, in.IDs)
 	})
-}
-
-// after returns the states after n layers.
-func (m *Model) after(s ebb.Scope, n int, in generate.Input, r rotation) ebb.Tensor {
-	if n == 0 {
-		return m.tokens.Forward(s, in.IDs)
-	}
-	return s.Tidy(func(s ebb.Scope) ebb.Tensor { return m.layers[n-1].forward(s, m.after(s, n-1, in, r), in, r) })
 }
 
 func (m *Model) rotation(s ebb.Scope, in generate.Input) rotation {
