@@ -10,16 +10,13 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
-	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/internal/test/testmodel"
 	"github.com/ebbml/ebb/models/llama"
-	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
@@ -50,9 +47,7 @@ func TestSmolLM2AgreesWithLlamaCpp(t *testing.T) {
 	unrounded := filepath.Join(dir, "F16.gguf")
 	output(t, exec.CommandContext(t.Context(), python, "../../reference/gguf_write.py", source.Dir(), unrounded).Output)
 
-	// Go comes with a book.
-	root := strings.TrimSpace(string(output(t, exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output)))
-	text := must(os.ReadFile(filepath.Join(root, "src/testdata/Isaac.Newton-Opticks.txt")))[:100_000]
+	text := opticks(t)
 	book := writeFile(t, filepath.Join(dir, "book.txt"), text)
 	var ids []int
 	testkit.Must(t, json.Unmarshal(output(t, llamaCpp("tokenize", "-m", unrounded, "-f", book, "--ids", "--no-escape").Output), &ids))
@@ -72,17 +67,11 @@ func TestSmolLM2AgreesWithLlamaCpp(t *testing.T) {
 			t.Fatalf("llama-perplexity said %s", said)
 		}
 
-		s, loss := ebbtest.Scope(t), 0.0
+		s := ebbtest.Scope(t)
 		m := must(llama.Load(t.Context(), s, must(hub.Open(t.Context(), file))))
-		// It scores the second half of each chunk.
-		for chunk := range slices.Chunk(ids[:chunks*context], context) {
-			loss += float64(must(ebb.Item[float32](s.Tidy(func(s ebb.Scope) ebb.Tensor {
-				logits := s.Squeeze(m.Forward(s, ebb.FromSlice(s, chunk, 1, -1)), 0)
-				return nn.CrossEntropy(s, s.Slice(logits, 0, context/2, context-1), ebb.FromSlice(s, chunk[context/2+1:], -1))
-			}))))
-		}
+		got := perplexity(s, m, ids, context, chunks)
 		testkit.Must(t, m.Close())
-		got, want := math.Exp(loss/chunks), must(strconv.ParseFloat(string(estimate[1]), 64))
+		want := must(strconv.ParseFloat(string(estimate[1]), 64))
 		if t.Logf("%s: the perplexity is %.4f, and llama.cpp's is %.4f", format, got, want); !(math.Abs(got/want-1) < 0.01) {
 			t.Fail()
 		}
