@@ -7,15 +7,9 @@
 package schema
 
 import (
-	"encoding/json"
 	"fmt"
-	"math"
-	"reflect"
 	"slices"
 	"sync/atomic"
-	"time"
-
-	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // Limits, above those of OpenAI's service.
@@ -49,23 +43,6 @@ func Parse(data []byte) (*Schema, error) {
 		return nil, err
 	}
 	return compile(root)
-}
-
-// For returns the schema of the texts that encoding/json decodes into a T. Fields are required
-// unless they have omitempty or omitzero, and a field's jsonschema tag is its description.
-func For[T any]() (*Schema, error) {
-	s, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[time.Time](): {Type: "string", Format: "date-time"},
-		reflect.TypeFor[float32]():   {Type: "number", Minimum: new(-math.MaxFloat32), Maximum: new(math.MaxFloat32)},
-	}})
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(data)
 }
 
 // JSON returns the schema's text. A model that is shown it in the prompt fills it in better.
