@@ -223,6 +223,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	}{
 		{nil, Options{}, "no messages"},
 		{[]Message{{Role: "im_end"}}, Options{}, `"im_end"`},
+		{ask("\xff"), Options{}, "message 0: its content is not valid UTF-8"},
 		{[]Message{{Role: User, Thinking: "a"}}, Options{}, "only an assistant"},
 		{[]Message{{Role: Assistant, Calls: []Call{{Name: "t", Arguments: []byte("[]")}}}}, Options{}, "not a JSON object"},
 		{hi, Options{Tools: many}, fmt.Sprint(maxTools)},

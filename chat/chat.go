@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 
 	"github.com/ebbml/ebb"
@@ -158,13 +159,13 @@ func (m *Model) Ask(ctx context.Context, question string) (string, error) {
 }
 
 // AskFor returns the answer to one question as a T, whose schema is that of [schema.For].
-// The model is shown the schema after the question.
+// The question goes through [WithDescriptions].
 func AskFor[T any](ctx context.Context, m *Model, question string) (answer T, err error) {
 	s, err := schema.For[T]()
 	if err != nil {
 		return answer, err
 	}
-	reply, err := m.Reply(ctx, []Message{{Role: User, Content: WithSchema(question, s)}}, Options{Schema: s})
+	reply, err := m.Reply(ctx, []Message{{Role: User, Content: WithDescriptions(question, s)}}, Options{Schema: s})
 	if err != nil {
 		return answer, err
 	}
@@ -175,9 +176,15 @@ func AskFor[T any](ctx context.Context, m *Model, question string) (answer T, er
 	return answer, err
 }
 
-// WithSchema adds a schema to the text of a message. [Options.Schema] alone does not show
-// the model a schema's descriptions.
-func WithSchema(text string, s *schema.Schema) string {
+var hasDescription = regexp.MustCompile(`"description"\s*:\s*"`).Match
+
+// WithDescriptions adds a schema to the text of a message if it has descriptions, which
+// [Options.Schema] alone does not show the model. Any other schema is left out, since a
+// small model tends to copy its words.
+func WithDescriptions(text string, s *schema.Schema) string {
+	if s == nil || !hasDescription(s.JSON()) {
+		return text
+	}
 	return text + "\n\nAnswer in JSON that follows this schema: " + string(s.JSON())
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
+	"github.com/ebbml/ebb/generate/schema"
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
@@ -151,6 +152,19 @@ func TestAskForFillsAGoType(t *testing.T) {
 	wantError(t, err, nil, "cut off after 1000 tokens")
 	_, err = AskFor[chan int](t.Context(), m, "When?")
 	wantError(t, err, nil, "chan int")
+}
+
+func TestOnlyASchemaWithDescriptionsIsShown(t *testing.T) {
+	for source, shown := range map[string]bool{
+		`{"properties": {"h": {"type": "number", "description": "in metres"}}}`: true,
+		`{"properties": {"description": {"type": "string"}}}`:                   false,
+	} {
+		s, err := schema.Parse([]byte(source))
+		must(t, err)
+		if got := WithDescriptions("How high?", s); strings.Contains(got, source) != shown || !strings.HasPrefix(got, "How high?") {
+			t.Errorf("%s gave %q", source, got)
+		}
+	}
 }
 
 func TestAClosedOrUnloadedModelGivesErrors(t *testing.T) {

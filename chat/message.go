@@ -3,9 +3,11 @@ package chat
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 
@@ -147,6 +149,8 @@ func (m *Message) value() (v jinja.Value, err error) {
 	switch {
 	case !slices.Contains([]Role{System, User, Assistant, ToolResult}, m.Role):
 		return v, fmt.Errorf("the role is %.40q, and must be system, user, assistant or tool", m.Role)
+	case !utf8.ValidString(m.Content):
+		return v, errors.New("its content is not valid UTF-8")
 	case m.Role != Assistant && (len(m.Calls) > 0 || m.Thinking != ""):
 		return v, fmt.Errorf("the role is %s, and only an assistant has calls or thinking", m.Role)
 	}

@@ -34,9 +34,9 @@ func runawayTemplates() map[string]string {
 		"{{ [[1]] | tojson(indent=10000000000) }}":                                                   "too large",
 		"{{ ('a' * 99999).replace('a', 'b' * 99999) }}":                                              "too large",
 		"{{ range(99999) | join('b' * 99999) }}":                                                     "too large",
-		doubling("'a'", "ns.x ~ ns.x"):                                                               "too large",
-		doubling("[1]", "ns.x + ns.x"):                                                               "too large",
-		doubling("1", "[ns.x, ns.x]"):                                                                "too large",
+		doubling("'a'", "ns.x ~ ns.x"):                                                               "too much text",
+		doubling("[1]", "ns.x + ns.x"):                                                               "too much text",
+		doubling("1", "[ns.x, ns.x]"):                                                                "too much text",
 		doubling("1", "[[[ns.x]]]"):                                                                  "nests a value too deeply",
 		doubling("1", "ns"):                                                                          "nests one namespace",
 		"{% set l = [] %}{{ l.append(l) }}":                                                          "append is not supported",
@@ -59,7 +59,7 @@ func TestARunawayTemplateIsRefused(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := templateOf(g, source)
 		runtime.ReadMemStats(&after)
-		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), want) || spent > 2000 {
+		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), want) || spent > 500 {
 			t.Errorf("%.100q: got %v after allocating %d MiB, want %q", source, err, spent, want)
 		}
 	}

@@ -154,8 +154,8 @@ type chatReport struct {
 }
 
 func (t *talk) turn(ctx context.Context, text string) (err error) {
-	if t.Options.Schema != nil && !slices.ContainsFunc(t.Messages, func(m chat.Message) bool { return m.Role == chat.User }) {
-		text = chat.WithSchema(text, t.Options.Schema)
+	if !slices.ContainsFunc(t.Messages, func(m chat.Message) bool { return m.Role == chat.User }) {
+		text = chat.WithDescriptions(text, t.Options.Schema)
 	}
 	if t.json {
 		err = t.report(ctx, text)

@@ -26,11 +26,12 @@ const (
 	maxNesting   = 64  // of blocks, of brackets, and of calls
 	maxDepth     = 160 // of a value
 	maxRange     = 100_000
-	// A rendering may take minSteps, and more for each byte of its variables, up to maxSteps.
+	// A rendering may take so many steps, and use values of so many bytes in all. It gets
+	// more for each byte of its variables, up to a maximum.
 	minSteps, stepsPerByte, maxSteps = 300_000, 10, 5_000_000
+	minWork, workPerByte, maxWork    = 32 << 20, 200, 256 << 20
 
-	maxWorkBytes = 256 << 20 // of all the values that a rendering uses
-	itemBytes    = 32
+	itemBytes = 32
 )
 
 // A Template is safe for concurrent use.
@@ -83,10 +84,11 @@ func (t *Template) Trusted(text string) jinja.Value { return jinja.NewString(t.m
 func (t *Template) Render(variables map[string]jinja.Value, now time.Time) (parts []tokenizer.Part, err error) {
 	defer catch(&err)
 	r := &run{marker: t.marker, now: now, namespaces: map[*jinja.Dict]bool{}}
-	r.limit = minSteps
+	size := 0
 	for _, v := range variables {
-		r.limit = min(r.limit+stepsPerByte*r.measure(v, 0, 0), maxSteps)
+		size = min(size+r.measure(v, 0, 0), maxWork/workPerByte)
 	}
+	r.stepLimit, r.workLimit = min(minSteps+stepsPerByte*size, maxSteps), min(minWork+workPerByte*size, maxWork)
 	all := map[string]jinja.Value{reserved + "literals": t.literals}
 	for name, f := range globals {
 		all[name] = r.bind(name, f)
@@ -106,24 +108,24 @@ func (t *Template) Render(variables map[string]jinja.Value, now time.Time) (part
 // A run is one rendering.
 type run struct {
 	*marker
-	now          time.Time
-	steps, limit int
-	bytes, calls int
-	namespaces   map[*jinja.Dict]bool
+	now                  time.Time
+	stepLimit, workLimit int
+	steps, bytes, calls  int
+	namespaces           map[*jinja.Dict]bool
 	// metNamespace is set by measure.
 	metNamespace bool
 }
 
 func (r *run) step(n int) {
-	if r.steps += n; r.steps > r.limit {
-		failf("it loops for too long: the limit for this input is %d steps", r.limit)
+	if r.steps += n; r.steps > r.stepLimit {
+		failf("it loops for too long: the limit for this input is %d steps", r.stepLimit)
 	}
 }
 
 // spend comes before count things of a size are made or searched.
 func (r *run) spend(count, size int) {
-	if size > 0 && count > (maxWorkBytes-r.bytes)/size {
-		failf("it handles too much text or too many lists: the limit is %d MiB in all", maxWorkBytes>>20)
+	if size > 0 && count > (r.workLimit-r.bytes)/size {
+		failf("it handles too much text or too many lists: the limit for this input is %d MiB in all", r.workLimit>>20)
 	}
 	r.bytes += max(count, 0) * max(size, 0)
 }
