@@ -121,7 +121,7 @@ func TestNoTextBecomesAControlToken(t *testing.T) {
 			must(t, err)
 			return slices.DeleteFunc(prompt.IDs, func(id int) bool {
 				token := string(template.tokenizer.Bytes(id))
-				return !template.tokenizer.IsSpecial(id) && !(len(token) > 2 && strings.Contains(source, token))
+				return !template.tokenizer.IsSpecial(id) && (len(token) <= 2 || !strings.Contains(source, token))
 			})
 		}
 		want := controls(func() string { return "a" })

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import jinja2
 import tokenizers
 import torch
 import transformers
@@ -224,7 +225,7 @@ def outcomes(tokenizer: Any, template: str | None) -> Json:
     for name, case in CONVERSATIONS.items():
         try:
             text = apply(tokenizer, case, template, tokenize=False)
-        except Exception:  # a template may fail in any way
+        except (jinja2.TemplateError, TypeError, ValueError):
             found[name] = None
             continue
         found[name] = digest(text)
