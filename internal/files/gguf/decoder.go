@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"unicode/utf8"
 )
 
 // Limits on a header. The largest in use have 16 MB, 500,000 merges and 2,000 tensors.
@@ -20,6 +21,7 @@ const (
 type decoder struct {
 	r        *bufio.Reader
 	at, size int64
+	text     int // the bytes that its strings would take in JSON
 	err      error
 }
 
@@ -82,7 +84,18 @@ func (d *decoder) count(what string, limit uint64) uint64 {
 }
 
 func (d *decoder) string(limit uint64) string {
-	return string(d.bytes(d.count("bytes of text", limit)))
+	s := string(d.bytes(d.count("bytes of text", limit)))
+	// Strings are translated to JSON, where an escape has six bytes.
+	d.text += len(s)
+	for _, c := range s {
+		if c < ' ' || c == utf8.RuneError {
+			d.text += 5
+		}
+	}
+	if d.text > maxHeaderBytes {
+		d.failf("with escapes for its unprintable bytes, it takes the header past the limit of %d MiB", maxHeaderBytes>>20)
+	}
+	return s
 }
 
 // The types of metadata that are not numbers.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing/fstest"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 )
 
@@ -70,7 +72,9 @@ type metadata struct {
 func (f *File) asJSON() map[string]json.RawMessage {
 	values := map[string]json.RawMessage{}
 	for key, value := range f.Metadata {
-		if reflect.TypeOf(value).Kind() == reflect.Slice {
+		if text, ok := value.(string); ok {
+			values[key], _ = jsontext.AppendQuote(nil, text) // which replaces what is not UTF-8
+		} else if reflect.TypeOf(value).Kind() == reflect.Slice {
 			values[key] = json.RawMessage(`["…"]`) // arrays are long, so list reads them in place
 		} else if values[key], _ = json.Marshal(value); values[key] == nil {
 			values[key] = fmt.Appendf(nil, `"%v"`, value) // NaN or an infinity, which no number can take

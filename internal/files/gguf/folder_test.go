@@ -100,7 +100,8 @@ func TestFaultyMetadataIsNamed(t *testing.T) {
 		{"tokenizer.ggml.pre", "falcon", words, `"falcon"`, true},
 		{"tokenizer.ggml.merges", nil, words, "merges is missing", false},
 		{"tokenizer.ggml.tokens", []int32{1}, words, "want an array of string", false},
-		{"tokenizer.ggml.tokens", make([]string, 1<<20+1), words, "the limit is 1048576", false},
+		{"tokenizer.ggml.tokens", make([]string, 1<<20+1), words, "1048577 tokens of 0 bytes in all, and the limits", false},
+		{"tokenizer.ggml.tokens", []string{strings.Repeat("a", 16<<20+1)}, words, "16777217 bytes in all, and the limits", false},
 		{"tokenizer.ggml.token_type", []int32{1}, words, "token_type lists 1", false},
 		{"tokenizer.ggml.eos_token_id", uint32(272), words, "eos_token_id is 272", false},
 	} {

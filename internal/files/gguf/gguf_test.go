@@ -138,10 +138,13 @@ func TestLyingFilesAreRefusedCheaply(t *testing.T) {
 
 func TestAHeaderHasALimit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sparse.gguf")
-	header := encode([]byte("GGUF"), uint32(3), 0, 1, "k", text, 64<<20)
-	testkit.Must(t, errors.Join(os.WriteFile(path, header, 0o600), os.Truncate(path, 65<<20)))
-	_, err := gguf.OpenPath(path)
-	testkit.WantError(t, err, nil, "limit of 64 MiB")
+	// The second is within the limit, but its zeros would grow sixfold as JSON.
+	for _, length := range []int{64 << 20, 11 << 20} {
+		header := encode([]byte("GGUF"), uint32(3), 0, 1, "k", text, length)
+		testkit.Must(t, errors.Join(os.WriteFile(path, header, 0o600), os.Truncate(path, 65<<20)))
+		_, err := gguf.OpenPath(path)
+		testkit.WantError(t, err, nil, "limit of 64 MiB")
+	}
 }
 
 func TestEveryCutIsNoticed(t *testing.T) {

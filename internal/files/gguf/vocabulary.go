@@ -7,7 +7,8 @@ import (
 
 const (
 	tokensKey = "tokenizer.ggml.tokens"
-	maxTokens = 1 << 20 // four times the most in use
+	// The largest vocabularies in use have about a quarter of these, or less.
+	maxTokens, maxTokenBytes = 1 << 20, 16 << 20
 )
 
 // The kinds of token that are matched whole. The others are normal, unused or a byte.
@@ -33,8 +34,12 @@ var endTokens = strings.Fields(`<|endoftext|> <|end_of_text|> <|im_end|> <|eot_i
 
 func (m *metadata) vocabulary() vocabulary {
 	v := vocabulary{tokens: list[string](m, tokensKey), kinds: slices.Clone(list[int32](m, "tokenizer.ggml.token_type")), named: map[string]int{}}
-	if len(v.tokens) > maxTokens {
-		m.Failf("there are %d tokens, and the limit is %d", len(v.tokens), maxTokens)
+	size := 0
+	for _, token := range v.tokens {
+		size += len(token)
+	}
+	if len(v.tokens) > maxTokens || size > maxTokenBytes {
+		m.Failf("there are %d tokens of %d bytes in all, and the limits are %d and %d", len(v.tokens), size, maxTokens, maxTokenBytes)
 	} else if v.kinds == nil {
 		v.kinds = slices.Repeat([]int32{normalToken}, len(v.tokens))
 	} else if len(v.kinds) != len(v.tokens) {
