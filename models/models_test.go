@@ -109,6 +109,7 @@ func (m byLength) Close() error { *m.closed++; return nil }
 var closed int
 
 var byLengthFamily = task.Family{
+	Types: []string{"by-length"},
 	Tasks: func(context.Context, *hub.Repo) ([]task.Kind, error) {
 		return []task.Kind{task.Rerank, task.Embed}, nil
 	},
@@ -117,7 +118,7 @@ var byLengthFamily = task.Family{
 	},
 }
 
-var register = sync.OnceValue(func() error { return models.Register("by-length", byLengthFamily) })
+var register = sync.OnceValue(func() error { return models.Register(byLengthFamily) })
 
 func TestAFamilyOfYourOwn(t *testing.T) {
 	testkit.Must(t, register())
@@ -131,7 +132,9 @@ func TestAFamilyOfYourOwn(t *testing.T) {
 	if _, err := models.LoadEmbedder(t.Context(), s, repo); err == nil || !strings.Contains(err.Error(), "lacks the methods") || closed != 1 {
 		t.Errorf("a task that it only claims gives %v, and closes it %d times", err, closed)
 	}
-	if err := models.Register("bert", byLengthFamily); err == nil || !strings.Contains(err.Error(), "already") {
+	taken := byLengthFamily
+	taken.Types = []string{"new", "bert"}
+	if err := models.Register(taken); err == nil || !strings.Contains(err.Error(), "already") {
 		t.Errorf("a type that is taken gives %v", err)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -21,40 +20,49 @@ import (
 	"github.com/ebbml/ebb/models/vit"
 )
 
-// families holds every architecture by its model_type. The command and the server know no others.
+// families holds every architecture. The command and the server know no others.
 var (
 	mu       sync.RWMutex
-	families = map[string]task.Family{
-		"bert": bert.Family, "distilbert": bert.Family, "roberta": bert.Family, "xlm-roberta": bert.Family,
-		"mpnet": bert.Family, "modernbert": bert.Family,
-		"gpt2":   gpt2.Family,
-		"resnet": resnet.Family,
-		"vit":    vit.Family,
-		"dinov2": vit.Family,
-		"llama":  llama.Family, "mistral": llama.Family, "qwen2": llama.Family, "qwen3": llama.Family,
-	}
+	families = []task.Family{bert.Family, gpt2.Family, llama.Family, resnet.Family, vit.Family}
 )
 
 // Register adds an architecture of your own, which the functions of this package then load for
-// a config.json with that model_type. It refuses a type that is taken.
-func Register(modelType string, family task.Family) error {
+// a config.json with one of its model types. It refuses a type that is taken.
+func Register(family task.Family) error {
 	mu.Lock()
 	defer mu.Unlock()
-	if modelType == "" || family.Tasks == nil || family.Load == nil {
+	if len(family.Types) == 0 || slices.Contains(family.Types, "") || family.Tasks == nil || family.Load == nil {
 		return errors.New("models: a family needs a model type, and both Tasks and Load")
 	}
-	if _, taken := families[modelType]; taken {
-		return fmt.Errorf("models: the model type %q is already registered", modelType)
+	for _, modelType := range family.Types {
+		if _, taken := familyOf(modelType); taken {
+			return fmt.Errorf("models: the model type %q is already registered", modelType)
+		}
 	}
-	families[modelType] = family
+	family.Types = slices.Clone(family.Types)
+	families = append(families, family)
 	return nil
 }
 
+// familyOf needs mu to be held.
+func familyOf(modelType string) (task.Family, bool) {
+	for _, family := range families {
+		if slices.Contains(family.Types, modelType) {
+			return family, true
+		}
+	}
+	return task.Family{}, false
+}
+
 // Types lists the values of model_type that can be loaded.
-func Types() []string {
+func Types() (types []string) {
 	mu.RLock()
 	defer mu.RUnlock()
-	return slices.Sorted(maps.Keys(families))
+	for _, family := range families {
+		types = append(types, family.Types...)
+	}
+	slices.Sort(types)
+	return types
 }
 
 // Tasks lists what a model can do, its main task first. It downloads no weights.
@@ -82,7 +90,7 @@ func identify(ctx context.Context, repo *hub.Repo) (identity, error) {
 	config.Take("architectures", &architectures)
 	m := identity{architecture: cmp.Or(append(architectures, modelType)...)}
 	mu.RLock()
-	family, known := families[modelType]
+	family, known := familyOf(modelType)
 	mu.RUnlock()
 	if !known {
 		config.Unsupportedf("model_type is %.80q, and ebb has %s; an ONNX export of the model would run in package engine/onnx, or in ebb serve",

@@ -14,6 +14,8 @@ import (
 	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
 
+var modelTypes = slices.Sorted(maps.Keys(families))
+
 // A config is the part of config.json that changes what the model computes.
 type config struct {
 	Architectures []string `json:"architectures"`
@@ -47,7 +49,7 @@ func unsupported(format string, args ...any) error {
 func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 	// A key that is left out has the value that transformers gives it.
 	c := &config{Vocabulary: 30522, Positions: 512, Width: 768, Layers: 12, Heads: 12, Inner: 3072, activation: "gelu", epsilon: 1e-12}
-	return c, modelconfig.Read(ctx, repo, slices.Sorted(maps.Keys(families)), c.read, c.check)
+	return c, modelconfig.Read(ctx, repo, modelTypes, c.read, c.check)
 }
 
 func (c *config) read(s *jsonfile.Settings, modelType string) {

@@ -14,6 +14,8 @@ import (
 	"github.com/ebbml/ebb/models/internal/modelconfig"
 )
 
+var modelTypes = []string{"gpt2"}
+
 const defaultEndToken = 50256
 
 // A config is the part of config.json that changes what the model computes.
@@ -53,7 +55,7 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (config, error) {
 		EmbeddingDropout: 0.1, ResidualDropout: 0.1, AttentionDropout: 0.1,
 	}
 	var file *jsonfile.Settings
-	if err := modelconfig.Read(ctx, repo, []string{"gpt2"}, func(s *jsonfile.Settings, _ string) { file = s; c.read(s) }, c.check); err != nil {
+	if err := modelconfig.Read(ctx, repo, modelTypes, func(s *jsonfile.Settings, _ string) { file = s; c.read(s) }, c.check); err != nil {
 		return c, err
 	}
 	var err error

@@ -102,6 +102,6 @@ func (m *Model) build(w weights.Source) {
 }
 
 // Family loads GPT-2 for package models.
-var Family = modelconfig.LanguageModels(loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
+var Family = modelconfig.LanguageModels(modelTypes, loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
 	return Load(ctx, s, repo, func(o *options) { o.weights = cmp.Or(opts.Weights, o.weights) })
 })

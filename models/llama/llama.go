@@ -41,7 +41,7 @@ var (
 var errNotLoaded = errors.New("the model was never loaded; use llama.Load")
 
 // Family loads these decoders for package models.
-var Family = modelconfig.LanguageModels(loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
+var Family = modelconfig.LanguageModels(modelTypes, loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
 	return Load(ctx, s, repo, opts)
 })
 

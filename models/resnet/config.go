@@ -13,6 +13,8 @@ import (
 	"github.com/ebbml/ebb/models/internal/vision"
 )
 
+var modelTypes = []string{"resnet"}
+
 // Limits, far above those of any published ResNet.
 const (
 	maxStages   = 16
@@ -40,7 +42,7 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 		StemWidth: 64, Widths: []int{256, 512, 1024, 2048}, Depths: []int{3, 4, 6, 3},
 		LayerType: "bottleneck", Activation: "relu",
 	}
-	err := modelconfig.Read(ctx, repo, []string{"resnet"}, c.read, c.check)
+	err := modelconfig.Read(ctx, repo, modelTypes, c.read, c.check)
 	return c, err
 }
 

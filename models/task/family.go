@@ -30,6 +30,8 @@ const (
 // A Family loads the checkpoints of an architecture. Package models finds it by the
 // model_type in their config.json.
 type Family struct {
+	// Types lists the values of model_type that it loads.
+	Types []string
 	// Tasks lists what a checkpoint can do, its main task first. It reads no weights.
 	Tasks func(ctx context.Context, repo *hub.Repo) ([]Kind, error)
 	// Load returns a model that implements the interface of one of those tasks.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"image"
+	"maps"
+	"slices"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -12,6 +14,8 @@ import (
 	"github.com/ebbml/ebb/models/internal/modelconfig"
 	"github.com/ebbml/ebb/models/internal/vision"
 )
+
+var modelTypes = slices.Sorted(maps.Keys(families))
 
 // maxSide and maxPatches are far above what any published model takes.
 const (
@@ -40,7 +44,7 @@ type config struct {
 func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 	// A key that is left out has the value that transformers gives it.
 	c := &config{Width: 768, Layers: 12, Heads: 12, Activation: "gelu", QKVBias: true, image: image.Pt(224, 224)}
-	err := modelconfig.Read(ctx, repo, []string{"vit", "dinov2"}, c.readFile, c.check)
+	err := modelconfig.Read(ctx, repo, modelTypes, c.readFile, c.check)
 	return c, err
 }
 

@@ -39,7 +39,7 @@ type Model struct {
 var _ nn.Block = (*Model)(nil)
 
 // Family is the entry of both architectures in the registry of package models.
-var Family = vision.Family(loadConfig)
+var Family = vision.Family(modelTypes, loadConfig)
 
 var errNotLoaded = errors.New("the model was never loaded; use vit.Load")
 

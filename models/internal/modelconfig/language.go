@@ -16,13 +16,15 @@ type languageModel interface {
 	io.Closer
 }
 
-// LanguageModels returns the family of models that generate text, given how to read their
-// config.json and how to load them.
+// LanguageModels returns the family of models that generate text, given their model types,
+// how to read their config.json and how to load them.
 func LanguageModels[C any, M languageModel](
+	types []string,
 	config func(context.Context, *hub.Repo) (C, error),
 	load func(context.Context, ebb.Scope, *hub.Repo, task.Options) (M, error),
 ) task.Family {
 	return task.Family{
+		Types: types,
 		Tasks: func(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 			_, err := config(ctx, repo)
 			return []task.Kind{task.Generate}, err

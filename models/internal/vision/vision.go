@@ -39,8 +39,9 @@ type Architecture interface {
 }
 
 // Family returns the tasks of the models whose config.json read understands.
-func Family[A Architecture](read func(context.Context, *hub.Repo) (A, error)) task.Family {
+func Family[A Architecture](types []string, read func(context.Context, *hub.Repo) (A, error)) task.Family {
 	return task.Family{
+		Types: types,
 		Tasks: func(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 			model, err := read(ctx, repo)
 			if err != nil {
