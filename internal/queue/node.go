@@ -53,8 +53,19 @@ type Node struct {
 		locked    [4]*Storage
 		scratches [2]scratch
 	}
-	_ mem.Padding
+	wide *wideRoom // nil unless it has more inputs than that
+	_    mem.Padding
 }
+
+// A wideRoom holds the operands of an operation with many, such as attention over pages. It has a
+// pool of its own, or every pooled node would in time have grown to the widest operation.
+type wideRoom struct {
+	in     []op.Array
+	uses   []use
+	locked []*Storage
+}
+
+var wideRooms = sync.Pool{New: func() any { return new(wideRoom) }}
 
 type job struct {
 	owner      Owner
@@ -106,6 +117,11 @@ func NewNode(owner Owner, code op.Code, name string) *Node {
 
 // Read adds an input, at an offset in bytes into a locked storage.
 func (n *Node) Read(st *Storage, offset int, array *op.Array) {
+	if len(n.Call.In) == len(n.room.in) {
+		w := wideRooms.Get().(*wideRoom)
+		n.wide, n.Call.In, n.uses, n.locked = w, append(w.in, n.Call.In...), append(w.uses, n.uses...), w.locked
+		clear(n.room.in[:])
+	}
 	n.Call.In = append(n.Call.In, *array)
 	n.hold(st, offset, reading)
 }
@@ -213,6 +229,11 @@ func (n *Node) recycle() {
 	}
 	for i := range n.Call.Out {
 		n.Call.Out[i].Data = nil
+	}
+	if w, r := n.wide, &n.room; w != nil {
+		w.in, w.uses, w.locked = n.Call.In[:0], n.uses[:0], n.locked[:0]
+		n.wide, n.Call.In, n.uses, n.locked = nil, r.in[:], r.uses[:], r.locked[:0]
+		wideRooms.Put(w)
 	}
 	n.Call.In, n.Call.Out, n.Call.Args = n.Call.In[:0], n.Call.Out[:0], op.Args{}
 	n.uses, n.job, n.Sources = n.uses[:0], job{}, Sources{}
