@@ -3,6 +3,7 @@ package linalg
 import (
 	"math"
 	"testing"
+	"unsafe"
 
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -48,4 +49,31 @@ func TestHiddenPartsOfACacheLeaveNoTrace(t *testing.T) {
 			f.checkAttention(0.5, false, in...)
 		}
 	}
+}
+
+func TestOneTokenAttendsToPagesAsToAWholeCache(t *testing.T) {
+	useThreads(t, 3)
+	eachLevel(t, func(t *testing.T) {
+		const groups, width, slots = 2, 32, 48
+		f := newFixture(t)
+		for i, keys := range []int{1, 5, 47, 48, 49, 96, 97, 255, 260, 770} {
+			shared, count := 1+i%7, ceilDiv(keys, slots)
+			q, table := f.array(op.Float32, layoutOf(rowMajor, 1, groups*shared, width)), f.array(op.Int32, layoutOf(rowMajor, 1, 3))
+			*(*[3]int32)(table.Data) = [3]int32{1, int32(keys), 0}
+			paged, whole := []op.Array{q, table}, []op.Array{q}
+			whole[0].Layout = layoutOf(rowMajor, 1, groups, shared, width)
+			for range 2 {
+				cache := f.array(op.Float32, timeMajor(1, groups, count*slots, width))
+				cache.Shape[2] = keys
+				whole = append(whole, cache)
+			}
+			for page := range 2 * count {
+				data := unsafe.Add(whole[1+page%2].Data, page/2*slots*groups*width*4)
+				paged = append(paged, op.Array{Data: data, DType: op.Float32, Layout: layoutOf(rowMajor, slots, groups, width)})
+			}
+			c, plain := f.call(op.PagedAttention, op.Pack(op.PagedArgs{Scale: 0.5}), paged...), f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: 0.5}), whole...)
+			f.run(c)
+			f.expect(c, plainAttention(plain), 32)
+		}
+	})
 }

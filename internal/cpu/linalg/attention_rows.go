@@ -32,7 +32,11 @@ type rowTask[T vec.Float] struct {
 // reads each key and value once, so memory sets its speed.
 func (a *attention[T]) asRows(th *thread, item, heads, part int) {
 	t := a.newRowTask(th, item, heads, 0, a.q.rows)
-	first, n := share(a.k.rows-a.firstKey, rowStreams, part, a.parts)
+	keys, unit := a.k.rows-a.firstKey, rowStreams
+	if a.pages != nil && keys >= a.parts*a.slots {
+		unit = a.slots // whole pages are prefetched best
+	}
+	first, n := share(keys, unit, part, a.parts)
 	for key, end := a.firstKey+first, a.firstKey+first+n; key < end; key += n {
 		if n = a.withinPage(key, min(a.keyBlock, end-key)); !a.takeKeys(th, &t, key, n) {
 			return
@@ -97,7 +101,7 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 		return false
 	}
 	if a.usesGEMV {
-		a.gemvKeys(t, first, n)
+		a.gemvKeys(t, first, n, a.addressOf(&a.v, t.item, first))
 	} else {
 		a.eachBand(th, t, &a.k, first, n, a.addressOf(&a.v, t.item, first))
 	}
@@ -121,7 +125,7 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 		}
 	}
 	if a.usesGEMV {
-		a.gemvValues(t, first, n)
+		a.gemvValues(t, first, n, a.addressOf(&a.k, t.item, first+n))
 	} else {
 		a.eachBand(th, t, &a.v, first, n, a.addressOf(&a.k, t.item, first+n))
 	}

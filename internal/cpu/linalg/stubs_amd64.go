@@ -98,19 +98,25 @@ func routeToMaxAVX2(values *float32, peaks *float32, unrouted *float32, vectors 
 func prefetchRows(start uintptr, rows int, lines int, stride int)
 
 //go:noescape
-func gemvColumnsFloat16AVX2(p *[14]uintptr)
+func gemvColumnsFloat16AVX2(p *[15]uintptr)
 
 //go:noescape
-func gemvColumnsBFloat16AVX2(p *[14]uintptr)
+func gemvColumnsBFloat16AVX2(p *[15]uintptr)
 
 //go:noescape
-func gemvColumnsInt8AVX2(p *[14]uintptr)
+func gemvColumnsInt8AVX2(p *[15]uintptr)
 
 //go:noescape
-func gemvColumnsFloat32AVX2(p *[14]uintptr)
+func gemvColumnsFloat32AVX2(p *[15]uintptr)
 
 //go:noescape
-func gemvRowsAVX2(p *[14]uintptr)
+func gemvRowsAVX2(p *[15]uintptr)
+
+//go:noescape
+func gemvKeysAVX2(p *[15]uintptr)
+
+//go:noescape
+func gemvValuesAVX2(p *[15]uintptr)
 
 //go:noescape
 func widenInt8AVX2(dst *float32, src *int8, vectors int)
@@ -119,16 +125,16 @@ func widenInt8AVX2(dst *float32, src *int8, vectors int)
 func widenColumnsFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsFloat16AVX512(p *[14]uintptr)
+func gemvColumnsFloat16AVX512(p *[15]uintptr)
 
 //go:noescape
 func widenColumnsBFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsBFloat16AVX512(p *[14]uintptr)
+func gemvColumnsBFloat16AVX512(p *[15]uintptr)
 
 //go:noescape
 func widenColumnsInt8AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsInt8AVX512(p *[14]uintptr)
+func gemvColumnsInt8AVX512(p *[15]uintptr)

@@ -34,6 +34,8 @@ func avx2Table() *kernelTable {
 				op.Int8:     func(p *gemvArgs) { gemvColumnsInt8AVX2(p.words()) },
 			},
 			gemvRows:   func(p *gemvArgs) { gemvRowsAVX2(p.words()) },
+			gemvKeys:   func(p *gemvArgs) { gemvKeysAVX2(p.words()) },
+			gemvValues: func(p *gemvArgs) { gemvValuesAVX2(p.words()) },
 			copyPanels: copyPanelsAVX2,
 			transpose: func(dst, src *byte, rows, cols, dstRow, srcColumn int) {
 				transposeAVX2(dst, src, cols/8, rows/8, dstRow, srcColumn)
