@@ -13,7 +13,7 @@ import (
 // libraryFilters returns the library's filters that agree with Jinja's. A template is the only way to get at them.
 var libraryFilters = sync.OnceValue(func() map[string]value {
 	filters := map[string]value{}
-	for name := range strings.FieldsSeq(`abs batch capitalize d default float indent int items lower max min
+	for name := range strings.FieldsSeq(`abs capitalize d default float indent int items lower max min
 		reject rejectattr reverse round safe select selectattr sum title unique upper wordcount`) {
 		if t, err := jinja.Compile("{{ keep(__filter_" + name + ") }}"); err == nil {
 			_, _ = t.RenderValues(map[string]value{"keep": jinja.NewCallable("keep", func(a []value, _ map[string]value) (value, error) {
