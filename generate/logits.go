@@ -42,24 +42,21 @@ func (k *picker) load(logits logitRows, i int) (int, error) {
 		return 0, err
 	}
 	// This keeps a broken model from passing for one that repeats token 0.
-	best, ok := argMax(k.row)
-	if !ok {
-		return 0, errNotFinite
-	}
-	return best, nil
+	return k.likeliest(errNotFinite)
 }
 
-// argMax also reports whether scores give a distribution.
-func argMax(scores []float32) (best int, ok bool) {
-	peak := float32(math.Inf(-1))
-	for i, score := range scores {
-		if !(score <= peak) {
-			if best, peak = i, score; score != score {
-				return 0, false
-			}
-		}
+// likeliest returns the best token in k.row, or the given error if that gives no distribution.
+func (k *picker) likeliest(otherwise error) (best int, err error) {
+	var peak float32
+	err = k.scope.Do(func(s ebb.Scope) (err error) {
+		peak, err = ebb.Item[float32](s.Max(ebb.Borrow(s, k.row, -1)))
+		return err
+	})
+	// No logit equals a peak of NaN.
+	if best = slices.Index(k.row, peak); err == nil && (best < 0 || math.IsInf(float64(peak), 0)) {
+		return 0, otherwise
 	}
-	return best, !math.IsInf(float64(peak), 0)
+	return best, err
 }
 
 // prepare leaves in k.row the logits from which the next token of a sequence with one branch
@@ -84,11 +81,8 @@ func (k *picker) prepare(q *sequence, logits logitRows) (best int, describe func
 			return 0, nil, err
 		}
 	}
-	best, ok := argMax(k.row)
-	if !ok {
-		return 0, nil, errNoChoice
-	}
-	return best, describe, nil
+	best, err = k.likeliest(errNoChoice)
+	return best, describe, err
 }
 
 // guard returns a panic of f as an error.

@@ -68,10 +68,12 @@ func newSequence(spec *Spec, r Request, name string, row int) (q *sequence, err 
 	if err := cmp.Or(r.check(spec), checkPrompt(spec, r.Prompt, name), r.Search.Validate()); err != nil {
 		return nil, err
 	}
-	r.Prompt, r.Bias = slices.Clip(slices.Clone(r.Prompt)), maps.Clone(r.Bias)
+	// The text of a short reply then needs no second copy of the prompt.
+	text := append(make([]int, 0, len(r.Prompt)+pageSlots), r.Prompt...)
+	r.Prompt, r.Bias = slices.Clip(text), maps.Clone(r.Bias)
 	r.EndTokens = slices.Concat(spec.EndTokens, r.EndTokens)
 
-	q = &sequence{Request: r, spec: spec, branches: []*branch{{text: r.Prompt}}, beams: 1}
+	q = &sequence{Request: r, spec: spec, branches: []*branch{{text: text}}, beams: 1}
 	q.limit, q.atLimit = spec.Context-len(r.Prompt), EndOfContext
 	asked := cmp.Or(r.MaxTokens, own.MaxTokens)
 	if asked == 0 && own.MaxLength > 0 {

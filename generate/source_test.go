@@ -11,7 +11,7 @@ import (
 )
 
 // fileHelpers are the internal packages that only read and write a model's files.
-var fileHelpers = []string{"atomicfile", "jsonfile", "modelconfig", "modelfile", "tensorfile"}
+var fileHelpers = []string{"atomicfile", "gguf", "jsonfile", "modelconfig", "modelfile", "tensorfile"}
 
 // shortcuts lists a file's ways around regions and the public API. If source is
 // nil, the file is read.

@@ -60,8 +60,9 @@ func (c *completion) run(shared generate.Request, prompts []prompt) (object, err
 			if shared.MaxTokens == 0 { // which to package generate means no limit
 				ch.reason = finishReason(generate.TokenLimit)
 			} else {
-				shared.Prompt, shared.Search = p.ids, r.search(ch.index)
-				requests = append(requests, shared)
+				own := shared
+				own.Prompt, own.Search = p.ids, r.search(ch.index)
+				requests = append(requests, own)
 			}
 			c.choices = append(c.choices, ch)
 		}
@@ -86,7 +87,7 @@ func (c *completion) run(shared generate.Request, prompts []prompt) (object, err
 		c.choices[i].add(t, c.tokenizer)
 		return c.stream(c.choices[i])
 	})
-	if len(requests) == 0 {
+	if shared.MaxTokens == 0 {
 		return usageOf(read, 0, 0), err
 	}
 	return g.usage(c.n), err

@@ -56,11 +56,12 @@ func (c *completer) attach(s *Server, place *slot) (err error) {
 
 // A generation is the sequences of one HTTP request.
 type generation struct {
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	ticket    *ticket
-	x         *exchange
-	requests  []generate.Request
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	ticket *ticket
+	x      *exchange
+	// prompts has the length of each, since the sequences have copies of their own.
+	prompts   []int
 	sequences []*generate.Sequence
 	// results is filled by each.
 	results []generate.Completion
@@ -69,7 +70,7 @@ type generation struct {
 // start queues the requests, with the model's tokenizer if they have none. The caller must close the generation.
 func (c *completer) start(x *exchange, requests ...generate.Request) (_ *generation, err error) {
 	x.job.end() // in which the prompts may have been tokenized
-	g := &generation{x: x, requests: requests, results: make([]generate.Completion, len(requests))}
+	g := &generation{x: x, results: make([]generate.Completion, len(requests))}
 	g.ctx, g.cancel = context.WithCancelCause(x.ctx)
 	defer func() {
 		if err != nil {
@@ -86,7 +87,7 @@ func (c *completer) start(x *exchange, requests ...generate.Request) (_ *generat
 		if err != nil {
 			return nil, x.refusedGeneration(err)
 		}
-		g.sequences = append(g.sequences, seq)
+		g.sequences, g.prompts = append(g.sequences, seq), append(g.prompts, len(r.Prompt))
 	}
 	g.ticket = x.server.scheduler.newTicket(&x.slot.share, g.cancel)
 	// While it is queued the request can still be refused, so no response may start.
@@ -170,7 +171,7 @@ func (g *generation) usage(n int) object {
 	var read, cached, written int
 	for i, result := range g.results {
 		if written += len(result.Tokens); i%n == 0 {
-			read, cached = read+len(g.requests[i].Prompt), cached+result.CachedTokens
+			read, cached = read+g.prompts[i], cached+result.CachedTokens
 		}
 	}
 	return usageOf(read, cached, written)

@@ -60,7 +60,7 @@ func TestBadRequests(t *testing.T) {
 		{embed, e(`"input":"a","dimensions":17`), 400, "only 16"},
 		{embed, e(`"input":"a","` + strings.Repeat("k", 1<<18) + `":1`), 400, "not supported"},
 		{embed, nil, 405, "must be POST"},
-		{"/v1/chat/completions", c(`"messages":[]`), 404, "not supported"},
+		{"/v1/responses", c(`"input":"a"`), 404, "not supported"},
 		{"/v1/models/none", nil, 404, "there is no model"},
 
 		{complete, e(`"prompt":"a"`), 400, "is not for generating text"},
