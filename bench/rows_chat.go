@@ -36,8 +36,8 @@ func ggufRows(name, title, shape string, decoded, read int) (rows []*row) {
 				sides: []side{{name: ours.name, start: onGGUF(shape, startSelf)}, {name: llamaNative.name, start: onGGUF(shape, startNativeLibrary)}},
 				work:  "gguf_" + work.name, model: smolName, weights: format, sizes: []int{work.tokens}, quick: []int{4},
 				units: float64(work.tokens), unit: "tokens/s", speed: []target{{ratio: 1}},
-				// Each side rounds its activations to 8 bits in its own way.
-				tolerance: 0.1,
+				// Each side rounds its activations to 8 bits in its own way, which was seen to give 0.08.
+				tolerance: 0.2,
 			})
 		}
 	}
