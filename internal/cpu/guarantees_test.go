@@ -35,6 +35,11 @@ func sample(t *testing.T, r *rand.Rand, code op.Code, d op.DType, axis int, layo
 	case code == op.LayerNorm:
 		weight := scattered(r, d, true, x.Shape[1]).randomize(r)
 		return prepare(t, code, args, nil, input(d), weight, weight)
+	case code == op.RMSNorm:
+		return prepare(t, code, args, nil, input(d), scattered(r, d, true, x.Shape[1]).randomize(r))
+	case code == op.Rotary:
+		angles := func() tensor { return scattered(r, d, true, x.Shape[1]/2).randomize(r) }
+		return prepare(t, code, args, nil, input(d), angles(), angles())
 	case code >= op.Take:
 		positions := layout(op.Int32)
 		if code == op.Take {
@@ -149,13 +154,15 @@ func TestInPlace(t *testing.T) {
 	})
 }
 
-func TestLayerNormOverItsWeight(t *testing.T) {
+func TestNormsOverTheirWeight(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 5))
-	x, weight := dense(op.Float32, 20).randomize(r), dense(op.Float32, 10).randomize(r)
-	x.Shape[0], x.Strides[0] = 10, 2
-	want := apply(t, op.LayerNorm, op.Pack(op.NormArgs{}), x, weight).values()
-	c := prepare(t, op.LayerNorm, op.Pack(op.NormArgs{}), &weight, x, weight)
-	expect(t, c, c.run(t), want, 0)
+	for _, code := range []op.Code{op.LayerNorm, op.RMSNorm} {
+		x, weight := dense(op.Float32, 20).randomize(r), dense(op.Float32, 10).randomize(r)
+		x.Shape[0], x.Strides[0] = 10, 2
+		want := apply(t, code, op.Pack(op.NormArgs{}), x, weight).values()
+		c := prepare(t, code, op.Pack(op.NormArgs{}), &weight, x, weight)
+		expect(t, c, c.run(t), want, 0)
+	}
 }
 
 func TestLongKernelsPollAndStop(t *testing.T) {

@@ -84,8 +84,10 @@ func (n numbers) of(code op.Code) op.Args {
 		return op.Pack(op.ReduceArgs{Axes: 1 << n.axis, Correction: n.first})
 	case code == op.Sort || code == op.TopK:
 		return op.Pack(op.SortArgs{Axis: n.axis, Count: n.count})
-	case code == op.LayerNorm:
+	case code == op.LayerNorm || code == op.RMSNorm:
 		return op.Pack(op.NormArgs{Epsilon: n.first})
+	case code == op.Rotary:
+		return op.Pack(op.RotaryArgs{Interleaved: n.axis == 1})
 	case code == op.Triu || code == op.Tril:
 		return op.Pack(op.TriangleArgs{Diagonal: n.count})
 	}

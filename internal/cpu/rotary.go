@@ -40,11 +40,16 @@ func rotateLines[T float](j *job, _ thread, from, to int) error {
 			}
 			cos := slice[T](cosines.at(c.offsets[1]+i*across[1]).data, (pairs-1)*cosStep+1)
 			sin := slice[T](sines.at(c.offsets[2]+i*across[2]).data, (pairs-1)*sinStep+1)
-			if cosStep == 1 && sinStep == 1 {
+			if cosStep == 1 && sinStep == 1 && 2*pairs <= pieceLen {
 				vec.Rotate(y, x, cos, sin, adjacent)
 				continue
 			}
 			for k := range pairs {
+				if k > 0 && 2*k%pieceLen == 0 {
+					if err := j.Host.Err(); err != nil {
+						return err
+					}
+				}
 				a, b := k, k+pairs
 				if adjacent {
 					a, b = 2*k, 2*k+1

@@ -309,7 +309,7 @@ var specs = [NumCodes]Spec{
 	TopK:       {Name: "TopK", Types: AllTypes, ExtraOutputs: 1, PositionBound: sortedCount, rule: inferSort},
 	LayerNorm:  {Name: "LayerNorm", Types: Floats, InPlace: true, rule: inferNorm},
 	RMSNorm:    {Name: "RMSNorm", Types: Floats, InPlace: true, rule: inferNorm},
-	Rotary:     {Name: "Rotary", Types: Floats, InPlace: true, rule: inferRotary},
+	Rotary:     {Name: "Rotary", Types: 1<<Float32 | 1<<Float64, InPlace: true, rule: inferRotary},
 	Triu:       {Name: "Triu", Types: AllTypes, InPlace: true, rule: inferTriangle},
 	Tril:       {Name: "Tril", Types: AllTypes, InPlace: true, rule: inferTriangle},
 
