@@ -69,7 +69,7 @@ func Formats[V any]() []Format[V] {
 		{"Q5_0", 22, 5, q5_0[V]},
 		{"Q4_K", 144, 4, func(m Machine[V]) { withMinimums(m, 16, false) }},
 		{"Q5_K", 176, 5, func(m Machine[V]) { withMinimums(m, 48, true) }},
-		{"Q6_K", 210, 6, q6_K[V]},
+		{"Q6_K", 210, 6, q6K[V]},
 	}
 }
 
@@ -156,7 +156,7 @@ func withMinimums[V any](m Machine[V], nibblesAt int, hasFifths bool) {
 	}
 }
 
-func q6_K[V any](m Machine[V]) {
+func q6K[V any](m Machine[V]) {
 	// The unit is the last of the block, and nothing beyond it may be read.
 	m.Keep(unitSlots, m.Half(m.Shift(m.Words(194, 4)[3], -16)))
 	for i, word := range m.Words(192, 4) {

@@ -23,6 +23,5 @@ func Rotate[T Float](dst, x, cos, sin []T, adjacent bool) {
 
 // RotatePair is [Rotate] for one pair.
 func RotatePair[T Float](a, b, cos, sin T) (_, _ T) {
-	// The conversions forbid fused multiply-adds.
-	return T(a*cos) - T(b*sin), T(b*cos) + T(a*sin)
+	return T(a*cos) - T(b*sin), T(b*cos) + T(a*sin) //nolint:unconvert // They forbid fused multiply-adds.
 }
