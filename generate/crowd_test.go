@@ -25,6 +25,9 @@ func TestARequestIsTheSameAloneAndInACrowd(t *testing.T) {
 		"copied keys":           copying{sliding(t, 70)},
 	} {
 		for seed := range *crowdSeeds {
+			if testing.Short() && (seed > 0 || name != "a window of two pages") {
+				continue
+			}
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) { checkCrowd(t, m, rand.New(rand.NewPCG(uint64(seed), 2))) })
 		}
 	}

@@ -25,6 +25,7 @@ type chatRequest struct {
 	Logprobs            bool            `json:"logprobs"`
 	TopLogprobs         int             `json:"top_logprobs"`
 	Format              *responseFormat `json:"response_format"`
+	Effort              raw             `json:"reasoning_effort"`
 	// Variables is not OpenAI's, but other servers have it under that name.
 	Variables raw `json:"chat_template_kwargs"`
 
@@ -42,7 +43,6 @@ type chatRequest struct {
 	Prediction     raw `json:"prediction"`
 	CacheOptions   raw `json:"prompt_cache_options"`
 	CacheRetention raw `json:"prompt_cache_retention"`
-	Effort         raw `json:"reasoning_effort"`
 	Tier           raw `json:"service_tier"`
 	Store          raw `json:"store"`
 	Verbosity      raw `json:"verbosity"`
@@ -70,7 +70,7 @@ func (r *chatRequest) check() error {
 		r.Audio.only("audio"), r.FunctionCall.only("function_call", `"none"`), r.Functions.only("functions", `[]`),
 		r.Modalities.only("modalities", `["text"]`), r.Moderation.only("moderation"), r.Prediction.only("prediction"),
 		r.CacheOptions.only("prompt_cache_options"), r.CacheRetention.only("prompt_cache_retention", `"in_memory"`),
-		r.Effort.only("reasoning_effort"), r.Tier.only("service_tier", `"auto"`, `"default"`), r.Store.only("store", "false"),
+		r.Effort.only("reasoning_effort", `"none"`), r.Tier.only("service_tier", `"auto"`, `"default"`), r.Store.only("store", "false"),
 		r.Verbosity.only("verbosity", `"medium"`), r.WebSearch.only("web_search_options"))
 }
 
@@ -103,9 +103,12 @@ func (r *chatRequest) options(x *exchange) (o chat.Options, err error) {
 	if err := r.Variables.decode("chat_template_kwargs", &variables); err != nil {
 		return o, err
 	}
-	o.Variables = map[string]any{}
+	o.Variables, o.NoThinking = map[string]any{}, r.Effort != nil
 	for name, value := range variables {
-		o.Variables[name] = value
+		// Text keeps the order of an object's members, but package chat must see that thinking is off.
+		if o.Variables[name] = value; value.Kind() == 'f' {
+			o.Variables[name] = false
+		}
 	}
 	if err := r.toolFields.apply(&o); err != nil {
 		return o, err

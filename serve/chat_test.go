@@ -107,6 +107,20 @@ No.«im_end»
 `)
 }
 
+func TestThinkingCanBeDisabled(t *testing.T) {
+	f := start(t, serve.Config{})
+	f.loadActors()
+	f.load("plain", func(ctx context.Context, s ebb.Scope) (serve.Model, error) {
+		m, err := chat.Load(ctx, s, "../models/llama/testdata/gguf/blocks.gguf")
+		return serve.Tasks(m), err
+	})
+	usual := f.chat(asking("greeter", "")).Usage.Prompt
+	for _, off := range []string{`"reasoning_effort": "none"`, `"chat_template_kwargs": {"enable_thinking": false}`} {
+		equal(t, "the tokens of an empty thought", f.chat(asking("greeter", off)).Usage.Prompt-usual, 3)
+		f.chat(asking("plain", off+`, "max_tokens": 1`))
+	}
+}
+
 func TestASecondTurnReadsOnlyItsNewTokens(t *testing.T) {
 	f, request := start(t, serve.Config{}), asking("greeter", "")
 	f.loadActors()
