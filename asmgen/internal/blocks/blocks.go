@@ -162,21 +162,34 @@ func q6K[V any](m Machine[V]) {
 	for i, word := range m.Words(192, 4) {
 		m.Keep(scaleSlots+i, word)
 	}
-	// The spans of each half take their nibbles from two runs in turn, and share the run of top bits.
-	slots := [2]int{nibbleSlots, KeptSlots - 8}
+	// In each half of the block, a run of nibbles makes spans 0 and 2, and another makes 1 and 3.
+	// All four share a run of top bits. The later spans are kept until their turn.
+	later := [2]int{nibbleSlots, KeptSlots - 8}
 	for g := range 8 {
-		if g%4 == 0 {
-			keep(m, slots[0], 16*g)
-			keep(m, slots[1], 16*g+32)
-			keep(m, topSlots, 128+8*g)
-		}
 		var span Span[V]
 		for half := range 2 {
 			span.Scales = append(span.Scales, m.Mul(m.Float(m.SignedByte(m.Kept(scaleSlots+g/2), 2*(g%2)+half)), m.Kept(unitSlots)))
 		}
-		for i := range 8 {
-			low := nibble(m, m.Kept(slots[g%2]+i), g%4/2)
-			span.Levels = append(span.Levels, m.Merge(low, m.Shift(m.Kept(topSlots+i), 4-2*(g%4)), 0x30*eachByte))
+		for i := 0; i < 8 && g%4 < 2; i += 4 {
+			var tops []V
+			if g%4 == 0 {
+				tops = m.Words(128+8*g+4*i, 4)
+			}
+			for j, word := range m.Words(64*(g/4)+32*(g%4)+4*i, 4) {
+				if g%4 == 0 {
+					m.Keep(topSlots+i+j, tops[j])
+				} else {
+					tops = append(tops, m.Kept(topSlots+i+j))
+				}
+				levels := func(high int) V {
+					return m.Merge(nibble(m, word, high), m.Shift(tops[j], 4-2*(g%4)-4*high), 0x30*eachByte)
+				}
+				m.Keep(later[g%2]+i+j, levels(1))
+				span.Levels = append(span.Levels, levels(0))
+			}
+		}
+		for i := len(span.Levels); i < 8; i++ {
+			span.Levels = append(span.Levels, m.Kept(later[g%2]+i))
 		}
 		m.Multiply(span)
 	}

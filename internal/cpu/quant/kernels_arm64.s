@@ -7445,174 +7445,6 @@ loop2:
 	FSTPQ (F1, F3), 544(R10)
 	FSTPQ (F4, F8), 576(R10)
 	FSTPQ (F0, F2), 608(R10)
-	FMOVQ 0(R2), F0
-	FMOVQ 0(R3), F1
-	FMOVQ 0(R4), F2
-	FMOVQ 0(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 0(R6), F2
-	FMOVQ 0(R7), F3
-	FMOVQ 0(R8), F5
-	FMOVQ 0(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 0(R10)
-	FSTPQ (F1, F3), 32(R10)
-	FSTPQ (F4, F8), 64(R10)
-	FSTPQ (F0, F2), 96(R10)
-	FMOVQ 16(R2), F0
-	FMOVQ 16(R3), F1
-	FMOVQ 16(R4), F2
-	FMOVQ 16(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 16(R6), F2
-	FMOVQ 16(R7), F3
-	FMOVQ 16(R8), F5
-	FMOVQ 16(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 128(R10)
-	FSTPQ (F1, F3), 160(R10)
-	FSTPQ (F4, F8), 192(R10)
-	FSTPQ (F0, F2), 224(R10)
-	FMOVQ 32(R2), F0
-	FMOVQ 32(R3), F1
-	FMOVQ 32(R4), F2
-	FMOVQ 32(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 32(R6), F2
-	FMOVQ 32(R7), F3
-	FMOVQ 32(R8), F5
-	FMOVQ 32(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 704(R10)
-	FSTPQ (F1, F3), 736(R10)
-	FSTPQ (F4, F8), 768(R10)
-	FSTPQ (F0, F2), 800(R10)
-	FMOVQ 48(R2), F0
-	FMOVQ 48(R3), F1
-	FMOVQ 48(R4), F2
-	FMOVQ 48(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 48(R6), F2
-	FMOVQ 48(R7), F3
-	FMOVQ 48(R8), F5
-	FMOVQ 48(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 832(R10)
-	FSTPQ (F1, F3), 864(R10)
-	FSTPQ (F4, F8), 896(R10)
-	FSTPQ (F0, F2), 928(R10)
-	FMOVQ 128(R2), F0
-	FMOVQ 128(R3), F1
-	FMOVQ 128(R4), F2
-	FMOVQ 128(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 128(R6), F2
-	FMOVQ 128(R7), F3
-	FMOVQ 128(R8), F5
-	FMOVQ 128(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 256(R10)
-	FSTPQ (F1, F3), 288(R10)
-	FSTPQ (F4, F8), 320(R10)
-	FSTPQ (F0, F2), 352(R10)
-	FMOVQ 144(R2), F0
-	FMOVQ 144(R3), F1
-	FMOVQ 144(R4), F2
-	FMOVQ 144(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 144(R6), F2
-	FMOVQ 144(R7), F3
-	FMOVQ 144(R8), F5
-	FMOVQ 144(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 384(R10)
-	FSTPQ (F1, F3), 416(R10)
-	FSTPQ (F4, F8), 448(R10)
-	FSTPQ (F0, F2), 480(R10)
 	FLDPQ 512(R10), (F0, F1)
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
@@ -7633,173 +7465,333 @@ loop2:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 0(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 32(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 64(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
+	FMOVQ 128(R2), F4
+	FMOVQ 128(R3), F5
+	FMOVQ 128(R4), F6
+	FMOVQ 128(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 128(R6), F6
+	FMOVQ 128(R7), F7
+	FMOVQ 128(R8), F9
+	FMOVQ 128(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FMOVQ 0(R2), F9
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F13
+	FMOVQ 0(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29b1 // trn1 v17.4s, v13.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4ecd292b // trn1 v11.2d, v9.2d, v13.2d
+	WORD $0x4ecd6929 // trn2 v9.2d, v9.2d, v13.2d
+	FMOVQ 0(R6), F13
+	FMOVQ 0(R7), F15
+	FMOVQ 0(R8), F17
+	FMOVQ 0(R9), F19
+	WORD $0x4e8f29b4 // trn1 v20.4s, v13.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129af // trn1 v15.2d, v13.2d, v17.2d
+	WORD $0x4ed169ad // trn2 v13.2d, v13.2d, v17.2d
+	FSTPQ (F10, F14), 256(R10)
+	WORD $0x6f3c0651 // ushr v17.4s, v18.4s, #4
+	WORD $0x6f3c06d3 // ushr v19.4s, v22.4s, #4
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e351e73 // and v19.16b, v19.16b, v21.16b
+	FMOVQ 160(R26), F21
+	WORD $0x6eb51d51 // bit v17.16b, v10.16b, v21.16b
+	WORD $0x6eb51dd3 // bit v19.16b, v14.16b, v21.16b
+	FSTPQ (F17, F19), 0(R10)
+	FMOVQ 48(R26), F17
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x4e311ed1 // and v17.16b, v22.16b, v17.16b
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 96(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 128(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31d52 // bit v18.16b, v10.16b, v19.16b
+	WORD $0x6eb31dd1 // bit v17.16b, v14.16b, v19.16b
+	FSTPQ (F5, F7), 288(R10)
+	WORD $0x6f3c056a // ushr v10.4s, v11.4s, #4
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	FMOVQ 48(R26), F19
+	WORD $0x4e331d4a // and v10.16b, v10.16b, v19.16b
+	WORD $0x4e331dce // and v14.16b, v14.16b, v19.16b
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31caa // bit v10.16b, v5.16b, v19.16b
+	WORD $0x6eb31cee // bit v14.16b, v7.16b, v19.16b
+	FSTPQ (F10, F14), 32(R10)
+	FMOVQ 48(R26), F10
+	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
+	WORD $0x4e2a1dea // and v10.16b, v15.16b, v10.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1cab // bit v11.16b, v5.16b, v14.16b
+	WORD $0x6eae1cea // bit v10.16b, v7.16b, v14.16b
+	FSTPQ (F8, F12), 320(R10)
+	WORD $0x6f3c0605 // ushr v5.4s, v16.4s, #4
+	WORD $0x6f3c0687 // ushr v7.4s, v20.4s, #4
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d05 // bit v5.16b, v8.16b, v14.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	FSTPQ (F5, F7), 64(R10)
+	FMOVQ 48(R26), F5
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e85 // and v5.16b, v20.16b, v5.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	FMOVQ 160(R26), F7
+	WORD $0x6ea71d10 // bit v16.16b, v8.16b, v7.16b
+	WORD $0x6ea71d85 // bit v5.16b, v12.16b, v7.16b
+	FSTPQ (F4, F6), 352(R10)
+	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1ce7 // and v7.16b, v7.16b, v12.16b
+	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1c87 // bit v7.16b, v4.16b, v12.16b
+	WORD $0x6eac1cc8 // bit v8.16b, v6.16b, v12.16b
+	FSTPQ (F7, F8), 96(R10)
+	FMOVQ 48(R26), F7
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e271da7 // and v7.16b, v13.16b, v7.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	FMOVQ 160(R26), F8
+	WORD $0x6ea81c89 // bit v9.16b, v4.16b, v8.16b
+	WORD $0x6ea81cc7 // bit v7.16b, v6.16b, v8.16b
+	FMOVQ 144(R2), F4
+	FMOVQ 144(R3), F6
+	FMOVQ 144(R4), F8
+	FMOVQ 144(R5), F12
+	WORD $0x4e86288d // trn1 v13.4s, v4.4s, v6.4s
+	WORD $0x4e8c290e // trn1 v14.4s, v8.4s, v12.4s
+	WORD $0x4ece29af // trn1 v15.2d, v13.2d, v14.2d
+	WORD $0x4ece69ad // trn2 v13.2d, v13.2d, v14.2d
+	WORD $0x4e866884 // trn2 v4.4s, v4.4s, v6.4s
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4ec82886 // trn1 v6.2d, v4.2d, v8.2d
+	WORD $0x4ec86884 // trn2 v4.2d, v4.2d, v8.2d
+	FMOVQ 144(R6), F8
+	FMOVQ 144(R7), F12
+	FMOVQ 144(R8), F14
+	FMOVQ 144(R9), F19
+	WORD $0x4e8c2914 // trn1 v20.4s, v8.4s, v12.4s
+	WORD $0x4e9329d5 // trn1 v21.4s, v14.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4ece290c // trn1 v12.2d, v8.2d, v14.2d
+	WORD $0x4ece6908 // trn2 v8.2d, v8.2d, v14.2d
+	FMOVQ 16(R2), F14
+	FMOVQ 16(R3), F19
+	FMOVQ 16(R4), F21
+	FMOVQ 16(R5), F23
+	WORD $0x4e9329d8 // trn1 v24.4s, v14.4s, v19.4s
+	WORD $0x4e972ab9 // trn1 v25.4s, v21.4s, v23.4s
+	WORD $0x4ed92b1a // trn1 v26.2d, v24.2d, v25.2d
+	WORD $0x4ed96b18 // trn2 v24.2d, v24.2d, v25.2d
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4ed529d3 // trn1 v19.2d, v14.2d, v21.2d
+	WORD $0x4ed569ce // trn2 v14.2d, v14.2d, v21.2d
+	FMOVQ 16(R6), F21
+	FMOVQ 16(R7), F23
+	FMOVQ 16(R8), F25
+	FMOVQ 16(R9), F27
+	WORD $0x4e972abc // trn1 v28.4s, v21.4s, v23.4s
+	WORD $0x4e9b2b3d // trn1 v29.4s, v25.4s, v27.4s
+	WORD $0x4edd2b9e // trn1 v30.2d, v28.2d, v29.2d
+	WORD $0x4edd6b9c // trn2 v28.2d, v28.2d, v29.2d
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4e9b6b39 // trn2 v25.4s, v25.4s, v27.4s
+	WORD $0x4ed92ab7 // trn1 v23.2d, v21.2d, v25.2d
+	WORD $0x4ed96ab5 // trn2 v21.2d, v21.2d, v25.2d
+	FSTPQ (F15, F22), 384(R10)
+	WORD $0x6f3c0759 // ushr v25.4s, v26.4s, #4
+	WORD $0x6f3c07db // ushr v27.4s, v30.4s, #4
+	FMOVQ 48(R26), F29
+	WORD $0x4e3d1f39 // and v25.16b, v25.16b, v29.16b
+	WORD $0x4e3d1f7b // and v27.16b, v27.16b, v29.16b
+	FMOVQ 160(R26), F29
+	WORD $0x6ebd1df9 // bit v25.16b, v15.16b, v29.16b
+	WORD $0x6ebd1edb // bit v27.16b, v22.16b, v29.16b
+	FSTPQ (F25, F27), 128(R10)
+	FMOVQ 48(R26), F25
+	WORD $0x4e391f5a // and v26.16b, v26.16b, v25.16b
+	WORD $0x4e391fd9 // and v25.16b, v30.16b, v25.16b
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 160(R10), (F14, F15)
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 192(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 224(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1dfa // bit v26.16b, v15.16b, v27.16b
+	WORD $0x6ebb1ed9 // bit v25.16b, v22.16b, v27.16b
+	FSTPQ (F6, F12), 416(R10)
+	WORD $0x6f3c066f // ushr v15.4s, v19.4s, #4
+	WORD $0x6f3c06f6 // ushr v22.4s, v23.4s, #4
+	FMOVQ 48(R26), F27
+	WORD $0x4e3b1def // and v15.16b, v15.16b, v27.16b
+	WORD $0x4e3b1ed6 // and v22.16b, v22.16b, v27.16b
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1ccf // bit v15.16b, v6.16b, v27.16b
+	WORD $0x6ebb1d96 // bit v22.16b, v12.16b, v27.16b
+	FSTPQ (F15, F22), 160(R10)
+	FMOVQ 48(R26), F15
+	WORD $0x4e2f1e73 // and v19.16b, v19.16b, v15.16b
+	WORD $0x4e2f1eef // and v15.16b, v23.16b, v15.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61cd3 // bit v19.16b, v6.16b, v22.16b
+	WORD $0x6eb61d8f // bit v15.16b, v12.16b, v22.16b
+	FSTPQ (F13, F20), 448(R10)
+	WORD $0x6f3c0706 // ushr v6.4s, v24.4s, #4
+	WORD $0x6f3c078c // ushr v12.4s, v28.4s, #4
+	FMOVQ 48(R26), F22
+	WORD $0x4e361cc6 // and v6.16b, v6.16b, v22.16b
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61da6 // bit v6.16b, v13.16b, v22.16b
+	WORD $0x6eb61e8c // bit v12.16b, v20.16b, v22.16b
+	FSTPQ (F6, F12), 192(R10)
+	FMOVQ 48(R26), F6
+	WORD $0x4e261f18 // and v24.16b, v24.16b, v6.16b
+	WORD $0x4e261f86 // and v6.16b, v28.16b, v6.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1db8 // bit v24.16b, v13.16b, v12.16b
+	WORD $0x6eac1e86 // bit v6.16b, v20.16b, v12.16b
+	FSTPQ (F4, F8), 480(R10)
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x6f3c06ad // ushr v13.4s, v21.4s, #4
+	FMOVQ 48(R26), F20
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
+	FMOVQ 160(R26), F20
+	WORD $0x6eb41c8c // bit v12.16b, v4.16b, v20.16b
+	WORD $0x6eb41d0d // bit v13.16b, v8.16b, v20.16b
+	FSTPQ (F12, F13), 224(R10)
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1dce // and v14.16b, v14.16b, v12.16b
+	WORD $0x4e2c1eac // and v12.16b, v21.16b, v12.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	FMOVQ 160(R26), F13
+	WORD $0x6ead1c8e // bit v14.16b, v4.16b, v13.16b
+	WORD $0x6ead1d0c // bit v12.16b, v8.16b, v13.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop3:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
-	FMOVQ 0(R11), F22
-	WORD $0x4e0406d7 // dup v23.4s, v22.s[0]
-	WORD $0x0e37c098 // smull v24.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
-	WORD $0x4e0c06d9 // dup v25.4s, v22.s[1]
-	WORD $0x0e3980d8 // smlal v24.8h, v6.8b, v25.8b
-	WORD $0x4e3980d7 // smlal2 v23.8h, v6.16b, v25.16b
-	WORD $0x4e1406d9 // dup v25.4s, v22.s[2]
-	WORD $0x0e398118 // smlal v24.8h, v8.8b, v25.8b
-	WORD $0x4e398117 // smlal2 v23.8h, v8.16b, v25.16b
-	WORD $0x4e1c06d9 // dup v25.4s, v22.s[3]
-	WORD $0x0e398158 // smlal v24.8h, v10.8b, v25.8b
-	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4e398157 // smlal2 v23.8h, v10.16b, v25.16b
+	FMOVQ 28(R11), F4
+	WORD $0x4e140488 // dup v8.4s, v4.s[2]
+	FMOVQ 0(R11), F13
+	WORD $0x4e0405b4 // dup v20.4s, v13.s[0]
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c254 // smull2 v20.8h, v18.16b, v20.16b
+	WORD $0x4e0c05b6 // dup v22.4s, v13.s[1]
+	WORD $0x0e368175 // smlal v21.8h, v11.8b, v22.8b
+	WORD $0x4e368174 // smlal2 v20.8h, v11.16b, v22.16b
+	WORD $0x4e1405b6 // dup v22.4s, v13.s[2]
+	WORD $0x0e368215 // smlal v21.8h, v16.8b, v22.8b
+	WORD $0x4e368214 // smlal2 v20.8h, v16.16b, v22.16b
+	WORD $0x4e1c05b6 // dup v22.4s, v13.s[3]
+	WORD $0x0e368135 // smlal v21.8h, v9.8b, v22.8b
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e368134 // smlal2 v20.8h, v9.16b, v22.16b
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4beb4 // addp v20.4s, v21.4s, v20.4s
+	WORD $0x4ea88694 // add v20.4s, v20.4s, v8.4s
+	WORD $0x4e0405b5 // dup v21.4s, v13.s[0]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c235 // smull2 v21.8h, v17.16b, v21.16b
+	WORD $0x4e0c05b7 // dup v23.4s, v13.s[1]
+	WORD $0x0e378156 // smlal v22.8h, v10.8b, v23.8b
+	WORD $0x4e378155 // smlal2 v21.8h, v10.16b, v23.16b
+	WORD $0x4e1405b7 // dup v23.4s, v13.s[2]
+	WORD $0x0e3780b6 // smlal v22.8h, v5.8b, v23.8b
+	WORD $0x4e3780b5 // smlal2 v21.8h, v5.16b, v23.16b
+	WORD $0x4e1c05ad // dup v13.4s, v13.s[3]
+	WORD $0x0e2d80f6 // smlal v22.8h, v7.8b, v13.8b
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4e2d80f5 // smlal2 v21.8h, v7.16b, v13.16b
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb5bed5 // addp v21.4s, v22.4s, v21.4s
+	WORD $0x4ea886a8 // add v8.4s, v21.4s, v8.4s
+	FMOVQ 32(R26), F13
+	WORD $0x4eadd694 // fsub v20.4s, v20.4s, v13.4s
+	WORD $0x4eadd508 // fsub v8.4s, v8.4s, v13.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x4e1c048d // dup v13.4s, v4.s[3]
+	FMOVQ 16(R11), F21
+	WORD $0x4e0406b6 // dup v22.4s, v21.s[0]
+	WORD $0x0e36c357 // smull v23.8h, v26.8b, v22.8b
+	WORD $0x4e36c356 // smull2 v22.8h, v26.16b, v22.16b
+	WORD $0x4e0c06bb // dup v27.4s, v21.s[1]
+	WORD $0x0e3b8277 // smlal v23.8h, v19.8b, v27.8b
+	WORD $0x4e3b8276 // smlal2 v22.8h, v19.16b, v27.16b
+	WORD $0x4e1406bb // dup v27.4s, v21.s[2]
+	WORD $0x0e3b8317 // smlal v23.8h, v24.8b, v27.8b
+	WORD $0x4e3b8316 // smlal2 v22.8h, v24.16b, v27.16b
+	WORD $0x4e1c06bb // dup v27.4s, v21.s[3]
+	WORD $0x0e3b81d7 // smlal v23.8h, v14.8b, v27.8b
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x4eb7bf17 // addp v23.4s, v24.4s, v23.4s
-	WORD $0x4eb586f7 // add v23.4s, v23.4s, v21.4s
-	WORD $0x4e0406d8 // dup v24.4s, v22.s[0]
-	WORD $0x0e38c0b9 // smull v25.8h, v5.8b, v24.8b
-	WORD $0x4e38c0b8 // smull2 v24.8h, v5.16b, v24.16b
-	WORD $0x4e0c06da // dup v26.4s, v22.s[1]
-	WORD $0x0e3a80f9 // smlal v25.8h, v7.8b, v26.8b
-	WORD $0x4e3a80f8 // smlal2 v24.8h, v7.16b, v26.16b
-	WORD $0x4e1406da // dup v26.4s, v22.s[2]
-	WORD $0x0e3a8139 // smlal v25.8h, v9.8b, v26.8b
-	WORD $0x4e3a8138 // smlal2 v24.8h, v9.16b, v26.16b
-	WORD $0x4e1c06d6 // dup v22.4s, v22.s[3]
-	WORD $0x0e368179 // smlal v25.8h, v11.8b, v22.8b
-	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4e368178 // smlal2 v24.8h, v11.16b, v22.16b
-	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4eb8bf38 // addp v24.4s, v25.4s, v24.4s
-	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
-	FMOVQ 32(R26), F22
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
-	FMOVQ 16(R11), F24
-	WORD $0x4e040719 // dup v25.4s, v24.s[0]
-	WORD $0x0e39c19a // smull v26.8h, v12.8b, v25.8b
-	WORD $0x4e39c199 // smull2 v25.8h, v12.16b, v25.16b
-	WORD $0x4e0c071b // dup v27.4s, v24.s[1]
-	WORD $0x0e3b81da // smlal v26.8h, v14.8b, v27.8b
-	WORD $0x4e3b81d9 // smlal2 v25.8h, v14.16b, v27.16b
-	WORD $0x4e14071b // dup v27.4s, v24.s[2]
-	WORD $0x0e3b821a // smlal v26.8h, v16.8b, v27.8b
-	WORD $0x4e3b8219 // smlal2 v25.8h, v16.16b, v27.16b
-	WORD $0x4e1c071b // dup v27.4s, v24.s[3]
-	WORD $0x0e3b825a // smlal v26.8h, v18.8b, v27.8b
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4e3b8259 // smlal2 v25.8h, v18.16b, v27.16b
-	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4eb9bf59 // addp v25.4s, v26.4s, v25.4s
-	WORD $0x4eb68739 // add v25.4s, v25.4s, v22.4s
-	WORD $0x4e04071a // dup v26.4s, v24.s[0]
-	WORD $0x0e3ac1bb // smull v27.8h, v13.8b, v26.8b
-	WORD $0x4e3ac1ba // smull2 v26.8h, v13.16b, v26.16b
-	WORD $0x4e0c071c // dup v28.4s, v24.s[1]
+	WORD $0x4e3b81d6 // smlal2 v22.8h, v14.16b, v27.16b
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb6bef6 // addp v22.4s, v23.4s, v22.4s
+	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
+	WORD $0x4e0406b7 // dup v23.4s, v21.s[0]
+	WORD $0x0e37c33b // smull v27.8h, v25.8b, v23.8b
+	WORD $0x4e37c337 // smull2 v23.8h, v25.16b, v23.16b
+	WORD $0x4e0c06bc // dup v28.4s, v21.s[1]
 	WORD $0x0e3c81fb // smlal v27.8h, v15.8b, v28.8b
-	WORD $0x4e3c81fa // smlal2 v26.8h, v15.16b, v28.16b
-	WORD $0x4e14071c // dup v28.4s, v24.s[2]
-	WORD $0x0e3c823b // smlal v27.8h, v17.8b, v28.8b
-	WORD $0x4e3c823a // smlal2 v26.8h, v17.16b, v28.16b
-	WORD $0x4e1c0718 // dup v24.4s, v24.s[3]
-	WORD $0x0e38827b // smlal v27.8h, v19.8b, v24.8b
+	WORD $0x4e3c81f7 // smlal2 v23.8h, v15.16b, v28.16b
+	WORD $0x4e1406bc // dup v28.4s, v21.s[2]
+	WORD $0x0e3c80db // smlal v27.8h, v6.8b, v28.8b
+	WORD $0x4e3c80d7 // smlal2 v23.8h, v6.16b, v28.16b
+	WORD $0x4e1c06b5 // dup v21.4s, v21.s[3]
+	WORD $0x0e35819b // smlal v27.8h, v12.8b, v21.8b
 	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
-	WORD $0x4e38827a // smlal2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4ebabf7a // addp v26.4s, v27.4s, v26.4s
-	WORD $0x4eb68756 // add v22.4s, v26.4s, v22.4s
-	FMOVQ 32(R26), F24
-	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
-	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
-	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
-	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
-	FSTPQ (F22, F24), 0(R15)
+	WORD $0x4e358197 // smlal2 v23.8h, v12.16b, v21.16b
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4eb7bf77 // addp v23.4s, v27.4s, v23.4s
+	WORD $0x4ead86ed // add v13.4s, v23.4s, v13.4s
+	FMOVQ 32(R26), F21
+	WORD $0x4eb5d6d6 // fsub v22.4s, v22.4s, v21.4s
+	WORD $0x4eb5d5ad // fsub v13.4s, v13.4s, v21.4s
+	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
+	WORD $0x4e23cda8 // fmla v8.4s, v13.4s, v3.4s
+	FLDPQ 0(R15), (F13, F21)
+	WORD $0x4fa4128d // fmla v13.4s, v20.4s, v4.s[1]
+	WORD $0x4fa41115 // fmla v21.4s, v8.4s, v4.s[1]
+	FSTPQ (F13, F21), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
 	SUBS $1, R19
@@ -7822,161 +7814,289 @@ loop3:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 704(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 736(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	FMOVQ 32(R2), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 32(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 32(R6), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 32(R8), F9
+	FMOVQ 32(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FLDPQ 256(R10), (F9, F11)
+	WORD $0x6f3c054d // ushr v13.4s, v10.4s, #4
+	WORD $0x6f3c05cf // ushr v15.4s, v14.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F13, F15), 704(R10)
+	FMOVQ 48(R26), F13
+	WORD $0x4e2d1d4a // and v10.16b, v10.16b, v13.16b
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 768(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 800(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
-	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
 	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 832(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
-	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 864(R10), (F14, F15)
+	WORD $0x6eae1d2a // bit v10.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6d // bit v13.16b, v11.16b, v14.16b
+	FLDPQ 288(R10), (F9, F11)
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x6f3c04ef // ushr v15.4s, v7.4s, #4
 	FMOVQ 48(R26), F16
 	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
 	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
 	FMOVQ 160(R26), F18
 	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 896(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
+	FSTPQ (F14, F15), 736(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d25 // bit v5.16b, v9.16b, v14.16b
+	WORD $0x6eae1d67 // bit v7.16b, v11.16b, v14.16b
+	FLDPQ 320(R10), (F9, F11)
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x6f3c058f // ushr v15.4s, v12.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 768(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1d08 // and v8.16b, v8.16b, v14.16b
+	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d28 // bit v8.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6c // bit v12.16b, v11.16b, v14.16b
+	FLDPQ 352(R10), (F9, F11)
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x6f3c04cf // ushr v15.4s, v6.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 800(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1c84 // and v4.16b, v4.16b, v14.16b
+	WORD $0x4e2e1cc6 // and v6.16b, v6.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d24 // bit v4.16b, v9.16b, v14.16b
+	WORD $0x6eae1d66 // bit v6.16b, v11.16b, v14.16b
+	FMOVQ 48(R2), F9
+	FMOVQ 48(R3), F11
+	FMOVQ 48(R4), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29d1 // trn1 v17.4s, v14.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ece292b // trn1 v11.2d, v9.2d, v14.2d
+	WORD $0x4ece6929 // trn2 v9.2d, v9.2d, v14.2d
+	FMOVQ 48(R6), F14
+	FMOVQ 48(R7), F15
+	FMOVQ 48(R8), F17
+	FMOVQ 48(R9), F19
+	WORD $0x4e8f29d4 // trn1 v20.4s, v14.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129cf // trn1 v15.2d, v14.2d, v17.2d
+	WORD $0x4ed169ce // trn2 v14.2d, v14.2d, v17.2d
+	FLDPQ 384(R10), (F17, F19)
+	WORD $0x6f3c0655 // ushr v21.4s, v18.4s, #4
+	WORD $0x6f3c06d7 // ushr v23.4s, v22.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381eb5 // and v21.16b, v21.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F21, F23), 832(R10)
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
+	WORD $0x4e351ed5 // and v21.16b, v22.16b, v21.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 928(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61e32 // bit v18.16b, v17.16b, v22.16b
+	WORD $0x6eb61e75 // bit v21.16b, v19.16b, v22.16b
+	FLDPQ 416(R10), (F17, F19)
+	WORD $0x6f3c0576 // ushr v22.4s, v11.4s, #4
+	WORD $0x6f3c05f7 // ushr v23.4s, v15.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 864(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x4e361def // and v15.16b, v15.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e2b // bit v11.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6f // bit v15.16b, v19.16b, v22.16b
+	FLDPQ 448(R10), (F17, F19)
+	WORD $0x6f3c0616 // ushr v22.4s, v16.4s, #4
+	WORD $0x6f3c0697 // ushr v23.4s, v20.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 896(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361e10 // and v16.16b, v16.16b, v22.16b
+	WORD $0x4e361e94 // and v20.16b, v20.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e30 // bit v16.16b, v17.16b, v22.16b
+	WORD $0x6eb61e74 // bit v20.16b, v19.16b, v22.16b
+	FLDPQ 480(R10), (F17, F19)
+	WORD $0x6f3c0536 // ushr v22.4s, v9.4s, #4
+	WORD $0x6f3c05d7 // ushr v23.4s, v14.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 928(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d29 // and v9.16b, v9.16b, v22.16b
+	WORD $0x4e361dce // and v14.16b, v14.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e29 // bit v9.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6e // bit v14.16b, v19.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop4:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
+	FMOVQ 28(R11), F17
+	WORD $0x4e140633 // dup v19.4s, v17.s[2]
 	FMOVQ 0(R11), F22
 	WORD $0x4e0406d7 // dup v23.4s, v22.s[0]
-	WORD $0x0e37c098 // smull v24.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
+	WORD $0x0e37c158 // smull v24.8h, v10.8b, v23.8b
+	WORD $0x4e37c157 // smull2 v23.8h, v10.16b, v23.16b
 	WORD $0x4e0c06d9 // dup v25.4s, v22.s[1]
-	WORD $0x0e3980d8 // smlal v24.8h, v6.8b, v25.8b
-	WORD $0x4e3980d7 // smlal2 v23.8h, v6.16b, v25.16b
+	WORD $0x0e3980b8 // smlal v24.8h, v5.8b, v25.8b
+	WORD $0x4e3980b7 // smlal2 v23.8h, v5.16b, v25.16b
 	WORD $0x4e1406d9 // dup v25.4s, v22.s[2]
 	WORD $0x0e398118 // smlal v24.8h, v8.8b, v25.8b
 	WORD $0x4e398117 // smlal2 v23.8h, v8.16b, v25.16b
 	WORD $0x4e1c06d9 // dup v25.4s, v22.s[3]
-	WORD $0x0e398158 // smlal v24.8h, v10.8b, v25.8b
+	WORD $0x0e398098 // smlal v24.8h, v4.8b, v25.8b
 	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4e398157 // smlal2 v23.8h, v10.16b, v25.16b
+	WORD $0x4e398097 // smlal2 v23.8h, v4.16b, v25.16b
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
 	WORD $0x4eb7bf17 // addp v23.4s, v24.4s, v23.4s
-	WORD $0x4eb586f7 // add v23.4s, v23.4s, v21.4s
+	WORD $0x4eb386f7 // add v23.4s, v23.4s, v19.4s
 	WORD $0x4e0406d8 // dup v24.4s, v22.s[0]
-	WORD $0x0e38c0b9 // smull v25.8h, v5.8b, v24.8b
-	WORD $0x4e38c0b8 // smull2 v24.8h, v5.16b, v24.16b
+	WORD $0x0e38c1b9 // smull v25.8h, v13.8b, v24.8b
+	WORD $0x4e38c1b8 // smull2 v24.8h, v13.16b, v24.16b
 	WORD $0x4e0c06da // dup v26.4s, v22.s[1]
 	WORD $0x0e3a80f9 // smlal v25.8h, v7.8b, v26.8b
 	WORD $0x4e3a80f8 // smlal2 v24.8h, v7.16b, v26.16b
 	WORD $0x4e1406da // dup v26.4s, v22.s[2]
-	WORD $0x0e3a8139 // smlal v25.8h, v9.8b, v26.8b
-	WORD $0x4e3a8138 // smlal2 v24.8h, v9.16b, v26.16b
+	WORD $0x0e3a8199 // smlal v25.8h, v12.8b, v26.8b
+	WORD $0x4e3a8198 // smlal2 v24.8h, v12.16b, v26.16b
 	WORD $0x4e1c06d6 // dup v22.4s, v22.s[3]
-	WORD $0x0e368179 // smlal v25.8h, v11.8b, v22.8b
+	WORD $0x0e3680d9 // smlal v25.8h, v6.8b, v22.8b
 	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4e368178 // smlal2 v24.8h, v11.16b, v22.16b
+	WORD $0x4e3680d8 // smlal2 v24.8h, v6.16b, v22.16b
 	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
 	WORD $0x4eb8bf38 // addp v24.4s, v25.4s, v24.4s
-	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
+	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	FMOVQ 32(R26), F22
 	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
 	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4e1c0636 // dup v22.4s, v17.s[3]
 	FMOVQ 16(R11), F24
 	WORD $0x4e040719 // dup v25.4s, v24.s[0]
-	WORD $0x0e39c19a // smull v26.8h, v12.8b, v25.8b
-	WORD $0x4e39c199 // smull2 v25.8h, v12.16b, v25.16b
+	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
+	WORD $0x4e39c259 // smull2 v25.8h, v18.16b, v25.16b
 	WORD $0x4e0c071b // dup v27.4s, v24.s[1]
-	WORD $0x0e3b81da // smlal v26.8h, v14.8b, v27.8b
-	WORD $0x4e3b81d9 // smlal2 v25.8h, v14.16b, v27.16b
+	WORD $0x0e3b817a // smlal v26.8h, v11.8b, v27.8b
+	WORD $0x4e3b8179 // smlal2 v25.8h, v11.16b, v27.16b
 	WORD $0x4e14071b // dup v27.4s, v24.s[2]
 	WORD $0x0e3b821a // smlal v26.8h, v16.8b, v27.8b
 	WORD $0x4e3b8219 // smlal2 v25.8h, v16.16b, v27.16b
 	WORD $0x4e1c071b // dup v27.4s, v24.s[3]
-	WORD $0x0e3b825a // smlal v26.8h, v18.8b, v27.8b
+	WORD $0x0e3b813a // smlal v26.8h, v9.8b, v27.8b
 	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4e3b8259 // smlal2 v25.8h, v18.16b, v27.16b
+	WORD $0x4e3b8139 // smlal2 v25.8h, v9.16b, v27.16b
 	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
 	WORD $0x4eb9bf59 // addp v25.4s, v26.4s, v25.4s
 	WORD $0x4eb68739 // add v25.4s, v25.4s, v22.4s
 	WORD $0x4e04071a // dup v26.4s, v24.s[0]
-	WORD $0x0e3ac1bb // smull v27.8h, v13.8b, v26.8b
-	WORD $0x4e3ac1ba // smull2 v26.8h, v13.16b, v26.16b
+	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2ba // smull2 v26.8h, v21.16b, v26.16b
 	WORD $0x4e0c071c // dup v28.4s, v24.s[1]
 	WORD $0x0e3c81fb // smlal v27.8h, v15.8b, v28.8b
 	WORD $0x4e3c81fa // smlal2 v26.8h, v15.16b, v28.16b
 	WORD $0x4e14071c // dup v28.4s, v24.s[2]
-	WORD $0x0e3c823b // smlal v27.8h, v17.8b, v28.8b
-	WORD $0x4e3c823a // smlal2 v26.8h, v17.16b, v28.16b
+	WORD $0x0e3c829b // smlal v27.8h, v20.8b, v28.8b
+	WORD $0x4e3c829a // smlal2 v26.8h, v20.16b, v28.16b
 	WORD $0x4e1c0718 // dup v24.4s, v24.s[3]
-	WORD $0x0e38827b // smlal v27.8h, v19.8b, v24.8b
+	WORD $0x0e3881db // smlal v27.8h, v14.8b, v24.8b
 	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
-	WORD $0x4e38827a // smlal2 v26.8h, v19.16b, v24.16b
+	WORD $0x4e3881da // smlal2 v26.8h, v14.16b, v24.16b
 	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
 	WORD $0x4ebabf7a // addp v26.4s, v27.4s, v26.4s
 	WORD $0x4eb68756 // add v22.4s, v26.4s, v22.4s
@@ -7984,10 +8104,10 @@ loop4:
 	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
 	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
 	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
+	WORD $0x4e23ced3 // fmla v19.4s, v22.4s, v3.4s
 	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
+	WORD $0x4fb112f6 // fmla v22.4s, v23.4s, v17.s[1]
+	WORD $0x4fb11278 // fmla v24.4s, v19.4s, v17.s[1]
 	FSTPQ (F22, F24), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
@@ -8014,85 +8134,13 @@ loop4:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 0(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 32(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 64(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 96(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 128(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 160(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 192(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 224(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -8203,101 +8251,13 @@ loop5:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 704(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 736(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 768(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 800(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 832(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 864(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 896(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 928(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -8389,174 +8349,6 @@ loop6:
 	ADD $44, R11
 	SUBS $1, R19
 	BNE loop6
-	FMOVQ 64(R2), F0
-	FMOVQ 64(R3), F1
-	FMOVQ 64(R4), F2
-	FMOVQ 64(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 64(R6), F2
-	FMOVQ 64(R7), F3
-	FMOVQ 64(R8), F5
-	FMOVQ 64(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 0(R10)
-	FSTPQ (F1, F3), 32(R10)
-	FSTPQ (F4, F8), 64(R10)
-	FSTPQ (F0, F2), 96(R10)
-	FMOVQ 80(R2), F0
-	FMOVQ 80(R3), F1
-	FMOVQ 80(R4), F2
-	FMOVQ 80(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 80(R6), F2
-	FMOVQ 80(R7), F3
-	FMOVQ 80(R8), F5
-	FMOVQ 80(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 128(R10)
-	FSTPQ (F1, F3), 160(R10)
-	FSTPQ (F4, F8), 192(R10)
-	FSTPQ (F0, F2), 224(R10)
-	FMOVQ 96(R2), F0
-	FMOVQ 96(R3), F1
-	FMOVQ 96(R4), F2
-	FMOVQ 96(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 96(R6), F2
-	FMOVQ 96(R7), F3
-	FMOVQ 96(R8), F5
-	FMOVQ 96(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 704(R10)
-	FSTPQ (F1, F3), 736(R10)
-	FSTPQ (F4, F8), 768(R10)
-	FSTPQ (F0, F2), 800(R10)
-	FMOVQ 112(R2), F0
-	FMOVQ 112(R3), F1
-	FMOVQ 112(R4), F2
-	FMOVQ 112(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 112(R6), F2
-	FMOVQ 112(R7), F3
-	FMOVQ 112(R8), F5
-	FMOVQ 112(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 832(R10)
-	FSTPQ (F1, F3), 864(R10)
-	FSTPQ (F4, F8), 896(R10)
-	FSTPQ (F0, F2), 928(R10)
-	FMOVQ 160(R2), F0
-	FMOVQ 160(R3), F1
-	FMOVQ 160(R4), F2
-	FMOVQ 160(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 160(R6), F2
-	FMOVQ 160(R7), F3
-	FMOVQ 160(R8), F5
-	FMOVQ 160(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 256(R10)
-	FSTPQ (F1, F3), 288(R10)
-	FSTPQ (F4, F8), 320(R10)
-	FSTPQ (F0, F2), 352(R10)
-	FMOVQ 176(R2), F0
-	FMOVQ 176(R3), F1
-	FMOVQ 176(R4), F2
-	FMOVQ 176(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 176(R6), F2
-	FMOVQ 176(R7), F3
-	FMOVQ 176(R8), F5
-	FMOVQ 176(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 384(R10)
-	FSTPQ (F1, F3), 416(R10)
-	FSTPQ (F4, F8), 448(R10)
-	FSTPQ (F0, F2), 480(R10)
 	FLDPQ 576(R10), (F0, F1)
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
@@ -8577,173 +8369,333 @@ loop6:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 0(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 32(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 64(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
+	FMOVQ 160(R2), F4
+	FMOVQ 160(R3), F5
+	FMOVQ 160(R4), F6
+	FMOVQ 160(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 160(R6), F6
+	FMOVQ 160(R7), F7
+	FMOVQ 160(R8), F9
+	FMOVQ 160(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FMOVQ 64(R2), F9
+	FMOVQ 64(R3), F11
+	FMOVQ 64(R4), F13
+	FMOVQ 64(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29b1 // trn1 v17.4s, v13.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4ecd292b // trn1 v11.2d, v9.2d, v13.2d
+	WORD $0x4ecd6929 // trn2 v9.2d, v9.2d, v13.2d
+	FMOVQ 64(R6), F13
+	FMOVQ 64(R7), F15
+	FMOVQ 64(R8), F17
+	FMOVQ 64(R9), F19
+	WORD $0x4e8f29b4 // trn1 v20.4s, v13.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129af // trn1 v15.2d, v13.2d, v17.2d
+	WORD $0x4ed169ad // trn2 v13.2d, v13.2d, v17.2d
+	FSTPQ (F10, F14), 256(R10)
+	WORD $0x6f3c0651 // ushr v17.4s, v18.4s, #4
+	WORD $0x6f3c06d3 // ushr v19.4s, v22.4s, #4
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e351e73 // and v19.16b, v19.16b, v21.16b
+	FMOVQ 160(R26), F21
+	WORD $0x6eb51d51 // bit v17.16b, v10.16b, v21.16b
+	WORD $0x6eb51dd3 // bit v19.16b, v14.16b, v21.16b
+	FSTPQ (F17, F19), 0(R10)
+	FMOVQ 48(R26), F17
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x4e311ed1 // and v17.16b, v22.16b, v17.16b
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 96(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 128(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31d52 // bit v18.16b, v10.16b, v19.16b
+	WORD $0x6eb31dd1 // bit v17.16b, v14.16b, v19.16b
+	FSTPQ (F5, F7), 288(R10)
+	WORD $0x6f3c056a // ushr v10.4s, v11.4s, #4
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	FMOVQ 48(R26), F19
+	WORD $0x4e331d4a // and v10.16b, v10.16b, v19.16b
+	WORD $0x4e331dce // and v14.16b, v14.16b, v19.16b
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31caa // bit v10.16b, v5.16b, v19.16b
+	WORD $0x6eb31cee // bit v14.16b, v7.16b, v19.16b
+	FSTPQ (F10, F14), 32(R10)
+	FMOVQ 48(R26), F10
+	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
+	WORD $0x4e2a1dea // and v10.16b, v15.16b, v10.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1cab // bit v11.16b, v5.16b, v14.16b
+	WORD $0x6eae1cea // bit v10.16b, v7.16b, v14.16b
+	FSTPQ (F8, F12), 320(R10)
+	WORD $0x6f3c0605 // ushr v5.4s, v16.4s, #4
+	WORD $0x6f3c0687 // ushr v7.4s, v20.4s, #4
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d05 // bit v5.16b, v8.16b, v14.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	FSTPQ (F5, F7), 64(R10)
+	FMOVQ 48(R26), F5
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e85 // and v5.16b, v20.16b, v5.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	FMOVQ 160(R26), F7
+	WORD $0x6ea71d10 // bit v16.16b, v8.16b, v7.16b
+	WORD $0x6ea71d85 // bit v5.16b, v12.16b, v7.16b
+	FSTPQ (F4, F6), 352(R10)
+	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1ce7 // and v7.16b, v7.16b, v12.16b
+	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1c87 // bit v7.16b, v4.16b, v12.16b
+	WORD $0x6eac1cc8 // bit v8.16b, v6.16b, v12.16b
+	FSTPQ (F7, F8), 96(R10)
+	FMOVQ 48(R26), F7
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e271da7 // and v7.16b, v13.16b, v7.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	FMOVQ 160(R26), F8
+	WORD $0x6ea81c89 // bit v9.16b, v4.16b, v8.16b
+	WORD $0x6ea81cc7 // bit v7.16b, v6.16b, v8.16b
+	FMOVQ 176(R2), F4
+	FMOVQ 176(R3), F6
+	FMOVQ 176(R4), F8
+	FMOVQ 176(R5), F12
+	WORD $0x4e86288d // trn1 v13.4s, v4.4s, v6.4s
+	WORD $0x4e8c290e // trn1 v14.4s, v8.4s, v12.4s
+	WORD $0x4ece29af // trn1 v15.2d, v13.2d, v14.2d
+	WORD $0x4ece69ad // trn2 v13.2d, v13.2d, v14.2d
+	WORD $0x4e866884 // trn2 v4.4s, v4.4s, v6.4s
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4ec82886 // trn1 v6.2d, v4.2d, v8.2d
+	WORD $0x4ec86884 // trn2 v4.2d, v4.2d, v8.2d
+	FMOVQ 176(R6), F8
+	FMOVQ 176(R7), F12
+	FMOVQ 176(R8), F14
+	FMOVQ 176(R9), F19
+	WORD $0x4e8c2914 // trn1 v20.4s, v8.4s, v12.4s
+	WORD $0x4e9329d5 // trn1 v21.4s, v14.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4ece290c // trn1 v12.2d, v8.2d, v14.2d
+	WORD $0x4ece6908 // trn2 v8.2d, v8.2d, v14.2d
+	FMOVQ 80(R2), F14
+	FMOVQ 80(R3), F19
+	FMOVQ 80(R4), F21
+	FMOVQ 80(R5), F23
+	WORD $0x4e9329d8 // trn1 v24.4s, v14.4s, v19.4s
+	WORD $0x4e972ab9 // trn1 v25.4s, v21.4s, v23.4s
+	WORD $0x4ed92b1a // trn1 v26.2d, v24.2d, v25.2d
+	WORD $0x4ed96b18 // trn2 v24.2d, v24.2d, v25.2d
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4ed529d3 // trn1 v19.2d, v14.2d, v21.2d
+	WORD $0x4ed569ce // trn2 v14.2d, v14.2d, v21.2d
+	FMOVQ 80(R6), F21
+	FMOVQ 80(R7), F23
+	FMOVQ 80(R8), F25
+	FMOVQ 80(R9), F27
+	WORD $0x4e972abc // trn1 v28.4s, v21.4s, v23.4s
+	WORD $0x4e9b2b3d // trn1 v29.4s, v25.4s, v27.4s
+	WORD $0x4edd2b9e // trn1 v30.2d, v28.2d, v29.2d
+	WORD $0x4edd6b9c // trn2 v28.2d, v28.2d, v29.2d
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4e9b6b39 // trn2 v25.4s, v25.4s, v27.4s
+	WORD $0x4ed92ab7 // trn1 v23.2d, v21.2d, v25.2d
+	WORD $0x4ed96ab5 // trn2 v21.2d, v21.2d, v25.2d
+	FSTPQ (F15, F22), 384(R10)
+	WORD $0x6f3c0759 // ushr v25.4s, v26.4s, #4
+	WORD $0x6f3c07db // ushr v27.4s, v30.4s, #4
+	FMOVQ 48(R26), F29
+	WORD $0x4e3d1f39 // and v25.16b, v25.16b, v29.16b
+	WORD $0x4e3d1f7b // and v27.16b, v27.16b, v29.16b
+	FMOVQ 160(R26), F29
+	WORD $0x6ebd1df9 // bit v25.16b, v15.16b, v29.16b
+	WORD $0x6ebd1edb // bit v27.16b, v22.16b, v29.16b
+	FSTPQ (F25, F27), 128(R10)
+	FMOVQ 48(R26), F25
+	WORD $0x4e391f5a // and v26.16b, v26.16b, v25.16b
+	WORD $0x4e391fd9 // and v25.16b, v30.16b, v25.16b
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 160(R10), (F14, F15)
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 192(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 224(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1dfa // bit v26.16b, v15.16b, v27.16b
+	WORD $0x6ebb1ed9 // bit v25.16b, v22.16b, v27.16b
+	FSTPQ (F6, F12), 416(R10)
+	WORD $0x6f3c066f // ushr v15.4s, v19.4s, #4
+	WORD $0x6f3c06f6 // ushr v22.4s, v23.4s, #4
+	FMOVQ 48(R26), F27
+	WORD $0x4e3b1def // and v15.16b, v15.16b, v27.16b
+	WORD $0x4e3b1ed6 // and v22.16b, v22.16b, v27.16b
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1ccf // bit v15.16b, v6.16b, v27.16b
+	WORD $0x6ebb1d96 // bit v22.16b, v12.16b, v27.16b
+	FSTPQ (F15, F22), 160(R10)
+	FMOVQ 48(R26), F15
+	WORD $0x4e2f1e73 // and v19.16b, v19.16b, v15.16b
+	WORD $0x4e2f1eef // and v15.16b, v23.16b, v15.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61cd3 // bit v19.16b, v6.16b, v22.16b
+	WORD $0x6eb61d8f // bit v15.16b, v12.16b, v22.16b
+	FSTPQ (F13, F20), 448(R10)
+	WORD $0x6f3c0706 // ushr v6.4s, v24.4s, #4
+	WORD $0x6f3c078c // ushr v12.4s, v28.4s, #4
+	FMOVQ 48(R26), F22
+	WORD $0x4e361cc6 // and v6.16b, v6.16b, v22.16b
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61da6 // bit v6.16b, v13.16b, v22.16b
+	WORD $0x6eb61e8c // bit v12.16b, v20.16b, v22.16b
+	FSTPQ (F6, F12), 192(R10)
+	FMOVQ 48(R26), F6
+	WORD $0x4e261f18 // and v24.16b, v24.16b, v6.16b
+	WORD $0x4e261f86 // and v6.16b, v28.16b, v6.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1db8 // bit v24.16b, v13.16b, v12.16b
+	WORD $0x6eac1e86 // bit v6.16b, v20.16b, v12.16b
+	FSTPQ (F4, F8), 480(R10)
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x6f3c06ad // ushr v13.4s, v21.4s, #4
+	FMOVQ 48(R26), F20
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
+	FMOVQ 160(R26), F20
+	WORD $0x6eb41c8c // bit v12.16b, v4.16b, v20.16b
+	WORD $0x6eb41d0d // bit v13.16b, v8.16b, v20.16b
+	FSTPQ (F12, F13), 224(R10)
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1dce // and v14.16b, v14.16b, v12.16b
+	WORD $0x4e2c1eac // and v12.16b, v21.16b, v12.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	FMOVQ 160(R26), F13
+	WORD $0x6ead1c8e // bit v14.16b, v4.16b, v13.16b
+	WORD $0x6ead1d0c // bit v12.16b, v8.16b, v13.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop7:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
-	FMOVQ 0(R11), F22
-	WORD $0x4e0406d7 // dup v23.4s, v22.s[0]
-	WORD $0x0e37c098 // smull v24.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
-	WORD $0x4e0c06d9 // dup v25.4s, v22.s[1]
-	WORD $0x0e3980d8 // smlal v24.8h, v6.8b, v25.8b
-	WORD $0x4e3980d7 // smlal2 v23.8h, v6.16b, v25.16b
-	WORD $0x4e1406d9 // dup v25.4s, v22.s[2]
-	WORD $0x0e398118 // smlal v24.8h, v8.8b, v25.8b
-	WORD $0x4e398117 // smlal2 v23.8h, v8.16b, v25.16b
-	WORD $0x4e1c06d9 // dup v25.4s, v22.s[3]
-	WORD $0x0e398158 // smlal v24.8h, v10.8b, v25.8b
-	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4e398157 // smlal2 v23.8h, v10.16b, v25.16b
+	FMOVQ 28(R11), F4
+	WORD $0x4e140488 // dup v8.4s, v4.s[2]
+	FMOVQ 0(R11), F13
+	WORD $0x4e0405b4 // dup v20.4s, v13.s[0]
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c254 // smull2 v20.8h, v18.16b, v20.16b
+	WORD $0x4e0c05b6 // dup v22.4s, v13.s[1]
+	WORD $0x0e368175 // smlal v21.8h, v11.8b, v22.8b
+	WORD $0x4e368174 // smlal2 v20.8h, v11.16b, v22.16b
+	WORD $0x4e1405b6 // dup v22.4s, v13.s[2]
+	WORD $0x0e368215 // smlal v21.8h, v16.8b, v22.8b
+	WORD $0x4e368214 // smlal2 v20.8h, v16.16b, v22.16b
+	WORD $0x4e1c05b6 // dup v22.4s, v13.s[3]
+	WORD $0x0e368135 // smlal v21.8h, v9.8b, v22.8b
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e368134 // smlal2 v20.8h, v9.16b, v22.16b
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4beb4 // addp v20.4s, v21.4s, v20.4s
+	WORD $0x4ea88694 // add v20.4s, v20.4s, v8.4s
+	WORD $0x4e0405b5 // dup v21.4s, v13.s[0]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c235 // smull2 v21.8h, v17.16b, v21.16b
+	WORD $0x4e0c05b7 // dup v23.4s, v13.s[1]
+	WORD $0x0e378156 // smlal v22.8h, v10.8b, v23.8b
+	WORD $0x4e378155 // smlal2 v21.8h, v10.16b, v23.16b
+	WORD $0x4e1405b7 // dup v23.4s, v13.s[2]
+	WORD $0x0e3780b6 // smlal v22.8h, v5.8b, v23.8b
+	WORD $0x4e3780b5 // smlal2 v21.8h, v5.16b, v23.16b
+	WORD $0x4e1c05ad // dup v13.4s, v13.s[3]
+	WORD $0x0e2d80f6 // smlal v22.8h, v7.8b, v13.8b
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4e2d80f5 // smlal2 v21.8h, v7.16b, v13.16b
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb5bed5 // addp v21.4s, v22.4s, v21.4s
+	WORD $0x4ea886a8 // add v8.4s, v21.4s, v8.4s
+	FMOVQ 32(R26), F13
+	WORD $0x4eadd694 // fsub v20.4s, v20.4s, v13.4s
+	WORD $0x4eadd508 // fsub v8.4s, v8.4s, v13.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x4e1c048d // dup v13.4s, v4.s[3]
+	FMOVQ 16(R11), F21
+	WORD $0x4e0406b6 // dup v22.4s, v21.s[0]
+	WORD $0x0e36c357 // smull v23.8h, v26.8b, v22.8b
+	WORD $0x4e36c356 // smull2 v22.8h, v26.16b, v22.16b
+	WORD $0x4e0c06bb // dup v27.4s, v21.s[1]
+	WORD $0x0e3b8277 // smlal v23.8h, v19.8b, v27.8b
+	WORD $0x4e3b8276 // smlal2 v22.8h, v19.16b, v27.16b
+	WORD $0x4e1406bb // dup v27.4s, v21.s[2]
+	WORD $0x0e3b8317 // smlal v23.8h, v24.8b, v27.8b
+	WORD $0x4e3b8316 // smlal2 v22.8h, v24.16b, v27.16b
+	WORD $0x4e1c06bb // dup v27.4s, v21.s[3]
+	WORD $0x0e3b81d7 // smlal v23.8h, v14.8b, v27.8b
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x4eb7bf17 // addp v23.4s, v24.4s, v23.4s
-	WORD $0x4eb586f7 // add v23.4s, v23.4s, v21.4s
-	WORD $0x4e0406d8 // dup v24.4s, v22.s[0]
-	WORD $0x0e38c0b9 // smull v25.8h, v5.8b, v24.8b
-	WORD $0x4e38c0b8 // smull2 v24.8h, v5.16b, v24.16b
-	WORD $0x4e0c06da // dup v26.4s, v22.s[1]
-	WORD $0x0e3a80f9 // smlal v25.8h, v7.8b, v26.8b
-	WORD $0x4e3a80f8 // smlal2 v24.8h, v7.16b, v26.16b
-	WORD $0x4e1406da // dup v26.4s, v22.s[2]
-	WORD $0x0e3a8139 // smlal v25.8h, v9.8b, v26.8b
-	WORD $0x4e3a8138 // smlal2 v24.8h, v9.16b, v26.16b
-	WORD $0x4e1c06d6 // dup v22.4s, v22.s[3]
-	WORD $0x0e368179 // smlal v25.8h, v11.8b, v22.8b
-	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4e368178 // smlal2 v24.8h, v11.16b, v22.16b
-	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4eb8bf38 // addp v24.4s, v25.4s, v24.4s
-	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
-	FMOVQ 32(R26), F22
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
-	FMOVQ 16(R11), F24
-	WORD $0x4e040719 // dup v25.4s, v24.s[0]
-	WORD $0x0e39c19a // smull v26.8h, v12.8b, v25.8b
-	WORD $0x4e39c199 // smull2 v25.8h, v12.16b, v25.16b
-	WORD $0x4e0c071b // dup v27.4s, v24.s[1]
-	WORD $0x0e3b81da // smlal v26.8h, v14.8b, v27.8b
-	WORD $0x4e3b81d9 // smlal2 v25.8h, v14.16b, v27.16b
-	WORD $0x4e14071b // dup v27.4s, v24.s[2]
-	WORD $0x0e3b821a // smlal v26.8h, v16.8b, v27.8b
-	WORD $0x4e3b8219 // smlal2 v25.8h, v16.16b, v27.16b
-	WORD $0x4e1c071b // dup v27.4s, v24.s[3]
-	WORD $0x0e3b825a // smlal v26.8h, v18.8b, v27.8b
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4e3b8259 // smlal2 v25.8h, v18.16b, v27.16b
-	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4eb9bf59 // addp v25.4s, v26.4s, v25.4s
-	WORD $0x4eb68739 // add v25.4s, v25.4s, v22.4s
-	WORD $0x4e04071a // dup v26.4s, v24.s[0]
-	WORD $0x0e3ac1bb // smull v27.8h, v13.8b, v26.8b
-	WORD $0x4e3ac1ba // smull2 v26.8h, v13.16b, v26.16b
-	WORD $0x4e0c071c // dup v28.4s, v24.s[1]
+	WORD $0x4e3b81d6 // smlal2 v22.8h, v14.16b, v27.16b
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb6bef6 // addp v22.4s, v23.4s, v22.4s
+	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
+	WORD $0x4e0406b7 // dup v23.4s, v21.s[0]
+	WORD $0x0e37c33b // smull v27.8h, v25.8b, v23.8b
+	WORD $0x4e37c337 // smull2 v23.8h, v25.16b, v23.16b
+	WORD $0x4e0c06bc // dup v28.4s, v21.s[1]
 	WORD $0x0e3c81fb // smlal v27.8h, v15.8b, v28.8b
-	WORD $0x4e3c81fa // smlal2 v26.8h, v15.16b, v28.16b
-	WORD $0x4e14071c // dup v28.4s, v24.s[2]
-	WORD $0x0e3c823b // smlal v27.8h, v17.8b, v28.8b
-	WORD $0x4e3c823a // smlal2 v26.8h, v17.16b, v28.16b
-	WORD $0x4e1c0718 // dup v24.4s, v24.s[3]
-	WORD $0x0e38827b // smlal v27.8h, v19.8b, v24.8b
+	WORD $0x4e3c81f7 // smlal2 v23.8h, v15.16b, v28.16b
+	WORD $0x4e1406bc // dup v28.4s, v21.s[2]
+	WORD $0x0e3c80db // smlal v27.8h, v6.8b, v28.8b
+	WORD $0x4e3c80d7 // smlal2 v23.8h, v6.16b, v28.16b
+	WORD $0x4e1c06b5 // dup v21.4s, v21.s[3]
+	WORD $0x0e35819b // smlal v27.8h, v12.8b, v21.8b
 	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
-	WORD $0x4e38827a // smlal2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4ebabf7a // addp v26.4s, v27.4s, v26.4s
-	WORD $0x4eb68756 // add v22.4s, v26.4s, v22.4s
-	FMOVQ 32(R26), F24
-	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
-	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
-	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
-	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
-	FSTPQ (F22, F24), 0(R15)
+	WORD $0x4e358197 // smlal2 v23.8h, v12.16b, v21.16b
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4eb7bf77 // addp v23.4s, v27.4s, v23.4s
+	WORD $0x4ead86ed // add v13.4s, v23.4s, v13.4s
+	FMOVQ 32(R26), F21
+	WORD $0x4eb5d6d6 // fsub v22.4s, v22.4s, v21.4s
+	WORD $0x4eb5d5ad // fsub v13.4s, v13.4s, v21.4s
+	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
+	WORD $0x4e23cda8 // fmla v8.4s, v13.4s, v3.4s
+	FLDPQ 0(R15), (F13, F21)
+	WORD $0x4fa4128d // fmla v13.4s, v20.4s, v4.s[1]
+	WORD $0x4fa41115 // fmla v21.4s, v8.4s, v4.s[1]
+	FSTPQ (F13, F21), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
 	SUBS $1, R19
@@ -8766,161 +8718,289 @@ loop7:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 704(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 736(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	FMOVQ 96(R2), F4
+	FMOVQ 96(R3), F5
+	FMOVQ 96(R4), F6
+	FMOVQ 96(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 96(R6), F6
+	FMOVQ 96(R7), F7
+	FMOVQ 96(R8), F9
+	FMOVQ 96(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FLDPQ 256(R10), (F9, F11)
+	WORD $0x6f3c054d // ushr v13.4s, v10.4s, #4
+	WORD $0x6f3c05cf // ushr v15.4s, v14.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F13, F15), 704(R10)
+	FMOVQ 48(R26), F13
+	WORD $0x4e2d1d4a // and v10.16b, v10.16b, v13.16b
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 768(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 800(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
-	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
 	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 832(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
-	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 864(R10), (F14, F15)
+	WORD $0x6eae1d2a // bit v10.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6d // bit v13.16b, v11.16b, v14.16b
+	FLDPQ 288(R10), (F9, F11)
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x6f3c04ef // ushr v15.4s, v7.4s, #4
 	FMOVQ 48(R26), F16
 	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
 	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
 	FMOVQ 160(R26), F18
 	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 896(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
+	FSTPQ (F14, F15), 736(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d25 // bit v5.16b, v9.16b, v14.16b
+	WORD $0x6eae1d67 // bit v7.16b, v11.16b, v14.16b
+	FLDPQ 320(R10), (F9, F11)
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x6f3c058f // ushr v15.4s, v12.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 768(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1d08 // and v8.16b, v8.16b, v14.16b
+	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d28 // bit v8.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6c // bit v12.16b, v11.16b, v14.16b
+	FLDPQ 352(R10), (F9, F11)
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x6f3c04cf // ushr v15.4s, v6.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 800(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1c84 // and v4.16b, v4.16b, v14.16b
+	WORD $0x4e2e1cc6 // and v6.16b, v6.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d24 // bit v4.16b, v9.16b, v14.16b
+	WORD $0x6eae1d66 // bit v6.16b, v11.16b, v14.16b
+	FMOVQ 112(R2), F9
+	FMOVQ 112(R3), F11
+	FMOVQ 112(R4), F14
+	FMOVQ 112(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29d1 // trn1 v17.4s, v14.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ece292b // trn1 v11.2d, v9.2d, v14.2d
+	WORD $0x4ece6929 // trn2 v9.2d, v9.2d, v14.2d
+	FMOVQ 112(R6), F14
+	FMOVQ 112(R7), F15
+	FMOVQ 112(R8), F17
+	FMOVQ 112(R9), F19
+	WORD $0x4e8f29d4 // trn1 v20.4s, v14.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129cf // trn1 v15.2d, v14.2d, v17.2d
+	WORD $0x4ed169ce // trn2 v14.2d, v14.2d, v17.2d
+	FLDPQ 384(R10), (F17, F19)
+	WORD $0x6f3c0655 // ushr v21.4s, v18.4s, #4
+	WORD $0x6f3c06d7 // ushr v23.4s, v22.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381eb5 // and v21.16b, v21.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F21, F23), 832(R10)
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
+	WORD $0x4e351ed5 // and v21.16b, v22.16b, v21.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 928(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61e32 // bit v18.16b, v17.16b, v22.16b
+	WORD $0x6eb61e75 // bit v21.16b, v19.16b, v22.16b
+	FLDPQ 416(R10), (F17, F19)
+	WORD $0x6f3c0576 // ushr v22.4s, v11.4s, #4
+	WORD $0x6f3c05f7 // ushr v23.4s, v15.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 864(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x4e361def // and v15.16b, v15.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e2b // bit v11.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6f // bit v15.16b, v19.16b, v22.16b
+	FLDPQ 448(R10), (F17, F19)
+	WORD $0x6f3c0616 // ushr v22.4s, v16.4s, #4
+	WORD $0x6f3c0697 // ushr v23.4s, v20.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 896(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361e10 // and v16.16b, v16.16b, v22.16b
+	WORD $0x4e361e94 // and v20.16b, v20.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e30 // bit v16.16b, v17.16b, v22.16b
+	WORD $0x6eb61e74 // bit v20.16b, v19.16b, v22.16b
+	FLDPQ 480(R10), (F17, F19)
+	WORD $0x6f3c0536 // ushr v22.4s, v9.4s, #4
+	WORD $0x6f3c05d7 // ushr v23.4s, v14.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 928(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d29 // and v9.16b, v9.16b, v22.16b
+	WORD $0x4e361dce // and v14.16b, v14.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e29 // bit v9.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6e // bit v14.16b, v19.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop8:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
+	FMOVQ 28(R11), F17
+	WORD $0x4e140633 // dup v19.4s, v17.s[2]
 	FMOVQ 0(R11), F22
 	WORD $0x4e0406d7 // dup v23.4s, v22.s[0]
-	WORD $0x0e37c098 // smull v24.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
+	WORD $0x0e37c158 // smull v24.8h, v10.8b, v23.8b
+	WORD $0x4e37c157 // smull2 v23.8h, v10.16b, v23.16b
 	WORD $0x4e0c06d9 // dup v25.4s, v22.s[1]
-	WORD $0x0e3980d8 // smlal v24.8h, v6.8b, v25.8b
-	WORD $0x4e3980d7 // smlal2 v23.8h, v6.16b, v25.16b
+	WORD $0x0e3980b8 // smlal v24.8h, v5.8b, v25.8b
+	WORD $0x4e3980b7 // smlal2 v23.8h, v5.16b, v25.16b
 	WORD $0x4e1406d9 // dup v25.4s, v22.s[2]
 	WORD $0x0e398118 // smlal v24.8h, v8.8b, v25.8b
 	WORD $0x4e398117 // smlal2 v23.8h, v8.16b, v25.16b
 	WORD $0x4e1c06d9 // dup v25.4s, v22.s[3]
-	WORD $0x0e398158 // smlal v24.8h, v10.8b, v25.8b
+	WORD $0x0e398098 // smlal v24.8h, v4.8b, v25.8b
 	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
-	WORD $0x4e398157 // smlal2 v23.8h, v10.16b, v25.16b
+	WORD $0x4e398097 // smlal2 v23.8h, v4.16b, v25.16b
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
 	WORD $0x4eb7bf17 // addp v23.4s, v24.4s, v23.4s
-	WORD $0x4eb586f7 // add v23.4s, v23.4s, v21.4s
+	WORD $0x4eb386f7 // add v23.4s, v23.4s, v19.4s
 	WORD $0x4e0406d8 // dup v24.4s, v22.s[0]
-	WORD $0x0e38c0b9 // smull v25.8h, v5.8b, v24.8b
-	WORD $0x4e38c0b8 // smull2 v24.8h, v5.16b, v24.16b
+	WORD $0x0e38c1b9 // smull v25.8h, v13.8b, v24.8b
+	WORD $0x4e38c1b8 // smull2 v24.8h, v13.16b, v24.16b
 	WORD $0x4e0c06da // dup v26.4s, v22.s[1]
 	WORD $0x0e3a80f9 // smlal v25.8h, v7.8b, v26.8b
 	WORD $0x4e3a80f8 // smlal2 v24.8h, v7.16b, v26.16b
 	WORD $0x4e1406da // dup v26.4s, v22.s[2]
-	WORD $0x0e3a8139 // smlal v25.8h, v9.8b, v26.8b
-	WORD $0x4e3a8138 // smlal2 v24.8h, v9.16b, v26.16b
+	WORD $0x0e3a8199 // smlal v25.8h, v12.8b, v26.8b
+	WORD $0x4e3a8198 // smlal2 v24.8h, v12.16b, v26.16b
 	WORD $0x4e1c06d6 // dup v22.4s, v22.s[3]
-	WORD $0x0e368179 // smlal v25.8h, v11.8b, v22.8b
+	WORD $0x0e3680d9 // smlal v25.8h, v6.8b, v22.8b
 	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
-	WORD $0x4e368178 // smlal2 v24.8h, v11.16b, v22.16b
+	WORD $0x4e3680d8 // smlal2 v24.8h, v6.16b, v22.16b
 	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
 	WORD $0x4eb8bf38 // addp v24.4s, v25.4s, v24.4s
-	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
+	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	FMOVQ 32(R26), F22
 	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
 	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4e1c0636 // dup v22.4s, v17.s[3]
 	FMOVQ 16(R11), F24
 	WORD $0x4e040719 // dup v25.4s, v24.s[0]
-	WORD $0x0e39c19a // smull v26.8h, v12.8b, v25.8b
-	WORD $0x4e39c199 // smull2 v25.8h, v12.16b, v25.16b
+	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
+	WORD $0x4e39c259 // smull2 v25.8h, v18.16b, v25.16b
 	WORD $0x4e0c071b // dup v27.4s, v24.s[1]
-	WORD $0x0e3b81da // smlal v26.8h, v14.8b, v27.8b
-	WORD $0x4e3b81d9 // smlal2 v25.8h, v14.16b, v27.16b
+	WORD $0x0e3b817a // smlal v26.8h, v11.8b, v27.8b
+	WORD $0x4e3b8179 // smlal2 v25.8h, v11.16b, v27.16b
 	WORD $0x4e14071b // dup v27.4s, v24.s[2]
 	WORD $0x0e3b821a // smlal v26.8h, v16.8b, v27.8b
 	WORD $0x4e3b8219 // smlal2 v25.8h, v16.16b, v27.16b
 	WORD $0x4e1c071b // dup v27.4s, v24.s[3]
-	WORD $0x0e3b825a // smlal v26.8h, v18.8b, v27.8b
+	WORD $0x0e3b813a // smlal v26.8h, v9.8b, v27.8b
 	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4e3b8259 // smlal2 v25.8h, v18.16b, v27.16b
+	WORD $0x4e3b8139 // smlal2 v25.8h, v9.16b, v27.16b
 	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
 	WORD $0x4eb9bf59 // addp v25.4s, v26.4s, v25.4s
 	WORD $0x4eb68739 // add v25.4s, v25.4s, v22.4s
 	WORD $0x4e04071a // dup v26.4s, v24.s[0]
-	WORD $0x0e3ac1bb // smull v27.8h, v13.8b, v26.8b
-	WORD $0x4e3ac1ba // smull2 v26.8h, v13.16b, v26.16b
+	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2ba // smull2 v26.8h, v21.16b, v26.16b
 	WORD $0x4e0c071c // dup v28.4s, v24.s[1]
 	WORD $0x0e3c81fb // smlal v27.8h, v15.8b, v28.8b
 	WORD $0x4e3c81fa // smlal2 v26.8h, v15.16b, v28.16b
 	WORD $0x4e14071c // dup v28.4s, v24.s[2]
-	WORD $0x0e3c823b // smlal v27.8h, v17.8b, v28.8b
-	WORD $0x4e3c823a // smlal2 v26.8h, v17.16b, v28.16b
+	WORD $0x0e3c829b // smlal v27.8h, v20.8b, v28.8b
+	WORD $0x4e3c829a // smlal2 v26.8h, v20.16b, v28.16b
 	WORD $0x4e1c0718 // dup v24.4s, v24.s[3]
-	WORD $0x0e38827b // smlal v27.8h, v19.8b, v24.8b
+	WORD $0x0e3881db // smlal v27.8h, v14.8b, v24.8b
 	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
-	WORD $0x4e38827a // smlal2 v26.8h, v19.16b, v24.16b
+	WORD $0x4e3881da // smlal2 v26.8h, v14.16b, v24.16b
 	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
 	WORD $0x4ebabf7a // addp v26.4s, v27.4s, v26.4s
 	WORD $0x4eb68756 // add v22.4s, v26.4s, v22.4s
@@ -8928,10 +9008,10 @@ loop8:
 	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
 	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
 	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
+	WORD $0x4e23ced3 // fmla v19.4s, v22.4s, v3.4s
 	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
+	WORD $0x4fb112f6 // fmla v22.4s, v23.4s, v17.s[1]
+	WORD $0x4fb11278 // fmla v24.4s, v19.4s, v17.s[1]
 	FSTPQ (F22, F24), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
@@ -8958,85 +9038,13 @@ loop8:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 0(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 32(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 64(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 96(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 128(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 160(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 192(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 224(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -9147,101 +9155,13 @@ loop9:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 704(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 736(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 768(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 800(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 832(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 864(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 896(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 928(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -9454,174 +9374,6 @@ loop2:
 	FSTPQ (F1, F3), 544(R10)
 	FSTPQ (F4, F8), 576(R10)
 	FSTPQ (F0, F2), 608(R10)
-	FMOVQ 0(R2), F0
-	FMOVQ 0(R3), F1
-	FMOVQ 0(R4), F2
-	FMOVQ 0(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 0(R6), F2
-	FMOVQ 0(R7), F3
-	FMOVQ 0(R8), F5
-	FMOVQ 0(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 0(R10)
-	FSTPQ (F1, F3), 32(R10)
-	FSTPQ (F4, F8), 64(R10)
-	FSTPQ (F0, F2), 96(R10)
-	FMOVQ 16(R2), F0
-	FMOVQ 16(R3), F1
-	FMOVQ 16(R4), F2
-	FMOVQ 16(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 16(R6), F2
-	FMOVQ 16(R7), F3
-	FMOVQ 16(R8), F5
-	FMOVQ 16(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 128(R10)
-	FSTPQ (F1, F3), 160(R10)
-	FSTPQ (F4, F8), 192(R10)
-	FSTPQ (F0, F2), 224(R10)
-	FMOVQ 32(R2), F0
-	FMOVQ 32(R3), F1
-	FMOVQ 32(R4), F2
-	FMOVQ 32(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 32(R6), F2
-	FMOVQ 32(R7), F3
-	FMOVQ 32(R8), F5
-	FMOVQ 32(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 704(R10)
-	FSTPQ (F1, F3), 736(R10)
-	FSTPQ (F4, F8), 768(R10)
-	FSTPQ (F0, F2), 800(R10)
-	FMOVQ 48(R2), F0
-	FMOVQ 48(R3), F1
-	FMOVQ 48(R4), F2
-	FMOVQ 48(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 48(R6), F2
-	FMOVQ 48(R7), F3
-	FMOVQ 48(R8), F5
-	FMOVQ 48(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 832(R10)
-	FSTPQ (F1, F3), 864(R10)
-	FSTPQ (F4, F8), 896(R10)
-	FSTPQ (F0, F2), 928(R10)
-	FMOVQ 128(R2), F0
-	FMOVQ 128(R3), F1
-	FMOVQ 128(R4), F2
-	FMOVQ 128(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 128(R6), F2
-	FMOVQ 128(R7), F3
-	FMOVQ 128(R8), F5
-	FMOVQ 128(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 256(R10)
-	FSTPQ (F1, F3), 288(R10)
-	FSTPQ (F4, F8), 320(R10)
-	FSTPQ (F0, F2), 352(R10)
-	FMOVQ 144(R2), F0
-	FMOVQ 144(R3), F1
-	FMOVQ 144(R4), F2
-	FMOVQ 144(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 144(R6), F2
-	FMOVQ 144(R7), F3
-	FMOVQ 144(R8), F5
-	FMOVQ 144(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 384(R10)
-	FSTPQ (F1, F3), 416(R10)
-	FSTPQ (F4, F8), 448(R10)
-	FSTPQ (F0, F2), 480(R10)
 	FLDPQ 512(R10), (F0, F1)
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
@@ -9642,127 +9394,287 @@ loop2:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 0(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 32(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 64(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
+	FMOVQ 128(R2), F4
+	FMOVQ 128(R3), F5
+	FMOVQ 128(R4), F6
+	FMOVQ 128(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 128(R6), F6
+	FMOVQ 128(R7), F7
+	FMOVQ 128(R8), F9
+	FMOVQ 128(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FMOVQ 0(R2), F9
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R4), F13
+	FMOVQ 0(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29b1 // trn1 v17.4s, v13.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4ecd292b // trn1 v11.2d, v9.2d, v13.2d
+	WORD $0x4ecd6929 // trn2 v9.2d, v9.2d, v13.2d
+	FMOVQ 0(R6), F13
+	FMOVQ 0(R7), F15
+	FMOVQ 0(R8), F17
+	FMOVQ 0(R9), F19
+	WORD $0x4e8f29b4 // trn1 v20.4s, v13.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129af // trn1 v15.2d, v13.2d, v17.2d
+	WORD $0x4ed169ad // trn2 v13.2d, v13.2d, v17.2d
+	FSTPQ (F10, F14), 256(R10)
+	WORD $0x6f3c0651 // ushr v17.4s, v18.4s, #4
+	WORD $0x6f3c06d3 // ushr v19.4s, v22.4s, #4
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e351e73 // and v19.16b, v19.16b, v21.16b
+	FMOVQ 160(R26), F21
+	WORD $0x6eb51d51 // bit v17.16b, v10.16b, v21.16b
+	WORD $0x6eb51dd3 // bit v19.16b, v14.16b, v21.16b
+	FSTPQ (F17, F19), 0(R10)
+	FMOVQ 48(R26), F17
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x4e311ed1 // and v17.16b, v22.16b, v17.16b
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 96(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 128(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31d52 // bit v18.16b, v10.16b, v19.16b
+	WORD $0x6eb31dd1 // bit v17.16b, v14.16b, v19.16b
+	FSTPQ (F5, F7), 288(R10)
+	WORD $0x6f3c056a // ushr v10.4s, v11.4s, #4
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	FMOVQ 48(R26), F19
+	WORD $0x4e331d4a // and v10.16b, v10.16b, v19.16b
+	WORD $0x4e331dce // and v14.16b, v14.16b, v19.16b
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31caa // bit v10.16b, v5.16b, v19.16b
+	WORD $0x6eb31cee // bit v14.16b, v7.16b, v19.16b
+	FSTPQ (F10, F14), 32(R10)
+	FMOVQ 48(R26), F10
+	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
+	WORD $0x4e2a1dea // and v10.16b, v15.16b, v10.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1cab // bit v11.16b, v5.16b, v14.16b
+	WORD $0x6eae1cea // bit v10.16b, v7.16b, v14.16b
+	FSTPQ (F8, F12), 320(R10)
+	WORD $0x6f3c0605 // ushr v5.4s, v16.4s, #4
+	WORD $0x6f3c0687 // ushr v7.4s, v20.4s, #4
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d05 // bit v5.16b, v8.16b, v14.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	FSTPQ (F5, F7), 64(R10)
+	FMOVQ 48(R26), F5
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e85 // and v5.16b, v20.16b, v5.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	FMOVQ 160(R26), F7
+	WORD $0x6ea71d10 // bit v16.16b, v8.16b, v7.16b
+	WORD $0x6ea71d85 // bit v5.16b, v12.16b, v7.16b
+	FSTPQ (F4, F6), 352(R10)
+	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1ce7 // and v7.16b, v7.16b, v12.16b
+	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1c87 // bit v7.16b, v4.16b, v12.16b
+	WORD $0x6eac1cc8 // bit v8.16b, v6.16b, v12.16b
+	FSTPQ (F7, F8), 96(R10)
+	FMOVQ 48(R26), F7
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e271da7 // and v7.16b, v13.16b, v7.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	FMOVQ 160(R26), F8
+	WORD $0x6ea81c89 // bit v9.16b, v4.16b, v8.16b
+	WORD $0x6ea81cc7 // bit v7.16b, v6.16b, v8.16b
+	FMOVQ 144(R2), F4
+	FMOVQ 144(R3), F6
+	FMOVQ 144(R4), F8
+	FMOVQ 144(R5), F12
+	WORD $0x4e86288d // trn1 v13.4s, v4.4s, v6.4s
+	WORD $0x4e8c290e // trn1 v14.4s, v8.4s, v12.4s
+	WORD $0x4ece29af // trn1 v15.2d, v13.2d, v14.2d
+	WORD $0x4ece69ad // trn2 v13.2d, v13.2d, v14.2d
+	WORD $0x4e866884 // trn2 v4.4s, v4.4s, v6.4s
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4ec82886 // trn1 v6.2d, v4.2d, v8.2d
+	WORD $0x4ec86884 // trn2 v4.2d, v4.2d, v8.2d
+	FMOVQ 144(R6), F8
+	FMOVQ 144(R7), F12
+	FMOVQ 144(R8), F14
+	FMOVQ 144(R9), F19
+	WORD $0x4e8c2914 // trn1 v20.4s, v8.4s, v12.4s
+	WORD $0x4e9329d5 // trn1 v21.4s, v14.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4ece290c // trn1 v12.2d, v8.2d, v14.2d
+	WORD $0x4ece6908 // trn2 v8.2d, v8.2d, v14.2d
+	FMOVQ 16(R2), F14
+	FMOVQ 16(R3), F19
+	FMOVQ 16(R4), F21
+	FMOVQ 16(R5), F23
+	WORD $0x4e9329d8 // trn1 v24.4s, v14.4s, v19.4s
+	WORD $0x4e972ab9 // trn1 v25.4s, v21.4s, v23.4s
+	WORD $0x4ed92b1a // trn1 v26.2d, v24.2d, v25.2d
+	WORD $0x4ed96b18 // trn2 v24.2d, v24.2d, v25.2d
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4ed529d3 // trn1 v19.2d, v14.2d, v21.2d
+	WORD $0x4ed569ce // trn2 v14.2d, v14.2d, v21.2d
+	FMOVQ 16(R6), F21
+	FMOVQ 16(R7), F23
+	FMOVQ 16(R8), F25
+	FMOVQ 16(R9), F27
+	WORD $0x4e972abc // trn1 v28.4s, v21.4s, v23.4s
+	WORD $0x4e9b2b3d // trn1 v29.4s, v25.4s, v27.4s
+	WORD $0x4edd2b9e // trn1 v30.2d, v28.2d, v29.2d
+	WORD $0x4edd6b9c // trn2 v28.2d, v28.2d, v29.2d
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4e9b6b39 // trn2 v25.4s, v25.4s, v27.4s
+	WORD $0x4ed92ab7 // trn1 v23.2d, v21.2d, v25.2d
+	WORD $0x4ed96ab5 // trn2 v21.2d, v21.2d, v25.2d
+	FSTPQ (F15, F22), 384(R10)
+	WORD $0x6f3c0759 // ushr v25.4s, v26.4s, #4
+	WORD $0x6f3c07db // ushr v27.4s, v30.4s, #4
+	FMOVQ 48(R26), F29
+	WORD $0x4e3d1f39 // and v25.16b, v25.16b, v29.16b
+	WORD $0x4e3d1f7b // and v27.16b, v27.16b, v29.16b
+	FMOVQ 160(R26), F29
+	WORD $0x6ebd1df9 // bit v25.16b, v15.16b, v29.16b
+	WORD $0x6ebd1edb // bit v27.16b, v22.16b, v29.16b
+	FSTPQ (F25, F27), 128(R10)
+	FMOVQ 48(R26), F25
+	WORD $0x4e391f5a // and v26.16b, v26.16b, v25.16b
+	WORD $0x4e391fd9 // and v25.16b, v30.16b, v25.16b
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 160(R10), (F14, F15)
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 192(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 224(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1dfa // bit v26.16b, v15.16b, v27.16b
+	WORD $0x6ebb1ed9 // bit v25.16b, v22.16b, v27.16b
+	FSTPQ (F6, F12), 416(R10)
+	WORD $0x6f3c066f // ushr v15.4s, v19.4s, #4
+	WORD $0x6f3c06f6 // ushr v22.4s, v23.4s, #4
+	FMOVQ 48(R26), F27
+	WORD $0x4e3b1def // and v15.16b, v15.16b, v27.16b
+	WORD $0x4e3b1ed6 // and v22.16b, v22.16b, v27.16b
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1ccf // bit v15.16b, v6.16b, v27.16b
+	WORD $0x6ebb1d96 // bit v22.16b, v12.16b, v27.16b
+	FSTPQ (F15, F22), 160(R10)
+	FMOVQ 48(R26), F15
+	WORD $0x4e2f1e73 // and v19.16b, v19.16b, v15.16b
+	WORD $0x4e2f1eef // and v15.16b, v23.16b, v15.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61cd3 // bit v19.16b, v6.16b, v22.16b
+	WORD $0x6eb61d8f // bit v15.16b, v12.16b, v22.16b
+	FSTPQ (F13, F20), 448(R10)
+	WORD $0x6f3c0706 // ushr v6.4s, v24.4s, #4
+	WORD $0x6f3c078c // ushr v12.4s, v28.4s, #4
+	FMOVQ 48(R26), F22
+	WORD $0x4e361cc6 // and v6.16b, v6.16b, v22.16b
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61da6 // bit v6.16b, v13.16b, v22.16b
+	WORD $0x6eb61e8c // bit v12.16b, v20.16b, v22.16b
+	FSTPQ (F6, F12), 192(R10)
+	FMOVQ 48(R26), F6
+	WORD $0x4e261f18 // and v24.16b, v24.16b, v6.16b
+	WORD $0x4e261f86 // and v6.16b, v28.16b, v6.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1db8 // bit v24.16b, v13.16b, v12.16b
+	WORD $0x6eac1e86 // bit v6.16b, v20.16b, v12.16b
+	FSTPQ (F4, F8), 480(R10)
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x6f3c06ad // ushr v13.4s, v21.4s, #4
+	FMOVQ 48(R26), F20
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
+	FMOVQ 160(R26), F20
+	WORD $0x6eb41c8c // bit v12.16b, v4.16b, v20.16b
+	WORD $0x6eb41d0d // bit v13.16b, v8.16b, v20.16b
+	FSTPQ (F12, F13), 224(R10)
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1dce // and v14.16b, v14.16b, v12.16b
+	WORD $0x4e2c1eac // and v12.16b, v21.16b, v12.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	FMOVQ 160(R26), F13
+	WORD $0x6ead1c8e // bit v14.16b, v4.16b, v13.16b
+	WORD $0x6ead1d0c // bit v12.16b, v8.16b, v13.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop3:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
-	FMOVQ 0(R11), F22
-	VMOV V21.B16, V23.B16
-	WORD $0x4f96e097 // sdot v23.4s, v4.16b, v22.4b[0]
-	WORD $0x4f96e0b5 // sdot v21.4s, v5.16b, v22.4b[0]
-	WORD $0x4fb6e0d7 // sdot v23.4s, v6.16b, v22.4b[1]
-	WORD $0x4fb6e0f5 // sdot v21.4s, v7.16b, v22.4b[1]
-	WORD $0x4f96e917 // sdot v23.4s, v8.16b, v22.4b[2]
-	WORD $0x4f96e935 // sdot v21.4s, v9.16b, v22.4b[2]
-	WORD $0x4fb6e957 // sdot v23.4s, v10.16b, v22.4b[3]
-	WORD $0x4fb6e975 // sdot v21.4s, v11.16b, v22.4b[3]
-	FMOVQ 32(R26), F22
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
-	FMOVQ 16(R11), F24
-	VMOV V22.B16, V25.B16
-	WORD $0x4f98e199 // sdot v25.4s, v12.16b, v24.4b[0]
-	WORD $0x4f98e1b6 // sdot v22.4s, v13.16b, v24.4b[0]
-	WORD $0x4fb8e1d9 // sdot v25.4s, v14.16b, v24.4b[1]
-	WORD $0x4fb8e1f6 // sdot v22.4s, v15.16b, v24.4b[1]
-	WORD $0x4f98ea19 // sdot v25.4s, v16.16b, v24.4b[2]
-	WORD $0x4f98ea36 // sdot v22.4s, v17.16b, v24.4b[2]
-	WORD $0x4fb8ea59 // sdot v25.4s, v18.16b, v24.4b[3]
-	WORD $0x4fb8ea76 // sdot v22.4s, v19.16b, v24.4b[3]
-	FMOVQ 32(R26), F24
-	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
-	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
-	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
-	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
-	FSTPQ (F22, F24), 0(R15)
+	FMOVQ 28(R11), F4
+	WORD $0x4e140488 // dup v8.4s, v4.s[2]
+	FMOVQ 0(R11), F13
+	VMOV V8.B16, V20.B16
+	WORD $0x4f8de254 // sdot v20.4s, v18.16b, v13.4b[0]
+	WORD $0x4f8de228 // sdot v8.4s, v17.16b, v13.4b[0]
+	WORD $0x4fade174 // sdot v20.4s, v11.16b, v13.4b[1]
+	WORD $0x4fade148 // sdot v8.4s, v10.16b, v13.4b[1]
+	WORD $0x4f8dea14 // sdot v20.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8de8a8 // sdot v8.4s, v5.16b, v13.4b[2]
+	WORD $0x4fade934 // sdot v20.4s, v9.16b, v13.4b[3]
+	WORD $0x4fade8e8 // sdot v8.4s, v7.16b, v13.4b[3]
+	FMOVQ 32(R26), F13
+	WORD $0x4eadd694 // fsub v20.4s, v20.4s, v13.4s
+	WORD $0x4eadd508 // fsub v8.4s, v8.4s, v13.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x4e1c048d // dup v13.4s, v4.s[3]
+	FMOVQ 16(R11), F21
+	VMOV V13.B16, V22.B16
+	WORD $0x4f95e356 // sdot v22.4s, v26.16b, v21.4b[0]
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4fb5e276 // sdot v22.4s, v19.16b, v21.4b[1]
+	WORD $0x4fb5e1ed // sdot v13.4s, v15.16b, v21.4b[1]
+	WORD $0x4f95eb16 // sdot v22.4s, v24.16b, v21.4b[2]
+	WORD $0x4f95e8cd // sdot v13.4s, v6.16b, v21.4b[2]
+	WORD $0x4fb5e9d6 // sdot v22.4s, v14.16b, v21.4b[3]
+	WORD $0x4fb5e98d // sdot v13.4s, v12.16b, v21.4b[3]
+	FMOVQ 32(R26), F21
+	WORD $0x4eb5d6d6 // fsub v22.4s, v22.4s, v21.4s
+	WORD $0x4eb5d5ad // fsub v13.4s, v13.4s, v21.4s
+	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
+	WORD $0x4e23cda8 // fmla v8.4s, v13.4s, v3.4s
+	FLDPQ 0(R15), (F13, F21)
+	WORD $0x4fa4128d // fmla v13.4s, v20.4s, v4.s[1]
+	WORD $0x4fa41115 // fmla v21.4s, v8.4s, v4.s[1]
+	FSTPQ (F13, F21), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
 	SUBS $1, R19
@@ -9785,126 +9697,254 @@ loop3:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 704(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 736(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	FMOVQ 32(R2), F4
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 32(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 32(R6), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 32(R8), F9
+	FMOVQ 32(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FLDPQ 256(R10), (F9, F11)
+	WORD $0x6f3c054d // ushr v13.4s, v10.4s, #4
+	WORD $0x6f3c05cf // ushr v15.4s, v14.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F13, F15), 704(R10)
+	FMOVQ 48(R26), F13
+	WORD $0x4e2d1d4a // and v10.16b, v10.16b, v13.16b
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 768(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 800(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
-	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
 	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 832(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
-	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 864(R10), (F14, F15)
+	WORD $0x6eae1d2a // bit v10.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6d // bit v13.16b, v11.16b, v14.16b
+	FLDPQ 288(R10), (F9, F11)
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x6f3c04ef // ushr v15.4s, v7.4s, #4
 	FMOVQ 48(R26), F16
 	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
 	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
 	FMOVQ 160(R26), F18
 	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 896(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
+	FSTPQ (F14, F15), 736(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d25 // bit v5.16b, v9.16b, v14.16b
+	WORD $0x6eae1d67 // bit v7.16b, v11.16b, v14.16b
+	FLDPQ 320(R10), (F9, F11)
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x6f3c058f // ushr v15.4s, v12.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 768(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1d08 // and v8.16b, v8.16b, v14.16b
+	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d28 // bit v8.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6c // bit v12.16b, v11.16b, v14.16b
+	FLDPQ 352(R10), (F9, F11)
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x6f3c04cf // ushr v15.4s, v6.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 800(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1c84 // and v4.16b, v4.16b, v14.16b
+	WORD $0x4e2e1cc6 // and v6.16b, v6.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d24 // bit v4.16b, v9.16b, v14.16b
+	WORD $0x6eae1d66 // bit v6.16b, v11.16b, v14.16b
+	FMOVQ 48(R2), F9
+	FMOVQ 48(R3), F11
+	FMOVQ 48(R4), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29d1 // trn1 v17.4s, v14.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ece292b // trn1 v11.2d, v9.2d, v14.2d
+	WORD $0x4ece6929 // trn2 v9.2d, v9.2d, v14.2d
+	FMOVQ 48(R6), F14
+	FMOVQ 48(R7), F15
+	FMOVQ 48(R8), F17
+	FMOVQ 48(R9), F19
+	WORD $0x4e8f29d4 // trn1 v20.4s, v14.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129cf // trn1 v15.2d, v14.2d, v17.2d
+	WORD $0x4ed169ce // trn2 v14.2d, v14.2d, v17.2d
+	FLDPQ 384(R10), (F17, F19)
+	WORD $0x6f3c0655 // ushr v21.4s, v18.4s, #4
+	WORD $0x6f3c06d7 // ushr v23.4s, v22.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381eb5 // and v21.16b, v21.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F21, F23), 832(R10)
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
+	WORD $0x4e351ed5 // and v21.16b, v22.16b, v21.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 928(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61e32 // bit v18.16b, v17.16b, v22.16b
+	WORD $0x6eb61e75 // bit v21.16b, v19.16b, v22.16b
+	FLDPQ 416(R10), (F17, F19)
+	WORD $0x6f3c0576 // ushr v22.4s, v11.4s, #4
+	WORD $0x6f3c05f7 // ushr v23.4s, v15.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 864(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x4e361def // and v15.16b, v15.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e2b // bit v11.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6f // bit v15.16b, v19.16b, v22.16b
+	FLDPQ 448(R10), (F17, F19)
+	WORD $0x6f3c0616 // ushr v22.4s, v16.4s, #4
+	WORD $0x6f3c0697 // ushr v23.4s, v20.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 896(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361e10 // and v16.16b, v16.16b, v22.16b
+	WORD $0x4e361e94 // and v20.16b, v20.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e30 // bit v16.16b, v17.16b, v22.16b
+	WORD $0x6eb61e74 // bit v20.16b, v19.16b, v22.16b
+	FLDPQ 480(R10), (F17, F19)
+	WORD $0x6f3c0536 // ushr v22.4s, v9.4s, #4
+	WORD $0x6f3c05d7 // ushr v23.4s, v14.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 928(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d29 // and v9.16b, v9.16b, v22.16b
+	WORD $0x4e361dce // and v14.16b, v14.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e29 // bit v9.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6e // bit v14.16b, v19.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop4:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
+	FMOVQ 28(R11), F17
+	WORD $0x4e140633 // dup v19.4s, v17.s[2]
 	FMOVQ 0(R11), F22
-	VMOV V21.B16, V23.B16
-	WORD $0x4f96e097 // sdot v23.4s, v4.16b, v22.4b[0]
-	WORD $0x4f96e0b5 // sdot v21.4s, v5.16b, v22.4b[0]
-	WORD $0x4fb6e0d7 // sdot v23.4s, v6.16b, v22.4b[1]
-	WORD $0x4fb6e0f5 // sdot v21.4s, v7.16b, v22.4b[1]
+	VMOV V19.B16, V23.B16
+	WORD $0x4f96e157 // sdot v23.4s, v10.16b, v22.4b[0]
+	WORD $0x4f96e1b3 // sdot v19.4s, v13.16b, v22.4b[0]
+	WORD $0x4fb6e0b7 // sdot v23.4s, v5.16b, v22.4b[1]
+	WORD $0x4fb6e0f3 // sdot v19.4s, v7.16b, v22.4b[1]
 	WORD $0x4f96e917 // sdot v23.4s, v8.16b, v22.4b[2]
-	WORD $0x4f96e935 // sdot v21.4s, v9.16b, v22.4b[2]
-	WORD $0x4fb6e957 // sdot v23.4s, v10.16b, v22.4b[3]
-	WORD $0x4fb6e975 // sdot v21.4s, v11.16b, v22.4b[3]
+	WORD $0x4f96e993 // sdot v19.4s, v12.16b, v22.4b[2]
+	WORD $0x4fb6e897 // sdot v23.4s, v4.16b, v22.4b[3]
+	WORD $0x4fb6e8d3 // sdot v19.4s, v6.16b, v22.4b[3]
 	FMOVQ 32(R26), F22
 	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
 	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4e1c0636 // dup v22.4s, v17.s[3]
 	FMOVQ 16(R11), F24
 	VMOV V22.B16, V25.B16
-	WORD $0x4f98e199 // sdot v25.4s, v12.16b, v24.4b[0]
-	WORD $0x4f98e1b6 // sdot v22.4s, v13.16b, v24.4b[0]
-	WORD $0x4fb8e1d9 // sdot v25.4s, v14.16b, v24.4b[1]
+	WORD $0x4f98e259 // sdot v25.4s, v18.16b, v24.4b[0]
+	WORD $0x4f98e2b6 // sdot v22.4s, v21.16b, v24.4b[0]
+	WORD $0x4fb8e179 // sdot v25.4s, v11.16b, v24.4b[1]
 	WORD $0x4fb8e1f6 // sdot v22.4s, v15.16b, v24.4b[1]
 	WORD $0x4f98ea19 // sdot v25.4s, v16.16b, v24.4b[2]
-	WORD $0x4f98ea36 // sdot v22.4s, v17.16b, v24.4b[2]
-	WORD $0x4fb8ea59 // sdot v25.4s, v18.16b, v24.4b[3]
-	WORD $0x4fb8ea76 // sdot v22.4s, v19.16b, v24.4b[3]
+	WORD $0x4f98ea96 // sdot v22.4s, v20.16b, v24.4b[2]
+	WORD $0x4fb8e939 // sdot v25.4s, v9.16b, v24.4b[3]
+	WORD $0x4fb8e9d6 // sdot v22.4s, v14.16b, v24.4b[3]
 	FMOVQ 32(R26), F24
 	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
 	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
 	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
+	WORD $0x4e23ced3 // fmla v19.4s, v22.4s, v3.4s
 	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
+	WORD $0x4fb112f6 // fmla v22.4s, v23.4s, v17.s[1]
+	WORD $0x4fb11278 // fmla v24.4s, v19.4s, v17.s[1]
 	FSTPQ (F22, F24), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
@@ -9931,85 +9971,13 @@ loop4:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 0(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 32(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 64(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 96(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 128(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 160(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 192(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 224(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -10074,101 +10042,13 @@ loop5:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 704(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 736(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 768(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 800(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 832(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 864(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 896(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 928(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -10214,174 +10094,6 @@ loop6:
 	ADD $44, R11
 	SUBS $1, R19
 	BNE loop6
-	FMOVQ 64(R2), F0
-	FMOVQ 64(R3), F1
-	FMOVQ 64(R4), F2
-	FMOVQ 64(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 64(R6), F2
-	FMOVQ 64(R7), F3
-	FMOVQ 64(R8), F5
-	FMOVQ 64(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 0(R10)
-	FSTPQ (F1, F3), 32(R10)
-	FSTPQ (F4, F8), 64(R10)
-	FSTPQ (F0, F2), 96(R10)
-	FMOVQ 80(R2), F0
-	FMOVQ 80(R3), F1
-	FMOVQ 80(R4), F2
-	FMOVQ 80(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 80(R6), F2
-	FMOVQ 80(R7), F3
-	FMOVQ 80(R8), F5
-	FMOVQ 80(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 128(R10)
-	FSTPQ (F1, F3), 160(R10)
-	FSTPQ (F4, F8), 192(R10)
-	FSTPQ (F0, F2), 224(R10)
-	FMOVQ 96(R2), F0
-	FMOVQ 96(R3), F1
-	FMOVQ 96(R4), F2
-	FMOVQ 96(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 96(R6), F2
-	FMOVQ 96(R7), F3
-	FMOVQ 96(R8), F5
-	FMOVQ 96(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 704(R10)
-	FSTPQ (F1, F3), 736(R10)
-	FSTPQ (F4, F8), 768(R10)
-	FSTPQ (F0, F2), 800(R10)
-	FMOVQ 112(R2), F0
-	FMOVQ 112(R3), F1
-	FMOVQ 112(R4), F2
-	FMOVQ 112(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 112(R6), F2
-	FMOVQ 112(R7), F3
-	FMOVQ 112(R8), F5
-	FMOVQ 112(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 832(R10)
-	FSTPQ (F1, F3), 864(R10)
-	FSTPQ (F4, F8), 896(R10)
-	FSTPQ (F0, F2), 928(R10)
-	FMOVQ 160(R2), F0
-	FMOVQ 160(R3), F1
-	FMOVQ 160(R4), F2
-	FMOVQ 160(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 160(R6), F2
-	FMOVQ 160(R7), F3
-	FMOVQ 160(R8), F5
-	FMOVQ 160(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 256(R10)
-	FSTPQ (F1, F3), 288(R10)
-	FSTPQ (F4, F8), 320(R10)
-	FSTPQ (F0, F2), 352(R10)
-	FMOVQ 176(R2), F0
-	FMOVQ 176(R3), F1
-	FMOVQ 176(R4), F2
-	FMOVQ 176(R5), F3
-	WORD $0x4e812804 // trn1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e832845 // trn1 v5.4s, v2.4s, v3.4s
-	WORD $0x4ec52886 // trn1 v6.2d, v4.2d, v5.2d
-	WORD $0x4ec56884 // trn2 v4.2d, v4.2d, v5.2d
-	WORD $0x4e816800 // trn2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4ec22801 // trn1 v1.2d, v0.2d, v2.2d
-	WORD $0x4ec26800 // trn2 v0.2d, v0.2d, v2.2d
-	FMOVQ 176(R6), F2
-	FMOVQ 176(R7), F3
-	FMOVQ 176(R8), F5
-	FMOVQ 176(R9), F7
-	WORD $0x4e832848 // trn1 v8.4s, v2.4s, v3.4s
-	WORD $0x4e8728a9 // trn1 v9.4s, v5.4s, v7.4s
-	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
-	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
-	WORD $0x4e836842 // trn2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e8768a5 // trn2 v5.4s, v5.4s, v7.4s
-	WORD $0x4ec52843 // trn1 v3.2d, v2.2d, v5.2d
-	WORD $0x4ec56842 // trn2 v2.2d, v2.2d, v5.2d
-	FSTPQ (F6, F10), 384(R10)
-	FSTPQ (F1, F3), 416(R10)
-	FSTPQ (F4, F8), 448(R10)
-	FSTPQ (F0, F2), 480(R10)
 	FLDPQ 576(R10), (F0, F1)
 	WORD $0x4f385400 // shl v0.4s, v0.4s, #24
 	WORD $0x4f385421 // shl v1.4s, v1.4s, #24
@@ -10402,127 +10114,287 @@ loop6:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 0(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 32(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 64(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
+	FMOVQ 160(R2), F4
+	FMOVQ 160(R3), F5
+	FMOVQ 160(R4), F6
+	FMOVQ 160(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 160(R6), F6
+	FMOVQ 160(R7), F7
+	FMOVQ 160(R8), F9
+	FMOVQ 160(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FMOVQ 64(R2), F9
+	FMOVQ 64(R3), F11
+	FMOVQ 64(R4), F13
+	FMOVQ 64(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29b1 // trn1 v17.4s, v13.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4ecd292b // trn1 v11.2d, v9.2d, v13.2d
+	WORD $0x4ecd6929 // trn2 v9.2d, v9.2d, v13.2d
+	FMOVQ 64(R6), F13
+	FMOVQ 64(R7), F15
+	FMOVQ 64(R8), F17
+	FMOVQ 64(R9), F19
+	WORD $0x4e8f29b4 // trn1 v20.4s, v13.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ad // trn2 v13.4s, v13.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129af // trn1 v15.2d, v13.2d, v17.2d
+	WORD $0x4ed169ad // trn2 v13.2d, v13.2d, v17.2d
+	FSTPQ (F10, F14), 256(R10)
+	WORD $0x6f3c0651 // ushr v17.4s, v18.4s, #4
+	WORD $0x6f3c06d3 // ushr v19.4s, v22.4s, #4
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e351e73 // and v19.16b, v19.16b, v21.16b
+	FMOVQ 160(R26), F21
+	WORD $0x6eb51d51 // bit v17.16b, v10.16b, v21.16b
+	WORD $0x6eb51dd3 // bit v19.16b, v14.16b, v21.16b
+	FSTPQ (F17, F19), 0(R10)
+	FMOVQ 48(R26), F17
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x4e311ed1 // and v17.16b, v22.16b, v17.16b
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 96(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 128(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31d52 // bit v18.16b, v10.16b, v19.16b
+	WORD $0x6eb31dd1 // bit v17.16b, v14.16b, v19.16b
+	FSTPQ (F5, F7), 288(R10)
+	WORD $0x6f3c056a // ushr v10.4s, v11.4s, #4
+	WORD $0x6f3c05ee // ushr v14.4s, v15.4s, #4
+	FMOVQ 48(R26), F19
+	WORD $0x4e331d4a // and v10.16b, v10.16b, v19.16b
+	WORD $0x4e331dce // and v14.16b, v14.16b, v19.16b
+	FMOVQ 160(R26), F19
+	WORD $0x6eb31caa // bit v10.16b, v5.16b, v19.16b
+	WORD $0x6eb31cee // bit v14.16b, v7.16b, v19.16b
+	FSTPQ (F10, F14), 32(R10)
+	FMOVQ 48(R26), F10
+	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
+	WORD $0x4e2a1dea // and v10.16b, v15.16b, v10.16b
+	WORD $0x4f2454a5 // shl v5.4s, v5.4s, #4
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1cab // bit v11.16b, v5.16b, v14.16b
+	WORD $0x6eae1cea // bit v10.16b, v7.16b, v14.16b
+	FSTPQ (F8, F12), 320(R10)
+	WORD $0x6f3c0605 // ushr v5.4s, v16.4s, #4
+	WORD $0x6f3c0687 // ushr v7.4s, v20.4s, #4
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d05 // bit v5.16b, v8.16b, v14.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	FSTPQ (F5, F7), 64(R10)
+	FMOVQ 48(R26), F5
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e85 // and v5.16b, v20.16b, v5.16b
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	FMOVQ 160(R26), F7
+	WORD $0x6ea71d10 // bit v16.16b, v8.16b, v7.16b
+	WORD $0x6ea71d85 // bit v5.16b, v12.16b, v7.16b
+	FSTPQ (F4, F6), 352(R10)
+	WORD $0x6f3c0527 // ushr v7.4s, v9.4s, #4
+	WORD $0x6f3c05a8 // ushr v8.4s, v13.4s, #4
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1ce7 // and v7.16b, v7.16b, v12.16b
+	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1c87 // bit v7.16b, v4.16b, v12.16b
+	WORD $0x6eac1cc8 // bit v8.16b, v6.16b, v12.16b
+	FSTPQ (F7, F8), 96(R10)
+	FMOVQ 48(R26), F7
+	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
+	WORD $0x4e271da7 // and v7.16b, v13.16b, v7.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	FMOVQ 160(R26), F8
+	WORD $0x6ea81c89 // bit v9.16b, v4.16b, v8.16b
+	WORD $0x6ea81cc7 // bit v7.16b, v6.16b, v8.16b
+	FMOVQ 176(R2), F4
+	FMOVQ 176(R3), F6
+	FMOVQ 176(R4), F8
+	FMOVQ 176(R5), F12
+	WORD $0x4e86288d // trn1 v13.4s, v4.4s, v6.4s
+	WORD $0x4e8c290e // trn1 v14.4s, v8.4s, v12.4s
+	WORD $0x4ece29af // trn1 v15.2d, v13.2d, v14.2d
+	WORD $0x4ece69ad // trn2 v13.2d, v13.2d, v14.2d
+	WORD $0x4e866884 // trn2 v4.4s, v4.4s, v6.4s
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4ec82886 // trn1 v6.2d, v4.2d, v8.2d
+	WORD $0x4ec86884 // trn2 v4.2d, v4.2d, v8.2d
+	FMOVQ 176(R6), F8
+	FMOVQ 176(R7), F12
+	FMOVQ 176(R8), F14
+	FMOVQ 176(R9), F19
+	WORD $0x4e8c2914 // trn1 v20.4s, v8.4s, v12.4s
+	WORD $0x4e9329d5 // trn1 v21.4s, v14.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8c6908 // trn2 v8.4s, v8.4s, v12.4s
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4ece290c // trn1 v12.2d, v8.2d, v14.2d
+	WORD $0x4ece6908 // trn2 v8.2d, v8.2d, v14.2d
+	FMOVQ 80(R2), F14
+	FMOVQ 80(R3), F19
+	FMOVQ 80(R4), F21
+	FMOVQ 80(R5), F23
+	WORD $0x4e9329d8 // trn1 v24.4s, v14.4s, v19.4s
+	WORD $0x4e972ab9 // trn1 v25.4s, v21.4s, v23.4s
+	WORD $0x4ed92b1a // trn1 v26.2d, v24.2d, v25.2d
+	WORD $0x4ed96b18 // trn2 v24.2d, v24.2d, v25.2d
+	WORD $0x4e9369ce // trn2 v14.4s, v14.4s, v19.4s
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4ed529d3 // trn1 v19.2d, v14.2d, v21.2d
+	WORD $0x4ed569ce // trn2 v14.2d, v14.2d, v21.2d
+	FMOVQ 80(R6), F21
+	FMOVQ 80(R7), F23
+	FMOVQ 80(R8), F25
+	FMOVQ 80(R9), F27
+	WORD $0x4e972abc // trn1 v28.4s, v21.4s, v23.4s
+	WORD $0x4e9b2b3d // trn1 v29.4s, v25.4s, v27.4s
+	WORD $0x4edd2b9e // trn1 v30.2d, v28.2d, v29.2d
+	WORD $0x4edd6b9c // trn2 v28.2d, v28.2d, v29.2d
+	WORD $0x4e976ab5 // trn2 v21.4s, v21.4s, v23.4s
+	WORD $0x4e9b6b39 // trn2 v25.4s, v25.4s, v27.4s
+	WORD $0x4ed92ab7 // trn1 v23.2d, v21.2d, v25.2d
+	WORD $0x4ed96ab5 // trn2 v21.2d, v21.2d, v25.2d
+	FSTPQ (F15, F22), 384(R10)
+	WORD $0x6f3c0759 // ushr v25.4s, v26.4s, #4
+	WORD $0x6f3c07db // ushr v27.4s, v30.4s, #4
+	FMOVQ 48(R26), F29
+	WORD $0x4e3d1f39 // and v25.16b, v25.16b, v29.16b
+	WORD $0x4e3d1f7b // and v27.16b, v27.16b, v29.16b
+	FMOVQ 160(R26), F29
+	WORD $0x6ebd1df9 // bit v25.16b, v15.16b, v29.16b
+	WORD $0x6ebd1edb // bit v27.16b, v22.16b, v29.16b
+	FSTPQ (F25, F27), 128(R10)
+	FMOVQ 48(R26), F25
+	WORD $0x4e391f5a // and v26.16b, v26.16b, v25.16b
+	WORD $0x4e391fd9 // and v25.16b, v30.16b, v25.16b
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 160(R10), (F14, F15)
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 192(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 224(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1dfa // bit v26.16b, v15.16b, v27.16b
+	WORD $0x6ebb1ed9 // bit v25.16b, v22.16b, v27.16b
+	FSTPQ (F6, F12), 416(R10)
+	WORD $0x6f3c066f // ushr v15.4s, v19.4s, #4
+	WORD $0x6f3c06f6 // ushr v22.4s, v23.4s, #4
+	FMOVQ 48(R26), F27
+	WORD $0x4e3b1def // and v15.16b, v15.16b, v27.16b
+	WORD $0x4e3b1ed6 // and v22.16b, v22.16b, v27.16b
+	FMOVQ 160(R26), F27
+	WORD $0x6ebb1ccf // bit v15.16b, v6.16b, v27.16b
+	WORD $0x6ebb1d96 // bit v22.16b, v12.16b, v27.16b
+	FSTPQ (F15, F22), 160(R10)
+	FMOVQ 48(R26), F15
+	WORD $0x4e2f1e73 // and v19.16b, v19.16b, v15.16b
+	WORD $0x4e2f1eef // and v15.16b, v23.16b, v15.16b
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61cd3 // bit v19.16b, v6.16b, v22.16b
+	WORD $0x6eb61d8f // bit v15.16b, v12.16b, v22.16b
+	FSTPQ (F13, F20), 448(R10)
+	WORD $0x6f3c0706 // ushr v6.4s, v24.4s, #4
+	WORD $0x6f3c078c // ushr v12.4s, v28.4s, #4
+	FMOVQ 48(R26), F22
+	WORD $0x4e361cc6 // and v6.16b, v6.16b, v22.16b
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61da6 // bit v6.16b, v13.16b, v22.16b
+	WORD $0x6eb61e8c // bit v12.16b, v20.16b, v22.16b
+	FSTPQ (F6, F12), 192(R10)
+	FMOVQ 48(R26), F6
+	WORD $0x4e261f18 // and v24.16b, v24.16b, v6.16b
+	WORD $0x4e261f86 // and v6.16b, v28.16b, v6.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	FMOVQ 160(R26), F12
+	WORD $0x6eac1db8 // bit v24.16b, v13.16b, v12.16b
+	WORD $0x6eac1e86 // bit v6.16b, v20.16b, v12.16b
+	FSTPQ (F4, F8), 480(R10)
+	WORD $0x6f3c05cc // ushr v12.4s, v14.4s, #4
+	WORD $0x6f3c06ad // ushr v13.4s, v21.4s, #4
+	FMOVQ 48(R26), F20
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
+	FMOVQ 160(R26), F20
+	WORD $0x6eb41c8c // bit v12.16b, v4.16b, v20.16b
+	WORD $0x6eb41d0d // bit v13.16b, v8.16b, v20.16b
+	FSTPQ (F12, F13), 224(R10)
+	FMOVQ 48(R26), F12
+	WORD $0x4e2c1dce // and v14.16b, v14.16b, v12.16b
+	WORD $0x4e2c1eac // and v12.16b, v21.16b, v12.16b
+	WORD $0x4f245484 // shl v4.4s, v4.4s, #4
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	FMOVQ 160(R26), F13
+	WORD $0x6ead1c8e // bit v14.16b, v4.16b, v13.16b
+	WORD $0x6ead1d0c // bit v12.16b, v8.16b, v13.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop7:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
-	FMOVQ 0(R11), F22
-	VMOV V21.B16, V23.B16
-	WORD $0x4f96e097 // sdot v23.4s, v4.16b, v22.4b[0]
-	WORD $0x4f96e0b5 // sdot v21.4s, v5.16b, v22.4b[0]
-	WORD $0x4fb6e0d7 // sdot v23.4s, v6.16b, v22.4b[1]
-	WORD $0x4fb6e0f5 // sdot v21.4s, v7.16b, v22.4b[1]
-	WORD $0x4f96e917 // sdot v23.4s, v8.16b, v22.4b[2]
-	WORD $0x4f96e935 // sdot v21.4s, v9.16b, v22.4b[2]
-	WORD $0x4fb6e957 // sdot v23.4s, v10.16b, v22.4b[3]
-	WORD $0x4fb6e975 // sdot v21.4s, v11.16b, v22.4b[3]
-	FMOVQ 32(R26), F22
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
-	FMOVQ 16(R11), F24
-	VMOV V22.B16, V25.B16
-	WORD $0x4f98e199 // sdot v25.4s, v12.16b, v24.4b[0]
-	WORD $0x4f98e1b6 // sdot v22.4s, v13.16b, v24.4b[0]
-	WORD $0x4fb8e1d9 // sdot v25.4s, v14.16b, v24.4b[1]
-	WORD $0x4fb8e1f6 // sdot v22.4s, v15.16b, v24.4b[1]
-	WORD $0x4f98ea19 // sdot v25.4s, v16.16b, v24.4b[2]
-	WORD $0x4f98ea36 // sdot v22.4s, v17.16b, v24.4b[2]
-	WORD $0x4fb8ea59 // sdot v25.4s, v18.16b, v24.4b[3]
-	WORD $0x4fb8ea76 // sdot v22.4s, v19.16b, v24.4b[3]
-	FMOVQ 32(R26), F24
-	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
-	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
-	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
-	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
-	FSTPQ (F22, F24), 0(R15)
+	FMOVQ 28(R11), F4
+	WORD $0x4e140488 // dup v8.4s, v4.s[2]
+	FMOVQ 0(R11), F13
+	VMOV V8.B16, V20.B16
+	WORD $0x4f8de254 // sdot v20.4s, v18.16b, v13.4b[0]
+	WORD $0x4f8de228 // sdot v8.4s, v17.16b, v13.4b[0]
+	WORD $0x4fade174 // sdot v20.4s, v11.16b, v13.4b[1]
+	WORD $0x4fade148 // sdot v8.4s, v10.16b, v13.4b[1]
+	WORD $0x4f8dea14 // sdot v20.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8de8a8 // sdot v8.4s, v5.16b, v13.4b[2]
+	WORD $0x4fade934 // sdot v20.4s, v9.16b, v13.4b[3]
+	WORD $0x4fade8e8 // sdot v8.4s, v7.16b, v13.4b[3]
+	FMOVQ 32(R26), F13
+	WORD $0x4eadd694 // fsub v20.4s, v20.4s, v13.4s
+	WORD $0x4eadd508 // fsub v8.4s, v8.4s, v13.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x4e1c048d // dup v13.4s, v4.s[3]
+	FMOVQ 16(R11), F21
+	VMOV V13.B16, V22.B16
+	WORD $0x4f95e356 // sdot v22.4s, v26.16b, v21.4b[0]
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4fb5e276 // sdot v22.4s, v19.16b, v21.4b[1]
+	WORD $0x4fb5e1ed // sdot v13.4s, v15.16b, v21.4b[1]
+	WORD $0x4f95eb16 // sdot v22.4s, v24.16b, v21.4b[2]
+	WORD $0x4f95e8cd // sdot v13.4s, v6.16b, v21.4b[2]
+	WORD $0x4fb5e9d6 // sdot v22.4s, v14.16b, v21.4b[3]
+	WORD $0x4fb5e98d // sdot v13.4s, v12.16b, v21.4b[3]
+	FMOVQ 32(R26), F21
+	WORD $0x4eb5d6d6 // fsub v22.4s, v22.4s, v21.4s
+	WORD $0x4eb5d5ad // fsub v13.4s, v13.4s, v21.4s
+	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
+	WORD $0x4e23cda8 // fmla v8.4s, v13.4s, v3.4s
+	FLDPQ 0(R15), (F13, F21)
+	WORD $0x4fa4128d // fmla v13.4s, v20.4s, v4.s[1]
+	WORD $0x4fa41115 // fmla v21.4s, v8.4s, v4.s[1]
+	FSTPQ (F13, F21), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
 	SUBS $1, R19
@@ -10545,126 +10417,254 @@ loop7:
 	FLDPQ 640(R10), (F4, F5)
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	FLDPQ 704(R10), (F4, F5)
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	FLDPQ 736(R10), (F6, F7)
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	FMOVQ 96(R2), F4
+	FMOVQ 96(R3), F5
+	FMOVQ 96(R4), F6
+	FMOVQ 96(R5), F7
+	WORD $0x4e852888 // trn1 v8.4s, v4.4s, v5.4s
+	WORD $0x4e8728c9 // trn1 v9.4s, v6.4s, v7.4s
+	WORD $0x4ec9290a // trn1 v10.2d, v8.2d, v9.2d
+	WORD $0x4ec96908 // trn2 v8.2d, v8.2d, v9.2d
+	WORD $0x4e856884 // trn2 v4.4s, v4.4s, v5.4s
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4ec62885 // trn1 v5.2d, v4.2d, v6.2d
+	WORD $0x4ec66884 // trn2 v4.2d, v4.2d, v6.2d
+	FMOVQ 96(R6), F6
+	FMOVQ 96(R7), F7
+	FMOVQ 96(R8), F9
+	FMOVQ 96(R9), F11
+	WORD $0x4e8728cc // trn1 v12.4s, v6.4s, v7.4s
+	WORD $0x4e8b292d // trn1 v13.4s, v9.4s, v11.4s
+	WORD $0x4ecd298e // trn1 v14.2d, v12.2d, v13.2d
+	WORD $0x4ecd698c // trn2 v12.2d, v12.2d, v13.2d
+	WORD $0x4e8768c6 // trn2 v6.4s, v6.4s, v7.4s
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4ec928c7 // trn1 v7.2d, v6.2d, v9.2d
+	WORD $0x4ec968c6 // trn2 v6.2d, v6.2d, v9.2d
+	FLDPQ 256(R10), (F9, F11)
+	WORD $0x6f3c054d // ushr v13.4s, v10.4s, #4
+	WORD $0x6f3c05cf // ushr v15.4s, v14.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F13, F15), 704(R10)
+	FMOVQ 48(R26), F13
+	WORD $0x4e2d1d4a // and v10.16b, v10.16b, v13.16b
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	FLDPQ 768(R10), (F8, F9)
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
-	FLDPQ 800(R10), (F10, F11)
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
-	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
 	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
-	FLDPQ 832(R10), (F12, F13)
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
-	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
-	FLDPQ 864(R10), (F14, F15)
+	WORD $0x6eae1d2a // bit v10.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6d // bit v13.16b, v11.16b, v14.16b
+	FLDPQ 288(R10), (F9, F11)
+	WORD $0x6f3c04ae // ushr v14.4s, v5.4s, #4
+	WORD $0x6f3c04ef // ushr v15.4s, v7.4s, #4
 	FMOVQ 48(R26), F16
 	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
 	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
 	FMOVQ 160(R26), F18
 	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	FLDPQ 896(R10), (F16, F17)
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
+	FSTPQ (F14, F15), 736(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1ca5 // and v5.16b, v5.16b, v14.16b
+	WORD $0x4e2e1ce7 // and v7.16b, v7.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d25 // bit v5.16b, v9.16b, v14.16b
+	WORD $0x6eae1d67 // bit v7.16b, v11.16b, v14.16b
+	FLDPQ 320(R10), (F9, F11)
+	WORD $0x6f3c050e // ushr v14.4s, v8.4s, #4
+	WORD $0x6f3c058f // ushr v15.4s, v12.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 768(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1d08 // and v8.16b, v8.16b, v14.16b
+	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d28 // bit v8.16b, v9.16b, v14.16b
+	WORD $0x6eae1d6c // bit v12.16b, v11.16b, v14.16b
+	FLDPQ 352(R10), (F9, F11)
+	WORD $0x6f3c048e // ushr v14.4s, v4.4s, #4
+	WORD $0x6f3c04cf // ushr v15.4s, v6.4s, #4
+	FMOVQ 48(R26), F16
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x6f3e0530 // ushr v16.4s, v9.4s, #2
+	WORD $0x6f3e0571 // ushr v17.4s, v11.4s, #2
+	FMOVQ 160(R26), F18
+	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	FSTPQ (F14, F15), 800(R10)
+	FMOVQ 48(R26), F14
+	WORD $0x4e2e1c84 // and v4.16b, v4.16b, v14.16b
+	WORD $0x4e2e1cc6 // and v6.16b, v6.16b, v14.16b
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	FMOVQ 160(R26), F14
+	WORD $0x6eae1d24 // bit v4.16b, v9.16b, v14.16b
+	WORD $0x6eae1d66 // bit v6.16b, v11.16b, v14.16b
+	FMOVQ 112(R2), F9
+	FMOVQ 112(R3), F11
+	FMOVQ 112(R4), F14
+	FMOVQ 112(R5), F15
+	WORD $0x4e8b2930 // trn1 v16.4s, v9.4s, v11.4s
+	WORD $0x4e8f29d1 // trn1 v17.4s, v14.4s, v15.4s
+	WORD $0x4ed12a12 // trn1 v18.2d, v16.2d, v17.2d
+	WORD $0x4ed16a10 // trn2 v16.2d, v16.2d, v17.2d
+	WORD $0x4e8b6929 // trn2 v9.4s, v9.4s, v11.4s
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4ece292b // trn1 v11.2d, v9.2d, v14.2d
+	WORD $0x4ece6929 // trn2 v9.2d, v9.2d, v14.2d
+	FMOVQ 112(R6), F14
+	FMOVQ 112(R7), F15
+	FMOVQ 112(R8), F17
+	FMOVQ 112(R9), F19
+	WORD $0x4e8f29d4 // trn1 v20.4s, v14.4s, v15.4s
+	WORD $0x4e932a35 // trn1 v21.4s, v17.4s, v19.4s
+	WORD $0x4ed52a96 // trn1 v22.2d, v20.2d, v21.2d
+	WORD $0x4ed56a94 // trn2 v20.2d, v20.2d, v21.2d
+	WORD $0x4e8f69ce // trn2 v14.4s, v14.4s, v15.4s
+	WORD $0x4e936a31 // trn2 v17.4s, v17.4s, v19.4s
+	WORD $0x4ed129cf // trn1 v15.2d, v14.2d, v17.2d
+	WORD $0x4ed169ce // trn2 v14.2d, v14.2d, v17.2d
+	FLDPQ 384(R10), (F17, F19)
+	WORD $0x6f3c0655 // ushr v21.4s, v18.4s, #4
+	WORD $0x6f3c06d7 // ushr v23.4s, v22.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381eb5 // and v21.16b, v21.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F21, F23), 832(R10)
+	FMOVQ 48(R26), F21
+	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
+	WORD $0x4e351ed5 // and v21.16b, v22.16b, v21.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
-	FLDPQ 928(R10), (F18, F19)
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
 	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6eb61e32 // bit v18.16b, v17.16b, v22.16b
+	WORD $0x6eb61e75 // bit v21.16b, v19.16b, v22.16b
+	FLDPQ 416(R10), (F17, F19)
+	WORD $0x6f3c0576 // ushr v22.4s, v11.4s, #4
+	WORD $0x6f3c05f7 // ushr v23.4s, v15.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 864(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x4e361def // and v15.16b, v15.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e2b // bit v11.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6f // bit v15.16b, v19.16b, v22.16b
+	FLDPQ 448(R10), (F17, F19)
+	WORD $0x6f3c0616 // ushr v22.4s, v16.4s, #4
+	WORD $0x6f3c0697 // ushr v23.4s, v20.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 896(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361e10 // and v16.16b, v16.16b, v22.16b
+	WORD $0x4e361e94 // and v20.16b, v20.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e30 // bit v16.16b, v17.16b, v22.16b
+	WORD $0x6eb61e74 // bit v20.16b, v19.16b, v22.16b
+	FLDPQ 480(R10), (F17, F19)
+	WORD $0x6f3c0536 // ushr v22.4s, v9.4s, #4
+	WORD $0x6f3c05d7 // ushr v23.4s, v14.4s, #4
+	FMOVQ 48(R26), F24
+	WORD $0x4e381ed6 // and v22.16b, v22.16b, v24.16b
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6f3e0638 // ushr v24.4s, v17.4s, #2
+	WORD $0x6f3e0679 // ushr v25.4s, v19.4s, #2
+	FMOVQ 160(R26), F26
+	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
+	WORD $0x6eba1f37 // bit v23.16b, v25.16b, v26.16b
+	FSTPQ (F22, F23), 928(R10)
+	FMOVQ 48(R26), F22
+	WORD $0x4e361d29 // and v9.16b, v9.16b, v22.16b
+	WORD $0x4e361dce // and v14.16b, v14.16b, v22.16b
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	FMOVQ 160(R26), F22
+	WORD $0x6eb61e29 // bit v9.16b, v17.16b, v22.16b
+	WORD $0x6eb61e6e // bit v14.16b, v19.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
 loop8:
-	FMOVQ 28(R11), F20
-	WORD $0x4e140695 // dup v21.4s, v20.s[2]
+	FMOVQ 28(R11), F17
+	WORD $0x4e140633 // dup v19.4s, v17.s[2]
 	FMOVQ 0(R11), F22
-	VMOV V21.B16, V23.B16
-	WORD $0x4f96e097 // sdot v23.4s, v4.16b, v22.4b[0]
-	WORD $0x4f96e0b5 // sdot v21.4s, v5.16b, v22.4b[0]
-	WORD $0x4fb6e0d7 // sdot v23.4s, v6.16b, v22.4b[1]
-	WORD $0x4fb6e0f5 // sdot v21.4s, v7.16b, v22.4b[1]
+	VMOV V19.B16, V23.B16
+	WORD $0x4f96e157 // sdot v23.4s, v10.16b, v22.4b[0]
+	WORD $0x4f96e1b3 // sdot v19.4s, v13.16b, v22.4b[0]
+	WORD $0x4fb6e0b7 // sdot v23.4s, v5.16b, v22.4b[1]
+	WORD $0x4fb6e0f3 // sdot v19.4s, v7.16b, v22.4b[1]
 	WORD $0x4f96e917 // sdot v23.4s, v8.16b, v22.4b[2]
-	WORD $0x4f96e935 // sdot v21.4s, v9.16b, v22.4b[2]
-	WORD $0x4fb6e957 // sdot v23.4s, v10.16b, v22.4b[3]
-	WORD $0x4fb6e975 // sdot v21.4s, v11.16b, v22.4b[3]
+	WORD $0x4f96e993 // sdot v19.4s, v12.16b, v22.4b[2]
+	WORD $0x4fb6e897 // sdot v23.4s, v4.16b, v22.4b[3]
+	WORD $0x4fb6e8d3 // sdot v19.4s, v6.16b, v22.4b[3]
 	FMOVQ 32(R26), F22
 	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
 	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x4e1c0696 // dup v22.4s, v20.s[3]
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4e1c0636 // dup v22.4s, v17.s[3]
 	FMOVQ 16(R11), F24
 	VMOV V22.B16, V25.B16
-	WORD $0x4f98e199 // sdot v25.4s, v12.16b, v24.4b[0]
-	WORD $0x4f98e1b6 // sdot v22.4s, v13.16b, v24.4b[0]
-	WORD $0x4fb8e1d9 // sdot v25.4s, v14.16b, v24.4b[1]
+	WORD $0x4f98e259 // sdot v25.4s, v18.16b, v24.4b[0]
+	WORD $0x4f98e2b6 // sdot v22.4s, v21.16b, v24.4b[0]
+	WORD $0x4fb8e179 // sdot v25.4s, v11.16b, v24.4b[1]
 	WORD $0x4fb8e1f6 // sdot v22.4s, v15.16b, v24.4b[1]
 	WORD $0x4f98ea19 // sdot v25.4s, v16.16b, v24.4b[2]
-	WORD $0x4f98ea36 // sdot v22.4s, v17.16b, v24.4b[2]
-	WORD $0x4fb8ea59 // sdot v25.4s, v18.16b, v24.4b[3]
-	WORD $0x4fb8ea76 // sdot v22.4s, v19.16b, v24.4b[3]
+	WORD $0x4f98ea96 // sdot v22.4s, v20.16b, v24.4b[2]
+	WORD $0x4fb8e939 // sdot v25.4s, v9.16b, v24.4b[3]
+	WORD $0x4fb8e9d6 // sdot v22.4s, v14.16b, v24.4b[3]
 	FMOVQ 32(R26), F24
 	WORD $0x4eb8d739 // fsub v25.4s, v25.4s, v24.4s
 	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
 	WORD $0x4e22cf37 // fmla v23.4s, v25.4s, v2.4s
-	WORD $0x4e23ced5 // fmla v21.4s, v22.4s, v3.4s
+	WORD $0x4e23ced3 // fmla v19.4s, v22.4s, v3.4s
 	FLDPQ 0(R15), (F22, F24)
-	WORD $0x4fb412f6 // fmla v22.4s, v23.4s, v20.s[1]
-	WORD $0x4fb412b8 // fmla v24.4s, v21.4s, v20.s[1]
+	WORD $0x4fb112f6 // fmla v22.4s, v23.4s, v17.s[1]
+	WORD $0x4fb11278 // fmla v24.4s, v19.4s, v17.s[1]
 	FSTPQ (F22, F24), 0(R15)
 	ADD $32, R15
 	ADD $44, R11
@@ -10691,85 +10691,13 @@ loop8:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 0(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 32(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 64(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 96(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 128(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 160(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 192(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 224(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
@@ -10834,101 +10762,13 @@ loop9:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	FLDPQ 704(R10), (F4, F5)
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	FMOVQ 48(R26), F6
-	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	FLDPQ 256(R10), (F6, F7)
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	FMOVQ 160(R26), F8
-	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	FLDPQ 736(R10), (F6, F7)
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	FMOVQ 48(R26), F8
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	FLDPQ 288(R10), (F8, F9)
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	FMOVQ 160(R26), F10
-	WORD $0x6eaa1d06 // bit v6.16b, v8.16b, v10.16b
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
 	FLDPQ 768(R10), (F8, F9)
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	FMOVQ 48(R26), F10
-	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
-	WORD $0x4e2a1d29 // and v9.16b, v9.16b, v10.16b
-	FLDPQ 320(R10), (F10, F11)
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	FMOVQ 160(R26), F12
-	WORD $0x6eac1d48 // bit v8.16b, v10.16b, v12.16b
-	WORD $0x6eac1d69 // bit v9.16b, v11.16b, v12.16b
 	FLDPQ 800(R10), (F10, F11)
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	FMOVQ 48(R26), F12
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	FLDPQ 352(R10), (F12, F13)
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	FMOVQ 160(R26), F14
-	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
-	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
 	FLDPQ 832(R10), (F12, F13)
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	FMOVQ 48(R26), F14
-	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
-	WORD $0x4e2e1dad // and v13.16b, v13.16b, v14.16b
-	FLDPQ 384(R10), (F14, F15)
-	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	FMOVQ 160(R26), F16
-	WORD $0x6eb01dcc // bit v12.16b, v14.16b, v16.16b
-	WORD $0x6eb01ded // bit v13.16b, v15.16b, v16.16b
 	FLDPQ 864(R10), (F14, F15)
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	FMOVQ 48(R26), F16
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	FLDPQ 416(R10), (F16, F17)
-	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	FMOVQ 160(R26), F18
-	WORD $0x6eb21e0e // bit v14.16b, v16.16b, v18.16b
-	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
 	FLDPQ 896(R10), (F16, F17)
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	FMOVQ 48(R26), F18
-	WORD $0x4e321e10 // and v16.16b, v16.16b, v18.16b
-	WORD $0x4e321e31 // and v17.16b, v17.16b, v18.16b
-	FLDPQ 448(R10), (F18, F19)
-	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	FMOVQ 160(R26), F20
-	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
-	WORD $0x6eb41e71 // bit v17.16b, v19.16b, v20.16b
 	FLDPQ 928(R10), (F18, F19)
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	FMOVQ 48(R26), F20
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
-	FLDPQ 480(R10), (F20, F21)
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	FMOVQ 160(R26), F22
-	WORD $0x6eb61e92 // bit v18.16b, v20.16b, v22.16b
-	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
 	MOVD R10, R15
 	ADD $960, R15
 	MOVD R12, R19
