@@ -106,7 +106,7 @@ func (g *gemv) byColumns() error {
 
 // rowsAtOnce returns the most rows of A that dotColumns takes.
 func (g *gemv) rowsAtOnce() int {
-	if g.table.gemvWide[g.weights] != nil && g.b.rows >= 16 {
+	if g.table.gemvWide[g.weights] != nil && g.b.rows%16 == 0 {
 		return len(wideStreams) - 1
 	}
 	return maxRowsByColumns
@@ -127,12 +127,13 @@ func (g *gemv) takeColumns(th *thread, task int) {
 
 // dotColumns sets c to a·b. The columns of b are contiguous, and at least 8 long.
 func (g *gemv) dotColumns(c, a, b matrix) {
-	var streams, whole int
+	var streams int
+	whole := b.rows &^ 7
 	run := func(p *gemvArgs) { g.gemvColumns(p, g.weights) }
 	if a.rows >= leastWideRows && g.rowsAtOnce() > maxRowsByColumns {
-		streams, whole, run = wideStreams[a.rows], b.rows&^15, g.table.gemvWide[g.weights]
+		streams, run = wideStreams[a.rows], g.table.gemvWide[g.weights]
 	} else {
-		streams, whole = columnStreams[a.rows], b.rows&^7
+		streams = columnStreams[a.rows]
 	}
 	steps := b.cols / streams
 	p := gemvArgs{
@@ -147,7 +148,7 @@ func (g *gemv) dotColumns(c, a, b matrix) {
 		p.b, p.c, p.steps, p.bStream, p.cStream = b.at(0, done), c.at(0, done), b.cols-done, 0, 0
 		run(noescape(&p))
 	}
-	var buffer [15]float32
+	var buffer [7]float32
 	for j, rest := 0, buffer[:b.rows-whole]; j < b.cols && len(rest) > 0; j++ {
 		g.widenWeights(rest, b.at(whole, j), g.weights)
 		for i := range a.rows {

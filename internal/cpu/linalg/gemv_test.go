@@ -37,7 +37,7 @@ func TestMixedMatMulAtEveryEdge(t *testing.T) {
 			for o := range orders * orders {
 				f.checkMixed(weights, layoutOf(o/orders, 2, 3, 21), layoutOf(o%orders, 21, 19))
 			}
-			for _, s := range [][3]int{{2, 300, 700}, {9, 530, 400}, {unpackedRows + 1, 270, 290}, {panelRows + 9, 9, 20}} {
+			for _, s := range [][3]int{{2, 300, 700}, {8, 304, 700}, {21, 528, 401}, {9, 530, 400}, {unpackedRows + 1, 270, 290}, {panelRows + 9, 9, 20}} {
 				f.checkMixed(weights, layoutOf(paddedRows, s[0], s[1]), layoutOf(paddedColumns, s[1], s[2]))
 			}
 		}
