@@ -243,12 +243,38 @@ def write_blocks() -> Json:
     return expect("blocks", path, model, 3)
 
 
+def write_minimums() -> Json:
+    """Write a model in Q4_1 and Q5_1, and the decoded values of two matrices."""
+    config = SIZES | {"hidden_size": 32, "intermediate_size": 64}
+    model = random_model("qwen3", config | {"num_hidden_layers": 1}, 0.2)
+    path = TESTDATA / "gguf/minimums.gguf"
+    w = start(path, model.config.to_dict())
+    w.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, 1)
+    decoded = gguf.GGUFWriter(VOCABULARIES / "minimums.gguf", "qwen3")
+    for name, parameter in model.named_parameters():
+        values = parameter.numpy()
+        renamed = names.get_name(name, try_suffixes=(".weight",)) or name
+        if values.ndim == 1 or values.shape[1] % 32:
+            w.add_tensor(renamed, values)
+            continue
+        kind = Type.Q4_1 if "ffn" in renamed else Type.Q5_1
+        blocks = pack(values, kind)
+        values[:] = gguf.dequantize(blocks, kind)
+        w.add_tensor(renamed, blocks, None, kind)
+        if "ffn_down" in renamed or "token_embd" in renamed:
+            decoded.add_tensor(renamed, values)
+    finish(w)
+    finish(decoded)
+    return expect("minimums", path, model, 1)
+
+
 if __name__ == "__main__":
     (TESTDATA / "gguf").mkdir(exist_ok=True)
     VOCABULARIES.mkdir(exist_ok=True)
     function("llama_backend_init", None)()
     torch.manual_seed(0)
-    cases = [*map(write_variant, EXPRESSIBLE), write_blocks()]
+    cases = [*map(write_variant, EXPRESSIBLE), write_blocks(), write_minimums()]
     lines = ",\n".join(json.dumps(case) for case in cases)
     (TESTDATA / "gguf/expected.json").write_text(f"[\n{lines}\n]\n")
     write_vocabularies()

@@ -40,7 +40,7 @@ func listGGUF(path string) (tensorListing, error) {
 	}
 	for _, t := range f.Tensors {
 		holds := typeName(t.Type.DType)
-		if t.Type.Format != 0 {
+		if t.Type.Packed() {
 			holds = "packed"
 		}
 		l.tensors = append(l.tensors, listedTensor{t.Name, t.Type.Name, holds, t.Shape, t.Bytes})

@@ -25,6 +25,8 @@ const (
 	ggufs = "testdata/gguf/"
 	// blocks has a matrix in each block format, and a tokenizer. The split files are its parts.
 	blocks = "blocks.gguf"
+	// minimums has its matrices in Q4_1 and Q5_1.
+	minimums = "minimums.gguf"
 	// nearly allows for activations of 8 bits. The largest logit of blocks is about 5.
 	nearly = 0.15
 )
@@ -79,6 +81,21 @@ func TestBlocksCanBeHeldInAnotherType(t *testing.T) {
 		m := must(llama.Load(t.Context(), s, c.open(t), opts))
 		c.checkLogits(t, s, m, within)
 		testkit.Must(t, m.Close())
+	}
+}
+
+func TestBlocksWithAMinimumBecomeFloat16(t *testing.T) {
+	s, all := ebbtest.Scope(t), cases()
+	c := all[slices.IndexFunc(all, func(c modelCase) bool { return c.File == minimums })]
+	held := func(within float64, opts ...task.Option) int64 {
+		m := must(llama.Load(t.Context(), s, c.open(t), opts...))
+		defer m.Close()
+		bytes := s.Stats().LiveBytes
+		c.checkLogits(t, s, m, within)
+		return bytes
+	}
+	if half, whole := held(0.01), held(1e-3, task.WithWeights(ebb.Float32)); 3*half > 2*whole {
+		t.Errorf("the weights take %d bytes, and %d as Float32", half, whole)
 	}
 }
 

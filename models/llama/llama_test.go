@@ -88,7 +88,7 @@ func TestLogitsAndTokensMatchTransformers(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			s := ebbtest.Scope(t)
 			var opts task.Options
-			if c.File == blocks {
+			if c.File == blocks || c.File == minimums {
 				opts.Weights = ebb.Float32 // since products on blocks round their other side too
 			}
 			m := must(llama.Load(t.Context(), s, c.open(t), opts))

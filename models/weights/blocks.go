@@ -29,7 +29,7 @@ func (w Source) Linear(name string, in, out int) *nn.Linear {
 // TransposedLinear is [Source.Linear] for a weight that is stored as [in, out].
 func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 	l := &nn.Linear{Transposed: true}
-	l.Weight, l.Quantized = w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", in, out) },
+	l.Weight, l.Quantized = w.matrix(w.checkpoint.held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", in, out) },
 		func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized {
 			return nn.Quantize(s, s.Transpose(weight), to)
 		})
@@ -74,7 +74,7 @@ func (w Source) RMSNorm(name string, width int, epsilon float64) *nn.RMSNorm {
 // Matrix is [Source.Derive] for the weight of an [nn.Linear] or an [nn.Conv2D]. It returns the
 // values of that block's fields Weight and Quantized, of which only one is set.
 func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quantized) {
-	return w.matrix(compute, nn.Quantize)
+	return w.matrix(w.checkpoint.held, compute, nn.Quantize)
 }
 
 type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized
@@ -82,19 +82,21 @@ type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantiz
 // storedMatrix is matrix for a weight that the model uses as the file lays it out.
 func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {
 	c, e := w.checkpoint, w.entry(name)
-	if c.held == e.format || c.keepHalf && (e.format != 0 || e.dtype == ebb.Float16 || e.dtype == ebb.BFloat16) {
-		return ebb.Tensor{}, &nn.Quantized{Format: e.format, Values: w.Derive(func(ebb.Scope) ebb.Tensor { return w.stored(name, rows, columns) })}
+	format, held := e.gguf.Format, c.held
+	if held == format || c.keepHalf && (format != 0 || e.dtype == ebb.Float16 || e.dtype == ebb.BFloat16) {
+		return ebb.Tensor{}, &nn.Quantized{Format: format, Values: w.Derive(func(ebb.Scope) ebb.Tensor { return w.stored(name, rows, columns) })}
+	} else if c.keepHalf && e.gguf.Packed() {
+		held = ebb.Float16 // no product runs on these blocks
 	}
-	return w.matrix(func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, quantize)
+	return w.matrix(held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, quantize)
 }
 
-func (w Source) matrix(compute func(ebb.Scope) ebb.Tensor, quantize quantizer) (_ ebb.Tensor, q *nn.Quantized) {
-	c := w.checkpoint
-	if c.held == ebb.Float32 {
+func (w Source) matrix(held nn.Precision, compute func(ebb.Scope) ebb.Tensor, quantize quantizer) (_ ebb.Tensor, q *nn.Quantized) {
+	if held == ebb.Float32 {
 		return w.Derive(compute), nil
 	}
-	c.keep(func(s ebb.Scope) []ebb.Tensor {
-		q = quantize(s, s.Tidy(compute), c.held)
+	w.checkpoint.keep(func(s ebb.Scope) []ebb.Tensor {
+		q = quantize(s, s.Tidy(compute), held)
 		return []ebb.Tensor{q.Values, q.Scale, q.Offset}
 	})
 	return ebb.Tensor{}, q

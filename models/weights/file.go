@@ -22,16 +22,16 @@ type file interface {
 
 // An entry describes a weight in a file.
 type entry struct {
-	name   string
-	shape  []int
-	dtype  ebb.DType       // what loading gives, or 0 if it fails
-	format ebb.BlockFormat // if it is packed
+	name  string
+	shape []int
+	dtype ebb.DType // what loading gives, or 0 if it fails
+	gguf  gguf.Type // if it is in such a file
 }
 
 // decode returns the Float32 values of the weight, or of some of its rows.
 func (e entry) decode(s ebb.Scope, stored ebb.Tensor) ebb.Tensor {
-	if e.format != 0 {
-		return s.DecodeBlocks(stored, e.format)
+	if e.gguf.Packed() {
+		return e.gguf.Decode(s, stored)
 	}
 	return s.Cast(stored, ebb.Float32)
 }
@@ -71,7 +71,7 @@ func (c *checkpoint) openGGUF(fsys fs.FS, name string) error {
 	}
 	c.file, c.settings = f, "the file's metadata"
 	for _, t := range f.Tensors {
-		c.entries[t.WeightName()] = entry{name: t.Name, shape: t.Shape, dtype: t.Type.DType, format: t.Type.Format}
+		c.entries[t.WeightName()] = entry{name: t.Name, shape: t.Shape, dtype: t.Type.DType, gguf: t.Type}
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ type Options struct {
 	// Q8_0 or Q4_0. See [nn.Quantize] and [nn.QuantizeTable].
 	Type nn.Precision
 	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits or in blocks as they are.
+	// Those in Q4_1 or Q5_1 become Float16.
 	KeepHalf bool
 	// Folder is where the checkpoint lies, if not at the top of the repository.
 	Folder string

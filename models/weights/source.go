@@ -96,7 +96,7 @@ func (w Source) stored(name string, shape ...int) ebb.Tensor {
 		c.err = fmt.Errorf("the weight %s is missing", name)
 	case !slices.Equal(e.shape, shape):
 		c.err = fmt.Errorf("the weight %s is %v, but %s makes it %v: %w", name, e.shape, c.settings, shape, ebb.ErrShape)
-	case e.dtype != 0 && e.format == 0 && !e.dtype.IsFloat():
+	case e.dtype != 0 && !e.gguf.Packed() && !e.dtype.IsFloat():
 		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.dtype, ebb.ErrDType)
 	default:
 		c.used[name] = true

@@ -102,9 +102,9 @@ func (f *File) add(from modelfile.File, index, count int) error {
 			return fmt.Errorf("%s: tensor %.80q comes twice", from, t.Name)
 		}
 		shape := slices.Clone(t.Shape)
-		if t.Type.Format != 0 {
+		if t.Type.Packed() {
 			row := &shape[len(shape)-1]
-			*row = *row / t.Type.Format.Len() * t.Type.Format.Size()
+			*row = *row / int(t.Type.values) * int(t.Type.bytes)
 		}
 		f.parts[t.Name] = tensorfile.Part{
 			Name: t.Name, Shard: shard, Offset: int64(t.offset), Bytes: t.Bytes,
@@ -152,13 +152,8 @@ func (f *File) checkTypes() error {
 		return nil
 	}
 	t := f.Tensors[i]
-	// These turn up in files that are named after another format.
-	why := map[string]string{
-		"Q4_1": " (Q4_0 files that were made with an importance matrix have some)",
-		"Q5_1": " (Q5_K files of narrow models have some, as do Q5_0 files that were made with an importance matrix)",
-	}[t.Type.Name]
-	return fmt.Errorf("%s: tensor %.80q is stored as %s%s, and ebb has F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K and Q6_K; use the model's Q4_K_M, Q6_K or Q8_0 file: %w",
-		f.Name(), t.Name, t.Type.Name, why, errors.ErrUnsupported)
+	return fmt.Errorf("%s: tensor %.80q is stored as %s, and ebb has F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K; use the model's Q4_K_M, Q6_K or Q8_0 file: %w",
+		f.Name(), t.Name, t.Type.Name, errors.ErrUnsupported)
 }
 
 // Describe writes a value of the metadata briefly. It quotes strings, and cuts them and slices short.

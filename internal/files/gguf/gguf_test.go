@@ -171,6 +171,23 @@ func TestAFileThatChangesDuringALoad(t *testing.T) {
 	}
 }
 
+func TestBlocksWithAMinimumDecodeAsInTheGGUFPackage(t *testing.T) {
+	s, packed, decoded := ebbtest.Scope(t), must(gguf.OpenPath(models+"minimums.gguf")), must(gguf.OpenPath("testdata/minimums.gguf"))
+	defer packed.Close()
+	defer decoded.Close()
+	for name, kind := range map[string]string{"blk.0.ffn_down.weight": "Q4_1", "token_embd.weight": "Q5_1"} {
+		tensor := packed.Tensors[slices.IndexFunc(packed.Tensors, func(t gguf.Tensor) bool { return t.Name == name })]
+		blocks, want := must(packed.Load(s, name))[name], must(decoded.Load(s, name))[name]
+		got := tensor.Type.Decode(s, blocks)
+		if tensor.Type.Name != kind || !slices.Equal(got.Shape(), want.Shape()) || !slices.Equal(must(ebb.ToSlice[float32](got)), must(ebb.ToSlice[float32](want))) {
+			t.Errorf("%s in %s is %v, want %v", name, tensor.Type.Name, got, want)
+		}
+		for _, each := range []ebb.Tensor{blocks, want, got} {
+			each.Release()
+		}
+	}
+}
+
 func FuzzOpen(f *testing.F) {
 	f.Add(file(2, 1, "general.architecture", text, "llama", vector("a", 8, f32, 0), vector("b", 32, q8, 32)))
 	f.Add(file(0, 4, "tokenizer.ggml.model", text, "llama", "tokenizer.ggml.tokens", array, text, 5, "<unk>", "<s>", "a", "▁", "▁a",
