@@ -44,7 +44,7 @@ generation_config.json.`,
   ebb chat --system "Answer in one sentence."
   ebb chat --system "Summarise the user's text." - < letter.txt
   ebb chat --schema city.json "Describe Lisbon."
-  ebb chat --model ./model-Q4_K_M.gguf --search sample --temperature 0.7`,
+  ebb chat --model ./model-Q4_K_M.gguf --temperature 0.7`,
 		Args:              expectArgs(0, 1, "one PROMPT, in quotes if it has spaces, or none for a conversation"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              f.run,

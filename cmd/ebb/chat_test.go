@@ -101,7 +101,7 @@ func TestChatNamesWhatIsWrong(t *testing.T) {
 		{exitUsage, "UTF-8", []string{"\xff"}},
 		{exitUsage, "put -- before it", []string{"- a list"}},
 		{exitUsage, "--max-tokens is 0", []string{"--max-tokens", "0", "Hi."}},
-		{exitUsage, "--search sample", []string{"--temperature", "0.5", "Hi."}},
+		{exitUsage, "--search sample", []string{"--search", "beam", "--temperature", "0.5", "Hi."}},
 		{exitUsage, "name of a file", []string{"--schema", "{}", "Hi."}},
 		{exitFailure, "uniqueItems", []string{"--schema", saved(t, "set.json", `{"uniqueItems": true}`), "Hi."}},
 		{exitFailure, "context of 8192 tokens", []string{strings.Repeat("a", 9000)}},

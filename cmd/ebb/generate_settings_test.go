@@ -23,6 +23,8 @@ func TestGenerateFollowsTheModelWhereFlagsAreSilent(t *testing.T) {
 		{`"num_beams": 3, "max_length": 9`, "--search greedy", "--max-tokens 1"},
 		{`"num_beams": 3, "max_new_tokens": 9`, "--search beam --beams 7 --max-tokens 20", "--search beam --beams 7 --max-tokens 20"},
 		{`"penalty_alpha": 0.9, "top_k": 12`, "", "--search contrastive --top-k 12 --penalty-alpha 0.9"},
+		{`"penalty_alpha": 0.9, "top_k": 3`, "--top-k 12", "--search contrastive --top-k 12 --penalty-alpha 0.9"},
+		{`"do_sample": true, "top_k": 7`, "--temperature 3 --seed 1", "--search sample --temperature 3 --top-k 7 --seed 1"},
 		{`"do_sample": true, "temperature": 3, "top_k": 7`, "--search sample --top-k 9 --seed 1", "--search sample --temperature 3 --top-k 9 --seed 1"},
 	} {
 		dir := gpt2With(t, "generation_config.json", `{"eos_token_id": 256, `+c.settings+`}`)

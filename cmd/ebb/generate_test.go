@@ -103,6 +103,11 @@ func TestGenerateFlagsTakeEffect(t *testing.T) {
 		{sample + "--temperature 1e-6 --top-k 0", "", true},
 		{"--search beam --beams 1", "", true},
 		{"--search beam", "", false},
+		{"--temperature 5 --seed 1", sample + "--temperature 5 --seed 1", true},
+		{"--top-k 9 --seed 1", sample + "--top-k 9 --seed 1", true},
+		{"--top-k 9 --penalty-alpha 0.9", "--search contrastive --top-k 9 --penalty-alpha 0.9", true},
+		{"--beams 3", "--search beam --beams 3", true},
+		{"--temperature 0 --seed 1", "", true},
 		{"--engine cpu --budget 1MiB --threads 3", "", true},
 	} {
 		if a, b := text(c.a), text(c.b); (a == b) != c.same {
@@ -144,7 +149,8 @@ func TestGenerateRefusals(t *testing.T) {
 		{[]string{"--budget", "lots", "x"}, exitUsage, `--budget is "lots"`},
 		{[]string{"--budget", "0", "x"}, exitUsage, `--budget is "0"`},
 		{[]string{"--budget", "1,5GB", "x"}, exitUsage, `--budget is "1,5GB"`},
-		{[]string{"--temperature", "0.5", "x"}, exitUsage, "--temperature does not apply to greedy search: it needs --search sample"},
+		{[]string{"--search", "greedy", "--temperature", "0.5", "x"}, exitUsage, "--temperature does not apply to greedy search: it needs --search sample"},
+		{[]string{"--beams", "2", "--temperature", "0.5", "x"}, exitUsage, "--temperature does not apply to beam search"},
 		{[]string{"--search", "beam", "--top-k", "3", "x"}, exitUsage, "--top-k does not apply"},
 		{[]string{"--search", "beam", "--seed", "3", "x"}, exitUsage, "--seed does not apply"},
 		{[]string{"--search", "sample", "--beams", "4", "x"}, exitUsage, "--beams does not apply"},
