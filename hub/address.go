@@ -42,6 +42,9 @@ func parseAddress(text string) (a address, ok bool) {
 	if isGGUF(a.tag) {
 		a.file, a.tag = a.tag, ""
 	}
+	if isGGUF(a.model) && !strings.Contains(a.model, "/") {
+		return a, false // a file that is missing, since no model without an owner has such a name
+	}
 	return a, isModelName(a.model) && (a.file == "" || isGGUF(a.file) && isRelativePath(a.file))
 }
 

@@ -90,6 +90,7 @@ func TestANameThatChoosesNoGGUFFile(t *testing.T) {
 		model + ":tiny":      "6 of its GGUF files are tiny",
 		model + "/nope.gguf": "nope.gguf: no such file",
 		model + "/../x.gguf": "not a hub name",
+		"nope.gguf":          "there is no file of that name, and it is not a hub name",
 		"./nope.gguf":        "there is no file of that name",
 	} {
 		_, err := modelType(t, name)
