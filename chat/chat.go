@@ -1,7 +1,6 @@
 // Package chat talks with instruction-tuned language models.
 //
 //	model, err := chat.Load(ctx, s, "HuggingFaceTB/SmolLM2-360M-Instruct")
-//	defer model.Close()
 //	answer, err := model.Ask(ctx, "Why are there two tides a day?")
 //
 // A [Conversation] streams its replies and remembers its turns. [Options] give a reply a JSON
@@ -34,7 +33,8 @@ type Model struct {
 	scheduler *generate.Scheduler
 }
 
-// Load loads a model by its name on the hub, or from its folder. It lives until it or s closes.
+// Load loads a model by its name on the hub, or from its folder or GGUF file. It lives until it or
+// s closes, or the program drops it.
 func Load(ctx context.Context, s ebb.Scope, name string, opts ...task.Option) (*Model, error) {
 	repo, err := hub.Open(ctx, name)
 	if err != nil {

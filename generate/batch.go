@@ -56,11 +56,16 @@ type segment struct {
 
 func newBatch(s ebb.Scope, m Model, spec *Spec) *batch {
 	b := &batch{model: m, scope: s, pool: pool{scope: s, spec: spec}}
-	b.picker = picker{scope: ebb.NewScope(ebb.WithName("search")), pool: &b.pool, row: make([]float32, spec.Vocabulary)}
+	b.picker = picker{pool: &b.pool, row: make([]float32, spec.Vocabulary)}
 	return b
 }
 
-func (b *batch) close() { _ = b.picker.scope.Close() } // each use has returned its own error
+// open readies b for steps, until done is called.
+func (b *batch) open() (done func()) {
+	s := ebb.NewScope(ebb.WithName("search"))
+	b.picker.scope = s
+	return func() { _ = s.Close() } // each use has returned its own error
+}
 
 // room returns the most that the batch could hold now, given what else uses its scope's budget.
 func (b *batch) room() int64 { return b.scope.Stats().LiveBytes + b.scope.Room() }

@@ -89,7 +89,7 @@ func Run(ctx context.Context, s ebb.Scope, m Model, prompts [][]int, opts Option
 		return nil, err
 	}
 	b := newBatch(s, m, spec)
-	defer b.close()
+	defer b.open()()
 	// Nothing else would make room, and the text may end before it needs any.
 	b.insists = true
 

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/ebbml/ebb"
 )
@@ -39,7 +40,8 @@ type SchedulerOptions struct {
 // sequence while there is room, so a prompt that starts like an earlier text reads only the rest.
 // Those pages would be stale if the model's weights changed, so make a new Scheduler then.
 //
-// It is safe for concurrent use.
+// It is safe for concurrent use. It needs no closing unless it has a [Host]: its goroutine runs
+// only while there are sequences, and its pages go when its scope closes or the program drops it.
 type Scheduler struct {
 	spec   *Spec
 	opts   SchedulerOptions
@@ -47,7 +49,7 @@ type Scheduler struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	wake   chan struct{}
-	// batch belongs to the goroutine, which runs while there are sequences or pages.
+	// batch belongs to the goroutine, which runs while there are sequences, or pages that a Host may want back.
 	batch     *batch
 	goroutine sync.WaitGroup
 
@@ -55,10 +57,11 @@ type Scheduler struct {
 	arrived  []*sequence
 	arrivals uint64
 	running  bool
+	expiry   *time.Timer // of the oldest page; may be nil
 }
 
 var (
-	errClosed  = fmt.Errorf("the scheduler has been closed: %w", ebb.ErrClosed)
+	errClosed  = fmt.Errorf("the scheduler or its scope has been closed: %w", ebb.ErrClosed)
 	errNotMade = errors.New("the scheduler was never made; use generate.NewScheduler")
 )
 
@@ -130,11 +133,32 @@ func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
 	q.arrival = sc.arrivals
 	// While the host keeps the goroutine waiting, abandoned requests must not pile up.
 	sc.arrived = append(slices.DeleteFunc(sc.arrived, func(q *sequence) bool { return q.ended.Load() }), q)
-	if sc.signal(); !sc.running {
+	sc.run()
+	return seq, nil
+}
+
+// run wakes or starts the goroutine. It needs sc locked.
+func (sc *Scheduler) run() {
+	if sc.signal(); !sc.running && sc.ctx.Err() == nil {
 		sc.running = true
 		sc.goroutine.Go(sc.loop)
 	}
-	return seq, nil
+}
+
+// runAfter starts the goroutine later, unless the program has dropped sc by then. It needs sc locked.
+func (sc *Scheduler) runAfter(wait time.Duration) {
+	if sc.expiry != nil {
+		sc.expiry.Reset(wait)
+		return
+	}
+	held := weak.Make(sc)
+	sc.expiry = time.AfterFunc(wait, func() {
+		if sc := held.Value(); sc != nil {
+			sc.mu.Lock()
+			defer sc.mu.Unlock()
+			sc.run()
+		}
+	})
 }
 
 // need returns the memory in which q can add so many tokens, if nothing else runs.
@@ -187,13 +211,13 @@ func (sc *Scheduler) Close() error {
 	sc.cancel()
 	sc.mu.Unlock()
 	sc.goroutine.Wait()
-	sc.batch.close()
 	_ = sc.batch.scope.Close() // sequences have had its errors
 	return nil
 }
 
 func (sc *Scheduler) loop() {
 	b := sc.batch
+	defer b.open()()
 	for {
 		if sc.admit(); len(b.queue) == 0 {
 			if !sc.rest() {
@@ -227,11 +251,12 @@ func (sc *Scheduler) admit() {
 	b.pool.evictWhile(func(pg *page) bool { return sc.ctx.Err() != nil || time.Since(pg.idleSince) >= sc.opts.KeepFor })
 }
 
-// rest waits for a request, or until a page must go. It reports whether the goroutine is still needed.
+// rest reports whether the goroutine is still needed. For a Host, it first waits for a request or until a page must go.
 func (sc *Scheduler) rest() bool {
 	b := sc.batch
 	wantedBack := sc.opts.Host.Rest(b.scope.Stats().LiveBytes)
-	if pg := b.pool.oldestIdle(); pg != nil {
+	pg := b.pool.oldestIdle()
+	if _, alone := sc.opts.Host.(fixedBudget); pg != nil && !alone {
 		select {
 		case <-time.After(sc.opts.KeepFor - time.Since(pg.idleSince)):
 		case <-wantedBack:
@@ -243,7 +268,9 @@ func (sc *Scheduler) rest() bool {
 	}
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
-	sc.running = len(sc.arrived) > 0
+	if sc.running = len(sc.arrived) > 0; pg != nil {
+		sc.runAfter(sc.opts.KeepFor - time.Since(pg.idleSince))
+	}
 	return sc.running
 }
 
@@ -256,7 +283,9 @@ func (sc *Scheduler) step() error {
 		return errClosed
 	}
 	// A scope that has been closed or cancelled has no room, and never will.
-	if err := b.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() }); err != nil {
+	if err := b.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() }); errors.Is(err, ebb.ErrClosed) {
+		return errClosed
+	} else if err != nil {
 		return err
 	}
 	if !ok {
