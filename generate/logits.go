@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/cpu/vec"
 )
 
 var (
@@ -47,16 +48,12 @@ func (k *picker) load(logits logitRows, i int) (int, error) {
 
 // likeliest returns the best token in k.row, or the given error if that gives no distribution.
 func (k *picker) likeliest(otherwise error) (best int, err error) {
-	var peak float32
-	err = k.scope.Do(func(s ebb.Scope) (err error) {
-		peak, err = ebb.Item[float32](s.Max(ebb.Borrow(s, k.row, -1)))
-		return err
-	})
+	peak := vec.Max(k.row) // an operation would allocate its result, which can fail
 	// No logit equals a peak of NaN.
-	if best = slices.Index(k.row, peak); err == nil && (best < 0 || math.IsInf(float64(peak), 0)) {
+	if best = slices.Index(k.row, peak); best < 0 || math.IsInf(float64(peak), 0) {
 		return 0, otherwise
 	}
-	return best, err
+	return best, nil
 }
 
 // prepare leaves in k.row the logits from which the next token of a sequence with one branch
