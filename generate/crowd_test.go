@@ -58,7 +58,7 @@ func checkCrowd(t *testing.T, m generate.Model, random *rand.Rand) {
 		for more := true; more && next < len(requests); more, next = random.IntN(2) == 0, next+1 {
 			ctx := t.Context()
 			if next%5 == 0 {
-				ctx, cancels[step+next+random.IntN(40)] = context.WithCancel(ctx) //nolint:govet // the test's context ends it otherwise
+				ctx, cancels[step+next+random.IntN(40)] = context.WithCancel(ctx)
 			}
 			sequence, _ := sc.Start(ctx, requests[next]) // Wait fails for nil
 			started <- sequence

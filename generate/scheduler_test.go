@@ -219,9 +219,10 @@ func TestCancellingEndsOneSequenceWithinAStep(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var cancelled *generate.Sequence
 		r.during = func(step int) {
-			if step == 0 {
+			switch step {
+			case 0:
 				cancelled, _ = sc.Start(ctx, generate.Request{Prompt: text(2, 100), Search: search}) // Wait fails for nil
-			} else if step == 5 {
+			case 5:
 				cancel()
 			}
 		}

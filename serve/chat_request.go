@@ -13,8 +13,8 @@ import (
 
 const (
 	maxVariablesBytes = 1 << 20
-	// A schema's text may compile to so many times its size, and no schema to more than maxSchemaHeld.
-	schemaGrowth, maxSchemaHeld = 128, 32 << 20
+	// maxCompiledBytes is about the most that package schema makes of any text.
+	maxCompiledBytes = 32 << 20
 )
 
 type chatRequest struct {
@@ -110,20 +110,20 @@ func (r *chatRequest) options(x *exchange) (o chat.Options, err error) {
 			o.Variables[name] = false
 		}
 	}
-	if err := r.toolFields.apply(&o); err != nil {
+	if err := r.addTools(&o); err != nil {
 		return o, err
 	}
 	source, err := r.Format.source()
 	if err != nil {
 		return o, err
 	}
-	compiled := len(source)
+	compiled := compiledBytes(source)
 	for _, tool := range o.Tools {
 		if tool.Strict || o.ToolChoice == chat.MustCall {
-			compiled += len(tool.Parameters)
+			compiled += compiledBytes(raw(tool.Parameters))
 		}
 	}
-	if err := x.hold(min(schemaGrowth*compiled, maxSchemaHeld)); err != nil || source == nil {
+	if err := x.hold(min(compiled, maxCompiledBytes)); err != nil || source == nil {
 		return o, err
 	}
 	if o.Schema, err = schema.Parse(source); errors.Is(err, errors.ErrUnsupported) {
@@ -132,6 +132,24 @@ func (r *chatRequest) options(x *exchange) (o chat.Options, err error) {
 		return o, invalidf("response_format", "%.1000v", err)
 	}
 	return o, nil
+}
+
+// compiledBytes estimates a compiled schema, which has an expression or two for each token of its
+// JSON, and for each byte of a pattern.
+func compiledBytes(source raw) int {
+	const each = 256
+	bytes, isPattern := len(source), false
+	for dec := source.decoder(); bytes < maxCompiledBytes; bytes += each {
+		token, err := dec.ReadToken()
+		if err != nil {
+			break
+		}
+		if isPattern {
+			bytes += each * len(token.String())
+		}
+		isPattern = token.String() == "pattern"
+	}
+	return bytes
 }
 
 type responseFormat struct {

@@ -58,7 +58,7 @@ func readTools(r raw, param string) (tools []chat.Tool, err error) {
 
 var toolChoices = map[string]chat.ToolChoice{"auto": chat.MayCall, "required": chat.MustCall, "none": chat.MustNotCall}
 
-func (f *toolFields) apply(o *chat.Options) (err error) {
+func (f *toolFields) addTools(o *chat.Options) (err error) {
 	if o.Tools, err = readTools(f.Tools, "tools"); err != nil {
 		return err
 	}
