@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/cpu/vec"
 )
 
 var (
@@ -48,9 +47,16 @@ func (k *picker) load(logits logitRows, i int) (int, error) {
 
 // likeliest returns the best token in k.row, or the given error if that gives no distribution.
 func (k *picker) likeliest(otherwise error) (best int, err error) {
-	peak := vec.Max(k.row) // an operation would allocate its result, which can fail
-	// No logit equals a peak of NaN.
-	if best = slices.Index(k.row, peak); best < 0 || math.IsInf(float64(peak), 0) {
+	// An operation would allocate its result, which can fail.
+	peak := float32(math.Inf(-1))
+	for i, score := range k.row {
+		if !(score <= peak) {
+			if best, peak = i, score; score != score {
+				return 0, otherwise
+			}
+		}
+	}
+	if math.IsInf(float64(peak), 0) {
 		return 0, otherwise
 	}
 	return best, nil
