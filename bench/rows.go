@@ -12,6 +12,7 @@ import (
 const (
 	gpt2Name   = "openai-community/gpt2"
 	miniLMName = "sentence-transformers/all-MiniLM-L6-v2"
+	mpnetName  = "sentence-transformers/all-mpnet-base-v2"
 	resnetName = "microsoft/resnet-50"
 	vitName    = "google/vit-base-patch16-224"
 	// gpt2Matrices counts the weights that GPT-2 reads for each token: those of its 12
@@ -118,6 +119,7 @@ var modelRows = []*row{
 		speed: []target{{ratio: 1}}, subset: true,
 	},
 	embeddingRow(1), embeddingRow(32), imageRow(1), imageRow(32),
+	mpnetRow(1), mpnetRow(8), halved(mpnetRow(1)), halved(mpnetRow(8)),
 	vitRow(1), vitRow(8), halved(vitRow(1)), halved(vitRow(8)),
 }
 
@@ -135,11 +137,23 @@ func imageRow(batch int) *row {
 	})
 }
 
+func mpnetRow(batch int) *row {
+	return besideONNX(&row{
+		name: fmt.Sprint("mpnet-", batch), title: fmt.Sprintf("MPNet, %d × 128 tokens", batch), work: "encode",
+		model: mpnetName, sizes: []int{batch, 128}, quick: []int{min(batch, 2), 8}, unit: "texts/s",
+	})
+}
+
 func vitRow(batch int) *row {
-	r := modelRow(&row{
+	return besideONNX(&row{
 		name: fmt.Sprint("vit-", batch), title: fmt.Sprint("ViT-B/16, batch ", batch), work: "vit",
 		model: vitName, sizes: []int{batch, 3, 224, 224}, quick: []int{min(batch, 2), 3, 224, 224}, unit: "images/s",
 	})
+}
+
+// besideONNX is a model's row with ONNX Runtime as its only peer.
+func besideONNX(r *row) *row {
+	modelRow(r)
 	r.sides, r.resident = []side{ours, onnxRuntime}, []target{{0.5, onnxRuntime.name}}
 	return r
 }

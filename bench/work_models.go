@@ -90,7 +90,7 @@ func perplexity(e *env) (job, error) {
 }
 
 func encode(e *env) (job, error) {
-	model, err := bert.LoadEncoder(e.ctx, e.s, e.repo)
+	model, err := bert.LoadEncoder(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]))
 	if err != nil {
 		return job{}, err
 	}

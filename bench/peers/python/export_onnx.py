@@ -92,33 +92,54 @@ def gpt2(g: Graph, w: Any, config: Any) -> str:
     return g("MatMul", g("Gather", x, -1, axis=1), w["wte.weight"].T)
 
 
-def bert(g: Graph, w: Any, config: Any) -> str:
-    """Give the mean of the last hidden states."""
+def distance_bias(g: Graph, w: Any, config: Any, time: str) -> str:
+    """Give MPNet's bias on attention, [1, heads, time, time]."""
+    # The peer imports this file, and must not load PyTorch.
+    import torch
+    from transformers.models.mpnet.modeling_mpnet import MPNetEncoder
 
-    def add_and_norm(x: str, skip: str, prefix: str, bias: Any) -> str:
-        pair = w[prefix + "LayerNorm.weight"], w[prefix + "LayerNorm.bias"]
+    places = torch.arange(config["max_position_embeddings"])
+    buckets = MPNetEncoder.relative_position_bucket(places - places[:, None]).int()
+    ends = g("Concat", time, time, axis=0)
+    table = w["encoder.relative_attention_bias.weight"].T[None]
+    return g("Gather", table, g("Slice", buckets.numpy(), [0, 0], ends), axis=2)
+
+
+def bert(g: Graph, w: Any, config: Any) -> str:
+    """Give the mean of the last hidden states, of BERT or MPNet."""
+
+    def add_and_norm(x: str, skip: str, norm: str, bias: Any) -> str:
+        pair = w[norm + ".weight"], w[norm + ".bias"]
         epsilon = config["layer_norm_eps"]
         return g("ms.SkipLayerNormalization", x, skip, *pair, bias, epsilon=epsilon)
 
-    def finish(x: str, skip: str, prefix: str) -> str:
-        x = g("MatMul", x, w[prefix + "dense.weight"].T)
-        return add_and_norm(x, skip, prefix, w[prefix + "dense.bias"])
+    def finish(x: str, skip: str, dense: str, norm: str) -> str:
+        x = g("MatMul", x, w[dense + ".weight"].T)
+        return add_and_norm(x, skip, norm, w[dense + ".bias"])
 
     ids, e = g.input("x", INT64, ["batch", "time"]), "embeddings."
     time = g("Shape", ids, start=1)
-    places = g("Slice", w[e + "position_embeddings.weight"], [0], time, [0])
+    places, more = w[e + "position_embeddings.weight"], []
+    if config["model_type"] == "mpnet":
+        places, types = places[2:], np.zeros_like(places[0])
+        names, out, norm = ["attn.q", "attn.k", "attn.v"], "attn.o", "LayerNorm"
+        more = ["", "", distance_bias(g, w, config, time)]
+    else:
+        types = w[e + "token_type_embeddings.weight"][0]
+        names = ["self.query", "self.key", "self.value"]
+        out, norm = "output.dense", "output.LayerNorm"
     words = g("Gather", w[e + "word_embeddings.weight"], ids)
-    x = add_and_norm(words, places, e, w[e + "token_type_embeddings.weight"][0])
+    x = add_and_norm(words, g("Slice", places, [0], time, [0]), e + "LayerNorm", types)
     for i in range(config["num_hidden_layers"]):
         h, heads = f"encoder.layer.{i}.", config["num_attention_heads"]
-        parts = [f"{h}attention.self.{part}." for part in ("query", "key", "value")]
+        parts = [f"{h}attention.{name}." for name in names]
         weight = np.concatenate([w[p + "weight"] for p in parts]).T
         bias = np.concatenate([w[p + "bias"] for p in parts])
-        y = g("ms.Attention", x, weight, bias, num_heads=heads)
-        x = finish(y, x, h + "attention.output.")
+        y = g("ms.Attention", x, weight, bias, *more, num_heads=heads)
+        x = finish(y, x, f"{h}attention.{out}", f"{h}attention.{norm}")
         y = g("MatMul", x, w[h + "intermediate.dense.weight"].T)
         y = g("ms.BiasGelu", y, w[h + "intermediate.dense.bias"])
-        x = finish(y, x, h + "output.")
+        x = finish(y, x, h + "output.dense", h + "output.LayerNorm")
     return g("ReduceMean", x, [1], keepdims=0)
 
 
