@@ -9,6 +9,7 @@
 package chat
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -72,6 +73,8 @@ func LoadRepo(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Opt
 func New(s ebb.Scope, generator task.Generator, template *Template) (*Model, error) {
 	if template == nil || template.files == nil {
 		return nil, errNotLoaded
+	} else if template.dropsUser {
+		return nil, errors.New("the chat template leaves out the text of the user's messages, so the model would never see them")
 	}
 	scheduler, err := generate.NewScheduler(s, generator, generate.SchedulerOptions{})
 	if err != nil {
@@ -185,7 +188,10 @@ func WithDescriptions(text string, s *schema.Schema) string {
 	if s == nil || !hasDescription(s.JSON()) {
 		return text
 	}
-	return text + "\n\nAnswer in JSON that follows this schema: " + string(s.JSON())
+	// The reply must not depend on how the schema's file was laid out.
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, s.JSON()) // it has been parsed
+	return text + "\n\nAnswer in JSON that follows this schema: " + compact.String()
 }
 
 // A Conversation remembers its turns. It holds no memory of the model's, so it needs no closing.

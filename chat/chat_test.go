@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
@@ -161,8 +162,23 @@ func TestOnlyASchemaWithDescriptionsIsShown(t *testing.T) {
 	} {
 		s, err := schema.Parse([]byte(source))
 		must(t, err)
-		if got := WithDescriptions("How high?", s); strings.Contains(got, source) != shown || !strings.HasPrefix(got, "How high?") {
+		if got := WithDescriptions("How high?", s); strings.Contains(got, `{"properties":{"`) != shown || !strings.HasPrefix(got, "How high?") {
 			t.Errorf("%s gave %q", source, got)
+		}
+	}
+}
+
+func TestAModelNeedsNoClosing(t *testing.T) {
+	s, folder := ebb.NewScope(), tinyFolder(t, map[string]string{"chat_template.jinja": read(t, "testdata/hermes.jinja")})
+	defer s.Close()
+	checkGoroutines(t)
+	m, err := Load(t.Context(), s, folder)
+	must(t, err)
+	_, err = m.Reply(t.Context(), ask("Hi."), Options{Request: generate.Request{MaxTokens: 2}})
+	must(t, err)
+	for deadline := time.Now().Add(time.Minute); s.Stats().LiveTensors > 0; ebb.Collect() {
+		if time.Now().After(deadline) {
+			t.Fatalf("a dropped model left %+v", s.Stats())
 		}
 	}
 }

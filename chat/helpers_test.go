@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/models"
@@ -59,9 +60,11 @@ func modelOf(t testing.TB, g task.Generator, name string) *Model {
 	t.Helper()
 	template, err := templateOf(g, read(t, "testdata", name+".jinja"))
 	must(t, err)
-	m, err := New(testkit.Scope(t), g, template)
+	// The generator's scope checks for leaks. A count taken now might catch another model's last step.
+	s := ebb.NewScope()
+	m, err := New(s, g, template)
 	must(t, err)
-	t.Cleanup(func() { _ = m.scheduler.Close() })
+	t.Cleanup(func() { _, _ = m.scheduler.Close(), s.Close() })
 	return m
 }
 

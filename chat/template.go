@@ -40,8 +40,8 @@ type Template struct {
 	// form is nil if the model cannot call tools, and noTools then says why.
 	form    *callForm
 	noTools error
-	// dropsSystem says that the template would leave out a system message without a word.
-	dropsSystem bool
+	// These say that the template would leave out a system message, or the user's text, without a word.
+	dropsSystem, dropsUser bool
 }
 
 // LoadTemplate reads the template of a model from its files, which are usually a hub.Repo's FS.
@@ -87,6 +87,7 @@ func (t *Template) try() error {
 	if _, refused := errors.AsType[sandbox.Refusal](err); err != nil && !refused {
 		return errors.New(err.Error()) // it is no longer the fault of a request
 	}
+	t.dropsUser = err == nil && !strings.Contains(join(parts), "Hi.") && !strings.Contains(join(parts), "Bye.")
 	got, _ := t.tokenizer.EncodeParts(parts...)
 	want, _ := t.tokenizer.EncodeParts(tokenizer.Part{Text: join(parts), Trusted: true})
 	if !slices.Equal(got, want) {

@@ -175,10 +175,12 @@ func TestAModelWithNoUsableTemplateIsRefused(t *testing.T) {
 	_, err := Load(t.Context(), testkit.Scope(t), "testdata/tiny")
 	wantError(t, err, ErrNoTemplate)
 	for config, want := range map[string]string{
-		`{"chat_template": [{"name": "rag", "template": "a"}]}`: `only ["rag"]`,
-		`{"chat_template": 3}`:           "chat_template",
-		`{"chat_template": "{% if"}`:     "not closed",
-		`{"chat_template": "{{ f() }}"}`: "not defined",
+		`{"chat_template": [{"name": "rag", "template": "a"}]}`:                           `only ["rag"]`,
+		`{"chat_template": "chatml"}`:                                                     "leaves out the text",
+		`{"chat_template": "{% for m in messages %}{{ m.content[0].text }}{% endfor %}"}`: "leaves out the text",
+		`{"chat_template": 3}`:                                                            "chat_template",
+		`{"chat_template": "{% if"}`:                                                      "not closed",
+		`{"chat_template": "{{ f() }}"}`:                                                  "not defined",
 	} {
 		_, err := Load(t.Context(), testkit.Scope(t), tinyFolder(t, map[string]string{"tokenizer_config.json": config}))
 		wantError(t, err, nil, want)

@@ -95,7 +95,7 @@ func (f *chatFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	t := &talk{Conversation: model.NewConversation(), scope: s, json: f.json, stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
 	if t.Options = opts; cmd.Flags().Changed("system") {
-		t.Messages = []chat.Message{{Role: chat.System, Content: f.system}}
+		t.Messages = []chat.Message{{Role: chat.System, Content: asTyped(f.system)}}
 	}
 	switch {
 	case len(args) > 0:

@@ -32,7 +32,13 @@ func readPrompt(cmd *cobra.Command, args []string) (prompt string, err error) {
 	case !utf8.ValidString(prompt):
 		return "", usagef("the prompt is not valid UTF-8")
 	}
-	return prompt, nil
+	return asTyped(prompt), nil
+}
+
+// asTyped is readWhole for an argument, which may be "$(cat FILE)".
+func asTyped(text string) string {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	return strings.TrimRight(text, "\n")
 }
 
 // readWhole gives the same text however a file's lines end.

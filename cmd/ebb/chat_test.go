@@ -57,6 +57,7 @@ func TestChatGivesTheLibrarysReplies(t *testing.T) {
 		{"Où?\nWhy?\n", nil, 2},
 		{"\ufeffOù?\r\n \r\nWhy?", nil, 2},
 		{"\xff\xfeO\x00\xf9\x00?\x00\r\x00\n\x00", []string{"-"}, 1},
+		{"", []string{"--system", "\ufeffBe brief.\r", "\ufeffOù?\r"}, 1},
 		{"", nil, 0},
 	} {
 		stdout := succeed(t, in.text, slices.Concat([]string{"chat", "--json", "--model", folder}, flags, in.args)...)
