@@ -155,6 +155,10 @@ func forgetPeaks() {
 
 // Reclaim implements mem.Reclaimer.
 func (p *scope) Reclaim(r *mem.Refusal) bool {
+	return p.collectFor(r) || r.By != nil && r.Bytes <= r.Limit && r.By.EvictCaches(r.Bytes)
+}
+
+func (p *scope) collectFor(r *mem.Refusal) bool {
 	if collector.off.Load() || r.By != nil && r.Bytes > r.Limit {
 		return false
 	}
@@ -198,14 +202,16 @@ func shortOf(r *mem.Refusal) int64 {
 	return r.Bytes - r.By.Room()
 }
 
-// collectWhileWaiting runs a collection now and then until stop is called, in case orphans hold the
-// memory that a reservation waits for.
-func collectWhileWaiting() (stop func()) {
+// collectWhileWaiting runs a collection now and then until stop is called, in case orphans or caches
+// hold the bytes that a reservation in p waits for.
+func (p *scope) collectWhileWaiting(bytes int64) (stop func()) {
 	var stopped atomic.Bool
 	var timer *time.Timer
 	ready := make(chan struct{})
 	timer = time.AfterFunc(pace.WaitDelay(), func() {
-		<-ready
+		if <-ready; !stopped.Load() {
+			p.account.EvictCaches(bytes)
+		}
 		collector.mu.Lock()
 		defer collector.mu.Unlock()
 		if stopped.Load() || collector.off.Load() {

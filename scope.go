@@ -73,6 +73,7 @@ type scope struct {
 // A closeState records how a scope closed.
 type closeState struct {
 	done        bool
+	hasCaches   bool
 	result      error              // what Close returns
 	refusal     error              // why the scope never opened
 	stopWaiting context.CancelFunc // for its reservation
@@ -178,7 +179,7 @@ func (p *scope) reserve(o *options) error {
 	if err := o.cancelled(); err != nil {
 		return err
 	}
-	defer collectWhileWaiting()()
+	defer p.collectWhileWaiting(o.budget)()
 	err := p.account.Reserve(ctx, o.budget)
 	if err == nil || ctx.Err() == nil {
 		return err
@@ -319,6 +320,9 @@ func (p *scope) close() {
 	p.closed.Store(true)
 	if p.closing.stopWaiting != nil {
 		p.closing.stopWaiting()
+	}
+	if p.closing.hasCaches {
+		p.account.RemoveCaches()
 	}
 	p.empty()
 	p.dropSpares()

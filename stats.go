@@ -73,6 +73,39 @@ func (s Scope) Room() int64 {
 	return max(s.p.account.Room(), 0)
 }
 
+// AddCache says that s holds tensors which could be computed again. Before a budget or the
+// [MemoryLimit] that applies to s refuses memory, ebb calls evict, which frees what it can and
+// reports whether it freed any. That lasts until s closes. A region cannot have a cache.
+//
+// Any goroutine may call evict, in the middle of an operation. So it must run no operation, and
+// must not wait for a lock that is held during one.
+func (s Scope) AddCache(evict func() bool) {
+	p, err := s.enter()
+	if err != nil {
+		return
+	}
+	defer p.leave()
+	if evict == nil || s.isRegion() {
+		s.fail("AddCache", invalid("it needs a function, and a scope that is not a region"))
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed.Load() {
+		p.closing.hasCaches = true
+		p.account.AddCache(evict)
+	}
+}
+
+// EvictCaches empties the caches under each limit that leaves s less [Scope.Room] than bytes.
+// An allocation does so by itself, so this is for work that plans by Room.
+func (s Scope) EvictCaches(bytes int64) {
+	if p, err := s.enter(); err == nil {
+		defer p.leave()
+		p.account.EvictCaches(bytes)
+	}
+}
+
 // ReadStats describes the process, detached tensors included.
 func ReadStats() Stats {
 	stats, usage := process.stats(), mem.ReadUsage()

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/ebbml/ebb"
 )
@@ -52,6 +52,9 @@ type Scheduler struct {
 	// batch belongs to the goroutine, which runs while there are sequences, or pages that a Host may want back.
 	batch     *batch
 	goroutine sync.WaitGroup
+	// unfinished counts the sequences that have not ended. mustEvict asks the goroutine to free the idle pages.
+	unfinished atomic.Int64
+	mustEvict  atomic.Bool
 
 	mu       sync.Mutex
 	arrived  []*sequence
@@ -77,7 +80,9 @@ func NewScheduler(s ebb.Scope, m Model, opts SchedulerOptions) (*Scheduler, erro
 	case opts.Budget > 0 && opts.Host != nil:
 		return nil, invalidf("a scheduler takes a budget or a host, not both")
 	case opts.Host == nil:
-		opts.Host = fixedBudget(min(cmp.Or(opts.Budget, ebb.MemoryLimit()/2), s.Room()))
+		budget := cmp.Or(opts.Budget, ebb.MemoryLimit()/2)
+		s.EvictCaches(budget)
+		opts.Host = fixedBudget(min(budget, s.Room()))
 	}
 	opts.KeepFor = cmp.Or(opts.KeepFor, defaultKeep)
 	sc := &Scheduler{spec: spec, opts: opts, wake: make(chan struct{}, 1)}
@@ -88,7 +93,15 @@ func NewScheduler(s ebb.Scope, m Model, opts SchedulerOptions) (*Scheduler, erro
 		return nil, err
 	}
 	sc.batch.keeps, sc.batch.packs = opts.KeepFor > 0, !sc.copies
+	if !sc.hasHost() {
+		sc.offerPages()
+	}
 	return sc, nil
+}
+
+func (sc *Scheduler) hasHost() bool {
+	_, fixed := sc.opts.Host.(fixedBudget)
+	return !fixed
 }
 
 // probe reads one token, which shows whether the model works and whether it calls Past. That
@@ -128,7 +141,8 @@ func (sc *Scheduler) Start(ctx context.Context, r Request) (*Sequence, error) {
 	if sc.ctx.Err() != nil {
 		return nil, errClosed
 	}
-	seq := follow(ctx, q, sc.signal)
+	sc.unfinished.Add(1)
+	seq := follow(ctx, q, func() { sc.unfinished.Add(-1) }, sc.signal)
 	sc.arrivals++
 	q.arrival = sc.arrivals
 	// While the host keeps the goroutine waiting, abandoned requests must not pile up.
@@ -143,22 +157,6 @@ func (sc *Scheduler) run() {
 		sc.running = true
 		sc.goroutine.Go(sc.loop)
 	}
-}
-
-// runAfter starts the goroutine later, unless the program has dropped sc by then. It needs sc locked.
-func (sc *Scheduler) runAfter(wait time.Duration) {
-	if sc.expiry != nil {
-		sc.expiry.Reset(wait)
-		return
-	}
-	held := weak.Make(sc)
-	sc.expiry = time.AfterFunc(wait, func() {
-		if sc := held.Value(); sc != nil {
-			sc.mu.Lock()
-			defer sc.mu.Unlock()
-			sc.run()
-		}
-	})
 }
 
 // need returns the memory in which q can add so many tokens, if nothing else runs.
@@ -248,7 +246,8 @@ func (sc *Scheduler) admit() {
 		}
 	}
 	b.reap()
-	b.pool.evictWhile(func(pg *page) bool { return sc.ctx.Err() != nil || time.Since(pg.idleSince) >= sc.opts.KeepFor })
+	all := sc.mustEvict.Swap(false) || sc.ctx.Err() != nil
+	b.pool.evictWhile(func(pg *page) bool { return all || time.Since(pg.idleSince) >= sc.opts.KeepFor })
 }
 
 // rest reports whether the goroutine is still needed. For a Host, it first waits for a request or until a page must go.
@@ -256,7 +255,7 @@ func (sc *Scheduler) rest() bool {
 	b := sc.batch
 	wantedBack := sc.opts.Host.Rest(b.scope.Stats().LiveBytes)
 	pg := b.pool.oldestIdle()
-	if _, alone := sc.opts.Host.(fixedBudget); pg != nil && !alone {
+	if pg != nil && sc.hasHost() {
 		select {
 		case <-time.After(sc.opts.KeepFor - time.Since(pg.idleSince)):
 		case <-wantedBack:
@@ -304,6 +303,7 @@ func (sc *Scheduler) step() error {
 	// Something else has taken the scope's room. Freeing all lets that end, if it is waiting too.
 	// A sequence that has lost its pages so starts again only when it is sure to finish.
 	b.clear()
+	b.scope.EvictCaches(d.Least)
 	select {
 	case <-time.After(pollInterval):
 	case <-sc.ctx.Done():

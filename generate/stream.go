@@ -55,8 +55,9 @@ type Sequence struct {
 
 var errNotStarted = errors.New("the sequence was never started; use Scheduler.Start")
 
-// follow returns the Sequence that gets the tokens of q. It calls cancelled after ctx has ended q.
-func follow(ctx context.Context, q *sequence, cancelled func()) *Sequence {
+// follow returns the Sequence that gets the tokens of q. It calls ending before a reader can see
+// the end of q, and cancelled after ctx has ended q.
+func follow(ctx context.Context, q *sequence, ending, cancelled func()) *Sequence {
 	seq := &Sequence{q: q, started: make(chan struct{}), done: make(chan struct{})}
 	q.onStart = sync.OnceFunc(func() { close(seq.started) })
 	seq.grown.L = &seq.mu
@@ -70,6 +71,7 @@ func follow(ctx context.Context, q *sequence, cancelled func()) *Sequence {
 		return nil
 	}
 	q.onEnd = func(err error) {
+		ending()
 		seq.mu.Lock()
 		defer seq.mu.Unlock()
 		seq.ended, seq.err = true, err

@@ -269,3 +269,35 @@ func TestReservationRunsTheQueueOfAnEnclosingRegion(t *testing.T) {
 		return s.Child().Child(ebb.WithReservation(2*KiB), ebb.WithContext(ctx)).Close()
 	}))
 }
+
+func TestACacheGivesWayUnderItsOwnBudget(t *testing.T) {
+	root := newScope(t)
+	s, apart := root.Child(ebb.WithBudget(8*KiB)), root.Child(ebb.WithBudget(8*KiB))
+	cache, calls := s.Child(), 0
+	kept := ones(cache, 6*KiB)
+	cache.AddCache(func() bool {
+		calls++
+		kept.Release()
+		return calls == 1
+	})
+	full := ones(apart, 6*KiB)
+	wantError(t, ones(apart.Child(), 4*KiB).Err(), ebb.ErrOutOfMemory)
+	wantError(t, ones(s.Child(), 9*KiB).Err(), ebb.ErrOutOfMemory)
+	if s.EvictCaches(KiB); calls != 0 {
+		t.Fatal("the cache was emptied to no purpose")
+	}
+	x := ones(s, 6*KiB)
+	if err := x.Err(); err != nil || calls != 1 {
+		t.Fatalf("got %v after %d evictions", err, calls)
+	}
+	_ = cache.Close()
+	if s.EvictCaches(8 * KiB); calls != 1 {
+		t.Error("a closed scope still has its cache")
+	}
+	wantError(t, s.Child().Do(func(s ebb.Scope) error {
+		s.AddCache(func() bool { return false })
+		return nil
+	}), nil, "AddCache", "not a region")
+	x.Release()
+	full.Release()
+}
