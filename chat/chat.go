@@ -16,8 +16,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
@@ -163,7 +165,20 @@ func (m *Model) Ask(ctx context.Context, question string) (string, error) {
 
 // AskFor returns the answer to one question as a T, whose schema is that of [schema.For].
 // The question goes through [WithDescriptions].
-func AskFor[T any](ctx context.Context, m *Model, question string) (answer T, err error) {
+func AskFor[T any](ctx context.Context, m *Model, question string) (T, error) {
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Map || t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]() {
+		return askForObject[T](ctx, m, question)
+	}
+	// Models have learned to write objects. Held to a bare value, a small one gives [] or digits without end.
+	object, err := askForObject[answerIn[T]](ctx, m, question)
+	return object.Answer, err
+}
+
+type answerIn[T any] struct {
+	Answer T `json:"answer"`
+}
+
+func askForObject[T any](ctx context.Context, m *Model, question string) (answer T, err error) {
 	s, err := schema.For[T]()
 	if err != nil {
 		return answer, err

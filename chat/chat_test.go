@@ -149,7 +149,11 @@ func TestAskForFillsAGoType(t *testing.T) {
 	if len(seen) < 2 {
 		t.Errorf("the model samples, and always gave %v", seen)
 	}
-	_, err := AskFor[[1000]bool](t.Context(), m, "When?")
+	when, err := AskFor[time.Time](t.Context(), m, "When?")
+	if err != nil || when.IsZero() {
+		t.Errorf("got %v, %v", when, err)
+	}
+	_, err = AskFor[[1000]bool](t.Context(), m, "When?")
 	wantError(t, err, nil, "cut off after 1000 tokens")
 	_, err = AskFor[chan int](t.Context(), m, "When?")
 	wantError(t, err, nil, "chan int")

@@ -124,3 +124,11 @@ func TestSmolLM2RepliesAsInTransformers(t *testing.T) {
 		known = c.Last.PromptTokens + len(c.Last.Tokens) - 1 // no step has read the last token
 	}
 }
+
+func TestSmolLM2AnswersWithABareValue(t *testing.T) {
+	m, err := LoadRepo(t.Context(), testkit.Scope(t), testmodel.Large(t, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+	must(t, err)
+	if days, err := AskFor[int](t.Context(), m, "How many days are in a week?"); days != 7 || err != nil {
+		t.Errorf("got %d, %v", days, err)
+	}
+}
