@@ -44,7 +44,8 @@ func TestServe500ConversationsUnderABudgetForFourContexts(t *testing.T) {
 	ctx := loadContext(t)
 	folder, contextTokens, cacheBytes := wideChat(t)
 	if *realLoad {
-		folder, contextTokens, cacheBytes = testmodel.Dir(t, "HuggingFaceTB/SmolLM2-135M-Instruct"), 8192, 30*2*3*64*4
+		folder, contextTokens, cacheBytes = "HuggingFaceTB/SmolLM2-135M-Instruct", 8192, 30*2*3*64*4
+		testmodel.Dir(t, folder)
 	}
 	budget := float64(4 * contextTokens * cacheBytes)
 	p := startServer(t, "--model", "chat="+folder, "--budget", fmt.Sprint(int(budget)), "--queue", "400")
