@@ -9,7 +9,7 @@ const (
 )
 
 // Memory returns a budget under which [Run] succeeds with the same arguments and no prompt
-// waits for memory, however long the text turns out, or the error with which Run would refuse
+// waits for memory, however long the text becomes, or the error with which Run would refuse
 // them. It suits [ebb.WithReservation]. It leaves out the model's weights, and does not
 // hold under [ebb.Eager].
 func Memory(m Model, prompts [][]int, opts Options) (int64, error) {

@@ -67,7 +67,7 @@ def check_triton(url: str, token: str) -> None:
         result = infer("lookup", inputs, request_id="marée")
         assert result.get_response()["id"] == "marée"
         assert np.array_equal(result.as_numpy("taken"), x[rows])
-        assert np.array_equal(result.as_numpy("turned"), x.T)
+        assert np.array_equal(result.as_numpy("transposed"), x.T)
 
         texts = [tensor("text", np.array(TEXTS, dtype=object), binary)]
         calls = [client.async_infer("embed", texts, headers=dict(auth)) for _ in "1234"]

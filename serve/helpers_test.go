@@ -127,7 +127,7 @@ func unary(f func(ebb.Scope, ebb.Tensor) ebb.Tensor) loader {
 // lookup takes x [n, 2] and rows [m], and gives those rows of x and its transpose.
 var lookup = tensors(
 	[]ebb.Port{{Name: "x", DType: ebb.Float32, Shape: []int{-1, 2}}, {Name: "rows", DType: ebb.Int64, Shape: []int{-1}}},
-	[]ebb.Port{{Name: "taken", DType: ebb.Float32, Shape: []int{-1, 2}}, {Name: "turned", DType: ebb.Float32, Shape: []int{2, -1}}},
+	[]ebb.Port{{Name: "taken", DType: ebb.Float32, Shape: []int{-1, 2}}, {Name: "transposed", DType: ebb.Float32, Shape: []int{2, -1}}},
 	func(s ebb.Scope, in []ebb.Tensor) []ebb.Tensor {
 		return []ebb.Tensor{s.Gather(in[0], 0, s.Unsqueeze(in[1], 1)), s.Transpose(in[0])}
 	})

@@ -66,11 +66,11 @@ func TestBinaryAndJSONTogether(t *testing.T) {
 	head := `{"id": "a\"b", "parameters": {"binary_data_output": true},
 		"inputs": [{"name": "rows", "datatype": "INT64", "shape": [1], "parameters": {"binary_data_size": 8}},
 			{"name": "x", "datatype": "FP32", "shape": [2, 2], "data": [[0, 3], [1, -2]]}],
-		"outputs": [{"name": "turned", "parameters": {"binary_data": false}}, {"name": "taken"}]}`
+		"outputs": [{"name": "transposed", "parameters": {"binary_data": false}}, {"name": "taken"}]}`
 	body := head + "\x01\x00\x00\x00\x00\x00\x00\x00"
 	for _, body := range []any{body, io.MultiReader(strings.NewReader(body))} { // the second is chunked
 		got, data := splitBinary(t, f.send("/v2/models/lookup/versions/1/infer", body, jsonLength, strconv.Itoa(len(head))))
-		equal(t, "the JSON", got.String(), `a"bturned FP32 [2 2] [0,1,3,-2];taken FP32 [1 2] ;`)
+		equal(t, "the JSON", got.String(), `a"btransposed FP32 [2 2] [0,1,3,-2];taken FP32 [1 2] ;`)
 		equal(t, "the binary data", data, "\x00\x00\x80\x3f\x00\x00\x00\xc0")
 	}
 }
