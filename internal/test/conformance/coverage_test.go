@@ -16,7 +16,7 @@ import (
 // and the updates, which package optim compares with PyTorch. The operations on blocks are
 // compared with the gguf package, in blocks_test.go.
 var notOperations = strings.Fields(`
-	Child Close Err Fail Room Stats Tree
+	Child Close Err Fail Room Stats Tree AddCache EvictCaches
 	Formula Tidy Do DoContext Into IntoAll Steps StepsFunc
 	Keep Adopt Share Replace
 	Backward Checkpoint Apply StopGradient ZeroGrad
