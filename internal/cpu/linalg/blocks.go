@@ -16,8 +16,9 @@ const (
 	roundedRows = 16
 	// stagedDepth is the most values of each row that are copied at once from an irregular panel.
 	stagedDepth = 1024
-	// blockTaskBytes is the most weights in a task, so that the threads finish close together.
-	blockTaskBytes = 256 << 10
+	// blockTaskBytes is the most weights in a task. With more, the threads finish far apart, and
+	// with fewer, they often prefetch for a task that another takes.
+	blockTaskBytes = 1 << 20
 	// A panel of less than shortPanelBytes is over before the next could arrive from memory,
 	// so the kernel prefetches the one after that.
 	shortPanelBytes = 24 << 10
