@@ -84,9 +84,9 @@ func avx512Table() *kernelTable {
 	t.vectorBytes, t.panelBytes, t.dotRows = 64, 256, 6
 	// Processors with AVX-512 have a level 2 cache of 1 MiB or more, so only shallow products
 	// gain from planNarrow.
-	t.packedDepth, t.narrowInner, t.smallCache = 512, 64, false
-	// A larger block would push the current one out of that cache.
-	t.maxPrefetch = 384 << 10
+	t.narrowInner, t.smallCache = 64, false
+	// A larger block would push the current one out of that cache, so a packed block has just this size.
+	t.maxPrefetch, t.packedDepth, t.packedRowBytes = 384<<10, 768, 512
 	t.cachedDepth, t.streamRows = 512, maxStreamRows
 	// With more rows than one strip, arithmetic sets the speed, and tile has wider vectors.
 	t.gemvMaxRows = maxRowsByRows
