@@ -20,7 +20,7 @@ type pass struct {
 func (b *batch) compute(segments []*segment) error {
 	s := b.scope.Child()
 	defer s.Close()
-	hidden := s.Tidy(func(s ebb.Scope) ebb.Tensor { return b.hidden(s, segments) })
+	hidden := b.hidden(s, segments)
 	if err := cmp.Or(s.Err(), hidden.Err()); err != nil {
 		return err
 	}
@@ -55,22 +55,34 @@ func (b *batch) compute(segments []*segment) error {
 
 // hidden returns the hidden states [tokens, width] of all the segments.
 func (b *batch) hidden(s ebb.Scope, segments []*segment) ebb.Tensor {
-	var parts []ebb.Tensor
-	for len(segments) > 0 {
+	// On a plain scope, a pass has run in order by the time that its error is read.
+	next := func(s ebb.Scope) (ebb.Tensor, error) {
 		p := &pass{segments: segments}
 		if !b.packs {
 			p.segments = segments[:1]
 		}
-		parts = append(parts, s.Tidy(func(s ebb.Scope) ebb.Tensor { return p.run(s, b.model) }))
-		if err := parts[len(parts)-1].Err(); err != nil {
-			return parts[len(parts)-1]
+		part := s.Tidy(func(s ebb.Scope) ebb.Tensor { return p.run(s, b.model) })
+		err := part.Err()
+		if err == nil {
+			b.packs, segments = !p.copied, segments[len(p.segments):]
 		}
-		b.packs, segments = !p.copied, segments[len(p.segments):]
+		return part, err
 	}
-	if len(parts) == 1 {
-		return parts[0]
+	if b.packs || len(segments) == 1 {
+		all, _ := next(s) // the tensor carries the error
+		return all
 	}
-	return s.Concat(0, parts...)
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		var parts []ebb.Tensor
+		for len(segments) > 0 {
+			part, err := next(s)
+			if err != nil {
+				return part
+			}
+			parts = append(parts, part)
+		}
+		return s.Concat(0, parts...)
+	})
 }
 
 // decidingRows returns the rows of hidden whose logits are needed.
