@@ -127,7 +127,7 @@ func TestTheSummary(t *testing.T) {
 			"one image at a time † | **failed** |",
 			"† On another machine: an abacus.",
 		},
-		readmePage: {"greedy decoding | 64.0 tokens/s | 1.05 × llama.cpp |\n", "Measured on " + r.Machine},
+		readmePage: {"distilgpt2 | 512 tokens/s | 3.00 × PyTorch |\n", "Measured on " + r.Machine},
 	} {
 		page := read(t, docs, file)
 		for _, want := range wanted {
