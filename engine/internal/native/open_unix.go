@@ -2,10 +2,17 @@
 
 package native
 
-import "github.com/ebitengine/purego"
+import (
+	"runtime"
+
+	"github.com/ebitengine/purego"
+)
 
 // Open loads a shared library, whose symbols others do not see.
 func Open(path string) (*Symbols, error) {
+	// The loader keeps its last error for each thread, and purego reads that in a second call.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, err
