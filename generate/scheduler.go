@@ -222,6 +222,8 @@ func (sc *Scheduler) loop() {
 				return
 			}
 		} else if err := guard("the model", sc.step); err != nil {
+			// Closing the scope empties a step's tensors at any moment, which can make a model panic.
+			err = cmp.Or(sc.checkScope(), err)
 			b.clear()
 			for _, q := range b.queue {
 				q.fail(err)
@@ -273,6 +275,15 @@ func (sc *Scheduler) rest() bool {
 	return sc.running
 }
 
+// checkScope returns an error if the scheduler can no longer allocate at all.
+func (sc *Scheduler) checkScope() error {
+	err := sc.batch.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() })
+	if errors.Is(err, ebb.ErrClosed) || sc.ctx.Err() != nil {
+		return errClosed
+	}
+	return err
+}
+
 func (sc *Scheduler) step() error {
 	b := sc.batch
 	oldest := b.queue[0]
@@ -282,9 +293,7 @@ func (sc *Scheduler) step() error {
 		return errClosed
 	}
 	// A scope that has been closed or cancelled has no room, and never will.
-	if err := b.scope.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Bool, 0).Err() }); errors.Is(err, ebb.ErrClosed) {
-		return errClosed
-	} else if err != nil {
+	if err := sc.checkScope(); err != nil {
 		return err
 	}
 	if !ok {
