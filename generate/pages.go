@@ -239,17 +239,21 @@ func (b *branch) commit(n int) {
 
 // store writes n of rows [tokens, ...], from first on, to one plane of the slots after those that are read.
 func (b *branch) store(s ebb.Scope, plane int, rows ebb.Tensor, first, n int) {
-	shape := rows.Shape() // empty if rows has failed, or its scope has closed
-	for done := 0; done < n && len(shape) > 0; {
+	for done := 0; done < n && rows.Rank() > 0; {
 		pg, slot := b.pages[(b.read+done)/pageSlots], (b.read+done)%pageSlots
 		if plane >= len(pg.planes) {
 			pg.planes = append(pg.planes, make([]ebb.Tensor, plane+1-len(pg.planes))...)
 		}
 		if pg.planes[plane] == (ebb.Tensor{}) {
-			pg.planes[plane] = pg.scope.Zeros(rows.DType(), append([]int{pageSlots}, shape[1:]...)...)
+			shape := rows.Shape()
+			if len(shape) == 0 {
+				return // its scope has just closed
+			}
+			shape[0] = pageSlots
+			pg.planes[plane] = pg.scope.Zeros(rows.DType(), shape...)
 		}
 		count, part := min(n-done, pageSlots-slot), rows
-		if count < shape[0] {
+		if count < rows.Dim(0) {
 			part = s.Slice(rows, 0, first+done, first+done+count)
 		}
 		s.Assign(s.Slice(pg.planes[plane], 0, slot, slot+count), part)
