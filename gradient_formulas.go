@@ -236,6 +236,26 @@ func takeGradient(x *step, _ int) Tensor {
 	return x.addAt(axis, x.Reshape(x.in(1), along[:taken.Rank]...), x.Reshape(x.g, taken.Dims()...))
 }
 
+// weightedGradient serves TakeWeighted and SpreadWeighted, each of which is the other's transpose.
+func weightedGradient(x *step, i int) Tensor {
+	axis, takes := x.args.Axis(), x.entry.code == op.TakeWeighted
+	switch {
+	case i == 0 && takes:
+		return x.create(x.entry.name, op.SpreadWeighted, *x.args, x.g.DType(), x.shape(0), x.Contiguous(x.g), x.in(1), x.in(2))
+	case i == 0:
+		return x.TakeWeighted(x.g, axis, x.in(1), x.in(2))
+	}
+	table, mixed := x.in(0), x.g
+	if !takes {
+		table, mixed = mixed, table
+	}
+	if table.Len() == 0 || mixed.Len() == 0 {
+		return Tensor{}
+	}
+	asRows := func(t Tensor) Tensor { return x.Reshape(x.SwapAxes(t, 0, axis), t.Dim(axis), -1) }
+	return x.Squeeze(x.MatMul(x.Take(asRows(table), 0, x.in(1)), x.Unsqueeze(asRows(mixed), -1)), -1)
+}
+
 func scatterGradient(x *step, i int) Tensor {
 	axis, positions := x.args.Axis(), x.in(1)
 	if i == 0 {

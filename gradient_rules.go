@@ -162,7 +162,12 @@ func init() {
 		op.BlockMatMul: needing(in1, blockMatMulGradient),
 		op.Attention:   needing(in0|in1|in2|in3, attentionGradient),
 
-		op.Conv2D:    {needs: []operandSet{in1, in0, 0}, of: convGradient},
+		op.TakeWeighted:   {needs: []operandSet{in1 | in2, 0, in0 | in1}, of: weightedGradient},
+		op.SpreadWeighted: {needs: []operandSet{in1 | in2, 0, in0 | in1}, of: weightedGradient},
+
+		op.Conv2D: {needs: []operandSet{in1, in0, 0}, of: convGradient},
+		op.Conv2DInputGradient: pair(in1, func(x *step) Tensor { return x.apply(op.Conv2D, *x.args, x.g, x.in(1)) },
+			in0, func(x *step) Tensor { return x.throughWindows(op.Conv2DWeightGradient, 1, x.in(0), x.g) }),
 		op.MaxPool2D: needing(in0, func(x *step, _ int) Tensor { return x.throughWindows(op.MaxPool2DGradient, 0, x.g, x.in(0)) }),
 		op.AvgPool2D: needing(0, func(x *step, _ int) Tensor { return x.throughWindows(op.AvgPool2DGradient, 0, x.g) }),
 	}

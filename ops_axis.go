@@ -87,6 +87,20 @@ func (s Scope) Take(t Tensor, axis int, indices Tensor) Tensor {
 	return s.apply(op.Take, op.Along(axis), t, indices)
 }
 
+// TakeWeighted mixes slices along an axis: slice i of the result is the sum over j of
+// weights[i][j] times slice indices[i][j] of t. It is a sparse matrix product, on which
+// package resample is built. A weight of 0 leaves its slice out, even if that holds NaN.
+func (s Scope) TakeWeighted(t Tensor, axis int, indices, weights Tensor) Tensor {
+	a, err := sameFloats(t, weights)
+	if err != nil {
+		return s.fail("TakeWeighted", err, t, indices, weights)
+	}
+	return s.Formula("TakeWeighted", func(s Scope) Tensor {
+		t, weights := s.Contiguous(s.inFloat32(t)), s.Contiguous(s.inFloat32(weights))
+		return s.asType(s.apply(op.TakeWeighted, op.Along(axis), t, s.Contiguous(indices), weights), a.DType)
+	})
+}
+
 // Gather picks single elements along an axis: for axis 1, result[i][j] is
 // t[i][indices[i][j]]. indices has the rank of t, and broadcasts to its other axes.
 func (s Scope) Gather(t Tensor, axis int, indices Tensor) Tensor {

@@ -1,7 +1,6 @@
 package ebb
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -10,7 +9,7 @@ import (
 )
 
 // This file holds the operations that networks are built and trained with: products,
-// attention, normalisation, convolution, pooling and the updates of the optimizers.
+// attention, normalisation and the updates of the optimizers.
 
 // MatMul returns the matrix product of the last two axes, and broadcasts the
 // others. A vector acts as a row on the left and a column on the right, as in NumPy.
@@ -103,81 +102,82 @@ func (s Scope) Rotary(t, cos, sin Tensor, opts RotaryOptions) Tensor {
 	return s.apply(op.Rotary, args, t, cos, sin)
 }
 
-// ConvOptions adjusts [Scope.Conv2D]. Pairs are for height and width, and hold at
-// most 65,535. The zero value visits every position where the filters fit.
-type ConvOptions struct {
-	// Stride is the distance between windows. 0 means 1.
-	Stride [2]int
-	// Padding is the count of zeros on each side of the images.
-	Padding [2]int
-	// Dilation is the distance between the elements of a window. 0 means 1.
-	Dilation [2]int
-	// Groups splits channels and filters into parts that meet only each other. 0 means 1.
-	Groups int
+// GroupNorm splits the channels of x [batch, channels, ...] into groups, and gives each group
+// of each sample mean 0 and variance 1, with epsilon added to the variance. It then multiplies
+// by weight [channels] and adds bias [channels]. Either may be the zero Tensor.
+func (s Scope) GroupNorm(x Tensor, groups int, weight, bias Tensor, epsilon float64) Tensor {
+	return s.groupNorm("GroupNorm", x, groups, weight, bias, epsilon)
 }
 
-// Conv2D correlates x [batch, channels, height, width] with weight [filters,
-// channels / Groups, height, width], and adds bias [filters] unless that is the
-// zero Tensor. The result is [batch, filters, height, width], as in PyTorch.
-func (s Scope) Conv2D(x, weight, bias Tensor, opts ConvOptions) Tensor {
-	args := op.ConvArgs{Groups: cmp.Or(opts.Groups, 1)}
-	if err := cmp.Or(
-		setPair(&args.Stride, "Stride", opts.Stride, [2]int{1, 1}),
-		setPair(&args.Padding, "Padding", opts.Padding, [2]int{}),
-		setPair(&args.Dilation, "Dilation", opts.Dilation, [2]int{1, 1}),
-	); err != nil {
-		return s.fail("Conv2D", err, x, weight)
-	}
-	if bias == (Tensor{}) {
-		return s.apply(op.Conv2D, op.Pack(args), x, weight)
-	}
-	return s.apply(op.Conv2D, op.Pack(args), x, weight, bias)
+// InstanceNorm is [Scope.GroupNorm] with a group for each channel.
+func (s Scope) InstanceNorm(x, weight, bias Tensor, epsilon float64) Tensor {
+	return s.groupNorm("InstanceNorm", x, max(x.Dim(1), 1), weight, bias, epsilon)
 }
 
-// PoolOptions describes the windows of [Scope.MaxPool2D] and [Scope.AvgPool2D].
-// Pairs are for height and width, and hold at most 65,535.
-type PoolOptions struct {
-	// Size is that of a window, and must be given.
-	Size [2]int
-	// Stride is the distance between windows. 0 means Size.
-	Stride [2]int
-	// Padding is added on each side of the images, and is at most half of Size.
-	Padding [2]int
-}
-
-// MaxPool2D returns the greatest element in each window of x [batch, channels,
-// height, width], or NaN if it holds one. Padding never wins. Among equals, the
-// first gets the gradient.
-func (s Scope) MaxPool2D(x Tensor, opts PoolOptions) Tensor { return s.pool(op.MaxPool2D, x, opts) }
-
-// AvgPool2D returns the mean of each window of x [batch, channels, height, width].
-// Padding counts as zeros.
-func (s Scope) AvgPool2D(x Tensor, opts PoolOptions) Tensor { return s.pool(op.AvgPool2D, x, opts) }
-
-func (s Scope) pool(code op.Code, x Tensor, opts PoolOptions) Tensor {
-	if min(opts.Size[0], opts.Size[1]) < 1 {
-		return s.fail(code.String(), op.Errorf(ErrShape, "Size is %v, and needs a height and a width of 1 or more", opts.Size), x)
+func (s Scope) groupNorm(name string, x Tensor, groups int, weight, bias Tensor, epsilon float64) Tensor {
+	a, err := sameFloats(x, weight, bias)
+	batch, channels := a.Shape[0], a.Shape[1]
+	switch {
+	case err != nil:
+	case a.Rank < 2:
+		err = op.Errorf(ErrShape, "the input needs axes for the batch and the channels")
+	case groups < 1 || channels%groups != 0:
+		err = op.Errorf(ErrShape, "%d groups do not divide %d channels", groups, channels)
+	case !isVectorOrAbsent(weight, channels) || !isVectorOrAbsent(bias, channels):
+		err = op.Errorf(ErrShape, "the weight and the bias must have shape [%d]", channels)
 	}
-	w := op.Window{Dilation: [2]uint16{1, 1}}
-	if err := cmp.Or(
-		setPair(&w.Size, "Size", opts.Size, [2]int{}),
-		setPair(&w.Stride, "Stride", opts.Stride, opts.Size),
-		setPair(&w.Padding, "Padding", opts.Padding, [2]int{}),
-	); err != nil {
-		return s.fail(code.String(), err, x)
+	if err != nil {
+		return s.fail(name, err, x)
 	}
-	return s.apply(code, op.Pack(w), x)
-}
-
-// setPair stores an option in a field of a window, with its default in place of 0.
-func setPair(field *[2]uint16, name string, given, defaults [2]int) error {
-	for i, v := range given {
-		if v < 0 || v > op.MaxWindow {
-			return op.Errorf(ErrShape, "%s is %v, and must lie in [0, %d]", name, given, op.MaxWindow)
+	return s.Formula(name, func(s Scope) Tensor {
+		perGroup := func(t Tensor) Tensor { return s.Reshape(t, batch, groups, 1, 1) }
+		perChannel := func(t Tensor) Tensor { return s.Reshape(s.inFloat32(t), groups, channels/groups, 1) }
+		y := s.Reshape(s.inFloat32(x), batch, groups, channels/groups, a.Len()/max(batch*channels, 1))
+		// In this order, the centred values are all that a gradient has to keep.
+		y = s.Sub(y, perGroup(s.Mean(y, 2, 3)))
+		scale := perGroup(s.Rsqrt(s.AddScalar(s.Var(y, 0, 2, 3), epsilon)))
+		if weight != (Tensor{}) {
+			scale = s.Mul(scale, perChannel(weight))
 		}
-		field[i] = uint16(cmp.Or(v, defaults[i]))
+		if y = s.Mul(y, scale); bias != (Tensor{}) {
+			y = s.Add(y, perChannel(bias))
+		}
+		return s.asType(s.Reshape(y, a.Dims()...), a.DType)
+	})
+}
+
+func isVectorOrAbsent(t Tensor, n int) bool { return t == Tensor{} || t.Rank() == 1 && t.Len() == n }
+
+// sameFloats returns the array of x, after checking that it holds floats and that the others
+// have its type or are the zero Tensor.
+func sameFloats(x Tensor, others ...Tensor) (op.Array, error) {
+	a, err := x.floatArray()
+	for _, t := range others {
+		if err != nil || t == (Tensor{}) {
+			continue
+		}
+		var b op.Array
+		if b, err = t.array(); err == nil && b.DType != a.DType {
+			err = op.Errorf(ErrDType, "the operands hold both %v and %v", a.DType, b.DType)
+		}
 	}
-	return nil
+	return a, err
+}
+
+// inFloat32 widens a 16-bit float, so that a formula rounds only once. It may return t itself.
+func (s Scope) inFloat32(t Tensor) Tensor {
+	if d := t.DType(); d == Float16 || d == BFloat16 {
+		return s.Cast(t, Float32)
+	}
+	return t
+}
+
+// asType undoes inFloat32.
+func (s Scope) asType(t Tensor, dt op.DType) Tensor {
+	if t.DType() == DType(dt) {
+		return t
+	}
+	return s.Cast(t, DType(dt))
 }
 
 // SGDOptions holds the coefficients of [Scope.SGDUpdate].

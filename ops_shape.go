@@ -243,6 +243,49 @@ func (s Scope) Pad(t Tensor, axis, before, after int, v float64) Tensor {
 	return s.apply(op.Pad, op.Pack(op.PadArgs{Axis: axis, Before: before, After: after, Value: v}), t)
 }
 
+// A PadMode says how [Scope.PadWith] continues a b c beyond its ends.
+type PadMode int
+
+// The modes have PyTorch's names. NumPy's are reflect, edge and wrap.
+const (
+	Reflect   PadMode = iota // c b | a b c | b a
+	Replicate                // a a | a b c | c c
+	Circular                 // b c | a b c | a b
+)
+
+// PadWith is [Scope.Pad] with elements of t itself. The padding may be longer than the axis.
+func (s Scope) PadWith(t Tensor, axis, before, after int, mode PadMode) Tensor {
+	size, err := t.axisSize(axis)
+	switch {
+	case err != nil:
+	case mode < Reflect || mode > Circular:
+		err = op.Errorf(ErrIndex, "there is no PadMode %d", mode)
+	case before < 0 || after < 0:
+		err = op.Errorf(ErrShape, "the padding is %d and %d, and cannot be negative", before, after)
+	case size == 0 && max(before, after) > 0:
+		err = op.Errorf(ErrShape, "an empty axis has no elements to pad with")
+	}
+	if err != nil {
+		return s.fail("PadWith", err, t)
+	}
+	return s.Formula("PadWith", func(s Scope) Tensor {
+		last := float64(size - 1)
+		beyond := func(from float64, count int) Tensor {
+			at := s.Arange(Int64, from, from+float64(count), 1)
+			switch {
+			case mode == Replicate || size <= 1:
+				at = s.Clamp(at, 0, max(last, 0))
+			case mode == Circular:
+				at = s.Mod(at, s.Full(Int64, last+1))
+			default:
+				at = s.Abs(s.AddScalar(s.Mod(s.AddScalar(at, last), s.Full(Int64, 2*last)), -last))
+			}
+			return s.Take(t, axis, at)
+		}
+		return s.Concat(axis, beyond(-float64(before), before), t, beyond(last+1, after))
+	})
+}
+
 // Tile returns n copies of t, one after another along an axis: a b becomes a b a b.
 func (s Scope) Tile(t Tensor, axis, n int) Tensor { return s.repeat("Tile", t, axis, n, 0) }
 

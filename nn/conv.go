@@ -2,6 +2,8 @@ package nn
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/ebbml/ebb"
 )
@@ -18,8 +20,8 @@ type Conv2D struct {
 // NewConv2D returns a layer with a square kernel and a bias.
 func NewConv2D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.ConvOptions) *Conv2D {
 	groups := max(opts.Groups, 1)
-	if in%groups != 0 || out%groups != 0 {
-		return &Conv2D{Weight: s.Fail("NewConv2D", fmt.Errorf("%w: %d groups do not divide %d and %d channels", ebb.ErrShape, groups, in, out))}
+	if err := checkGroups(groups, in, out); err != nil {
+		return &Conv2D{Weight: s.Fail("NewConv2D", err)}
 	}
 	weight, bias := weightAndBias(s, g, out, in/groups, kernel, kernel)
 	return &Conv2D{Weight: weight, Bias: bias, Options: opts}
@@ -61,29 +63,82 @@ func (c *Conv1D) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	})
 }
 
-// MaxPool2D is a block that takes the greatest value of each window.
-type MaxPool2D ebb.PoolOptions
-
-// Forward pools [batch, channels, height, width].
-func (p MaxPool2D) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	return s.MaxPool2D(x, ebb.PoolOptions(p))
+// A Conv convolves [batch, channels, ...] over as many axes as its weight has after the first two.
+// Unlike [Conv1D] and [Conv2D], it can pad unevenly.
+type Conv struct {
+	Weight  ebb.Tensor // [out, in/groups, ...]
+	Bias    ebb.Tensor // [out], or the zero Tensor for none
+	Options ebb.ConvNDOptions
 }
 
-// AvgPool2D is a block that takes the mean of each window.
-type AvgPool2D ebb.PoolOptions
-
-// Forward pools [batch, channels, height, width].
-func (p AvgPool2D) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	return s.AvgPool2D(x, ebb.PoolOptions(p))
-}
-
-// GlobalAvgPool2D is a block that takes the mean of each whole channel.
-type GlobalAvgPool2D struct{}
-
-// Forward turns [batch, channels, height, width] into [batch, channels].
-func (GlobalAvgPool2D) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	if x.Rank() != 4 {
-		return s.Fail("GlobalAvgPool2D", fmt.Errorf("%w: the input must be [batch, channels, height, width]", ebb.ErrShape), x)
+// NewConv returns a layer with a bias, whose kernel has the given size along one to three axes.
+func NewConv(s ebb.Scope, g *ebb.Generator, in, out int, kernel []int, opts ebb.ConvNDOptions) *Conv {
+	groups := max(opts.Groups, 1)
+	if err := checkGroups(groups, in, out); err != nil {
+		return &Conv{Weight: s.Fail("NewConv", err)}
 	}
-	return s.Mean(x, 2, 3)
+	weight, bias := weightAndBias(s, g, slices.Concat([]int{out, in / groups}, kernel)...)
+	return &Conv{Weight: weight, Bias: bias, Options: opts}
+}
+
+// NewConv3D is [NewConv] with a cubic kernel.
+func NewConv3D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.ConvNDOptions) *Conv {
+	return NewConv(s, g, in, out, []int{kernel, kernel, kernel}, opts)
+}
+
+// Forward convolves x.
+func (c *Conv) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	if c == nil {
+		return s.Fail("Conv", errNilBlock, x)
+	}
+	return s.Conv(x, c.Weight, c.Bias, c.Options)
+}
+
+// A ConvTranspose is a transposed convolution of [batch, channels, ...].
+type ConvTranspose struct {
+	Weight  ebb.Tensor // [in, out/groups, ...]
+	Bias    ebb.Tensor // [out], or the zero Tensor for none
+	Options ebb.ConvTransposeOptions
+}
+
+// NewConvTranspose returns a layer with a bias, whose kernel has the given size along one to three axes.
+func NewConvTranspose(s ebb.Scope, g *ebb.Generator, in, out int, kernel []int, opts ebb.ConvTransposeOptions) *ConvTranspose {
+	groups := max(opts.Groups, 1)
+	if err := checkGroups(groups, in, out); err != nil {
+		return &ConvTranspose{Weight: s.Fail("NewConvTranspose", err)}
+	}
+	shape := slices.Concat([]int{in, out / groups}, kernel)
+	fan, _ := fans(shape) // PyTorch takes it from the second axis here too
+	bound := 1 / math.Sqrt(fan)
+	return &ConvTranspose{symmetric(s, g, bound, shape...).RequireGrad(), symmetric(s, g, bound, out).RequireGrad(), opts}
+}
+
+// NewConvTranspose1D is [NewConvTranspose] for sequences.
+func NewConvTranspose1D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.ConvTransposeOptions) *ConvTranspose {
+	return NewConvTranspose(s, g, in, out, []int{kernel}, opts)
+}
+
+// NewConvTranspose2D is [NewConvTranspose] with a square kernel.
+func NewConvTranspose2D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.ConvTransposeOptions) *ConvTranspose {
+	return NewConvTranspose(s, g, in, out, []int{kernel, kernel}, opts)
+}
+
+// NewConvTranspose3D is [NewConvTranspose] with a cubic kernel.
+func NewConvTranspose3D(s ebb.Scope, g *ebb.Generator, in, out, kernel int, opts ebb.ConvTransposeOptions) *ConvTranspose {
+	return NewConvTranspose(s, g, in, out, []int{kernel, kernel, kernel}, opts)
+}
+
+// Forward convolves x.
+func (c *ConvTranspose) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	if c == nil {
+		return s.Fail("ConvTranspose", errNilBlock, x)
+	}
+	return s.ConvTranspose(x, c.Weight, c.Bias, c.Options)
+}
+
+func checkGroups(groups, in, out int) error {
+	if in%groups != 0 || out%groups != 0 {
+		return fmt.Errorf("%w: %d groups do not divide %d and %d channels", ebb.ErrShape, groups, in, out)
+	}
+	return nil
 }

@@ -44,6 +44,53 @@ func (n *RMSNorm) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	return s.RMSNorm(x, n.Weight, n.Epsilon)
 }
 
+// A GroupNorm normalises groups of the channels of each sample. Weight and Bias may be the zero Tensor.
+type GroupNorm struct {
+	Weight, Bias ebb.Tensor // [channels]
+	Groups       int
+	Epsilon      float64
+}
+
+// NewGroupNorm returns a layer with an Epsilon of 1e-5.
+func NewGroupNorm(s ebb.Scope, groups, channels int) *GroupNorm {
+	if groups < 1 || channels%groups != 0 {
+		return &GroupNorm{Weight: s.Fail("NewGroupNorm", fmt.Errorf("%w: %d groups do not divide %d channels", ebb.ErrShape, groups, channels))}
+	}
+	affine := NewLayerNorm(s, channels)
+	return &GroupNorm{affine.Weight, affine.Bias, groups, affine.Epsilon}
+}
+
+// Forward normalises [batch, channels, ...].
+func (n *GroupNorm) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	if n == nil {
+		return s.Fail("GroupNorm", errNilBlock, x)
+	}
+	return s.GroupNorm(x, n.Groups, n.Weight, n.Bias, n.Epsilon)
+}
+
+// An InstanceNorm normalises each channel of each sample. It keeps no running statistics.
+type InstanceNorm struct {
+	Weight, Bias ebb.Tensor // [channels], or the zero Tensor for none
+	Epsilon      float64
+}
+
+// NewInstanceNorm returns a layer with an Epsilon of 1e-5. It has a weight and a bias only if
+// it is affine, which PyTorch's is not by default.
+func NewInstanceNorm(s ebb.Scope, channels int, affine bool) *InstanceNorm {
+	if !affine {
+		return &InstanceNorm{Epsilon: 1e-5}
+	}
+	return (*InstanceNorm)(NewLayerNorm(s, channels))
+}
+
+// Forward normalises [batch, channels, ...].
+func (n *InstanceNorm) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	if n == nil {
+		return s.Fail("InstanceNorm", errNilBlock, x)
+	}
+	return s.InstanceNorm(x, n.Weight, n.Bias, n.Epsilon)
+}
+
 // A BatchNorm normalises each channel of [batch, channels, ...]. In training it uses
 // the batch's statistics and updates the running ones, which evaluation uses.
 type BatchNorm struct {

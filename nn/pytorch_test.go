@@ -9,6 +9,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
 	"github.com/ebbml/ebb/nn"
+	"github.com/ebbml/ebb/resample"
 )
 
 // A subject is the twin of a case in reference/nn_cases.py.
@@ -72,6 +73,17 @@ func subjects(s ebb.Scope) map[string]subject {
 		"cross_attention": {block: cross, run: func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return cross.Attend(s, in[0], in[1], in[2]) }},
 		"encoder":         layer(nn.NewTransformerLayer(s, g, 6, 2, 8)),
 		"decoder":         layer(decoder()),
+
+		"conv3d":           layer(nn.NewConv3D(s, g, 2, 3, 2, ebb.ConvNDOptions{Same: true})),
+		"conv_transpose1d": layer(nn.NewConvTranspose1D(s, g, 4, 6, 4, ebb.ConvTransposeOptions{Stride: []int{2}, Padding: []int{1}, Groups: 2})),
+		"conv_transpose2d": layer(nn.NewConvTranspose2D(s, g, 2, 3, 3, ebb.ConvTransposeOptions{Stride: []int{2}, OutputPadding: []int{1}})),
+		"conv_transpose3d": layer(nn.NewConvTranspose3D(s, g, 2, 3, 2, ebb.ConvTransposeOptions{Stride: []int{2}})),
+		"group_norm":       layer(nn.NewGroupNorm(s, 2, 4)),
+		"instance_norm":    layer(nn.Sequential{nn.NewInstanceNorm(s, 3, true), nn.Func(ebb.Scope.Tanh), nn.NewInstanceNorm(s, 3, false)}),
+		"resizing": layer(nn.Sequential{
+			nn.Upsample{Scale: []float64{3}, Mode: resample.Linear}, nn.MaxPool{Size: []int{2}, CeilMode: true},
+			nn.AvgPool{Size: []int{2}, Stride: []int{1}}, nn.AdaptiveAvgPool{3},
+		}),
 
 		"checkpointed_sequential": layer(nn.Checkpointed{Block: net()}).against("sequential"),
 		"checkpointed_decoder":    layer(nn.Checkpointed{Block: decoder()}).against("decoder"),
@@ -166,6 +178,9 @@ func TestWeightsStartAsInPyTorch(t *testing.T) {
 		"conv2d":          nn.NewConv2D(s, g, 8, 4000, 3, ebb.ConvOptions{Groups: 2}),
 		"conv1d":          nn.NewConv1D(s, g, 5, 4000, 3),
 		"attention":       nn.NewMultiHeadAttention(s, g, 96, 4),
+		"conv3d":          nn.NewConv3D(s, g, 3, 4000, 2, ebb.ConvNDOptions{}),
+		"conv_transpose":  nn.NewConvTranspose2D(s, g, 6, 4000, 2, ebb.ConvTransposeOptions{Groups: 2}),
+		"group_norm":      nn.NewGroupNorm(s, 2, 4),
 		"layer_norm":      nn.NewLayerNorm(s, 4),
 		"batch_norm":      nn.NewBatchNorm(s, 4),
 		"kaiming_normal":  both(nn.KaimingNormal),

@@ -103,6 +103,24 @@ def attention() -> None:
     case("rms_norm", nn.RMSNorm(5, 1e-6), r(2, 3, 5))
 
 
+def spatial() -> None:
+    r = torch.randn
+    case("conv3d", nn.Conv3d(2, 3, 2, padding="same"), r(2, 2, 3, 2, 3))
+    case("conv_transpose1d", nn.ConvTranspose1d(4, 6, 4, 2, 1, groups=2), r(2, 4, 3))
+    case("conv_transpose2d", nn.ConvTranspose2d(2, 3, 3, 2, 0, 1), r(2, 2, 2, 3))
+    case("conv_transpose3d", nn.ConvTranspose3d(2, 3, 2, 2), r(1, 2, 2, 1, 2))
+    case("group_norm", nn.GroupNorm(2, 4), r(2, 4, 3, 2))
+    norms = nn.InstanceNorm1d(3, affine=True), nn.Tanh(), nn.InstanceNorm1d(3)
+    case("instance_norm", nn.Sequential(*norms), r(2, 3, 5))
+    resizing = nn.Sequential(
+        nn.Upsample(scale_factor=3, mode="linear"),
+        nn.MaxPool1d(2, ceil_mode=True),
+        nn.AvgPool1d(2, 1),
+        nn.AdaptiveAvgPool1d(3),
+    )
+    case("resizing", resizing, r(2, 2, 5))
+
+
 def losses() -> None:
     r = torch.randn
     labels = torch.tensor([2, 0, 4, 2])
@@ -144,6 +162,9 @@ def starts() -> None:
         "attention": nn.MultiheadAttention(96, 4),
         "layer_norm": nn.LayerNorm(4),
         "batch_norm": nn.BatchNorm1d(4),
+        "conv3d": nn.Conv3d(3, 4000, 2),
+        "conv_transpose": nn.ConvTranspose2d(6, 4000, 2, groups=2),
+        "group_norm": nn.GroupNorm(2, 4),
     }
     for name, module in modules.items():
         for key, parameter in module.named_parameters():
@@ -166,5 +187,6 @@ if __name__ == "__main__":
     attention()
     losses()
     starts()
+    spatial()
     OUTPUT.parent.mkdir(exist_ok=True)
     save_file(tensors, OUTPUT)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ops_spatial as spatial
 import torch
 import torch.nn.functional as F
 from ops_fixture import (
@@ -539,6 +540,95 @@ POOLS: list[Arguments] = [  # x, then pairs for size, stride and padding
 ]
 add("MaxPool2D", pool(F.max_pool2d), FLOATS, *POOLS, within=ANY_ZERO)
 add("AvgPool2D", pool(F.avg_pool2d), FLOATS, *POOLS, within=SUMMED)
+
+ROW, VOLUME = x(2, 4, 9), x(2, 2, 5, 4, 3)
+CONVS_ND: list[Arguments] = [  # x, weight, bias, stride, padding, padding after, dilation, groups, same
+    (x(1, 2, 5), x(3, 2, 2), x(3), [], [], [], [], 0, False),
+    (ROW, x(6, 2, 3), None, [2], [3], [0], [2], 2, False),
+    (ROW, x(4, 1, 4), x(4), [], [], [], [], 4, True),
+    (IMAGES, x(3, 4, 3, 2), x(3), [2, 1], [0, 2], [1, 0], [1, 2], 1, False),
+    (IMAGES, x(8, 1, 3, 3), x(8), [2], [], [], [], 4, True),
+    (IMAGES, x(3, 4, 1, 1), None, [], [0], [1], [], 1, False),
+    (VOLUME, x(3, 2, 3, 2, 2), x(3), [], [1], [], [], 1, False),
+    (VOLUME, x(4, 1, 2, 3, 1), None, [2, 1, 2], [2, 0, 1], [1, 1, 0], [3, 1, 1], 2, False),
+    (x(0, 2, 3, 3, 3), x(3, 2, 2, 2, 2), x(3), [], [], [], [], 1, False),
+]
+add("Conv", spatial.conv, FLOATS, *CONVS_ND, within=DOTTED)
+TRANSPOSED: list[Arguments] = [  # x, weight, bias, stride, padding, padding after, output padding, dilation, groups
+    (x(1, 2, 5), x(2, 3, 2), x(3), [], [], [], [], [], 0),
+    (ROW, x(4, 3, 8), x(3), [4], [2], [], [], [], 1),
+    (ROW, x(4, 1, 3), None, [], [1], [0], [2], [3], 4),
+    (IMAGES, x(4, 2, 2, 2), x(2), [2], [], [], [], [], 1),
+    (IMAGES, x(4, 3, 3, 2), x(6), [2, 3], [1, 0], [0, 2], [1, 2], [1, 2], 2),
+    (IMAGES, x(4, 2, 3, 3), None, [], [4, 1], [1, 0], [], [], 1),
+    (IMAGES, x(4, 2, 1, 1), None, [], [], [], [1], [2], 1),
+    (VOLUME, x(2, 3, 3, 2, 2), x(3), [2, 1, 2], [1, 0, 0], [], [1, 0, 1], [], 1),
+    (VOLUME, x(2, 1, 2, 1, 2), None, [3, 1, 1], [0], [2, 0, 1], [], [2, 1, 1], 2),
+    (x(0, 2, 2, 2, 2), x(2, 1, 2, 2, 2), x(1), [2], [], [], [], [], 1),
+]
+add("ConvTranspose", spatial.conv_transpose, FLOATS, *TRANSPOSED, within=DOTTED)
+POOLS_ND: list[Arguments] = [  # x, size, stride, padding, padding after, dilation, ceil mode, exclude padding
+    (x(1, 2, 5), [2], [], [], [], [], False, False),
+    (ROW, [3], [2], [1], [], [], True, True),
+    (ROW, [2], [2], [1], [], [], True, False),
+    (IMAGES, [3, 2], [2, 3], [1, 0], [], [], True, False),
+    (IMAGES, [3], [2], [0], [1], [], False, True),
+    (IMAGES, [2], [1, 2], [1, 0], [0, 1], [2], True, True),
+    (VOLUME, [2], [], [], [], [], False, False),
+    (VOLUME, [3, 2, 2], [2, 1, 2], [1, 1, 0], [], [], True, True),
+    (VOLUME.then(torch.round), [2], [1], [1, 0, 0], [0], [2, 1, 1], False, False),
+    (x(0, 2, 3, 3, 3), [2], [], [], [], [], False, False),
+]
+add("MaxPool", spatial.max_pool, FLOATS, *POOLS_ND, within=ANY_ZERO)
+add("AvgPool", spatial.avg_pool, FLOATS, *POOLS_ND, within=SUMMED)
+GROUPS: list[Arguments] = [
+    (x(2, 4, 3), 2, x(4), x(4), 1e-5),
+    (IMAGES, 1, None, x(4), 0.1),
+    (VOLUME, 2, x(2), None, 1e-5),
+    (x(3, 6), 2, None, None, 1e-5),
+    (x(2, 2, 67).then(lambda t: t + 30), 2, None, None, 1e-5),
+    (x(0, 4, 3), 2, x(4), x(4), 1e-5),
+]
+add("GroupNorm", spatial.group_norm, FLOATS, *GROUPS, within=SUMMED)
+add("InstanceNorm", lambda t, w, b, e: F.instance_norm(t, weight=w, bias=b, eps=e), FLOATS, *[(t, *rest) for t, _, *rest in GROUPS[:3]], within=SUMMED)
+PADS: list[Arguments] = [(x(2, 3), 1, 2, 1), (CUBE, 0, 0, 2), (CUBE, -2, 9, 11), (x(1), 0, 2, 2), (x(0, 2), 1, 1, 1), (x(0), 0, 0, 0)]
+add("PadWith", spatial.pad_with, ALL, *[(*case, mode) for case in PADS for mode in range(3)])
+MIXES: list[Arguments] = [
+    (x(4, 3), 0, below(4, 5, 2), x(5, 2)),
+    (CUBE, -1, below(5, 7, 3, dtype=I32), x(7, 3)),
+    (x(2, 3, 83), 1, below(3, 4, 2), x(4, 2).planted({2: 0, 3: 0, 5: 0})),
+    (x(75, 9), 1, below(9, 19, 2), x(19, 2)),
+    (CUBE, 1, below(4, 2, 0), x(2, 0)),
+    (CUBE, 1, below(4, 0, 2), x(0, 2)),
+    (BIG, 0, below(ROWS, 271, 4), x(271, 4)),
+    (BIG, 1, below(COLS, 523, 4), x(523, 4)),
+]
+add("TakeWeighted", lambda t, axis, i, w: (t.movedim(axis, -1)[..., i] * w).sum(-1).movedim(-1, axis), FLOATS, *MIXES, within=SUMMED, any_shapes=True)
+NEAREST, NEAREST_EXACT, LINEAR, CUBIC = range(1, 5)
+RESIZES: list[Arguments] = [  # x, size, scale, mode, align corners, antialias
+    (x(1, 2, 3), [5], [], LINEAR, False, False),
+    *[(IMAGES, [7, 4], [], mode, False, False) for mode in range(1, 5)],
+    *[(IMAGES, [], [1.7, 0.6], mode, False, False) for mode in range(1, 5)],
+    *[(IMAGES, size, [], mode, True, False) for mode in (LINEAR, CUBIC) for size in ([9, 4], [1, 6])],
+    *[(x(1, 2, 9, 11), size, [], mode, corners, True) for mode in (LINEAR, CUBIC) for size, corners in (([2, 4], False), ([11, 3], False), ([4, 5], True))],
+    *[(VOLUME, [], [2], mode, False, False) for mode in (NEAREST, LINEAR)],
+    (x(0, 2, 3), [5], [], LINEAR, False, False),
+]
+add("resample.Interpolate", spatial.interpolate, FLOATS, *RESIZES, within=SUMMED)
+add("resample.Interpolate", spatial.interpolate, BITS, (x(1, 2, 3), [5], [], NEAREST, False, False), (IMAGES, [], [2], NEAREST_EXACT, False, False))
+ADAPTIVE: list[Arguments] = [(x(1, 2, 5), 3), (IMAGES, 3, 4), (IMAGES, 1, 1), (IMAGES, 7, 6), (VOLUME, 2, 3, 1), (x(1, 1, 5).planted({0: INF}), 3)]
+add("resample.AdaptiveAvgPool", spatial.adaptive_avg_pool, FLOATS, *ADAPTIVE, within=SUMMED)
+GRIDS: list[Arguments] = [  # x, grid, mode, padding, align corners
+    (x(2, 2, 3, 4), x(2, 2, 3, 2).then(lambda t: t * 0.8), mode, padding, corners)
+    for mode in (LINEAR, NEAREST, CUBIC)
+    for padding in range(3)
+    for corners in (False, True)
+]
+GRIDS += [(VOLUME, x(2, 2, 1, 3, 3).then(lambda t: t / 2), mode, padding, False) for mode, padding in ((LINEAR, 0), (NEAREST, 2))]
+GRIDS += [(x(1, 2, 1, 3), x(1, 2, 2, 2), LINEAR, 2, True), (x(0, 2, 3, 4), x(0, 2, 3, 2), LINEAR, 0, False)]
+add("resample.GridSample", spatial.grid_sample, FLOATS, *GRIDS, within=DOTTED)
+AFFINES: list[Arguments] = [(x(2, *theta), size, corners) for theta, size in (((2, 3), [3, 4]), ((3, 4), [2, 2, 3])) for corners in (False, True)]
+add("resample.AffineGrid", lambda t, size, corners: F.affine_grid(t.double(), [len(t), 1, *size], corners).to(t.dtype), FLOATS, *AFFINES, within=SUMMED)
 
 # Random values, compared as distributions.
 N = 20_000

@@ -20,6 +20,7 @@ func main() {
 		t := target{width: width, size: 4}
 		t.copyPanels()
 		t.boxes()
+		t.sumTaps()
 		t.softmaxColumns()
 		t.scaleColumns()
 		transforms(t)

@@ -52,7 +52,7 @@ func (b *backend) eager() *native.Eager {
 }
 
 func (b *backend) run(run kernel, c native.Call) error {
-	if !suits(c.In, takesUnaligned(c.Op)) || !suits(c.Out, false) {
+	if !suits(c.In, takesUnaligned(c.Op)) || !suits(c.Out, false) || !hasPlainWindow(c.Call) {
 		return native.ErrFallback
 	}
 	f := b.newFrame(c)

@@ -1,5 +1,20 @@
 package torch
 
+import "github.com/ebbml/ebb/internal/op"
+
+// hasPlainWindow reports whether a call has no window, or one that the kernels here can
+// describe to PyTorch.
+func hasPlainWindow(c *op.Call) bool {
+	switch c.Op {
+	case op.Conv2D, op.Conv2DInputGradient, op.Conv2DWeightGradient:
+		return c.Args.Conv().Extra == [2]int32{}
+	case op.MaxPool2D, op.AvgPool2D, op.MaxPool2DGradient, op.AvgPool2DGradient:
+		w := c.Args.Pool()
+		return w.Extra == [2]int32{} && w.Dilation == [2]uint16{1, 1} && w.Padding[0] <= w.Size[0]/2 && w.Padding[1] <= w.Size[1]/2
+	}
+	return true
+}
+
 func pair(p [2]uint16) []int { return []int{int(p[0]), int(p[1])} }
 
 func conv(f *frame) {

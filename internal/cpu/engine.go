@@ -74,6 +74,9 @@ var kernels = [op.NumCodes]kernel{
 	op.MaxPool2DGradient:    linalg.PoolGradient,
 	op.AvgPool2DGradient:    linalg.PoolGradient,
 
+	op.TakeWeighted:   linalg.Weighted,
+	op.SpreadWeighted: linalg.Weighted,
+
 	op.SGDUpdate:  planned(runUpdate),
 	op.AdamUpdate: planned(runUpdate),
 }

@@ -51,3 +51,26 @@ func inferScatter(c *Call, spec *Spec) error {
 	}
 	return like(c, &c.In[0])
 }
+
+func inferTakeWeighted(c *Call, spec *Spec) error {
+	table, positions, weights := &c.In[0], &c.In[1], &c.In[2]
+	if err := checkTypes(spec, c.In[:1]); err != nil {
+		return err
+	}
+	axis, err := c.Args.resolveAxis(table.Rank)
+	switch {
+	case err != nil:
+		return err
+	case positions.DType != Int32 && positions.DType != Int64:
+		return Errorf(ErrDType, "indices must be int32 or int64, not %v", positions.DType)
+	case positions.Rank != 2 || !weights.SameShape(&positions.Layout):
+		return Errorf(ErrShape, "indices and weights must have one shape, [results, terms]")
+	}
+	shape := table.Shape
+	shape[axis] = positions.Shape[0]
+	c.Out[0].DType = table.DType
+	return c.Out[0].SetDense(shape[:table.Rank]...)
+}
+
+// inferSpreadWeighted trusts the shapes, which come from a TakeWeighted that was checked.
+func inferSpreadWeighted(c *Call, spec *Spec) error { return checkTypes(spec, c.In[:1]) }

@@ -5,9 +5,12 @@ import "math"
 // MaxWindow bounds each field of a Window, which keeps it small enough for Args.
 const MaxWindow = math.MaxUint16
 
-// A Window slides over the last two axes. Only Padding may be 0.
+// A Window slides over the last two axes. Size, Stride and Dilation are at least 1.
 type Window struct {
 	Size, Stride, Padding, Dilation [2]uint16
+	// Extra is how much more padding follows the images than Padding, which precedes them.
+	// It may be negative, and may even hide the last pixels.
+	Extra [2]int32
 }
 
 // ConvArgs describe a convolution. The shape rule sets Size from the weight.
@@ -27,7 +30,7 @@ func slide(c *Call, w *Window, channels int) error {
 	x := &c.In[0]
 	var padded, span, count [2]int
 	for i := range count {
-		padded[i] = x.Shape[2+i] + 2*int(w.Padding[i])
+		padded[i] = x.Shape[2+i] + 2*int(w.Padding[i]) + int(w.Extra[i])
 		span[i] = (int(w.Size[i])-1)*int(w.Dilation[i]) + 1
 		count[i] = (padded[i]-span[i])/int(w.Stride[i]) + 1
 	}
@@ -81,12 +84,7 @@ func inferPool(c *Call, spec *Spec) error {
 	if err := checkImages(c, spec); err != nil {
 		return err
 	}
-	w := c.Args.Pool()
-	// This makes every window hold part of the image.
-	if w.Padding[0] > w.Size[0]/2 || w.Padding[1] > w.Size[1]/2 {
-		return Errorf(ErrShape, "Padding %v is more than half of Size %v", w.Padding, w.Size)
-	}
-	return slide(c, w, c.In[0].Shape[1])
+	return slide(c, c.Args.Pool(), c.In[0].Shape[1])
 }
 
 // inferWindowGradient trusts the shapes, which come from a call that was checked.

@@ -162,6 +162,12 @@ const (
 	MaxPool2DGradient    // In[1] is the images; the first of equals wins, or the last NaN
 	AvgPool2DGradient
 
+	// TakeWeighted is Take along an Axis by the positions In[1], [results, terms], summed over
+	// the terms with the weights In[2]. It leaves out terms whose weight is 0. All are dense.
+	TakeWeighted
+	// SpreadWeighted is its transpose, and so its gradient. The caller sets the type and shape of Out[0].
+	SpreadWeighted
+
 	// These update a parameter, Out[0], and its state, the other outputs, in place.
 	// In[0] is the gradient.
 	SGDUpdate  // SGDArgs
@@ -337,6 +343,9 @@ var specs = [NumCodes]Spec{
 	Conv2DWeightGradient: windowGradient("Conv2DWeightGradient"),
 	MaxPool2DGradient:    windowGradient("MaxPool2DGradient"),
 	AvgPool2DGradient:    windowGradient("AvgPool2DGradient"),
+
+	TakeWeighted:   {Name: "TakeWeighted", Types: 1<<Float32 | 1<<Float64, Check: InRange, rule: inferTakeWeighted},
+	SpreadWeighted: {Name: "SpreadWeighted", Types: 1<<Float32 | 1<<Float64, rule: inferSpreadWeighted},
 
 	SGDUpdate:  {Name: "SGDUpdate", Types: Floats, rule: inferUpdate},
 	AdamUpdate: {Name: "AdamUpdate", Types: Floats, rule: inferUpdate},

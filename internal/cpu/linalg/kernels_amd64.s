@@ -5752,6 +5752,165 @@ done3:
 	VZEROUPPER
 	RET
 
+// func sumTapsAVX2(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
+// Requires: AVX, AVX2, FMA3, SSE
+TEXT ·sumTapsAVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         offsets+16(FP), DX
+	MOVQ         weights+24(FP), BX
+	MOVQ         taps+32(FP), SI
+	MOVQ         n+40(FP), DI
+	MOVSS        start+48(FP), X0
+	VBROADCASTSS X0, Y0
+	CMPQ         DI, $0x00000040
+	JLT          done1
+
+loop2:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	VMOVAPS Y0, Y8
+	XORL    R8, R8
+
+tap3:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Y9
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y9, Y1
+	VFMADD231PS  32(R9), Y9, Y2
+	VFMADD231PS  64(R9), Y9, Y3
+	VFMADD231PS  96(R9), Y9, Y4
+	VFMADD231PS  128(R9), Y9, Y5
+	VFMADD231PS  160(R9), Y9, Y6
+	VFMADD231PS  192(R9), Y9, Y7
+	VFMADD231PS  224(R9), Y9, Y8
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap3
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      Y5, 128(AX)
+	VMOVUPS      Y6, 160(AX)
+	VMOVUPS      Y7, 192(AX)
+	VMOVUPS      Y8, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	SUBQ         $0x00000040, DI
+	CMPQ         DI, $0x00000040
+	JGE          loop2
+
+done1:
+	CMPQ DI, $0x00000020
+	JLT  done4
+
+loop5:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	XORL    R8, R8
+
+tap6:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Y5
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y5, Y1
+	VFMADD231PS  32(R9), Y5, Y2
+	VFMADD231PS  64(R9), Y5, Y3
+	VFMADD231PS  96(R9), Y5, Y4
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap6
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          loop5
+
+done4:
+	CMPQ DI, $0x00000010
+	JLT  done7
+
+loop8:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	XORL    R8, R8
+
+tap9:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Y3
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y3, Y1
+	VFMADD231PS  32(R9), Y3, Y2
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap9
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          loop8
+
+done7:
+	CMPQ DI, $0x00000008
+	JLT  done10
+
+loop11:
+	VMOVAPS Y0, Y1
+	XORL    R8, R8
+
+tap12:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Y2
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Y2, Y1
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap12
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          loop11
+
+done10:
+	CMPQ    DI, $0x00000001
+	JLT     skip13
+	LEAQ    -32(AX)(DI*4), AX
+	LEAQ    -32(CX)(DI*4), CX
+	VMOVAPS Y0, Y0
+	XORL    DI, DI
+
+tap14:
+	MOVQ         (DX)(DI*8), R8
+	VBROADCASTSS (BX)(DI*4), Y1
+	ADDQ         CX, R8
+	VFMADD231PS  (R8), Y1, Y0
+	INCQ         DI
+	CMPQ         DI, SI
+	JLT          tap14
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+
+skip13:
+	VZEROUPPER
+	RET
+
 // func softmaxColumnsAVX2(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·softmaxColumnsAVX2(SB), NOSPLIT, $0-48
@@ -19867,6 +20026,165 @@ done3:
 	ADDQ          R8, DX
 	DECQ          DI
 	JNZ           loop1
+	VZEROUPPER
+	RET
+
+// func sumTapsAVX512(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
+// Requires: AVX, AVX512F, SSE
+TEXT ·sumTapsAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         offsets+16(FP), DX
+	MOVQ         weights+24(FP), BX
+	MOVQ         taps+32(FP), SI
+	MOVQ         n+40(FP), DI
+	MOVSS        start+48(FP), X0
+	VBROADCASTSS X0, Z0
+	CMPQ         DI, $0x00000080
+	JLT          done1
+
+loop2:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	VMOVAPS Z0, Z8
+	XORL    R8, R8
+
+tap3:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Z9
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Z9, Z1
+	VFMADD231PS  64(R9), Z9, Z2
+	VFMADD231PS  128(R9), Z9, Z3
+	VFMADD231PS  192(R9), Z9, Z4
+	VFMADD231PS  256(R9), Z9, Z5
+	VFMADD231PS  320(R9), Z9, Z6
+	VFMADD231PS  384(R9), Z9, Z7
+	VFMADD231PS  448(R9), Z9, Z8
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap3
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      Z5, 256(AX)
+	VMOVUPS      Z6, 320(AX)
+	VMOVUPS      Z7, 384(AX)
+	VMOVUPS      Z8, 448(AX)
+	ADDQ         $0x00000200, AX
+	ADDQ         $0x00000200, CX
+	SUBQ         $0x00000080, DI
+	CMPQ         DI, $0x00000080
+	JGE          loop2
+
+done1:
+	CMPQ DI, $0x00000040
+	JLT  done4
+
+loop5:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	XORL    R8, R8
+
+tap6:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Z5
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Z5, Z1
+	VFMADD231PS  64(R9), Z5, Z2
+	VFMADD231PS  128(R9), Z5, Z3
+	VFMADD231PS  192(R9), Z5, Z4
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap6
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	SUBQ         $0x00000040, DI
+	CMPQ         DI, $0x00000040
+	JGE          loop5
+
+done4:
+	CMPQ DI, $0x00000020
+	JLT  done7
+
+loop8:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	XORL    R8, R8
+
+tap9:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Z3
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Z3, Z1
+	VFMADD231PS  64(R9), Z3, Z2
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap9
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          loop8
+
+done7:
+	CMPQ DI, $0x00000010
+	JLT  done10
+
+loop11:
+	VMOVAPS Z0, Z1
+	XORL    R8, R8
+
+tap12:
+	MOVQ         (DX)(R8*8), R9
+	VBROADCASTSS (BX)(R8*4), Z2
+	ADDQ         CX, R9
+	VFMADD231PS  (R9), Z2, Z1
+	INCQ         R8
+	CMPQ         R8, SI
+	JLT          tap12
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          loop11
+
+done10:
+	CMPQ    DI, $0x00000001
+	JLT     skip13
+	LEAQ    -64(AX)(DI*4), AX
+	LEAQ    -64(CX)(DI*4), CX
+	VMOVAPS Z0, Z0
+	XORL    DI, DI
+
+tap14:
+	MOVQ         (DX)(DI*8), R8
+	VBROADCASTSS (BX)(DI*4), Z1
+	ADDQ         CX, R8
+	VFMADD231PS  (R8), Z1, Z0
+	INCQ         DI
+	CMPQ         DI, SI
+	JLT          tap14
+	VMOVUPS      Z0, (AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+
+skip13:
 	VZEROUPPER
 	RET
 

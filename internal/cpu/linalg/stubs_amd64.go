@@ -32,6 +32,9 @@ func copyHalfBoxAVX2(dst *byte, src *byte, planes int, rows int, cols int, dstPl
 func addHalfBoxAVX2(dst *byte, src *byte, planes int, rows int, cols int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 //go:noescape
+func sumTapsAVX2(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
+
+//go:noescape
 func softmaxColumnsAVX2(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)
 
 //go:noescape
@@ -72,6 +75,9 @@ func copyHalfBoxAVX512(dst *byte, src *byte, planes int, rows int, cols int, dst
 
 //go:noescape
 func addHalfBoxAVX512(dst *byte, src *byte, planes int, rows int, cols int, dstPlane int, dstRow int, srcPlane int, srcRow int)
+
+//go:noescape
+func sumTapsAVX512(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
 
 //go:noescape
 func softmaxColumnsAVX512(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)

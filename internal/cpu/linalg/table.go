@@ -47,6 +47,8 @@ type assembly struct {
 
 	// winograd is the kernel behind kernelSet.transform.
 	winograd func(which transform, count int, bias *[laneCount]float32, dst, src *grid) bool
+	// sumTaps is the kernel behind the function of that name. n is at least a vector.
+	sumTaps func(dst, src *float32, offsets *int, weights *float32, taps, n int, start float32)
 	// routeToMax takes a positive multiple of 8 elements.
 	routeToMax func(values, peaks, unrouted *float32, n int)
 	// In attention's column kernels, cols is a multiple of 16.

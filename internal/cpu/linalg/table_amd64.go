@@ -47,6 +47,7 @@ func avx2Table() *kernelTable {
 			copyBox:        [2]boxKernel{copyBoxAVX2, copyHalfBoxAVX2},
 			addBox:         [2]boxKernel{addBoxAVX2, addHalfBoxAVX2},
 			winograd:       winogradAVX2,
+			sumTaps:        sumTapsAVX2,
 			routeToMax:     func(values, peaks, unrouted *float32, n int) { routeToMaxAVX2(values, peaks, unrouted, n/8) },
 			scaleColumns:   scaleColumnsAVX2,
 			softmaxColumns: softmaxColumnsAVX2,
@@ -78,7 +79,7 @@ func avx512Table() *kernelTable {
 	t.copyPanels = copyPanelsAVX512
 	t.copyBox = [2]boxKernel{copyBoxAVX512, copyHalfBoxAVX512}
 	t.addBox = [2]boxKernel{addBoxAVX512, addHalfBoxAVX512}
-	t.winograd = winogradAVX512
+	t.winograd, t.sumTaps = winogradAVX512, sumTapsAVX512
 	t.scaleColumns, t.softmaxColumns = scaleColumnsAVX512, softmaxColumnsAVX512
 
 	t.vectorBytes, t.panelBytes, t.dotRows = 64, 256, 6

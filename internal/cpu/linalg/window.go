@@ -10,7 +10,8 @@ import (
 type windowAxis struct {
 	length, step int // of the axis; the step counts bytes
 	size, stride int
-	padding      int
+	padding      int // before the axis
+	after        int // the padding after it, which may be negative
 	dilation     int
 	count        int // of windows
 }
@@ -46,7 +47,8 @@ func (w *windows) set(a *op.Array, window *op.Window) {
 			length: a.Shape[2+i], step: a.Strides[2+i] * size, size: int(window.Size[i]),
 			stride: int(window.Stride[i]), padding: int(window.Padding[i]), dilation: int(window.Dilation[i]),
 		}
-		s.count = (s.length+2*s.padding-(s.size-1)*s.dilation-1)/s.stride + 1
+		s.after = s.padding + int(window.Extra[i])
+		s.count = (s.length+s.padding+s.after-(s.size-1)*s.dilation-1)/s.stride + 1
 	}
 	if w.taps() == 1 && !w.padded() && w.y.stride*w.y.step == w.x.count*w.x.stride*w.x.step {
 		// The pixels are evenly spaced, so they make one long row.
@@ -58,7 +60,7 @@ func (w *windows) set(a *op.Array, window *op.Window) {
 
 func (w *windows) taps() int      { return w.y.size * w.x.size }
 func (w *windows) positions() int { return w.y.count * w.x.count }
-func (w *windows) padded() bool   { return w.y.padding+w.x.padding > 0 }
+func (w *windows) padded() bool   { return max(w.y.padding, w.x.padding, w.y.after, w.x.after) > 0 }
 
 // A place is a row and a column of windows: the first tap of a channel, and a
 // position counted through the whole batch.

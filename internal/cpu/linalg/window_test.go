@@ -96,6 +96,42 @@ func TestWindowsReportTheHostsErrors(t *testing.T) {
 	}
 }
 
+// Names give channels, height, width, filters, the window's height and width, stride, dilation
+// and groups. The shapes are from MobileNet, EfficientNet, ConvNeXt, HiFi-GAN, Whisper and wav2vec2.
+func BenchmarkConvLayers(b *testing.B) {
+	run := func(code op.Code, shapes ...[9]int) {
+		for _, s := range shapes {
+			f := newFixture(b)
+			array := func(shape ...int) op.Array { return f.bulk(op.Float32, layoutOf(rowMajor, shape...)) }
+			args := op.ConvArgs{Groups: s[8]}
+			for i, size := range s[4:6] {
+				args.Stride[i], args.Dilation[i], args.Padding[i] = uint16(s[6]), uint16(s[7]), uint16((size-1)*s[7]/2)
+			}
+			x, weight := array(1, s[0], s[1], s[2]), array(s[3], s[0]/s[8], s[4], s[5])
+			c := f.call(op.Conv2D, op.Pack(args), x, weight, array(s[3]))
+			flops := 2 * c.Out[0].Len() * weight.Len() / s[3]
+			if code != op.Conv2D {
+				c = f.call(code, c.Args, array(c.Out[0].Dims()...), weight)
+				c.Out[0] = x
+			}
+			b.Run(fmt.Sprint(code, "/", s), func(b *testing.B) { f.measure(b, flops, 0, c) })
+		}
+	}
+	run(op.Conv2D, [][9]int{
+		{32, 112, 112, 32, 3, 3, 1, 1, 32}, {96, 112, 112, 96, 3, 3, 2, 1, 96}, {192, 28, 28, 192, 3, 3, 1, 1, 192},
+		{576, 14, 14, 576, 3, 3, 1, 1, 576}, {960, 7, 7, 960, 3, 3, 1, 1, 960}, {144, 56, 56, 144, 5, 5, 2, 1, 144},
+		{672, 14, 14, 672, 5, 5, 1, 1, 672}, {96, 56, 56, 96, 7, 7, 1, 1, 96}, {768, 7, 7, 768, 7, 7, 1, 1, 768},
+		{3, 224, 224, 32, 3, 3, 2, 1, 1}, {3, 224, 224, 64, 7, 7, 2, 1, 1}, {128, 56, 56, 128, 3, 3, 2, 1, 1},
+		{16, 64, 64, 16, 3, 3, 1, 1, 1}, {128, 56, 56, 128, 3, 3, 1, 1, 32},
+		{32, 1, 40000, 32, 1, 7, 1, 12, 1}, {64, 1, 10000, 64, 1, 3, 1, 2, 1}, {128, 1, 1250, 128, 1, 5, 1, 6, 1},
+		{32, 1, 40000, 1, 1, 7, 1, 1, 1}, {384, 1, 3000, 384, 1, 3, 2, 1, 1}, {768, 1, 250, 768, 1, 128, 1, 1, 16},
+	}...)
+	run(op.Conv2DInputGradient, [][9]int{
+		{128, 1, 1248, 256, 1, 16, 8, 1, 1}, {64, 1, 10000, 128, 1, 16, 8, 1, 1}, {32, 1, 40000, 64, 1, 8, 4, 1, 1},
+		{32, 64, 64, 64, 2, 2, 2, 1, 1}, {64, 64, 64, 64, 3, 3, 1, 1, 1},
+	}...)
+}
+
 // Names give the fields of a convShape. The shapes are from ResNet-50, and from
 // nets for digits.
 func BenchmarkWindows(b *testing.B) {

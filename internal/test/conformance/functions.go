@@ -2,4 +2,11 @@
 
 package conformance
 
-var functions = []function{}
+import "github.com/ebbml/ebb/resample"
+
+var functions = []function{
+	{"resample.AdaptiveAvgPool", resample.AdaptiveAvgPool},
+	{"resample.AffineGrid", resample.AffineGrid},
+	{"resample.GridSample", resample.GridSample},
+	{"resample.Interpolate", resample.Interpolate},
+}

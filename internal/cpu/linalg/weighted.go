@@ -1,0 +1,195 @@
+package linalg
+
+import (
+	"math"
+	"sync"
+	"unsafe"
+
+	"github.com/ebbml/ebb/internal/cpu/vec"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+const (
+	// mixWork is about how many terms a task of a mixing adds.
+	mixWork = 1 << 15
+	// mixLanes is how many lines are transposed at once, when the last axis is mixed.
+	mixLanes = 64
+	// maxMixLine is the longest such line, with its result.
+	maxMixLine = 4096
+)
+
+// A mixing is one call of TakeWeighted or SpreadWeighted. Both multiply each of a stack of
+// matrices by one sparse matrix, which they first list row by row.
+type mixing struct {
+	kernelSet
+	team
+	src, dst matrix // the first of each stack
+	items    int
+
+	ends    []int // of each row's terms
+	offsets []int // of the rows of src
+	weights unsafe.Pointer
+
+	transposes             bool // src has one column, so the items become the columns of a copy
+	taskItems, taskRows    int
+	rowBlocks              int
+	tasks, chunkTasks      int
+	srcScratch, dstScratch int // offsets
+}
+
+var mixings = sync.Pool{New: func() any { return new(mixing) }}
+
+// Weighted runs op.TakeWeighted and op.SpreadWeighted.
+func Weighted(call *op.Call) error {
+	m := mixings.Get().(*mixing)
+	err := m.compute(call)
+	*m = mixing{}
+	mixings.Put(m)
+	return err
+}
+
+func (m *mixing) compute(call *op.Call) error {
+	in, out, axis, terms := &call.In[0], &call.Out[0], call.Args.Axis(), call.In[1].Len()
+	m.kernelSet, m.items = newKernelSet(in.DType), 1
+	for _, size := range out.Shape[:axis] {
+		m.items *= size
+	}
+	rows := out.Shape[axis]
+	cols := out.Len() / (m.items * rows)
+	m.src, m.dst = dense(in.Data, in.Shape[axis], cols, m.size), dense(out.Data, rows, cols, m.size)
+	m.sizeTeam(call.Host, &m.kernelSet, float64(m.items*cols)*float64(terms+rows)*readCost)
+
+	m.transposes = cols == 1 && m.items >= 16 && m.src.rows > 0 && (m.src.rows+rows)*m.size <= maxMixLine*4
+	step := m.src.down
+	if m.transposes {
+		m.taskItems, m.taskRows, step = mixLanes, rows, mixLanes*m.size
+		m.srcScratch, m.dstScratch = m.reserve(m.src.rows*step), m.reserve(rows*step)
+	} else {
+		rowWork := cols * (terms/rows + 1)
+		m.taskRows = min(rows, ceilDiv(mixWork, rowWork))
+		m.taskItems = ceilDiv(mixWork, rowWork*m.taskRows)
+	}
+	m.rowBlocks = ceilDiv(rows, m.taskRows)
+	m.tasks = ceilDiv(m.items, m.taskItems) * m.rowBlocks
+	m.chunkTasks = ceilDiv(m.tasks, maxChunks)
+
+	lend, bytes := call.Host.Workspace, 8*(rows+1+terms)+m.size*terms+8
+	if bytes > maxWorkspace {
+		lend = call.Host.Temp
+	}
+	memory, err := lend(bytes)
+	if err != nil {
+		return err
+	}
+	words := unsafe.Slice((*int)(unsafe.Pointer(&memory[0])), rows+1+terms)
+	m.ends, m.offsets, m.weights = words[:rows+1], words[rows+1:], unsafe.Pointer(&memory[8*len(words)])
+	if m.size == 4 {
+		err = listTerms[float32](m, call, step)
+	} else {
+		err = listTerms[float64](m, call, step)
+	}
+	if err == nil {
+		_, err = m.borrow(0)
+	}
+	if err != nil {
+		return err
+	}
+	return m.run(ceilDiv(m.tasks, m.chunkTasks), m)
+}
+
+// listTerms sorts the terms that are not 0 by their row of the result, by counting. Rows of
+// the source are step bytes apart.
+func listTerms[T vec.Float](m *mixing, call *op.Call, step int) error {
+	positions, width := &call.In[1], call.In[1].Shape[1]
+	given, listed := unsafe.Slice((*T)(call.In[2].Data), len(m.offsets)), unsafe.Slice((*T)(m.weights), len(m.offsets))
+	clear(m.ends)
+	for pass := range 2 {
+		for i := range positions.Shape[0] {
+			if i%4096 == 4095 && m.host.Err() != nil {
+				return m.host.Err()
+			}
+			for term := i * width; term < (i+1)*width; term++ {
+				to, from := i, positionAt(positions, term)
+				if call.Op == op.SpreadWeighted {
+					to, from = from, to
+				}
+				switch {
+				case uint(to) >= uint(m.dst.rows) || uint(from) >= uint(m.src.rows):
+					return op.Errorf(op.ErrIndex, "a position is outside axis %d", call.Args.Axis())
+				case given[term] == 0:
+				case pass == 0:
+					m.ends[to+1]++
+				case m.ends[to] < len(listed): // it is, unless a borrowed operand changes meanwhile
+					m.offsets[m.ends[to]], listed[m.ends[to]] = from*step, given[term]
+					m.ends[to]++
+				}
+			}
+		}
+		for i := 1; pass == 0 && i < len(m.ends); i++ {
+			m.ends[i] += m.ends[i-1]
+		}
+	}
+	return nil
+}
+
+func positionAt(a *op.Array, i int) int {
+	if a.DType == op.Int32 {
+		return int(read[int32](a.Data, 4*i))
+	}
+	return int(read[int64](a.Data, 8*i))
+}
+
+// Do runs the tasks of one chunk.
+func (m *mixing) Do(worker, chunk int) {
+	th := m.thread(worker)
+	for task := chunk * m.chunkTasks; task < min((chunk+1)*m.chunkTasks, m.tasks); task++ {
+		first, row := task/m.rowBlocks*m.taskItems, task%m.rowBlocks*m.taskRows
+		items := min(m.taskItems, m.items-first)
+		if !m.transposes {
+			for item := first; item < first+items; item++ {
+				if !m.mix(&th, m.dst.denseItem(item), m.src.denseItem(item).data, row) {
+					return
+				}
+			}
+			continue
+		}
+		lanes := func(scratch, rows int) matrix {
+			return matrix{th.scratch(scratch), rows, items, mixLanes * m.size, m.size}
+		}
+		lines := func(of matrix) matrix { return dense(of.denseItem(first).data, items, of.rows, m.size) }
+		src, dst := lanes(m.srcScratch, m.src.rows), lanes(m.dstScratch, m.dst.rows)
+		if m.move(src, lines(m.src).transposed()); !m.mix(&th, dst, src.data, 0) {
+			return
+		}
+		m.move(lines(m.dst), dst.transposed())
+	}
+}
+
+// mix computes a task's rows of dst, from the given one on, and reports whether it finished.
+func (m *mixing) mix(th *thread, dst matrix, src unsafe.Pointer, first int) bool {
+	if m.size == 4 {
+		return mixRows[float32](m, th, dst, src, first)
+	}
+	return mixRows[float64](m, th, dst, src, first)
+}
+
+func mixRows[T vec.Float](m *mixing, th *thread, dst matrix, src unsafe.Pointer, first int) bool {
+	// Adding to -0 changes nothing, so a single weight of 1 copies exactly.
+	weights, negativeZero, start := unsafe.Slice((*T)(m.weights), len(m.offsets)), T(math.Copysign(0, -1)), 0
+	if first > 0 {
+		start = m.ends[first-1]
+	}
+	for i := first; i < min(first+m.taskRows, dst.rows); i++ {
+		end := m.ends[i]
+		if !th.proceed((end - start + 1) * dst.cols) {
+			return false
+		}
+		if start < end {
+			sumTaps(&m.kernelSet, row[T](dst, i), src, m.offsets[start:end], weights[start:end], negativeZero)
+		} else {
+			clear(row[T](dst, i))
+		}
+		start = end
+	}
+	return true
+}
