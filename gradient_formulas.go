@@ -330,12 +330,18 @@ func mixedMatMulGradient(x *step, i int) Tensor {
 func blockMatMulGradient(x *step, _ int) Tensor {
 	const bytes = 1 << 20
 	blocks, format := x.value(&x.operands[1]), BlockFormat(x.args.BlockFormat())
-	rows, each := blocks.Dim(0), 1+bytes/max(blocks.Dim(1), 1)
+	return x.sumOfParts(blocks.Dim(0), 1+bytes/max(blocks.Dim(1), 1), func(s Scope, from, end int) Tensor {
+		return s.MatMul(s.Slice(x.g, -1, from, end), s.DecodeBlocks(s.Slice(blocks, 0, from, end), format))
+	})
+}
+
+// sumOfParts adds up what f gives for ranges that cover n, and holds one part at a time.
+func (x *step) sumOfParts(n, each int, f func(s Scope, from, end int) Tensor) Tensor {
 	var sum Tensor
-	for from := 0; from == 0 || from < rows; from += each {
-		end, before := min(from+each, rows), sum
+	for from := 0; from == 0 || from < n; from += each {
+		before := sum
 		sum = x.Tidy(func(s Scope) Tensor {
-			part := s.MatMul(s.Slice(x.g, -1, from, end), s.DecodeBlocks(s.Slice(blocks, 0, from, end), format))
+			part := f(s, from, min(from+each, n))
 			if from == 0 {
 				return part
 			}

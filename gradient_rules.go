@@ -157,6 +157,10 @@ func init() {
 		op.Concat:     moving(0, concatGradient),
 		op.Pad:        moving(0, padGradient),
 
+		op.PackMatrix:    needing(0, packMatrixGradient),
+		op.PackedMatMul:  {needs: []operandSet{in1, in0}, of: packedMatMulGradient},
+		op.IntegerMatMul: needing(in1|in2|in3, packedMatMulGradient),
+
 		op.MatMul:      {needs: []operandSet{in1, in0}, of: matMulGradient},
 		op.MixedMatMul: {needs: []operandSet{in1, in0}, of: mixedMatMulGradient},
 		op.BlockMatMul: needing(in1, blockMatMulGradient),

@@ -20,7 +20,7 @@ const (
 func main() {
 	write("vec", arithmetic, activations, updates, reductions, conversions, choices, rotations)
 	write("linalg", products, gemvKernels, packing, attention, pooling, transforms)
-	write("quant", blockProducts)
+	write("quant", blockProducts, tiles)
 }
 
 // A file is the kernels of one package.

@@ -50,3 +50,12 @@ func by(left operand.Op, n int, body func()) {
 	build.JGE(top)
 	build.Label(string(done))
 }
+
+// ifAtLeast runs body if value >= least.
+func ifAtLeast(value operand.Op, least int, body func()) {
+	skip := newLabel("skip")
+	build.CMPQ(value, operand.U8(least))
+	build.JLT(skip)
+	body()
+	build.Label(string(skip))
+}

@@ -19,5 +19,10 @@ func main() {
 		}
 		t.flush()
 	}
+	avx2.tiles("floatTileAVX2", false)
+	vnni.tiles("floatTileAVX512", false) // which uses nothing of VNNI
+	avx2.tiles("integerTileAVX2", true)
+	vnni.tiles("integerTileVNNI", true)
+	levelKernels()
 	build.Generate()
 }

@@ -66,6 +66,10 @@ var kernels = [op.NumCodes]kernel{
 	op.DecodeBlocks: linalg.ConvertBlocks,
 	op.EncodeBlocks: linalg.ConvertBlocks,
 
+	op.PackMatrix:    linalg.PackMatrix,
+	op.PackedMatMul:  linalg.PackedMatMul,
+	op.IntegerMatMul: linalg.PackedMatMul,
+
 	op.Conv2D:               linalg.Conv,
 	op.Conv2DInputGradient:  linalg.ConvInputGradient,
 	op.Conv2DWeightGradient: linalg.ConvWeightGradient,

@@ -11,6 +11,9 @@ import (
 
 // products holds the kernels that report each part of their result as they finish it.
 var products = [op.NumCodes]func(*op.Call, linalg.Epilogue) error{
+	op.PackedMatMul:  linalg.PackedMatMulThen,
+	op.IntegerMatMul: linalg.PackedMatMulThen,
+
 	op.MatMul:      linalg.MatMulThen,
 	op.MixedMatMul: linalg.MixedMatMulThen,
 	op.BlockMatMul: linalg.BlockMatMulThen,

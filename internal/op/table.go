@@ -136,6 +136,12 @@ const (
 	DecodeBlocks // as float32
 	EncodeBlocks
 
+	// PackMatrix lays a matrix out in panels (see PanelCols). The two products multiply In[0],
+	// [..., K], by the panels In[1]. They take PackedArgs, and only dense inputs.
+	PackMatrix
+	PackedMatMul
+	IntegerMatMul
+
 	// Attention is softmax(Scale * q·kᵀ + mask)·v, for q [batch..., Tq, D],
 	// k [batch..., Tk, D] and v [batch..., Tk, Dv]. The optional In[3] is a mask
 	// [batch..., Tq, Tk]: bools that are true where attention is allowed, or
@@ -335,6 +341,10 @@ var specs = [NumCodes]Spec{
 	BlockMatMul:  {Name: "BlockMatMul", Types: 1 << Float32, rule: inferBlockMatMul},
 	DecodeBlocks: {Name: "DecodeBlocks", Types: 1 << Uint8, rule: inferDecodeBlocks},
 	EncodeBlocks: {Name: "EncodeBlocks", Types: 1 << Float32, rule: inferEncodeBlocks},
+
+	PackMatrix:    {Name: "PackMatrix", Types: 1<<Float32 | 1<<Int8 | 1<<Uint8, rule: inferPackMatrix},
+	PackedMatMul:  {Name: "PackedMatMul", Types: 1 << Float32, rule: inferPackedMatMul},
+	IntegerMatMul: {Name: "IntegerMatMul", Types: 1<<Float32 | 1<<Int8 | 1<<Uint8, rule: inferIntegerMatMul},
 
 	Conv2D:               {Name: "Conv2D", Types: Floats, rule: inferConv},
 	MaxPool2D:            {Name: "MaxPool2D", Types: Floats, rule: inferPool},

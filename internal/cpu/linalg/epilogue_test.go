@@ -39,6 +39,9 @@ func (w *witness) Reads() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceDat
 func (f *fixture) runWitnessed(c *op.Call, result []byte) error {
 	f.tb.Helper()
 	then := map[op.Code]func(*op.Call, Epilogue) error{op.MatMul: MatMulThen, op.MixedMatMul: MixedMatMulThen, op.BlockMatMul: BlockMatMulThen, op.Conv2D: ConvThen}[c.Op]
+	if c.Op == op.PackedMatMul || c.Op == op.IntegerMatMul {
+		then = PackedMatMulThen
+	}
 	if then == nil {
 		return runCall(c)
 	}

@@ -215,6 +215,7 @@ func (f *fixture) call(code op.Code, args op.Args, in ...op.Array) *op.Call {
 
 var kernels = [op.NumCodes]func(*op.Call) error{
 	op.MatMul: MatMul, op.MixedMatMul: MixedMatMul, op.Attention: Attention, op.PagedAttention: PagedAttention,
+	op.PackMatrix: PackMatrix, op.PackedMatMul: PackedMatMul, op.IntegerMatMul: PackedMatMul,
 	op.BlockMatMul: BlockMatMul, op.DecodeBlocks: ConvertBlocks, op.EncodeBlocks: ConvertBlocks,
 	op.Conv2D: Conv, op.Conv2DInputGradient: ConvInputGradient, op.Conv2DWeightGradient: ConvWeightGradient,
 	op.MaxPool2D: Pool, op.AvgPool2D: Pool, op.MaxPool2DGradient: PoolGradient, op.AvgPool2DGradient: PoolGradient,

@@ -10851,6 +10851,2474 @@ loop2:
 skip1:
 	RET
 
+// func floatTileNEON(p *Tile)
+TEXT ·floatTileNEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD Tile_B(R0), R1
+	MOVD Tile_C(R0), R2
+	MOVD Tile_CRow(R0), R3
+	MOVD Tile_Rows(R0), R4
+	CMP $6, R4
+	BLT skip1
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	ADD R6, R10, R11
+	ADD R6, R11, R12
+	MOVD Tile_Steps(R0), R13
+loop2:
+	FLDPQ 0(R1), (F24, F25)
+	FLDPQ 32(R1), (F26, F27)
+	ADD $64, R1
+	FMOVS (R7), F28
+	ADD $4, R7
+	WORD $0x4f9c1300 // fmla v0.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1321 // fmla v1.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1342 // fmla v2.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1363 // fmla v3.4s, v27.4s, v28.s[0]
+	FMOVS (R8), F28
+	ADD $4, R8
+	WORD $0x4f9c1304 // fmla v4.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1325 // fmla v5.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1346 // fmla v6.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1367 // fmla v7.4s, v27.4s, v28.s[0]
+	FMOVS (R9), F28
+	ADD $4, R9
+	WORD $0x4f9c1308 // fmla v8.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1329 // fmla v9.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c134a // fmla v10.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c136b // fmla v11.4s, v27.4s, v28.s[0]
+	FMOVS (R10), F28
+	ADD $4, R10
+	WORD $0x4f9c130c // fmla v12.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c132d // fmla v13.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c134e // fmla v14.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c136f // fmla v15.4s, v27.4s, v28.s[0]
+	FMOVS (R11), F28
+	ADD $4, R11
+	WORD $0x4f9c1310 // fmla v16.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1331 // fmla v17.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1352 // fmla v18.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1373 // fmla v19.4s, v27.4s, v28.s[0]
+	FMOVS (R12), F28
+	ADD $4, R12
+	WORD $0x4f9c1314 // fmla v20.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1335 // fmla v21.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1356 // fmla v22.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1377 // fmla v23.4s, v27.4s, v28.s[0]
+	SUBS $1, R13
+	BNE loop2
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip3
+	MOVD R2, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	ADD R3, R6
+skip3:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	FSTPQ (F16, F17), 0(R2)
+	FSTPQ (F18, F19), 32(R2)
+	ADD R3, R2
+	FSTPQ (F20, F21), 0(R2)
+	FSTPQ (F22, F23), 32(R2)
+	ADD R3, R2
+	RET
+skip1:
+	CMP $5, R4
+	BLT skip4
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	ADD R6, R10, R11
+	MOVD Tile_Steps(R0), R12
+loop5:
+	FLDPQ 0(R1), (F20, F21)
+	FLDPQ 32(R1), (F22, F23)
+	ADD $64, R1
+	FMOVS (R7), F24
+	ADD $4, R7
+	WORD $0x4f981280 // fmla v0.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812a1 // fmla v1.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812c2 // fmla v2.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812e3 // fmla v3.4s, v23.4s, v24.s[0]
+	FMOVS (R8), F24
+	ADD $4, R8
+	WORD $0x4f981284 // fmla v4.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812a5 // fmla v5.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812c6 // fmla v6.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812e7 // fmla v7.4s, v23.4s, v24.s[0]
+	FMOVS (R9), F24
+	ADD $4, R9
+	WORD $0x4f981288 // fmla v8.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812a9 // fmla v9.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812ca // fmla v10.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812eb // fmla v11.4s, v23.4s, v24.s[0]
+	FMOVS (R10), F24
+	ADD $4, R10
+	WORD $0x4f98128c // fmla v12.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812ad // fmla v13.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812ce // fmla v14.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812ef // fmla v15.4s, v23.4s, v24.s[0]
+	FMOVS (R11), F24
+	ADD $4, R11
+	WORD $0x4f981290 // fmla v16.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812b1 // fmla v17.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812d2 // fmla v18.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812f3 // fmla v19.4s, v23.4s, v24.s[0]
+	SUBS $1, R12
+	BNE loop5
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip6
+	MOVD R2, R6
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	ADD R3, R6
+skip6:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	FSTPQ (F16, F17), 0(R2)
+	FSTPQ (F18, F19), 32(R2)
+	ADD R3, R2
+	RET
+skip4:
+	CMP $4, R4
+	BLT skip7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	MOVD Tile_Steps(R0), R11
+loop8:
+	FLDPQ 0(R1), (F16, F17)
+	FLDPQ 32(R1), (F18, F19)
+	ADD $64, R1
+	FMOVS (R7), F20
+	ADD $4, R7
+	WORD $0x4f941200 // fmla v0.4s, v16.4s, v20.s[0]
+	WORD $0x4f941221 // fmla v1.4s, v17.4s, v20.s[0]
+	WORD $0x4f941242 // fmla v2.4s, v18.4s, v20.s[0]
+	WORD $0x4f941263 // fmla v3.4s, v19.4s, v20.s[0]
+	FMOVS (R8), F20
+	ADD $4, R8
+	WORD $0x4f941204 // fmla v4.4s, v16.4s, v20.s[0]
+	WORD $0x4f941225 // fmla v5.4s, v17.4s, v20.s[0]
+	WORD $0x4f941246 // fmla v6.4s, v18.4s, v20.s[0]
+	WORD $0x4f941267 // fmla v7.4s, v19.4s, v20.s[0]
+	FMOVS (R9), F20
+	ADD $4, R9
+	WORD $0x4f941208 // fmla v8.4s, v16.4s, v20.s[0]
+	WORD $0x4f941229 // fmla v9.4s, v17.4s, v20.s[0]
+	WORD $0x4f94124a // fmla v10.4s, v18.4s, v20.s[0]
+	WORD $0x4f94126b // fmla v11.4s, v19.4s, v20.s[0]
+	FMOVS (R10), F20
+	ADD $4, R10
+	WORD $0x4f94120c // fmla v12.4s, v16.4s, v20.s[0]
+	WORD $0x4f94122d // fmla v13.4s, v17.4s, v20.s[0]
+	WORD $0x4f94124e // fmla v14.4s, v18.4s, v20.s[0]
+	WORD $0x4f94126f // fmla v15.4s, v19.4s, v20.s[0]
+	SUBS $1, R11
+	BNE loop8
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip9
+	MOVD R2, R6
+	FLDPQ 0(R6), (F16, F17)
+	FLDPQ 32(R6), (F18, F19)
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F16, F17)
+	FLDPQ 32(R6), (F18, F19)
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F16, F17)
+	FLDPQ 32(R6), (F18, F19)
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F16, F17)
+	FLDPQ 32(R6), (F18, F19)
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	ADD R3, R6
+skip9:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	RET
+skip7:
+	CMP $3, R4
+	BLT skip10
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	MOVD Tile_Steps(R0), R10
+loop11:
+	FLDPQ 0(R1), (F12, F13)
+	FLDPQ 32(R1), (F14, F15)
+	ADD $64, R1
+	FMOVS (R7), F16
+	ADD $4, R7
+	WORD $0x4f901180 // fmla v0.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS (R8), F16
+	ADD $4, R8
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c6 // fmla v6.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS (R9), F16
+	ADD $4, R9
+	WORD $0x4f901188 // fmla v8.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011ca // fmla v10.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	SUBS $1, R10
+	BNE loop11
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip12
+	MOVD R2, R6
+	FLDPQ 0(R6), (F12, F13)
+	FLDPQ 32(R6), (F14, F15)
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F12, F13)
+	FLDPQ 32(R6), (F14, F15)
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F12, F13)
+	FLDPQ 32(R6), (F14, F15)
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	ADD R3, R6
+skip12:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	RET
+skip10:
+	CMP $2, R4
+	BLT skip13
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	MOVD Tile_Steps(R0), R9
+loop14:
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	ADD $64, R1
+	FMOVS (R7), F12
+	ADD $4, R7
+	WORD $0x4f8c1100 // fmla v0.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c1121 // fmla v1.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1142 // fmla v2.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS (R8), F12
+	ADD $4, R8
+	WORD $0x4f8c1104 // fmla v4.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c1125 // fmla v5.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1146 // fmla v6.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	SUBS $1, R9
+	BNE loop14
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip15
+	MOVD R2, R6
+	FLDPQ 0(R6), (F8, F9)
+	FLDPQ 32(R6), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	ADD R3, R6
+	FLDPQ 0(R6), (F8, F9)
+	FLDPQ 32(R6), (F10, F11)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R3, R6
+skip15:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	RET
+skip13:
+	CMP $1, R4
+	BLT skip16
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	MOVD Tile_Steps(R0), R8
+loop17:
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	ADD $64, R1
+	FMOVS (R7), F8
+	ADD $4, R7
+	WORD $0x4f881080 // fmla v0.4s, v4.4s, v8.s[0]
+	WORD $0x4f8810a1 // fmla v1.4s, v5.4s, v8.s[0]
+	WORD $0x4f8810c2 // fmla v2.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
+	SUBS $1, R8
+	BNE loop17
+	MOVD Tile_Add(R0), R5
+	CMP $1, R5
+	BLT skip18
+	MOVD R2, R6
+	FLDPQ 0(R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R3, R6
+skip18:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	RET
+skip16:
+	RET
+
+// func integerTileSDOT(p *Tile)
+TEXT ·integerTileSDOT(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD Tile_B(R0), R1
+	MOVD Tile_C(R0), R2
+	MOVD Tile_CRow(R0), R3
+	MOVD Tile_Rows(R0), R4
+	CMP $6, R4
+	BLT skip1
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	ADD R6, R10, R11
+	ADD R6, R11, R12
+	MOVD Tile_Steps(R0), R13
+loop2:
+	FLDPQ 0(R1), (F24, F25)
+	FLDPQ 32(R1), (F26, F27)
+	ADD $64, R1
+	FMOVS (R7), F28
+	ADD $4, R7
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R8), F28
+	ADD $4, R8
+	WORD $0x4f9ce304 // sdot v4.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce325 // sdot v5.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce346 // sdot v6.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce367 // sdot v7.4s, v27.16b, v28.4b[0]
+	FMOVS (R9), F28
+	ADD $4, R9
+	WORD $0x4f9ce308 // sdot v8.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce329 // sdot v9.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce34a // sdot v10.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce36b // sdot v11.4s, v27.16b, v28.4b[0]
+	FMOVS (R10), F28
+	ADD $4, R10
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce34e // sdot v14.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce36f // sdot v15.4s, v27.16b, v28.4b[0]
+	FMOVS (R11), F28
+	ADD $4, R11
+	WORD $0x4f9ce310 // sdot v16.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce331 // sdot v17.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce352 // sdot v18.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce373 // sdot v19.4s, v27.16b, v28.4b[0]
+	FMOVS (R12), F28
+	ADD $4, R12
+	WORD $0x4f9ce314 // sdot v20.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce335 // sdot v21.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce356 // sdot v22.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce377 // sdot v23.4s, v27.16b, v28.4b[0]
+	SUBS $1, R13
+	BNE loop2
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F24, F25)
+	FLDPQ 32(R1), (F26, F27)
+	FMOVS 0(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8400 // sub v0.4s, v0.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8421 // sub v1.4s, v1.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd8442 // sub v2.4s, v2.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc8463 // sub v3.4s, v3.4s, v28.4s
+	FMOVS 12(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8484 // sub v4.4s, v4.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd84a5 // sub v5.4s, v5.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd84c6 // sub v6.4s, v6.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc84e7 // sub v7.4s, v7.4s, v28.4s
+	FMOVS 24(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8508 // sub v8.4s, v8.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8529 // sub v9.4s, v9.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd854a // sub v10.4s, v10.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc856b // sub v11.4s, v11.4s, v28.4s
+	FMOVS 36(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd858c // sub v12.4s, v12.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd85ad // sub v13.4s, v13.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd85ce // sub v14.4s, v14.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc85ef // sub v15.4s, v15.4s, v28.4s
+	FMOVS 48(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8610 // sub v16.4s, v16.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8631 // sub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd8652 // sub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc8673 // sub v19.4s, v19.4s, v28.4s
+	FMOVS 60(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f18 // mul v24.4s, v24.4s, v28.4s
+	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
+	WORD $0x4ebc9f39 // mul v25.4s, v25.4s, v28.4s
+	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
+	WORD $0x4ebc9f5a // mul v26.4s, v26.4s, v28.4s
+	WORD $0x6eba86d6 // sub v22.4s, v22.4s, v26.4s
+	WORD $0x4ebc9f7b // mul v27.4s, v27.4s, v28.4s
+	WORD $0x6ebb86f7 // sub v23.4s, v23.4s, v27.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip3
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS 4(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8400 // sub v0.4s, v0.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8421 // sub v1.4s, v1.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd8442 // sub v2.4s, v2.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc8463 // sub v3.4s, v3.4s, v28.4s
+	FMOVS 16(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8484 // sub v4.4s, v4.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd84a5 // sub v5.4s, v5.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd84c6 // sub v6.4s, v6.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc84e7 // sub v7.4s, v7.4s, v28.4s
+	FMOVS 28(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8508 // sub v8.4s, v8.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8529 // sub v9.4s, v9.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd854a // sub v10.4s, v10.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc856b // sub v11.4s, v11.4s, v28.4s
+	FMOVS 40(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd858c // sub v12.4s, v12.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd85ad // sub v13.4s, v13.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd85ce // sub v14.4s, v14.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc85ef // sub v15.4s, v15.4s, v28.4s
+	FMOVS 52(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f1d // mul v29.4s, v24.4s, v28.4s
+	WORD $0x6ebd8610 // sub v16.4s, v16.4s, v29.4s
+	WORD $0x4ebc9f3d // mul v29.4s, v25.4s, v28.4s
+	WORD $0x6ebd8631 // sub v17.4s, v17.4s, v29.4s
+	WORD $0x4ebc9f5d // mul v29.4s, v26.4s, v28.4s
+	WORD $0x6ebd8652 // sub v18.4s, v18.4s, v29.4s
+	WORD $0x4ebc9f7c // mul v28.4s, v27.4s, v28.4s
+	WORD $0x6ebc8673 // sub v19.4s, v19.4s, v28.4s
+	FMOVS 64(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x4ebc9f18 // mul v24.4s, v24.4s, v28.4s
+	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
+	WORD $0x4ebc9f39 // mul v25.4s, v25.4s, v28.4s
+	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
+	WORD $0x4ebc9f5a // mul v26.4s, v26.4s, v28.4s
+	WORD $0x6eba86d6 // sub v22.4s, v22.4s, v26.4s
+	WORD $0x4ebc9f7b // mul v27.4s, v27.4s, v28.4s
+	WORD $0x6ebb86f7 // sub v23.4s, v23.4s, v27.4s
+skip3:
+	CMP $1, R7
+	BLT skip4
+	FLDPQ 0(R7), (F24, F25)
+	FLDPQ 32(R7), (F26, F27)
+	FMOVS 8(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e3ddc00 // fmul v0.4s, v0.4s, v29.4s
+	WORD $0x6e3cdf3d // fmul v29.4s, v25.4s, v28.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e3ddc21 // fmul v1.4s, v1.4s, v29.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e3ddc42 // fmul v2.4s, v2.4s, v29.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e3cdc63 // fmul v3.4s, v3.4s, v28.4s
+	FMOVS 20(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e3ddc84 // fmul v4.4s, v4.4s, v29.4s
+	WORD $0x6e3cdf3d // fmul v29.4s, v25.4s, v28.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e3ddca5 // fmul v5.4s, v5.4s, v29.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e3ddcc6 // fmul v6.4s, v6.4s, v29.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e3cdce7 // fmul v7.4s, v7.4s, v28.4s
+	FMOVS 32(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e3ddd08 // fmul v8.4s, v8.4s, v29.4s
+	WORD $0x6e3cdf3d // fmul v29.4s, v25.4s, v28.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e3ddd29 // fmul v9.4s, v9.4s, v29.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e3ddd4a // fmul v10.4s, v10.4s, v29.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e3cdd6b // fmul v11.4s, v11.4s, v28.4s
+	FMOVS 44(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e3ddd8c // fmul v12.4s, v12.4s, v29.4s
+	WORD $0x6e3cdf3d // fmul v29.4s, v25.4s, v28.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e3dddce // fmul v14.4s, v14.4s, v29.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e3cddef // fmul v15.4s, v15.4s, v28.4s
+	FMOVS 56(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e3dde10 // fmul v16.4s, v16.4s, v29.4s
+	WORD $0x6e3cdf3d // fmul v29.4s, v25.4s, v28.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e3dde52 // fmul v18.4s, v18.4s, v29.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e3cde73 // fmul v19.4s, v19.4s, v28.4s
+	FMOVS 68(R5), F28
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x6e3cdf18 // fmul v24.4s, v24.4s, v28.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e3cdf39 // fmul v25.4s, v25.4s, v28.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3cdf5a // fmul v26.4s, v26.4s, v28.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3cdf7b // fmul v27.4s, v27.4s, v28.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F24, F25)
+	FLDPQ 32(R8), (F26, F27)
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+skip4:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	FSTPQ (F16, F17), 0(R2)
+	FSTPQ (F18, F19), 32(R2)
+	ADD R3, R2
+	FSTPQ (F20, F21), 0(R2)
+	FSTPQ (F22, F23), 32(R2)
+	ADD R3, R2
+	RET
+skip1:
+	CMP $5, R4
+	BLT skip5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	ADD R6, R10, R11
+	MOVD Tile_Steps(R0), R12
+loop6:
+	FLDPQ 0(R1), (F20, F21)
+	FLDPQ 32(R1), (F22, F23)
+	ADD $64, R1
+	FMOVS (R7), F24
+	ADD $4, R7
+	WORD $0x4f98e280 // sdot v0.4s, v20.16b, v24.4b[0]
+	WORD $0x4f98e2a1 // sdot v1.4s, v21.16b, v24.4b[0]
+	WORD $0x4f98e2c2 // sdot v2.4s, v22.16b, v24.4b[0]
+	WORD $0x4f98e2e3 // sdot v3.4s, v23.16b, v24.4b[0]
+	FMOVS (R8), F24
+	ADD $4, R8
+	WORD $0x4f98e284 // sdot v4.4s, v20.16b, v24.4b[0]
+	WORD $0x4f98e2a5 // sdot v5.4s, v21.16b, v24.4b[0]
+	WORD $0x4f98e2c6 // sdot v6.4s, v22.16b, v24.4b[0]
+	WORD $0x4f98e2e7 // sdot v7.4s, v23.16b, v24.4b[0]
+	FMOVS (R9), F24
+	ADD $4, R9
+	WORD $0x4f98e288 // sdot v8.4s, v20.16b, v24.4b[0]
+	WORD $0x4f98e2a9 // sdot v9.4s, v21.16b, v24.4b[0]
+	WORD $0x4f98e2ca // sdot v10.4s, v22.16b, v24.4b[0]
+	WORD $0x4f98e2eb // sdot v11.4s, v23.16b, v24.4b[0]
+	FMOVS (R10), F24
+	ADD $4, R10
+	WORD $0x4f98e28c // sdot v12.4s, v20.16b, v24.4b[0]
+	WORD $0x4f98e2ad // sdot v13.4s, v21.16b, v24.4b[0]
+	WORD $0x4f98e2ce // sdot v14.4s, v22.16b, v24.4b[0]
+	WORD $0x4f98e2ef // sdot v15.4s, v23.16b, v24.4b[0]
+	FMOVS (R11), F24
+	ADD $4, R11
+	WORD $0x4f98e290 // sdot v16.4s, v20.16b, v24.4b[0]
+	WORD $0x4f98e2b1 // sdot v17.4s, v21.16b, v24.4b[0]
+	WORD $0x4f98e2d2 // sdot v18.4s, v22.16b, v24.4b[0]
+	WORD $0x4f98e2f3 // sdot v19.4s, v23.16b, v24.4b[0]
+	SUBS $1, R12
+	BNE loop6
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F20, F21)
+	FLDPQ 32(R1), (F22, F23)
+	FMOVS 0(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98400 // sub v0.4s, v0.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb98421 // sub v1.4s, v1.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb98442 // sub v2.4s, v2.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb88463 // sub v3.4s, v3.4s, v24.4s
+	FMOVS 12(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98484 // sub v4.4s, v4.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb984a5 // sub v5.4s, v5.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb984c6 // sub v6.4s, v6.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb884e7 // sub v7.4s, v7.4s, v24.4s
+	FMOVS 24(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98508 // sub v8.4s, v8.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb98529 // sub v9.4s, v9.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb9854a // sub v10.4s, v10.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb8856b // sub v11.4s, v11.4s, v24.4s
+	FMOVS 36(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb9858c // sub v12.4s, v12.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb985ad // sub v13.4s, v13.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb985ce // sub v14.4s, v14.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb885ef // sub v15.4s, v15.4s, v24.4s
+	FMOVS 48(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e94 // mul v20.4s, v20.4s, v24.4s
+	WORD $0x6eb48610 // sub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb89eb5 // mul v21.4s, v21.4s, v24.4s
+	WORD $0x6eb58631 // sub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb89ed6 // mul v22.4s, v22.4s, v24.4s
+	WORD $0x6eb68652 // sub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb89ef7 // mul v23.4s, v23.4s, v24.4s
+	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip7
+	FLDPQ 0(R6), (F20, F21)
+	FLDPQ 32(R6), (F22, F23)
+	FMOVS 4(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98400 // sub v0.4s, v0.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb98421 // sub v1.4s, v1.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb98442 // sub v2.4s, v2.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb88463 // sub v3.4s, v3.4s, v24.4s
+	FMOVS 16(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98484 // sub v4.4s, v4.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb984a5 // sub v5.4s, v5.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb984c6 // sub v6.4s, v6.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb884e7 // sub v7.4s, v7.4s, v24.4s
+	FMOVS 28(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb98508 // sub v8.4s, v8.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb98529 // sub v9.4s, v9.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb9854a // sub v10.4s, v10.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb8856b // sub v11.4s, v11.4s, v24.4s
+	FMOVS 40(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e99 // mul v25.4s, v20.4s, v24.4s
+	WORD $0x6eb9858c // sub v12.4s, v12.4s, v25.4s
+	WORD $0x4eb89eb9 // mul v25.4s, v21.4s, v24.4s
+	WORD $0x6eb985ad // sub v13.4s, v13.4s, v25.4s
+	WORD $0x4eb89ed9 // mul v25.4s, v22.4s, v24.4s
+	WORD $0x6eb985ce // sub v14.4s, v14.4s, v25.4s
+	WORD $0x4eb89ef8 // mul v24.4s, v23.4s, v24.4s
+	WORD $0x6eb885ef // sub v15.4s, v15.4s, v24.4s
+	FMOVS 52(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4eb89e94 // mul v20.4s, v20.4s, v24.4s
+	WORD $0x6eb48610 // sub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb89eb5 // mul v21.4s, v21.4s, v24.4s
+	WORD $0x6eb58631 // sub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb89ed6 // mul v22.4s, v22.4s, v24.4s
+	WORD $0x6eb68652 // sub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb89ef7 // mul v23.4s, v23.4s, v24.4s
+	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
+skip7:
+	CMP $1, R7
+	BLT skip8
+	FLDPQ 0(R7), (F20, F21)
+	FLDPQ 32(R7), (F22, F23)
+	FMOVS 8(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e39dc00 // fmul v0.4s, v0.4s, v25.4s
+	WORD $0x6e38deb9 // fmul v25.4s, v21.4s, v24.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
+	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
+	FMOVS 20(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
+	WORD $0x6e38deb9 // fmul v25.4s, v21.4s, v24.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e39dcc6 // fmul v6.4s, v6.4s, v25.4s
+	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e38dce7 // fmul v7.4s, v7.4s, v24.4s
+	FMOVS 32(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e39dd08 // fmul v8.4s, v8.4s, v25.4s
+	WORD $0x6e38deb9 // fmul v25.4s, v21.4s, v24.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
+	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
+	FMOVS 44(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
+	WORD $0x6e38deb9 // fmul v25.4s, v21.4s, v24.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e39ddce // fmul v14.4s, v14.4s, v25.4s
+	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
+	FMOVS 56(R5), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F20, F21)
+	FLDPQ 32(R8), (F22, F23)
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+skip8:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	FSTPQ (F16, F17), 0(R2)
+	FSTPQ (F18, F19), 32(R2)
+	ADD R3, R2
+	RET
+skip5:
+	CMP $4, R4
+	BLT skip9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	ADD R6, R9, R10
+	MOVD Tile_Steps(R0), R11
+loop10:
+	FLDPQ 0(R1), (F16, F17)
+	FLDPQ 32(R1), (F18, F19)
+	ADD $64, R1
+	FMOVS (R7), F20
+	ADD $4, R7
+	WORD $0x4f94e200 // sdot v0.4s, v16.16b, v20.4b[0]
+	WORD $0x4f94e221 // sdot v1.4s, v17.16b, v20.4b[0]
+	WORD $0x4f94e242 // sdot v2.4s, v18.16b, v20.4b[0]
+	WORD $0x4f94e263 // sdot v3.4s, v19.16b, v20.4b[0]
+	FMOVS (R8), F20
+	ADD $4, R8
+	WORD $0x4f94e204 // sdot v4.4s, v16.16b, v20.4b[0]
+	WORD $0x4f94e225 // sdot v5.4s, v17.16b, v20.4b[0]
+	WORD $0x4f94e246 // sdot v6.4s, v18.16b, v20.4b[0]
+	WORD $0x4f94e267 // sdot v7.4s, v19.16b, v20.4b[0]
+	FMOVS (R9), F20
+	ADD $4, R9
+	WORD $0x4f94e208 // sdot v8.4s, v16.16b, v20.4b[0]
+	WORD $0x4f94e229 // sdot v9.4s, v17.16b, v20.4b[0]
+	WORD $0x4f94e24a // sdot v10.4s, v18.16b, v20.4b[0]
+	WORD $0x4f94e26b // sdot v11.4s, v19.16b, v20.4b[0]
+	FMOVS (R10), F20
+	ADD $4, R10
+	WORD $0x4f94e20c // sdot v12.4s, v16.16b, v20.4b[0]
+	WORD $0x4f94e22d // sdot v13.4s, v17.16b, v20.4b[0]
+	WORD $0x4f94e24e // sdot v14.4s, v18.16b, v20.4b[0]
+	WORD $0x4f94e26f // sdot v15.4s, v19.16b, v20.4b[0]
+	SUBS $1, R11
+	BNE loop10
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F16, F17)
+	FLDPQ 32(R1), (F18, F19)
+	FMOVS 0(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58400 // sub v0.4s, v0.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb58421 // sub v1.4s, v1.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb58442 // sub v2.4s, v2.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	FMOVS 12(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58484 // sub v4.4s, v4.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb584a5 // sub v5.4s, v5.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb584c6 // sub v6.4s, v6.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb484e7 // sub v7.4s, v7.4s, v20.4s
+	FMOVS 24(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58508 // sub v8.4s, v8.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb58529 // sub v9.4s, v9.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb5854a // sub v10.4s, v10.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb4856b // sub v11.4s, v11.4s, v20.4s
+	FMOVS 36(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e10 // mul v16.4s, v16.4s, v20.4s
+	WORD $0x6eb0858c // sub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb49e31 // mul v17.4s, v17.4s, v20.4s
+	WORD $0x6eb185ad // sub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb49e52 // mul v18.4s, v18.4s, v20.4s
+	WORD $0x6eb285ce // sub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb49e73 // mul v19.4s, v19.4s, v20.4s
+	WORD $0x6eb385ef // sub v15.4s, v15.4s, v19.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip11
+	FLDPQ 0(R6), (F16, F17)
+	FLDPQ 32(R6), (F18, F19)
+	FMOVS 4(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58400 // sub v0.4s, v0.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb58421 // sub v1.4s, v1.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb58442 // sub v2.4s, v2.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	FMOVS 16(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58484 // sub v4.4s, v4.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb584a5 // sub v5.4s, v5.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb584c6 // sub v6.4s, v6.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb484e7 // sub v7.4s, v7.4s, v20.4s
+	FMOVS 28(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e15 // mul v21.4s, v16.4s, v20.4s
+	WORD $0x6eb58508 // sub v8.4s, v8.4s, v21.4s
+	WORD $0x4eb49e35 // mul v21.4s, v17.4s, v20.4s
+	WORD $0x6eb58529 // sub v9.4s, v9.4s, v21.4s
+	WORD $0x4eb49e55 // mul v21.4s, v18.4s, v20.4s
+	WORD $0x6eb5854a // sub v10.4s, v10.4s, v21.4s
+	WORD $0x4eb49e74 // mul v20.4s, v19.4s, v20.4s
+	WORD $0x6eb4856b // sub v11.4s, v11.4s, v20.4s
+	FMOVS 40(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x4eb49e10 // mul v16.4s, v16.4s, v20.4s
+	WORD $0x6eb0858c // sub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb49e31 // mul v17.4s, v17.4s, v20.4s
+	WORD $0x6eb185ad // sub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb49e52 // mul v18.4s, v18.4s, v20.4s
+	WORD $0x6eb285ce // sub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb49e73 // mul v19.4s, v19.4s, v20.4s
+	WORD $0x6eb385ef // sub v15.4s, v15.4s, v19.4s
+skip11:
+	CMP $1, R7
+	BLT skip12
+	FLDPQ 0(R7), (F16, F17)
+	FLDPQ 32(R7), (F18, F19)
+	FMOVS 8(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e35dc00 // fmul v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e35dc42 // fmul v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e34dc63 // fmul v3.4s, v3.4s, v20.4s
+	FMOVS 20(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e35dc84 // fmul v4.4s, v4.4s, v21.4s
+	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e35dcc6 // fmul v6.4s, v6.4s, v21.4s
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e34dce7 // fmul v7.4s, v7.4s, v20.4s
+	FMOVS 32(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e35dd08 // fmul v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e35dd4a // fmul v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
+	FMOVS 44(R5), F20
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F16, F17)
+	FLDPQ 32(R8), (F18, F19)
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+skip12:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	FSTPQ (F12, F13), 0(R2)
+	FSTPQ (F14, F15), 32(R2)
+	ADD R3, R2
+	RET
+skip9:
+	CMP $3, R4
+	BLT skip13
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	MOVD Tile_Steps(R0), R10
+loop14:
+	FLDPQ 0(R1), (F12, F13)
+	FLDPQ 32(R1), (F14, F15)
+	ADD $64, R1
+	FMOVS (R7), F16
+	ADD $4, R7
+	WORD $0x4f90e180 // sdot v0.4s, v12.16b, v16.4b[0]
+	WORD $0x4f90e1a1 // sdot v1.4s, v13.16b, v16.4b[0]
+	WORD $0x4f90e1c2 // sdot v2.4s, v14.16b, v16.4b[0]
+	WORD $0x4f90e1e3 // sdot v3.4s, v15.16b, v16.4b[0]
+	FMOVS (R8), F16
+	ADD $4, R8
+	WORD $0x4f90e184 // sdot v4.4s, v12.16b, v16.4b[0]
+	WORD $0x4f90e1a5 // sdot v5.4s, v13.16b, v16.4b[0]
+	WORD $0x4f90e1c6 // sdot v6.4s, v14.16b, v16.4b[0]
+	WORD $0x4f90e1e7 // sdot v7.4s, v15.16b, v16.4b[0]
+	FMOVS (R9), F16
+	ADD $4, R9
+	WORD $0x4f90e188 // sdot v8.4s, v12.16b, v16.4b[0]
+	WORD $0x4f90e1a9 // sdot v9.4s, v13.16b, v16.4b[0]
+	WORD $0x4f90e1ca // sdot v10.4s, v14.16b, v16.4b[0]
+	WORD $0x4f90e1eb // sdot v11.4s, v15.16b, v16.4b[0]
+	SUBS $1, R10
+	BNE loop14
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F12, F13)
+	FLDPQ 32(R1), (F14, F15)
+	FMOVS 0(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d91 // mul v17.4s, v12.4s, v16.4s
+	WORD $0x6eb18400 // sub v0.4s, v0.4s, v17.4s
+	WORD $0x4eb09db1 // mul v17.4s, v13.4s, v16.4s
+	WORD $0x6eb18421 // sub v1.4s, v1.4s, v17.4s
+	WORD $0x4eb09dd1 // mul v17.4s, v14.4s, v16.4s
+	WORD $0x6eb18442 // sub v2.4s, v2.4s, v17.4s
+	WORD $0x4eb09df0 // mul v16.4s, v15.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	FMOVS 12(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d91 // mul v17.4s, v12.4s, v16.4s
+	WORD $0x6eb18484 // sub v4.4s, v4.4s, v17.4s
+	WORD $0x4eb09db1 // mul v17.4s, v13.4s, v16.4s
+	WORD $0x6eb184a5 // sub v5.4s, v5.4s, v17.4s
+	WORD $0x4eb09dd1 // mul v17.4s, v14.4s, v16.4s
+	WORD $0x6eb184c6 // sub v6.4s, v6.4s, v17.4s
+	WORD $0x4eb09df0 // mul v16.4s, v15.4s, v16.4s
+	WORD $0x6eb084e7 // sub v7.4s, v7.4s, v16.4s
+	FMOVS 24(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d8c // mul v12.4s, v12.4s, v16.4s
+	WORD $0x6eac8508 // sub v8.4s, v8.4s, v12.4s
+	WORD $0x4eb09dad // mul v13.4s, v13.4s, v16.4s
+	WORD $0x6ead8529 // sub v9.4s, v9.4s, v13.4s
+	WORD $0x4eb09dce // mul v14.4s, v14.4s, v16.4s
+	WORD $0x6eae854a // sub v10.4s, v10.4s, v14.4s
+	WORD $0x4eb09def // mul v15.4s, v15.4s, v16.4s
+	WORD $0x6eaf856b // sub v11.4s, v11.4s, v15.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip15
+	FLDPQ 0(R6), (F12, F13)
+	FLDPQ 32(R6), (F14, F15)
+	FMOVS 4(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d91 // mul v17.4s, v12.4s, v16.4s
+	WORD $0x6eb18400 // sub v0.4s, v0.4s, v17.4s
+	WORD $0x4eb09db1 // mul v17.4s, v13.4s, v16.4s
+	WORD $0x6eb18421 // sub v1.4s, v1.4s, v17.4s
+	WORD $0x4eb09dd1 // mul v17.4s, v14.4s, v16.4s
+	WORD $0x6eb18442 // sub v2.4s, v2.4s, v17.4s
+	WORD $0x4eb09df0 // mul v16.4s, v15.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	FMOVS 16(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d91 // mul v17.4s, v12.4s, v16.4s
+	WORD $0x6eb18484 // sub v4.4s, v4.4s, v17.4s
+	WORD $0x4eb09db1 // mul v17.4s, v13.4s, v16.4s
+	WORD $0x6eb184a5 // sub v5.4s, v5.4s, v17.4s
+	WORD $0x4eb09dd1 // mul v17.4s, v14.4s, v16.4s
+	WORD $0x6eb184c6 // sub v6.4s, v6.4s, v17.4s
+	WORD $0x4eb09df0 // mul v16.4s, v15.4s, v16.4s
+	WORD $0x6eb084e7 // sub v7.4s, v7.4s, v16.4s
+	FMOVS 28(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4eb09d8c // mul v12.4s, v12.4s, v16.4s
+	WORD $0x6eac8508 // sub v8.4s, v8.4s, v12.4s
+	WORD $0x4eb09dad // mul v13.4s, v13.4s, v16.4s
+	WORD $0x6ead8529 // sub v9.4s, v9.4s, v13.4s
+	WORD $0x4eb09dce // mul v14.4s, v14.4s, v16.4s
+	WORD $0x6eae854a // sub v10.4s, v10.4s, v14.4s
+	WORD $0x4eb09def // mul v15.4s, v15.4s, v16.4s
+	WORD $0x6eaf856b // sub v11.4s, v11.4s, v15.4s
+skip15:
+	CMP $1, R7
+	BLT skip16
+	FLDPQ 0(R7), (F12, F13)
+	FLDPQ 32(R7), (F14, F15)
+	FMOVS 8(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x6e30dd91 // fmul v17.4s, v12.4s, v16.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e31dc00 // fmul v0.4s, v0.4s, v17.4s
+	WORD $0x6e30ddb1 // fmul v17.4s, v13.4s, v16.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0x6e30ddd1 // fmul v17.4s, v14.4s, v16.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x6e30ddf0 // fmul v16.4s, v15.4s, v16.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	FMOVS 20(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x6e30dd91 // fmul v17.4s, v12.4s, v16.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e31dc84 // fmul v4.4s, v4.4s, v17.4s
+	WORD $0x6e30ddb1 // fmul v17.4s, v13.4s, v16.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e30ddd1 // fmul v17.4s, v14.4s, v16.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e31dcc6 // fmul v6.4s, v6.4s, v17.4s
+	WORD $0x6e30ddf0 // fmul v16.4s, v15.4s, v16.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
+	FMOVS 32(R5), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F12, F13)
+	FLDPQ 32(R8), (F14, F15)
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+skip16:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F9), 0(R2)
+	FSTPQ (F10, F11), 32(R2)
+	ADD R3, R2
+	RET
+skip13:
+	CMP $2, R4
+	BLT skip17
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	MOVD Tile_Steps(R0), R9
+loop18:
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	ADD $64, R1
+	FMOVS (R7), F12
+	ADD $4, R7
+	WORD $0x4f8ce100 // sdot v0.4s, v8.16b, v12.4b[0]
+	WORD $0x4f8ce121 // sdot v1.4s, v9.16b, v12.4b[0]
+	WORD $0x4f8ce142 // sdot v2.4s, v10.16b, v12.4b[0]
+	WORD $0x4f8ce163 // sdot v3.4s, v11.16b, v12.4b[0]
+	FMOVS (R8), F12
+	ADD $4, R8
+	WORD $0x4f8ce104 // sdot v4.4s, v8.16b, v12.4b[0]
+	WORD $0x4f8ce125 // sdot v5.4s, v9.16b, v12.4b[0]
+	WORD $0x4f8ce146 // sdot v6.4s, v10.16b, v12.4b[0]
+	WORD $0x4f8ce167 // sdot v7.4s, v11.16b, v12.4b[0]
+	SUBS $1, R9
+	BNE loop18
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	FMOVS 0(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4eac9d0d // mul v13.4s, v8.4s, v12.4s
+	WORD $0x6ead8400 // sub v0.4s, v0.4s, v13.4s
+	WORD $0x4eac9d2d // mul v13.4s, v9.4s, v12.4s
+	WORD $0x6ead8421 // sub v1.4s, v1.4s, v13.4s
+	WORD $0x4eac9d4d // mul v13.4s, v10.4s, v12.4s
+	WORD $0x6ead8442 // sub v2.4s, v2.4s, v13.4s
+	WORD $0x4eac9d6c // mul v12.4s, v11.4s, v12.4s
+	WORD $0x6eac8463 // sub v3.4s, v3.4s, v12.4s
+	FMOVS 12(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4eac9d08 // mul v8.4s, v8.4s, v12.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	WORD $0x4eac9d29 // mul v9.4s, v9.4s, v12.4s
+	WORD $0x6ea984a5 // sub v5.4s, v5.4s, v9.4s
+	WORD $0x4eac9d4a // mul v10.4s, v10.4s, v12.4s
+	WORD $0x6eaa84c6 // sub v6.4s, v6.4s, v10.4s
+	WORD $0x4eac9d6b // mul v11.4s, v11.4s, v12.4s
+	WORD $0x6eab84e7 // sub v7.4s, v7.4s, v11.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip19
+	FLDPQ 0(R6), (F8, F9)
+	FLDPQ 32(R6), (F10, F11)
+	FMOVS 4(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4eac9d0d // mul v13.4s, v8.4s, v12.4s
+	WORD $0x6ead8400 // sub v0.4s, v0.4s, v13.4s
+	WORD $0x4eac9d2d // mul v13.4s, v9.4s, v12.4s
+	WORD $0x6ead8421 // sub v1.4s, v1.4s, v13.4s
+	WORD $0x4eac9d4d // mul v13.4s, v10.4s, v12.4s
+	WORD $0x6ead8442 // sub v2.4s, v2.4s, v13.4s
+	WORD $0x4eac9d6c // mul v12.4s, v11.4s, v12.4s
+	WORD $0x6eac8463 // sub v3.4s, v3.4s, v12.4s
+	FMOVS 16(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4eac9d08 // mul v8.4s, v8.4s, v12.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	WORD $0x4eac9d29 // mul v9.4s, v9.4s, v12.4s
+	WORD $0x6ea984a5 // sub v5.4s, v5.4s, v9.4s
+	WORD $0x4eac9d4a // mul v10.4s, v10.4s, v12.4s
+	WORD $0x6eaa84c6 // sub v6.4s, v6.4s, v10.4s
+	WORD $0x4eac9d6b // mul v11.4s, v11.4s, v12.4s
+	WORD $0x6eab84e7 // sub v7.4s, v7.4s, v11.4s
+skip19:
+	CMP $1, R7
+	BLT skip20
+	FLDPQ 0(R7), (F8, F9)
+	FLDPQ 32(R7), (F10, F11)
+	FMOVS 8(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x6e2cdd0d // fmul v13.4s, v8.4s, v12.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x6e2cdd2d // fmul v13.4s, v9.4s, v12.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
+	WORD $0x6e2cdd4d // fmul v13.4s, v10.4s, v12.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	FMOVS 20(R5), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F8, F9)
+	FLDPQ 32(R8), (F10, F11)
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+skip20:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	FSTPQ (F4, F5), 0(R2)
+	FSTPQ (F6, F7), 32(R2)
+	ADD R3, R2
+	RET
+skip17:
+	CMP $1, R4
+	BLT skip21
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	MOVD Tile_Steps(R0), R8
+loop22:
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	ADD $64, R1
+	FMOVS (R7), F8
+	ADD $4, R7
+	WORD $0x4f88e080 // sdot v0.4s, v4.16b, v8.4b[0]
+	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
+	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
+	WORD $0x4f88e0e3 // sdot v3.4s, v7.16b, v8.4b[0]
+	SUBS $1, R8
+	BNE loop22
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	FMOVS 0(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
+	WORD $0x6ea48400 // sub v0.4s, v0.4s, v4.4s
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x6ea58421 // sub v1.4s, v1.4s, v5.4s
+	WORD $0x4ea89cc6 // mul v6.4s, v6.4s, v8.4s
+	WORD $0x6ea68442 // sub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea89ce7 // mul v7.4s, v7.4s, v8.4s
+	WORD $0x6ea78463 // sub v3.4s, v3.4s, v7.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip23
+	FLDPQ 0(R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	FMOVS 4(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
+	WORD $0x6ea48400 // sub v0.4s, v0.4s, v4.4s
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x6ea58421 // sub v1.4s, v1.4s, v5.4s
+	WORD $0x4ea89cc6 // mul v6.4s, v6.4s, v8.4s
+	WORD $0x6ea68442 // sub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea89ce7 // mul v7.4s, v7.4s, v8.4s
+	WORD $0x6ea78463 // sub v3.4s, v3.4s, v7.4s
+skip23:
+	CMP $1, R7
+	BLT skip24
+	FLDPQ 0(R7), (F4, F5)
+	FLDPQ 32(R7), (F6, F7)
+	FMOVS 8(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F4, F5)
+	FLDPQ 32(R8), (F6, F7)
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+skip24:
+	FSTPQ (F0, F1), 0(R2)
+	FSTPQ (F2, F3), 32(R2)
+	ADD R3, R2
+	RET
+skip21:
+	RET
+
+// func integerTileNEON(p *Tile)
+TEXT ·integerTileNEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD Tile_B(R0), R1
+	MOVD Tile_C(R0), R2
+	MOVD Tile_CRow(R0), R3
+	MOVD Tile_Rows(R0), R4
+	CMP $3, R4
+	BLT skip1
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	ADD R6, R8, R9
+	MOVD Tile_Steps(R0), R10
+loop2:
+	FLDPQ 0(R1), (F24, F25)
+	FLDPQ 32(R1), (F26, F27)
+	ADD $64, R1
+	FMOVS (R7), F28
+	ADD $4, R7
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e606ba0 // sadalp v0.4s, v29.8h
+	WORD $0x4e3cc31d // smull2 v29.8h, v24.16b, v28.16b
+	WORD $0x4e606ba1 // sadalp v1.4s, v29.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e606ba2 // sadalp v2.4s, v29.8h
+	WORD $0x4e3cc33d // smull2 v29.8h, v25.16b, v28.16b
+	WORD $0x4e606ba3 // sadalp v3.4s, v29.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e606ba4 // sadalp v4.4s, v29.8h
+	WORD $0x4e3cc35d // smull2 v29.8h, v26.16b, v28.16b
+	WORD $0x4e606ba5 // sadalp v5.4s, v29.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e606b87 // sadalp v7.4s, v28.8h
+	FMOVS (R8), F28
+	ADD $4, R8
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e606ba8 // sadalp v8.4s, v29.8h
+	WORD $0x4e3cc31d // smull2 v29.8h, v24.16b, v28.16b
+	WORD $0x4e606ba9 // sadalp v9.4s, v29.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e606baa // sadalp v10.4s, v29.8h
+	WORD $0x4e3cc33d // smull2 v29.8h, v25.16b, v28.16b
+	WORD $0x4e606bab // sadalp v11.4s, v29.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e606bac // sadalp v12.4s, v29.8h
+	WORD $0x4e3cc35d // smull2 v29.8h, v26.16b, v28.16b
+	WORD $0x4e606bad // sadalp v13.4s, v29.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e606bae // sadalp v14.4s, v29.8h
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e606b8f // sadalp v15.4s, v28.8h
+	FMOVS (R9), F28
+	ADD $4, R9
+	WORD $0x4e04079c // dup v28.4s, v28.s[0]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e606bb0 // sadalp v16.4s, v29.8h
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e606b11 // sadalp v17.4s, v24.8h
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e606b12 // sadalp v18.4s, v24.8h
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e606b33 // sadalp v19.4s, v25.8h
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e606b14 // sadalp v20.4s, v24.8h
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e606b55 // sadalp v21.4s, v26.8h
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e606b16 // sadalp v22.4s, v24.8h
+	WORD $0x4e3cc37b // smull2 v27.8h, v27.16b, v28.16b
+	WORD $0x4e606b77 // sadalp v23.4s, v27.8h
+	SUBS $1, R10
+	BNE loop2
+	WORD $0x4ea1bc00 // addp v0.4s, v0.4s, v1.4s
+	WORD $0x4ea3bc42 // addp v2.4s, v2.4s, v3.4s
+	WORD $0x4ea5bc84 // addp v4.4s, v4.4s, v5.4s
+	WORD $0x4ea7bcc6 // addp v6.4s, v6.4s, v7.4s
+	WORD $0x4ea9bd08 // addp v8.4s, v8.4s, v9.4s
+	WORD $0x4eabbd4a // addp v10.4s, v10.4s, v11.4s
+	WORD $0x4eadbd8c // addp v12.4s, v12.4s, v13.4s
+	WORD $0x4eafbdce // addp v14.4s, v14.4s, v15.4s
+	WORD $0x4eb1be10 // addp v16.4s, v16.4s, v17.4s
+	WORD $0x4eb3be52 // addp v18.4s, v18.4s, v19.4s
+	WORD $0x4eb5be94 // addp v20.4s, v20.4s, v21.4s
+	WORD $0x4eb7bed6 // addp v22.4s, v22.4s, v23.4s
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F1, F3)
+	FLDPQ 32(R1), (F5, F7)
+	FMOVS 0(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8400 // sub v0.4s, v0.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab8442 // sub v2.4s, v2.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	FMOVS 12(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8508 // sub v8.4s, v8.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab854a // sub v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab858c // sub v12.4s, v12.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea985ce // sub v14.4s, v14.4s, v9.4s
+	FMOVS 24(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c21 // mul v1.4s, v1.4s, v9.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x4ea99c63 // mul v3.4s, v3.4s, v9.4s
+	WORD $0x6ea38652 // sub v18.4s, v18.4s, v3.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x6ea58694 // sub v20.4s, v20.4s, v5.4s
+	WORD $0x4ea99ce7 // mul v7.4s, v7.4s, v9.4s
+	WORD $0x6ea786d6 // sub v22.4s, v22.4s, v7.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip3
+	FLDPQ 0(R6), (F1, F3)
+	FLDPQ 32(R6), (F5, F7)
+	FMOVS 4(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8400 // sub v0.4s, v0.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab8442 // sub v2.4s, v2.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	FMOVS 16(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8508 // sub v8.4s, v8.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab854a // sub v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab858c // sub v12.4s, v12.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea985ce // sub v14.4s, v14.4s, v9.4s
+	FMOVS 28(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c21 // mul v1.4s, v1.4s, v9.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x4ea99c63 // mul v3.4s, v3.4s, v9.4s
+	WORD $0x6ea38652 // sub v18.4s, v18.4s, v3.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x6ea58694 // sub v20.4s, v20.4s, v5.4s
+	WORD $0x4ea99ce7 // mul v7.4s, v7.4s, v9.4s
+	WORD $0x6ea786d6 // sub v22.4s, v22.4s, v7.4s
+skip3:
+	CMP $1, R7
+	BLT skip4
+	FLDPQ 0(R7), (F1, F3)
+	FLDPQ 32(R7), (F5, F7)
+	FMOVS 8(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x6e29dc2b // fmul v11.4s, v1.4s, v9.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
+	WORD $0x6e29dc6b // fmul v11.4s, v3.4s, v9.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	WORD $0x6e29dcab // fmul v11.4s, v5.4s, v9.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	FMOVS 20(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x6e29dc2b // fmul v11.4s, v1.4s, v9.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	WORD $0x6e29dc6b // fmul v11.4s, v3.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x6e29dcab // fmul v11.4s, v5.4s, v9.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	FMOVS 32(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e27ded6 // fmul v22.4s, v22.4s, v7.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F1, F3)
+	FLDPQ 32(R8), (F5, F7)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e25d58c // fadd v12.4s, v12.4s, v5.4s
+	WORD $0x4e27d5ce // fadd v14.4s, v14.4s, v7.4s
+	WORD $0x4e21d610 // fadd v16.4s, v16.4s, v1.4s
+	WORD $0x4e23d652 // fadd v18.4s, v18.4s, v3.4s
+	WORD $0x4e25d694 // fadd v20.4s, v20.4s, v5.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+skip4:
+	FSTPQ (F0, F2), 0(R2)
+	FSTPQ (F4, F6), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F10), 0(R2)
+	FSTPQ (F12, F14), 32(R2)
+	ADD R3, R2
+	FSTPQ (F16, F18), 0(R2)
+	FSTPQ (F20, F22), 32(R2)
+	ADD R3, R2
+	RET
+skip1:
+	CMP $2, R4
+	BLT skip5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	ADD R6, R7, R8
+	MOVD Tile_Steps(R0), R9
+loop6:
+	FLDPQ 0(R1), (F16, F17)
+	FLDPQ 32(R1), (F18, F19)
+	ADD $64, R1
+	FMOVS (R7), F20
+	ADD $4, R7
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e34c215 // smull2 v21.8h, v16.16b, v20.16b
+	WORD $0x4e606aa1 // sadalp v1.4s, v21.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e606aa2 // sadalp v2.4s, v21.8h
+	WORD $0x4e34c235 // smull2 v21.8h, v17.16b, v20.16b
+	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e34c255 // smull2 v21.8h, v18.16b, v20.16b
+	WORD $0x4e606aa5 // sadalp v5.4s, v21.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e606aa6 // sadalp v6.4s, v21.8h
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e606a87 // sadalp v7.4s, v20.8h
+	FMOVS (R8), F20
+	ADD $4, R8
+	WORD $0x4e040694 // dup v20.4s, v20.s[0]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
+	WORD $0x4e606a09 // sadalp v9.4s, v16.8h
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e606a0a // sadalp v10.4s, v16.8h
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e606a2b // sadalp v11.4s, v17.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e606a0c // sadalp v12.4s, v16.8h
+	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
+	WORD $0x4e606a4d // sadalp v13.4s, v18.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e606a0e // sadalp v14.4s, v16.8h
+	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
+	WORD $0x4e606a6f // sadalp v15.4s, v19.8h
+	SUBS $1, R9
+	BNE loop6
+	WORD $0x4ea1bc00 // addp v0.4s, v0.4s, v1.4s
+	WORD $0x4ea3bc42 // addp v2.4s, v2.4s, v3.4s
+	WORD $0x4ea5bc84 // addp v4.4s, v4.4s, v5.4s
+	WORD $0x4ea7bcc6 // addp v6.4s, v6.4s, v7.4s
+	WORD $0x4ea9bd08 // addp v8.4s, v8.4s, v9.4s
+	WORD $0x4eabbd4a // addp v10.4s, v10.4s, v11.4s
+	WORD $0x4eadbd8c // addp v12.4s, v12.4s, v13.4s
+	WORD $0x4eafbdce // addp v14.4s, v14.4s, v15.4s
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F1, F3)
+	FLDPQ 32(R1), (F5, F7)
+	FMOVS 0(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8400 // sub v0.4s, v0.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab8442 // sub v2.4s, v2.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	FMOVS 12(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c21 // mul v1.4s, v1.4s, v9.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea99c63 // mul v3.4s, v3.4s, v9.4s
+	WORD $0x6ea3854a // sub v10.4s, v10.4s, v3.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x6ea5858c // sub v12.4s, v12.4s, v5.4s
+	WORD $0x4ea99ce7 // mul v7.4s, v7.4s, v9.4s
+	WORD $0x6ea785ce // sub v14.4s, v14.4s, v7.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip7
+	FLDPQ 0(R6), (F1, F3)
+	FLDPQ 32(R6), (F5, F7)
+	FMOVS 4(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c2b // mul v11.4s, v1.4s, v9.4s
+	WORD $0x6eab8400 // sub v0.4s, v0.4s, v11.4s
+	WORD $0x4ea99c6b // mul v11.4s, v3.4s, v9.4s
+	WORD $0x6eab8442 // sub v2.4s, v2.4s, v11.4s
+	WORD $0x4ea99cab // mul v11.4s, v5.4s, v9.4s
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	WORD $0x4ea99ce9 // mul v9.4s, v7.4s, v9.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	FMOVS 16(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4ea99c21 // mul v1.4s, v1.4s, v9.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea99c63 // mul v3.4s, v3.4s, v9.4s
+	WORD $0x6ea3854a // sub v10.4s, v10.4s, v3.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x6ea5858c // sub v12.4s, v12.4s, v5.4s
+	WORD $0x4ea99ce7 // mul v7.4s, v7.4s, v9.4s
+	WORD $0x6ea785ce // sub v14.4s, v14.4s, v7.4s
+skip7:
+	CMP $1, R7
+	BLT skip8
+	FLDPQ 0(R7), (F1, F3)
+	FLDPQ 32(R7), (F5, F7)
+	FMOVS 8(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x6e29dc2b // fmul v11.4s, v1.4s, v9.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
+	WORD $0x6e29dc6b // fmul v11.4s, v3.4s, v9.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	WORD $0x6e29dcab // fmul v11.4s, v5.4s, v9.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	FMOVS 20(R5), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e27ddce // fmul v14.4s, v14.4s, v7.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F1, F3)
+	FLDPQ 32(R8), (F5, F7)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e25d58c // fadd v12.4s, v12.4s, v5.4s
+	WORD $0x4e27d5ce // fadd v14.4s, v14.4s, v7.4s
+skip8:
+	FSTPQ (F0, F2), 0(R2)
+	FSTPQ (F4, F6), 32(R2)
+	ADD R3, R2
+	FSTPQ (F8, F10), 0(R2)
+	FSTPQ (F12, F14), 32(R2)
+	ADD R3, R2
+	RET
+skip5:
+	CMP $1, R4
+	BLT skip9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD Tile_A(R0), R5
+	MOVD Tile_ARow(R0), R6
+	MOVD R5, R7
+	MOVD Tile_Steps(R0), R8
+loop10:
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	ADD $64, R1
+	FMOVS (R7), F12
+	ADD $4, R7
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e6069a0 // sadalp v0.4s, v13.8h
+	WORD $0x4e2cc108 // smull2 v8.8h, v8.16b, v12.16b
+	WORD $0x4e606901 // sadalp v1.4s, v8.8h
+	WORD $0x0e2cc128 // smull v8.8h, v9.8b, v12.8b
+	WORD $0x4e606902 // sadalp v2.4s, v8.8h
+	WORD $0x4e2cc129 // smull2 v9.8h, v9.16b, v12.16b
+	WORD $0x4e606923 // sadalp v3.4s, v9.8h
+	WORD $0x0e2cc148 // smull v8.8h, v10.8b, v12.8b
+	WORD $0x4e606904 // sadalp v4.4s, v8.8h
+	WORD $0x4e2cc14a // smull2 v10.8h, v10.16b, v12.16b
+	WORD $0x4e606945 // sadalp v5.4s, v10.8h
+	WORD $0x0e2cc168 // smull v8.8h, v11.8b, v12.8b
+	WORD $0x4e606906 // sadalp v6.4s, v8.8h
+	WORD $0x4e2cc16b // smull2 v11.8h, v11.16b, v12.16b
+	WORD $0x4e606967 // sadalp v7.4s, v11.8h
+	SUBS $1, R8
+	BNE loop10
+	WORD $0x4ea1bc00 // addp v0.4s, v0.4s, v1.4s
+	WORD $0x4ea3bc42 // addp v2.4s, v2.4s, v3.4s
+	WORD $0x4ea5bc84 // addp v4.4s, v4.4s, v5.4s
+	WORD $0x4ea7bcc6 // addp v6.4s, v6.4s, v7.4s
+	MOVD Tile_Terms(R0), R5
+	FLDPQ 0(R1), (F1, F3)
+	FLDPQ 32(R1), (F5, F7)
+	FMOVS 0(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4ea89c21 // mul v1.4s, v1.4s, v8.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4ea89c63 // mul v3.4s, v3.4s, v8.4s
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	WORD $0x4ea89ce7 // mul v7.4s, v7.4s, v8.4s
+	WORD $0x6ea784c6 // sub v6.4s, v6.4s, v7.4s
+	MOVD Tile_Zeros(R0), R6
+	MOVD Tile_Scales(R0), R7
+	CMP $1, R6
+	BLT skip11
+	FLDPQ 0(R6), (F1, F3)
+	FLDPQ 32(R6), (F5, F7)
+	FMOVS 4(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4ea89c21 // mul v1.4s, v1.4s, v8.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4ea89c63 // mul v3.4s, v3.4s, v8.4s
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	WORD $0x4ea89ce7 // mul v7.4s, v7.4s, v8.4s
+	WORD $0x6ea784c6 // sub v6.4s, v6.4s, v7.4s
+skip11:
+	CMP $1, R7
+	BLT skip12
+	FLDPQ 0(R7), (F1, F3)
+	FLDPQ 32(R7), (F5, F7)
+	FMOVS 8(R5), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	MOVD Tile_Biases(R0), R8
+	FLDPQ 0(R8), (F1, F3)
+	FLDPQ 32(R8), (F5, F7)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+skip12:
+	FSTPQ (F0, F2), 0(R2)
+	FSTPQ (F4, F6), 32(R2)
+	ADD R3, R2
+	RET
+skip9:
+	RET
+
+// func levelsNEON(dst *byte, x *float32, runs int, scale, zero float32)
+TEXT ·levelsNEON(SB), NOSPLIT, $0-32
+	MOVD $constants<>(SB), R26
+	FMOVQ 176(R26), F0
+	FMOVQ 0(R26), F1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	FMOVS scale+24(FP), F2
+	WORD $0x4e040442 // dup v2.4s, v2.s[0]
+	FMOVS zero+28(FP), F3
+	WORD $0x4e040463 // dup v3.4s, v3.s[0]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	MOVD runs+16(FP), R2
+	CMP $1, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F4, F5)
+	FLDPQ 32(R1), (F6, F7)
+	FLDPQ 64(R1), (F8, F9)
+	FLDPQ 96(R1), (F10, F11)
+	ADD $128, R1
+	WORD $0x6e22fc84 // fdiv v4.4s, v4.4s, v2.4s
+	WORD $0x6e22fca5 // fdiv v5.4s, v5.4s, v2.4s
+	WORD $0x6e22fcc6 // fdiv v6.4s, v6.4s, v2.4s
+	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
+	WORD $0x6e22fd08 // fdiv v8.4s, v8.4s, v2.4s
+	WORD $0x6e22fd29 // fdiv v9.4s, v9.4s, v2.4s
+	WORD $0x6e22fd4a // fdiv v10.4s, v10.4s, v2.4s
+	WORD $0x6e22fd6b // fdiv v11.4s, v11.4s, v2.4s
+	WORD $0x4e218884 // frintn v4.4s, v4.4s
+	WORD $0x4e2188a5 // frintn v5.4s, v5.4s
+	WORD $0x4e2188c6 // frintn v6.4s, v6.4s
+	WORD $0x4e2188e7 // frintn v7.4s, v7.4s
+	WORD $0x4e218908 // frintn v8.4s, v8.4s
+	WORD $0x4e218929 // frintn v9.4s, v9.4s
+	WORD $0x4e21894a // frintn v10.4s, v10.4s
+	WORD $0x4e21896b // frintn v11.4s, v11.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x4e23d4a5 // fadd v5.4s, v5.4s, v3.4s
+	WORD $0x4e23d4c6 // fadd v6.4s, v6.4s, v3.4s
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+	WORD $0x4e23d529 // fadd v9.4s, v9.4s, v3.4s
+	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
+	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
+	WORD $0x4ea1f4e7 // fmin v7.4s, v7.4s, v1.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e451884 // uzp1 v4.8h, v4.8h, v5.8h
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
+	WORD $0x4e061884 // uzp1 v4.16b, v4.16b, v6.16b
+	WORD $0x4e0a1908 // uzp1 v8.16b, v8.16b, v10.16b
+	FSTPQ (F4, F8), 0(R0)
+	ADD $32, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop2
+skip1:
+	RET
+
 DATA constants<>+0(SB)/8, $0x42fe000042fe0000
 DATA constants<>+8(SB)/8, $0x42fe000042fe0000
 DATA constants<>+16(SB)/8, $0x0d8000000d800000
@@ -10873,4 +13341,6 @@ DATA constants<>+144(SB)/8, $0x3f3f3f3f3f3f3f3f
 DATA constants<>+152(SB)/8, $0x3f3f3f3f3f3f3f3f
 DATA constants<>+160(SB)/8, $0x3030303030303030
 DATA constants<>+168(SB)/8, $0x3030303030303030
-GLOBL constants<>(SB), RODATA|NOPTR, $176
+DATA constants<>+176(SB)/8, $0xc3000000c3000000
+DATA constants<>+184(SB)/8, $0xc3000000c3000000
+GLOBL constants<>(SB), RODATA|NOPTR, $192

@@ -48,3 +48,24 @@ func multiplyQ6_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows in
 
 //go:noescape
 func flushVNNI(out *byte, scratch *byte, rows int, stride int)
+
+//go:noescape
+func floatTileAVX2(p *[16]uintptr)
+
+//go:noescape
+func floatTileAVX512(p *[16]uintptr)
+
+//go:noescape
+func integerTileAVX2(p *[16]uintptr)
+
+//go:noescape
+func integerTileVNNI(p *[16]uintptr)
+
+//go:noescape
+func boundsAVX2(x *float32, runs int) (least float32, most float32)
+
+//go:noescape
+func levelsAVX2(dst *byte, x *float32, runs int, scale float32, zero float32)
+
+//go:noescape
+func spreadAVX2(row *byte, bytes int)

@@ -45,3 +45,15 @@ func multiplyQ6_KSDOT(scratch, weights, x *byte, blocks, rows, stride int, ahead
 
 //go:noescape
 func flushNEON(out, scratch *byte, rows, stride int)
+
+//go:noescape
+func floatTileNEON(p *Tile)
+
+//go:noescape
+func integerTileSDOT(p *Tile)
+
+//go:noescape
+func integerTileNEON(p *Tile)
+
+//go:noescape
+func levelsNEON(dst *byte, x *float32, runs int, scale, zero float32)

@@ -3,6 +3,8 @@
 package quant
 
 import (
+	"unsafe"
+
 	"github.com/ebbml/ebb/internal/cpu/isa"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -21,3 +23,19 @@ var tables = []*kernelTable{{
 		op.Q4_K: multiplyQ4_KAVX2, op.Q5_K: multiplyQ5_KAVX2, op.Q6_K: multiplyQ6_KAVX2,
 	},
 }}
+
+var floatTiles = []*TileKernel{
+	{needs: isa.AVX512, Rows: 6, Panels: 4, run: func(t *Tile) { floatTileAVX512(t.words()) }},
+	{needs: isa.AVX2, Rows: 6, Panels: 1, run: func(t *Tile) { floatTileAVX2(t.words()) }},
+}
+
+var integerTiles = []*TileKernel{
+	{needs: isa.VNNI, Rows: 6, Panels: 4, run: func(t *Tile) { integerTileVNNI(t.words()) }, bounds: boundsAVX2, levels: levelsAVX2},
+	// It multiplies in 16 bits, because the instruction for bytes saturates.
+	{needs: isa.AVX2, Rows: 6, Panels: 1, run: func(t *Tile) { integerTileAVX2(t.words()) }, bounds: boundsAVX2, levels: levelsAVX2, spread: spreadAVX2},
+}
+
+// The callers of words stop compiling if Tile and the generator disagree on its size.
+func (t *Tile) words() *[unsafe.Sizeof(Tile{}) / 8]uintptr {
+	return (*[unsafe.Sizeof(Tile{}) / 8]uintptr)(unsafe.Pointer(t))
+}

@@ -21,3 +21,10 @@ var tables = []*kernelTable{{
 		op.Q4_K: multiplyQ4_KNEON, op.Q5_K: multiplyQ5_KNEON, op.Q6_K: multiplyQ6_KNEON,
 	},
 }}
+
+var floatTiles = []*TileKernel{{needs: isa.NEON, Rows: 6, Panels: 1, run: floatTileNEON}}
+
+var integerTiles = []*TileKernel{
+	{needs: isa.DotProduct, Rows: 6, Panels: 1, run: integerTileSDOT, levels: levelsNEON, signed: true},
+	{needs: isa.NEON, Rows: 3, Panels: 1, run: integerTileNEON, levels: levelsNEON, signed: true},
+}

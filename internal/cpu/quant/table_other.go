@@ -3,3 +3,5 @@
 package quant
 
 var tables []*kernelTable
+
+var floatTiles, integerTiles []*TileKernel

@@ -14,13 +14,14 @@ import (
 
 // notOperations are the methods of Scope that manage scopes, handles and gradients,
 // and the updates, which package optim compares with PyTorch. The operations on blocks are
-// compared with the gguf package, in blocks_test.go.
+// compared with the gguf package, in blocks_test.go, and those on packed matrices with MatMul, in packed_test.go.
 var notOperations = strings.Fields(`
 	Child Close Err Fail Room Stats Tree AddCache EvictCaches
 	Formula Tidy Do DoContext Into IntoAll Steps StepsFunc
 	Keep Adopt Share Replace
 	Backward Checkpoint Apply StopGradient ZeroGrad
 	SGDUpdate AdamUpdate
+	PackMatrix UnpackMatrix PackedMatMul IntegerMatMul
 	BlockMatMul DecodeBlocks EncodeBlocks`)
 
 func allCases(t *testing.T) map[string][]*testCase {
