@@ -106,6 +106,17 @@ func (internals) Pin(t Tensor) (a op.Array, unpin func(), err error) {
 // Describe returns the type and layout of t, with no address.
 func (internals) Describe(t Tensor) (op.Array, error) { return t.array() }
 
+// IsShared reports whether writing to t could change anything else: another handle, a value that a
+// tape has saved, or a Go slice.
+func (internals) IsShared(t Tensor) bool {
+	st := t.tryLock()
+	if st == nil {
+		return false
+	}
+	defer st.Unlock()
+	return st.IsShared()
+}
+
 // Ties reports which of the tensors are views of others among them. It also returns the
 // indices of two that cover the same memory though neither is such a view, or nil.
 func (internals) Ties(ts []Tensor) (isView []bool, twins []int) {

@@ -25,7 +25,7 @@ import (
 func TestServeExportedModels(t *testing.T) {
 	_, err := onnx.Find()
 	enginetest.Need(t, err)
-	const models = "../../engine/onnx/testdata/" // from reference/onnx_cases.py
+	const models = "../../engine/onnx/testdata/" // from reference/onnxruntime_cases.py
 	file := filepath.Join(t.TempDir(), "lookup.onnx")
 	model, err := os.ReadFile(models + "lookup.onnx")
 	noError(t, err)

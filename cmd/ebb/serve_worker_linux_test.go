@@ -19,7 +19,7 @@ import (
 	"github.com/ebbml/ebb/internal/test/enginetest"
 )
 
-const onnxCases = "../../engine/onnx/testdata/" // from reference/onnx_cases.py
+const onnxCases = "../../engine/onnx/testdata/" // from reference/onnxruntime_cases.py
 
 // workers lists the server's children.
 func (p *serverProcess) workers() (pids []int) {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/ebbml/ebb/internal/files/atomicfile"
+	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
 )
@@ -30,16 +31,15 @@ func isolate(path string, watched *tensorfile.Group) (private string, done func(
 	}
 	folder, inPlace := filepath.Dir(path), true
 	for _, name := range names {
-		file := filepath.Join(folder, name)
-		isBlob, isBeside := tensorfile.IsHubBlob(file), liesBeside(file, path)
 		// The runtime has this rule too, but would see only the copy.
-		if !filepath.IsLocal(name) || !isBlob && !isBeside {
-			return "", nil, fmt.Errorf("its external data %.200q is outside its folder, or is a link that leads outside", name)
+		file, err := onnxfile.Locate(path, name)
+		if err != nil {
+			return "", nil, err
 		}
 		if err := watched.Add(file); err != nil {
 			return "", nil, err
 		}
-		inPlace = inPlace && isBlob && isBeside
+		inPlace = inPlace && tensorfile.IsHubBlob(file) && onnxfile.LiesBeside(file, path)
 	}
 	if inPlace {
 		return path, func() {}, nil
@@ -68,21 +68,6 @@ func Files(path string) ([]string, error) {
 		}
 	}
 	return files, err
-}
-
-// liesBeside reports whether a file, once links are followed, is in or below the folder of a
-// model or of what the model links to. One that is missing does.
-func liesBeside(file, model string) bool {
-	resolve := func(path string) string {
-		path, _ = filepath.Abs(path)
-		path, _ = filepath.EvalSymlinks(path)
-		return path
-	}
-	file = resolve(file)
-	return file == "" || slices.ContainsFunc([]string{resolve(filepath.Dir(model)), filepath.Dir(resolve(model))}, func(folder string) bool {
-		relative, err := filepath.Rel(folder, file)
-		return err == nil && filepath.IsLocal(relative)
-	})
 }
 
 func copyFile(to, from string) error {

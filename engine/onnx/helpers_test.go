@@ -36,7 +36,7 @@ func start(t testing.TB, opts ...ebb.Option) ebb.Scope {
 	return ebbtest.Scope(t, opts...)
 }
 
-// load loads a model that reference/onnx_cases.py wrote.
+// load loads a model that reference/onnxruntime_cases.py wrote.
 func load(t testing.TB, s ebb.Scope, name string) *engine.Model {
 	t.Helper()
 	m, err := onnx.Load(s, "testdata/"+name+".onnx")

@@ -57,6 +57,9 @@ func (st *Storage) Depends(r *Ref) bool {
 	return st.hasWeakRefs() && st.countRefs(r.account) == 1
 }
 
+// IsShared reports whether the storage has several references, or Go code can see its memory.
+func (st *Storage) IsShared() bool { return st.refs.Len() > 1 || st.Exposed() }
+
 // FreedWith returns about how many bytes go when the storage loses one reference.
 func (st *Storage) FreedWith() int64 {
 	if st.refs.Len() > 1 || st.uses.Len() > 0 {

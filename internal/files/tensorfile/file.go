@@ -64,6 +64,9 @@ const (
 	Zip         Kind = "a zip archive, such as an .npz file or a pickled PyTorch checkpoint"
 )
 
+// LFSPointer is what a clone without Git LFS has in place of a large file.
+const LFSPointer Kind = `a Git LFS pointer in place of the data: run "git lfs pull" in its folder`
+
 // Recognize guesses from its first bytes what a file is, or returns "".
 func Recognize(head []byte) Kind {
 	has := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
@@ -78,7 +81,7 @@ func Recognize(head []byte) Kind {
 	case has("PK\x03\x04"), has("PK\x05\x06"):
 		return Zip
 	case jsonfile.IsLFSPointer(text):
-		return `a Git LFS pointer in place of the data: run "git lfs pull" in its folder`
+		return LFSPointer
 	case has("\x80\x02"), has("\x80\x03"), has("\x80\x04"), has("\x80\x05"):
 		return "a Python pickle, which can run code and so is never loaded"
 	case has("GGUF"):

@@ -39,10 +39,19 @@ func (file *Shard) Explain(err error) error {
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file.Name, err)
 	}
-	if file.disk == nil {
-		return err
+	return cmp.Or(file.Unchanged(false), err)
+}
+
+// Unchanged fails if the file has been written since it was opened. One that belongs with others
+// must also still have its name.
+func (file *Shard) Unchanged(withOthers bool) error {
+	switch {
+	case file.disk == nil:
+		return nil
+	case withOthers:
+		return file.disk.CheckName()
 	}
-	return cmp.Or(file.disk.Check(), err)
+	return file.disk.Check()
 }
 
 // A Part says where a tensor lies in a checkpoint.
@@ -82,9 +91,7 @@ func LoadParts(s ebb.Scope, shards []*Shard, parts []Part, how Method) (map[stri
 	// Shards that are replaced one at a time may already have been of two versions when they
 	// were opened. The next one to go gives that away.
 	for i := 0; err == nil && len(shards) > 1 && i < len(shards); i++ {
-		if disk := shards[i].disk; disk != nil {
-			err = disk.CheckName()
-		}
+		err = shards[i].Unchanged(true)
 	}
 	if err != nil {
 		for _, t := range tensors {

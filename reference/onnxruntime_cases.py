@@ -1,6 +1,6 @@
-"""Write package onnx's fixtures, and what Python's onnxruntime gives for them.
+"""Write the fixtures of engine/onnx, and what Python's onnxruntime gives for them.
 
-ORT_DISABLE_TELEMETRY=1 python reference/onnx_cases.py
+ORT_DISABLE_TELEMETRY=1 python reference/onnxruntime_cases.py
 """
 
 import shutil

@@ -1,0 +1,158 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+// A run is the state of one call of a model.
+type run struct {
+	model   *Model
+	scope   ebb.Scope // which owns the tensor of every value
+	frame   []*Value
+	strings *stringTable
+	loading bool
+}
+
+// A stopped error has been recorded on the scope already.
+type stopped struct{ error }
+
+func (e stopped) Unwrap() error { return e.error }
+
+var errUnloaded = fmt.Errorf("%w: the model went with the scope that loaded it", ebb.ErrClosed)
+
+// Run calls f in a region, with a Call on which it can make inputs, run the model's graph and take
+// the results. An error is recorded on s, as that of an operation is.
+func (m *Model) Run(s ebb.Scope, f func(c *Call)) (err error) {
+	s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		r := &run{model: m, scope: s, frame: make([]*Value, m.slots), strings: &stringTable{base: &m.strings}}
+		err = catch(func() {
+			if m.anchor.DType() == 0 {
+				check(errUnloaded)
+			}
+			f(&Call{Scope: s, run: r})
+		})
+		err = record(s, m.Name, err)
+		return ebb.Tensor{}
+	})
+	if cause, is := errors.AsType[stopped](err); is {
+		return cause.error
+	}
+	return err
+}
+
+func record(s ebb.Scope, name string, err error) error {
+	if _, is := errors.AsType[stopped](err); is || err == nil {
+		return err
+	}
+	return stopped{s.Fail(name, err).Err()}
+}
+
+// Run runs a graph on inputs. The results have a reference each, which the caller passes on with
+// [Call.SetValue] and then ends with [Call.Drop].
+func (c *Call) Run(g *Graph, inputs ...*Value) []*Value {
+	r := c.run
+	c.Need(len(inputs) == len(g.Inputs), "a graph that takes %d inputs is given %d", len(g.Inputs), len(inputs))
+	for i, e := range g.Inputs {
+		inputs[i].retain(false)
+		r.frame[e.slot] = inputs[i]
+	}
+	inner := &Call{run: r}
+	var st *step
+	var err error
+	compute := func(s ebb.Scope) ebb.Tensor {
+		inner.Scope = s
+		err = record(s, st.name, catch(func() { st.compute(inner) }))
+		return ebb.Tensor{}
+	}
+	for i := range g.steps {
+		st, inner.In = &g.steps[i], inner.In[:0]
+		for _, o := range st.in {
+			if o.slot >= 0 {
+				o.constant = r.frame[o.slot]
+			}
+			inner.In = append(inner.In, o.constant)
+		}
+		if i == len(g.steps)-1 {
+			c.Hold(inner.In...)
+		} else if !st.takeShortcut(inner) {
+			c.Formula(st.name, compute)
+			check(err)
+		}
+		for _, slot := range st.last {
+			r.frame[slot].release(false)
+			r.frame[slot] = nil
+		}
+	}
+	return inner.In
+}
+
+func (st *step) takeShortcut(c *Call) bool {
+	if st.shortcut == nil {
+		return false
+	}
+	v := st.shortcut(c.In)
+	if v != nil {
+		v.retain(false)
+		c.run.frame[st.out[0]] = v
+	}
+	return v != nil
+}
+
+func (st *step) compute(c *Call) {
+	c.out, c.slots = append(c.out[:0], make([]*Value, len(st.out))...), st.out
+	st.kernel(c)
+	for i, v := range c.out {
+		if st.out[i] < 0 {
+			v.release(false)
+			continue
+		}
+		c.Need(v != nil, "its output %d is not supported or does not exist", i)
+		c.run.frame[st.out[i]] = v
+	}
+}
+
+// Hold adds a reference to each value, so that it outlasts the graph that it is given to.
+func (c *Call) Hold(values ...*Value) {
+	for _, v := range values {
+		v.retain(c.run.loading)
+	}
+}
+
+// Drop ends a reference to each value.
+func (c *Call) Drop(values ...*Value) {
+	for _, v := range values {
+		v.release(c.run.loading)
+	}
+}
+
+// Repeat calls f for ever, until it returns false, the run is cancelled or an operation fails. What f
+// leaves in its scope is freed after each iteration.
+func (c *Call) Repeat(f func(i int) bool) {
+	outer, ended := c.Scope, false
+	defer func() { c.Scope = outer }()
+	for i, s := range outer.Steps(-1) {
+		if c.Scope = s; !f(i) {
+			ended = true
+			break
+		}
+	}
+	if !ended {
+		panic(failure{stopped{outer.Err()}})
+	}
+}
+
+// Result returns a dense tensor with the elements of v, which the scope that called [Model.Run] owns.
+// Writing to it changes no input, weight or other result.
+func (c *Call) Result(v *Value) ebb.Tensor {
+	t := c.TensorOf(v)
+	if v.isConstant || v.refs > 1 || !t.IsDense() || ebb.Internal(op.Key{}).IsShared(t) {
+		t = c.Clone(t)
+	} else {
+		t = c.Share(t)
+	}
+	return c.Keep(c.checked(t))
+}

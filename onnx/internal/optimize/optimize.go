@@ -1,0 +1,39 @@
+// Package optimize rewrites a graph at load, so that it gives the same results with less work.
+package optimize
+
+import "github.com/ebbml/ebb/onnx/internal/graph"
+
+// A rule looks at a node and at those that give its inputs, and rewrites it if they match a pattern.
+// It must hold for inputs of any shape and type, since those are known only in a run.
+type rule func(n *graph.Node)
+
+// passes lists the rules. Those of one pass are tried on each node, in order, before the next pass begins.
+var passes = [][]rule{
+	{foldConstants},
+	{foldConstants}, // in the branches that the first pass inlined
+}
+
+// Model applies every rule.
+func Model(m *graph.Model) error {
+	return m.Rewrite(func() {
+		for _, pass := range passes {
+			for n := range m.Graph.All() {
+				for _, apply := range pass {
+					if n.IsAlive() {
+						apply(n)
+					}
+				}
+			}
+		}
+	})
+}
+
+func foldConstants(n *graph.Node) {
+	if n.Op != "If" {
+		n.Fold()
+	} else if condition, known := n.Input(0).Small().Scalar(); known && condition != 0 {
+		n.Inline(n.Graph("then_branch"))
+	} else if known {
+		n.Inline(n.Graph("else_branch"))
+	}
+}
