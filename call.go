@@ -150,6 +150,9 @@ func (p *scope) submitAssign(n *queue.Node, dst, src Tensor, later bool) {
 	defer p.leave()
 	// This comes first, because the assignment changes src if they share storage.
 	from, err := p.taping.inspect(src)
+	if from.foreign {
+		p.taping.rule.usedForeign.Store(true)
+	}
 	if p.submit(n, later) == nil && (err != nil || from.wantsGradient()) {
 		p.taping.recordAssign(dst, &from, err == nil)
 	}

@@ -29,7 +29,7 @@ func (t Tensor) Format(f fmt.State, verb rune) {
 }
 
 func (t Tensor) text(format string) string {
-	h, err := t.hold()
+	h, err := t.holdFor(false) // printing passes no value on
 	p := printer{Array: h.Array, format: format}
 	if err == nil {
 		err = h.use(false, func(bytes []byte) {

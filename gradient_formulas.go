@@ -37,12 +37,29 @@ func powScalarGradient(x *step, _ int) Tensor {
 
 func powBaseGradient(x *step) Tensor {
 	a, b := x.in(0), x.in(1)
+	if x.recorded {
+		// The slope is 0 where b is, but its derivative by b is not.
+		a = x.Where(x.And(x.isZero(b), x.Not(x.IsFinite(x.Mul(a, x.Reciprocal(a))))), x.number(1), a)
+		return x.Mul(x.g, x.Mul(b, x.Pow(a, x.AddScalar(b, -1))))
+	}
 	return x.unless(x.isZero(b), x.Mul(x.g, x.Mul(b, x.Pow(a, x.AddScalar(b, -1)))))
 }
 
 func powExponentGradient(x *step) Tensor {
 	a, b := x.in(0), x.in(1)
-	return x.Mul(x.g, x.unless(x.And(x.isZero(a), x.GreaterEqual(b, x.number(0))), x.Mul(x.out(0), x.Log(a))))
+	flat := x.And(x.isZero(a), x.GreaterEqual(b, x.number(0)))
+	if x.recorded {
+		a = x.Where(flat, x.number(1), a) // an infinity that is masked would still make the next derivative NaN
+	}
+	return x.Mul(x.g, x.unless(flat, x.Mul(x.out(0), x.Log(a))))
+}
+
+func eluSlope(x *step, a Tensor) Tensor {
+	curved := x.LessEqual(a, x.number(0))
+	if x.recorded {
+		a = x.Where(curved, a, x.number(0)) // so that Exp cannot overflow
+	}
+	return x.Where(curved, x.Scale(x.Exp(a), x.args.Scalar()), x.number(1))
 }
 
 func (x *step) halvedOnTies() Tensor {
@@ -101,10 +118,43 @@ func (x *step) reducedCount() float64 {
 // prodGradient multiplies the other elements together, without dividing by 0.
 func prodGradient(x *step, _ int) Tensor {
 	a := x.in(0)
+	if x.recorded && a.Len() > 0 {
+		return x.Mul(x.alongReduced(a, x.productOfOthers), x.spread(x.g))
+	}
 	zero := x.isZero(a)
 	nonzero, counted := x.Where(zero, x.number(1), a), x.Cast(zero, a.DType())
 	anotherIsZero := x.Greater(x.reduceAndSpread(op.Sum, counted), counted)
 	return x.Mul(x.unless(anotherIsZero, x.Div(x.reduceAndSpread(op.Prod, nonzero), nonzero)), x.spread(x.g))
+}
+
+// alongReduced calls f on t as a matrix, each of whose rows is reduced to one result.
+func (x *step) alongReduced(t Tensor, f func(Tensor) Tensor) Tensor {
+	var kept, reduced []int
+	for axis := range t.Rank() {
+		if x.args.Reduce().Axes.Has(axis) {
+			reduced = append(reduced, axis)
+		} else {
+			kept = append(kept, axis)
+		}
+	}
+	order, back := append(kept, reduced...), make([]int, t.Rank())
+	for i, axis := range order {
+		back[axis] = i
+	}
+	t = x.Transpose(t, order...)
+	return x.Transpose(x.Reshape(f(x.Reshape(t, -1, int(x.reducedCount()))), t.Shape()...), back...)
+}
+
+// productOfOthers multiplies the other elements of each row together in pairs. It only multiplies, so
+// its derivatives are right at 0 too.
+func (x *step) productOfOthers(rows Tensor) Tensor {
+	n := rows.Dim(1)
+	if n <= 1 {
+		return x.OnesLike(rows)
+	}
+	halves := x.Chunk(x.Pad(rows, 1, 0, n%2, 1), 1, 2)
+	others := x.productOfOthers(x.Mul(halves[0], halves[1]))
+	return x.Slice(x.Concat(1, x.Mul(others, halves[1]), x.Mul(others, halves[0])), 1, 0, n)
 }
 
 // extremeGradient shares the gradient evenly among ties.
@@ -213,13 +263,6 @@ func rotaryGradient(x *step, i int) Tensor {
 		return x.Add(x.Mul(ga, a), x.Mul(gb, b))
 	}
 	return x.Sub(x.Mul(gb, a), x.Mul(ga, b))
-}
-
-// addAt adds values to the gradient of the first input, at positions along an axis.
-func (x *step) addAt(axis int, positions, values Tensor) Tensor {
-	total := x.accumulator(&x.operands[0])
-	x.write("Backward", op.ScatterAdd, op.Along(axis), total, total, positions, values)
-	return Tensor{}
 }
 
 func sortGradient(x *step, _ int) Tensor {
@@ -396,6 +439,9 @@ func attentionWeights(x *step) Tensor {
 		return x.Softmax(scores, -1)
 	}
 	seesNoKey := x.Unsqueeze(x.Equal(x.Max(scores, -1), hidden), -1)
+	if x.recorded {
+		scores = x.unless(seesNoKey, scores) // NaN weights would reach the next derivative
+	}
 	return x.unless(seesNoKey, x.Softmax(scores, -1))
 }
 

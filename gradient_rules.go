@@ -22,12 +22,23 @@ const (
 func (s operandSet) hasInput(i int) bool  { return s&(in0<<min(i, 3)) != 0 }
 func (s operandSet) hasOutput(i int) bool { return s&(out0<<min(i, 1)) != 0 }
 
-// A rule differentiates one operation. One with no function passes no gradient on.
+// has is for an operand of an entry with so many inputs.
+func (s operandSet) has(operand, ins int) bool {
+	if operand < ins {
+		return s.hasInput(operand)
+	}
+	return s.hasOutput(operand - ins)
+}
+
+// A rule differentiates one operation. An operation with no rule has no derivative, and says so.
+//
+// A rule only calls operations, so that it can be recorded and differentiated in turn. Where its
+// formula has the right value but not the right derivative, it needs another for when x.recorded is set.
 type rule struct {
 	// needs lists what the gradient of each input needs. The last stands for the rest.
 	needs []operandSet
 	// of returns the gradient of input i, which may still be broadcast. It returns
-	// the zero Tensor if it has added to the accumulator itself.
+	// the zero Tensor if there is none, or if it has called addAt.
 	of func(x *step, i int) Tensor
 	// exact says that the rule only moves values, so 16-bit floats stay as they are.
 	exact bool
@@ -69,6 +80,9 @@ func moving(needs operandSet, of func(x *step, i int) Tensor) rule {
 
 func same(x *step) Tensor { return x.g }
 
+// flat is the rule of a function that is constant between its jumps.
+var flat = moving(0, func(*step, int) Tensor { return Tensor{} })
+
 // rules is filled in init because the rules call operations, which consult it.
 var rules [op.NumCodes]rule
 
@@ -78,6 +92,8 @@ func init() {
 		op.AddScalar: moving(0, func(x *step, _ int) Tensor { return x.g }),
 		op.Neg:       moving(0, func(x *step, _ int) Tensor { return x.Neg(x.g) }),
 		op.Scale:     moving(0, func(x *step, _ int) Tensor { return x.Scale(x.g, x.args.Scalar()) }),
+
+		op.Sign: flat, op.Floor: flat, op.Ceil: flat, op.Round: flat, op.Trunc: flat, op.FloorDiv: flat,
 
 		op.Abs:        slopeAtInput(func(x *step, a Tensor) Tensor { return x.Sign(a) }),
 		op.Exp:        slopeAtOutput(func(_ *step, y Tensor) Tensor { return y }),
@@ -102,9 +118,7 @@ func init() {
 		op.LeakyRelu: needing(in0, func(x *step, _ int) Tensor {
 			return x.Where(x.Greater(x.in(0), x.number(0)), x.g, x.Scale(x.g, x.args.Scalar()))
 		}),
-		op.Elu: slopeAtInput(func(x *step, a Tensor) Tensor {
-			return x.Where(x.LessEqual(a, x.number(0)), x.Scale(x.Exp(a), x.args.Scalar()), x.number(1))
-		}),
+		op.Elu:   slopeAtInput(eluSlope),
 		op.Clamp: needing(in0, clampGradient),
 
 		op.Add: pair(0, same, 0, same),
@@ -169,10 +183,13 @@ func init() {
 		op.TakeWeighted:   {needs: []operandSet{in1 | in2, 0, in0 | in1}, of: weightedGradient},
 		op.SpreadWeighted: {needs: []operandSet{in1 | in2, 0, in0 | in1}, of: weightedGradient},
 
-		op.Conv2D: {needs: []operandSet{in1, in0, 0}, of: convGradient},
-		op.Conv2DInputGradient: pair(in1, func(x *step) Tensor { return x.apply(op.Conv2D, *x.args, x.g, x.in(1)) },
-			in0, func(x *step) Tensor { return x.throughWindows(op.Conv2DWeightGradient, 1, x.in(0), x.g) }),
+		op.Conv2D:    {needs: []operandSet{in1, in0, 0}, of: convGradient},
 		op.MaxPool2D: needing(in0, func(x *step, _ int) Tensor { return x.throughWindows(op.MaxPool2DGradient, 0, x.g, x.in(0)) }),
 		op.AvgPool2D: needing(0, func(x *step, _ int) Tensor { return x.throughWindows(op.AvgPool2DGradient, 0, x.g) }),
+
+		op.Conv2DInputGradient:  {needs: []operandSet{in1, in0}, of: convInputGradientRule},
+		op.Conv2DWeightGradient: {needs: []operandSet{in1, in0}, of: convWeightGradientRule},
+		op.MaxPool2DGradient:    {needs: []operandSet{in1, 0}, of: maxPoolGradientRule},
+		op.AvgPool2DGradient:    needing(0, avgPoolGradientRule),
 	}
 }

@@ -149,7 +149,7 @@ func (s Scope) enrollOperands(ins ...Tensor) {
 	}
 	defer p.leave()
 	t := &p.taping
-	if t.tape == nil {
+	if t.tape == nil || t.fixesParameters {
 		return
 	}
 	t.tape.mu.Lock()
@@ -219,6 +219,12 @@ func (t *taping) addSources(to *queue.Sources, h *handle, st *queue.Storage) {
 	switch {
 	case t.tape != nil && !t.paused && !recording:
 		// This is the backward pass.
+		return
+	case t.fixesParameters:
+		// To a later Backward, an outermost Gradient is work that was not recorded.
+		recording, onTape = false, onTape && h.trace.serial != t.serial
+	}
+	switch {
 	case recording && (onTape || leaf != nil):
 		if !to.IsRecorded() {
 			*to = queue.RecordedBy(t.serial)

@@ -105,12 +105,18 @@ type held struct {
 }
 
 // hold keeps the storage of t alive until the caller calls Drop or Begin on it.
-func (t Tensor) hold() (held, error) {
+func (t Tensor) hold() (held, error) { return t.holdFor(true) }
+
+// holdFor is hold, for code that may not look at the elements.
+func (t Tensor) holdFor(elements bool) (held, error) {
 	st, err := t.lockHealthy()
 	if err != nil {
 		return held{}, err
 	}
 	defer st.Unlock()
+	if elements && t.h.trace.tape != nil {
+		t.h.noteRead()
+	}
 	st.Hold()
 	return held{t.h.array, st, t.h.offset}, nil
 }

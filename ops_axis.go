@@ -1,14 +1,30 @@
 package ebb
 
-import "github.com/ebbml/ebb/internal/op"
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbml/ebb/internal/op"
+)
 
 // This file holds the operations that work along axes: reductions, indexing and sorting.
+
+// KeepDims, given among the axes of a reduction, keeps the reduced axes with size 1. The result
+// then broadcasts against the input:
+//
+//	centred := s.Sub(x, s.Mean(x, -1, ebb.KeepDims))
+const KeepDims = math.MinInt32 + 0x4b44 // far from any axis, and from the bounds of the integers
 
 func (s Scope) reduce(code op.Code, correction float64, t Tensor, axes []int) Tensor {
 	return s.reduceAs(code.String(), code, correction, t, axes)
 }
 
 func (s Scope) reduceAs(name string, code op.Code, correction float64, t Tensor, axes []int) Tensor {
+	keep := slices.Contains(axes, KeepDims)
+	if keep {
+		var buf [op.MaxRank + 1]int
+		axes = slices.DeleteFunc(append(buf[:0], axes...), func(axis int) bool { return axis == KeepDims })
+	}
 	a, err := t.array()
 	args := op.ReduceArgs{Correction: correction}
 	if err == nil {
@@ -17,7 +33,17 @@ func (s Scope) reduceAs(name string, code op.Code, correction float64, t Tensor,
 	if err != nil {
 		return s.fail(name, err, t)
 	}
-	return s.applyAs(name, code, op.Pack(args), t)
+	result := s.applyAs(name, code, op.Pack(args), t)
+	if !keep {
+		return result
+	}
+	defer result.Release()
+	for axis := range a.Rank {
+		if args.Axes.Has(axis) {
+			a.Shape[axis] = 1
+		}
+	}
+	return s.Reshape(result, a.Dims()...)
 }
 
 func (t Tensor) floatArray() (op.Array, error) {
@@ -29,7 +55,7 @@ func (t Tensor) floatArray() (op.Array, error) {
 }
 
 // Sum adds along the axes and removes them. No axes means all, here and in the other
-// reductions. Integers and bools give Int64. To keep an axis, [Scope.Unsqueeze] it back.
+// reductions. Integers and bools give Int64. To keep the axes, add [KeepDims] to them.
 func (s Scope) Sum(t Tensor, axes ...int) Tensor { return s.reduce(op.Sum, 0, t, axes) }
 
 // Prod multiplies along the axes. Integers and bools give Int64.

@@ -1,6 +1,10 @@
 package ebb
 
-import "github.com/ebbml/ebb/internal/op"
+import (
+	"math"
+
+	"github.com/ebbml/ebb/internal/op"
+)
 
 // This file holds the operations that work element by element: arithmetic, functions,
 // activations and logic.
@@ -161,6 +165,78 @@ func (s Scope) Greater(a, b Tensor) Tensor { return s.apply(op.Greater, op.Args{
 
 // GreaterEqual returns a >= b, as bools.
 func (s Scope) GreaterEqual(a, b Tensor) Tensor { return s.apply(op.GreaterEqual, op.Args{}, a, b) }
+
+// EqualScalar returns t == v, as bools. As in PyTorch, v is first rounded to the type of a
+// float tensor, here and in the other comparisons. Integers and bools are compared with v exactly.
+func (s Scope) EqualScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("EqualScalar", op.Equal, t, v)
+}
+
+// NotEqualScalar returns t != v, as bools.
+func (s Scope) NotEqualScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("NotEqualScalar", op.NotEqual, t, v)
+}
+
+// LessScalar returns t < v, as bools.
+func (s Scope) LessScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("LessScalar", op.Less, t, v)
+}
+
+// LessEqualScalar returns t <= v, as bools.
+func (s Scope) LessEqualScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("LessEqualScalar", op.LessEqual, t, v)
+}
+
+// GreaterScalar returns t > v, as bools.
+func (s Scope) GreaterScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("GreaterScalar", op.Greater, t, v)
+}
+
+// GreaterEqualScalar returns t >= v, as bools.
+func (s Scope) GreaterEqualScalar(t Tensor, v float64) Tensor {
+	return s.compareWith("GreaterEqualScalar", op.GreaterEqual, t, v)
+}
+
+func (s Scope) compareWith(name string, code op.Code, t Tensor, v float64) Tensor {
+	a, err := t.array()
+	if err != nil {
+		return s.fail(name, err, t)
+	}
+	return s.Formula(name, func(s Scope) Tensor {
+		dt := DType(a.DType)
+		if dt.IsFloat() {
+			return s.applyAs(name, code, op.Args{}, t, s.Full(dt, v))
+		}
+		// A fraction compares as one of the integers beside it does.
+		switch code {
+		case op.Less, op.GreaterEqual:
+			v = math.Ceil(v)
+		case op.LessEqual, op.Greater:
+			v = math.Floor(v)
+		}
+		if low, above := integerRange(dt); v >= low && v < above && v == math.Floor(v) {
+			return s.applyAs(name, code, op.Args{}, t, s.Full(dt, v))
+		}
+		// No element equals v, and all lie on the side of it that 0 does.
+		all := code == op.NotEqual || v > 0 && (code == op.Less || code == op.LessEqual) || v < 0 && (code == op.Greater || code == op.GreaterEqual)
+		if all {
+			return s.Ones(Bool, a.Dims()...)
+		}
+		return s.Zeros(Bool, a.Dims()...)
+	})
+}
+
+// integerRange returns the least value of a type that is not a float, and 1 more than its greatest.
+func integerRange(dt DType) (low, above float64) {
+	switch count := math.Ldexp(1, 8*dt.Size()); dt {
+	case Bool:
+		return 0, 2
+	case Uint8:
+		return 0, count
+	default:
+		return -count / 2, count / 2
+	}
+}
 
 // And is logical on bools and bitwise on integers.
 func (s Scope) And(a, b Tensor) Tensor { return s.elementwise(op.And, a, b) }

@@ -19,10 +19,14 @@ type operandInfo struct {
 	sources queue.Sources // of a constant
 	save    Tensor        // holds the value, if the tape is to keep it
 	isCopy  bool          // save is a copy for the tape alone
+	foreign bool          // see ruleWatch
 }
 
 // inspect describes an input.
 func (t *taping) inspect(x Tensor) (o operandInfo, err error) {
+	if t.tape.hasPruned.Load() {
+		t.forgetPruned(x)
+	}
 	st, err := x.lock()
 	if err != nil {
 		return o, err
@@ -40,6 +44,7 @@ func (t *taping) inspect(x Tensor) (o operandInfo, err error) {
 		o.entry = tr.entry
 	case !tr.stopped && st.AssignedIn == t.serial:
 		err = errAliased
+	case t.fixesParameters:
 	case leaf == h:
 		o.leaf = h.gradient
 	case leaf != nil:
@@ -51,6 +56,7 @@ func (t *taping) inspect(x Tensor) (o operandInfo, err error) {
 	if t.segment != 0 && o.trace.recipe.segment == t.segment && o.version == 0 && !st.Exposed() {
 		o.recipe = o.trace.recipe
 	}
+	o.foreign = t.rule != nil && o.leaf == nil && base.leaf == nil && t.rule.isForeign(h, t.serial)
 	st.Unlock()
 	if base.leaf != nil {
 		o.entry, err = t.recordEarlierView(&base, &o)
@@ -98,7 +104,7 @@ func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 	var buf [4]operandInfo
 	operands := buf[:0]
 	var needed operandSet
-	flows, replayable := false, t.segment != 0 && e.function == nil
+	flows, replayable := false, t.segment != 0 && e.kind == byRule
 	e.ins = int32(len(ins))
 	for i, x := range ins {
 		o, err := t.inspect(x)
@@ -108,6 +114,9 @@ func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 		if operands = append(operands, o); o.wantsGradient() && results[0].DType().IsFloat() {
 			flows, needed = true, needed|e.needsFor(i)
 		}
+	}
+	if t.rule != nil {
+		t.rule.see(t, operands, results, !flows && !replayable)
 	}
 	if !flows && !replayable {
 		return nil
@@ -121,7 +130,7 @@ func (s Scope) record(e *entry, args *op.Args, ins, results []Tensor) error {
 		operands = append(operands, operandInfo{})
 		o := &operands[len(operands)-1]
 		// What a Function's Forward computed from other parameters has no gradient.
-		if o.see(x.h, st); e.function != nil && !st.Sources.IsRecorded() {
+		if o.see(x.h, st); e.function != nil && !st.Sources.IsRecorded() && !t.fixesParameters {
 			o.sources.Set, st.Sources = st.Sources.Set, queue.Sources{}
 		}
 		st.Unlock()
@@ -170,8 +179,14 @@ func (t *taping) add(e *entry, args *op.Args, operands []operandInfo, replayable
 	for i := range operands {
 		seen, o := &operands[i], &e.operands[i]
 		*o = operand{array: tp.internArray(&seen.array), offset: seen.offset, flow: seen.flow}
-		if out := i - int(e.ins); replayable && out >= 0 {
+		out := i - int(e.ins)
+		if replayable && out >= 0 {
 			o.recipe = recipe{t.segment, index, int8(out)}
+		}
+		if out == 0 {
+			o.entry = index // for a backward pass that is recorded
+		} else if o.entry != 0 && tp.entry(o.entry).kind == isVariable {
+			tp.entry(o.entry).used = true
 		}
 		if seen.save != (Tensor{}) {
 			if o.saved, err = tp.save(seen.save, seen.version, t.region); err != nil {
@@ -184,6 +199,7 @@ func (t *taping) add(e *entry, args *op.Args, operands []operandInfo, replayable
 	for i := range operands {
 		if !operands[i].sources.IsEmpty() {
 			tp.bypasses.add(bypass{index, operands[i].sources})
+			e.bypassed = true
 		}
 	}
 	if tp.entries.add(*e); index%slabChunk == 0 {

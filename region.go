@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -90,6 +91,60 @@ func (p *scope) Idle() {
 // that f makes is freed after its last use. A tensor from outside the region comes
 // back as a new handle, and the zero Tensor as it is.
 func (s Scope) Tidy(f func(Scope) Tensor) Tensor { return s.tidy("Tidy", calledFrom(1), f) }
+
+// Tidy2 is [Scope.Tidy] for two results.
+func (s Scope) Tidy2(f func(Scope) (Tensor, Tensor)) (a, b Tensor) {
+	var results [2]Tensor
+	err := errNilFunc
+	if f != nil {
+		err = s.tidyAll("Tidy2", calledFrom(1), func(s Scope) []Tensor {
+			results[0], results[1] = f(s)
+			return results[:]
+		})
+	}
+	if err != nil {
+		fillWith(results[:], s.fail("Tidy2", err))
+	}
+	return results[0], results[1]
+}
+
+// TidyAll is [Scope.Tidy] for any number of results. If f cannot be called, as on a closed
+// scope, it returns a single failed tensor.
+func (s Scope) TidyAll(f func(Scope) []Tensor) (results []Tensor) {
+	err := errNilFunc
+	if f != nil {
+		err = s.tidyAll("TidyAll", calledFrom(1), func(s Scope) []Tensor {
+			results = slices.Clone(f(s))
+			return results
+		})
+	}
+	if err != nil {
+		return []Tensor{s.fail("TidyAll", err)}
+	}
+	return results
+}
+
+// tidyAll replaces each tensor that f returns with a handle of its own in s. It returns an error if
+// it could not call f.
+func (s Scope) tidyAll(name string, from opener, f func(Scope) []Tensor) error {
+	r, err := s.open(from, false)
+	if err != nil {
+		return err
+	}
+	var results []Tensor
+	defer func() {
+		if r.end(false) != nil {
+			for i, t := range results {
+				results[i] = t.orItsError()
+			}
+		}
+	}()
+	results = f(r)
+	for i, t := range results {
+		results[i] = s.takeResult(name, r, t)
+	}
+	return nil
+}
 
 var errNilFunc = invalid("the function is nil")
 

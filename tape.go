@@ -10,11 +10,12 @@ import (
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-// A tape lists the operations of one Backward that gradients flow through.
+// A tape lists the operations that gradients flow through, in one Backward or outermost Gradient.
 type tape struct {
 	// serial identifies the Backward while the tape records, and is 0 otherwise. Tapes are pooled,
 	// so the pointer alone does not.
-	serial atomic.Uint64
+	serial    atomic.Uint64
+	hasPruned atomic.Bool // some entries; see prune
 
 	// mu is taken before any storage's lock.
 	mu       sync.Mutex
@@ -38,6 +39,9 @@ type taping struct {
 	region  *scope // of the Backward, which pays for what the tape saves
 	segment int32  // the Checkpoint that it is in, or 0
 	paused  bool
+	// fixesParameters makes parameters constants, on the tape of an outermost Gradient.
+	fixesParameters bool
+	rule            *ruleWatch // inside the rule of a Function, if that is being recorded
 }
 
 // A trace is what a tape knows of a handle. It means nothing once the tape has
@@ -76,6 +80,18 @@ type entry struct {
 
 	reached, replayed bool
 	gradIsOwn         bool // grad is dense and unshared, so it can be added to in place
+	bypassed          bool // it has a bypass
+	used              bool // it is a variable, and the input of a later entry
+	pruned            bool // no gradient flows through it any more
+}
+
+func (e *entry) dropGrad() {
+	e.grad.Release()
+	e.grad, e.gradIsOwn = Tensor{}, false
+}
+
+func (e *entry) isReplayable() bool {
+	return len(e.operands) > int(e.ins) && e.operands[e.ins].recipe.entry != 0
 }
 
 type entryKind uint8
@@ -84,6 +100,13 @@ const (
 	byRule entryKind = iota
 	byFunction
 	throughView
+	// isVariable is an argument of a Gradient that is running. Its gradient stays in the entry.
+	isVariable
+	passedOn // its gradient is that of its input
+	// intoView adds its second input to part of its first. Its argument is the index of the view's
+	// entry, which says what part.
+	intoView
+	refused // it is a result of a Function's rule that cannot be differentiated
 )
 
 type operand struct {
@@ -161,8 +184,8 @@ var (
 	tapeSerials atomic.Uint64
 	activeTapes atomic.Int64
 
-	errOutside = fmt.Errorf("%w: a value from inside Backward was used on a scope outside it; "+
-		"use the scope that Backward passes in, or StopGradient", ErrNoGradient)
+	errOutside = fmt.Errorf("%w: a value from inside Backward or Gradient was used on a scope outside it; "+
+		"use the scope that it passes in, or StopGradient", ErrNoGradient)
 	errWritten     = fmt.Errorf("%w: the tensor was written to after it was computed inside Backward", ErrModified)
 	errEarlierView = fmt.Errorf("%w: this view of a broadcast parameter was made outside Backward; make it inside", ErrNoGradient)
 	errAliased     = fmt.Errorf("%w: a value that needs a gradient was assigned to this memory through another "+
@@ -178,10 +201,16 @@ func (t *taping) isRecording() bool {
 // admits returns an error for a value that another tape is recording, whose gradient would otherwise
 // be lost silently.
 func (t *taping) admits(tr *trace) error {
-	if tr.entry != 0 && tr.serial != t.serial && tr.isLive() {
-		return errOutside
+	if tr.entry == 0 || tr.serial == t.serial || !tr.isLive() {
+		return nil
 	}
-	return nil
+	// A Gradient in the Forward of a Function has a tape of its own, inside one that is paused.
+	for t.region != nil {
+		if t = &t.region.parent.taping; t.serial == tr.serial {
+			return nil
+		}
+	}
+	return errOutside
 }
 
 // constant returns the trace for a handle that StopGradient makes from one whose trace is of.
@@ -199,7 +228,7 @@ func (t *trace) keepGradient(g *gradient) {
 	}
 	t.tape.mu.Lock()
 	defer t.tape.mu.Unlock()
-	if t.isLive() {
+	if t.isLive() && !t.tape.entry(t.entry).pruned {
 		t.tape.entry(t.entry).kept = g
 		t.tape.enroll(g, t.serial)
 	}
@@ -245,6 +274,7 @@ func (tp *tape) finish(status uint32) {
 	clear(tp.leaves)
 	clear(tp.reached)
 	tp.leaves, tp.reached, tp.segments, tp.step = tp.leaves[:0], tp.reached[:0], 0, step{}
+	tp.hasPruned.Store(false)
 	activeTapes.Add(-1)
 	tapes.Put(tp)
 }

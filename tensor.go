@@ -210,7 +210,7 @@ func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient 
 
 // Err returns why t cannot be used, or nil. It runs the operations that t waits for.
 func (t Tensor) Err() error {
-	h, err := t.hold()
+	h, err := t.holdFor(false)
 	if err == nil {
 		err = h.use(false, func([]byte) {})
 	}

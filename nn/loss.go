@@ -113,9 +113,9 @@ func Huber(s ebb.Scope, predicted, target ebb.Tensor, delta float64) ebb.Tensor 
 		return s.Fail("Huber", fmt.Errorf("%w: delta is %v, and must be positive", ebb.ErrIndex, delta), predicted, target)
 	}
 	return pairwise(s, "Huber", predicted, target, func(s ebb.Scope) ebb.Tensor {
-		distance := s.Abs(s.Sub(predicted, target))
-		near := s.Clamp(distance, 0, delta)
-		return s.Mul(near, s.Sub(distance, s.Scale(near, 0.5)))
+		difference := s.Sub(predicted, target)
+		near := s.Clamp(difference, -delta, delta)
+		return s.Mul(near, s.Sub(difference, s.Scale(near, 0.5)))
 	})
 }
 

@@ -9,6 +9,7 @@ other arguments, and runs for each element type listed. An options struct or an 
 is spelled as its parts, in order. internal/test/conformance reads the result.
 """
 
+import operator
 import sys
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,7 @@ BITS = INTEGERS + BOOLS
 ALL = NUMBERS + BOOLS
 F32 = FLOATS[:1]
 I32 = torch.int32
+KEEP_DIMS = -(2**31) + 0x4B44  # ebb.KeepDims
 
 # An operation must be exact, unless one of its lines gives a tolerance.
 # Which of 0 and -0 is the greater varies even among PyTorch's own kernels.
@@ -91,10 +93,16 @@ def over(function: Reference) -> Reference:
     """Reduce the given axes, or all, as one last axis."""
 
     def call(t: Tensor, *axes: int) -> Any:
-        gone = sorted(a % t.dim() for a in axes) or list(range(t.dim()))
+        named = [a % t.dim() for a in axes if a != KEEP_DIMS]
+        gone = sorted(named) or list(range(t.dim()))
         kept = [a for a in range(t.dim()) if a not in gone]
         moved = t.permute(kept + gone)
-        return function(moved.flatten(len(kept)) if gone else moved[None], -1)
+        result = function(moved.flatten(len(kept)) if gone else moved[None], -1)
+        if KEEP_DIMS in axes:
+            return result.reshape(
+                [1 if a in gone else n for a, n in enumerate(t.shape)]
+            )
+        return result
 
     return call
 
@@ -290,6 +298,32 @@ add("Less", torch.lt, ALL, *BINARY)
 add("LessEqual", torch.le, ALL, *BINARY)
 add("Greater", torch.gt, ALL, *BINARY)
 add("GreaterEqual", torch.ge, ALL, *BINARY)
+
+
+def compared_with(relation: Reference) -> Reference:
+    """PyTorch wraps a number that an integer type cannot hold. Python is exact."""
+
+    def call(t: Tensor, v: float) -> Any:
+        if t.is_floating_point():
+            return relation(t, torch.tensor(v, dtype=torch.float64).to(t.dtype))
+        each = [relation(element, v) for element in t.flatten().tolist()]
+        return torch.tensor(each).reshape(t.shape)
+
+    return call
+
+
+BOUNDS = [0, 1, -1, 0.1, -0.5, 2, 127, 127.5, 255, 256, -128.5, INF, -INF, NAN]
+for name, relation in {
+    "EqualScalar": operator.eq,
+    "NotEqualScalar": operator.ne,
+    "LessScalar": operator.lt,
+    "LessEqualScalar": operator.le,
+    "GreaterScalar": operator.gt,
+    "GreaterEqualScalar": operator.ge,
+}.items():
+    WITH_BOUNDS = [(edges(19), v) for v in BOUNDS]
+    add(name, compared_with(relation), ALL, (x(2, 3), 1), *WITH_BOUNDS)
+    add(name, compared_with(relation), INTEGERS, (edges(19), 2.0**63))
 add("And", torch.bitwise_and, BITS, *BINARY)
 add("Or", torch.bitwise_or, BITS, *BINARY)
 add("Xor", torch.bitwise_xor, BITS, *BINARY)
@@ -347,6 +381,8 @@ NEAR_ONE = [(t.then(lambda u: 1 + u / 4096 if u.is_floating_point() else u | Tru
 
 add("Sum", over(torch.sum), ALL, *FULL, *EMPTY, *POSITIVE, within=SUMMED)
 add("Sum", over(torch.sum), FLOATS, *ODD)
+KEPT = [(x(2, 3, 4), -1, KEEP_DIMS), (x(2, 3, 4), KEEP_DIMS, 0, 2), (x(2, 3), KEEP_DIMS)]
+add("Sum", over(torch.sum), ALL, *KEPT, (x(), KEEP_DIMS))
 add("Sum", over(torch.sum), INTEGERS, (edges(67),))
 add("Prod", over(torch.prod), ALL, *FULL[:9], *EMPTY, *NEAR_ONE, within=SUMMED)
 add("Prod", over(torch.prod), FLOATS, (CORNERS, 0), (CORNERS, 1), (CORNERS,))

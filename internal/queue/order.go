@@ -120,7 +120,7 @@ func (n *Node) unlink(err error) {
 		if u.role == writing && st.IsGradient && (err != nil || u.overwritesAll()) {
 			st.Incomplete = err != nil
 		}
-		if u.role == producing && err != nil {
+		if err != nil && (u.role == producing || u.role == writing && st.IsSum && st.err == nil) {
 			st.err = err
 			st.dropMemory()
 		}

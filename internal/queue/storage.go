@@ -41,6 +41,8 @@ type state struct {
 	// These are notes for tapes: whether one has seen the storage, whether it holds a
 	// gradient, and whether a write to that failed since it was last overwritten.
 	Traced, IsGradient, Incomplete bool
+	// IsSum marks a gradient that is being added up in place, which fails if one addition does.
+	IsSum bool
 
 	block   *mem.Block
 	mapping *mem.Mapping

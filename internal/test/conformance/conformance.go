@@ -1,5 +1,6 @@
 // Package conformance checks an engine's operations against PyTorch and NumPy, and
-// their gradients against PyTorch and finite differences.
+// their gradients against PyTorch and finite differences, and their second derivatives
+// against finite differences.
 //
 // reference/ops_cases.py lists the cases and writes their inputs and results.
 // [Run] tries each on every layout of its inputs and in every way that an
@@ -18,7 +19,7 @@ const failuresShown = 8
 
 // Run checks every case on an engine, in a subtest for each operation. Under
 // -short, it leaves out the large cases and tries the others in fewer ways,
-// and without finite differences.
+// and with finite differences for only one second derivative of each operation.
 func Run(t *testing.T, engine ebb.Engine) { run(t, engine, testing.Short()) }
 
 // RunMain is Run in the fewer ways of -short, for engines that cost more for each call.
@@ -46,6 +47,7 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool) {
 			if !mainWays {
 				checkDifferences(t, engine, byOperation[name])
 			}
+			checkSecondDerivatives(t, engine, byOperation[name], mainWays)
 		})
 	}
 	t.Run("programs", func(t *testing.T) { checkPrograms(t, engine, mainWays) })

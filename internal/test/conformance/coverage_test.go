@@ -17,9 +17,9 @@ import (
 // compared with the gguf package, in blocks_test.go, and those on packed matrices with MatMul, in packed_test.go.
 var notOperations = strings.Fields(`
 	Child Close Err Fail Room Stats Tree AddCache EvictCaches
-	Formula Tidy Do DoContext Into IntoAll Steps StepsFunc
+	Formula Tidy Tidy2 TidyAll Do DoContext Into IntoAll Steps StepsFunc
 	Keep Adopt Share Replace
-	Backward Checkpoint Apply StopGradient ZeroGrad
+	Backward Gradient Gradients Jacobian Checkpoint Apply StopGradient ZeroGrad
 	SGDUpdate AdamUpdate
 	PackMatrix UnpackMatrix PackedMatMul IntegerMatMul
 	BlockMatMul DecodeBlocks EncodeBlocks`)

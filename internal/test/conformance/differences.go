@@ -32,8 +32,7 @@ func checkDifferences(t *testing.T, engine ebb.Engine, cases []*testCase) {
 	differentiable, points := false, 0
 	for _, c := range cases {
 		differentiable = differentiable || c.gradients != nil && c.dtype == ebb.Float64
-		// A large or infinite operand would swallow the step.
-		if c.gradients == nil || c.dtype != ebb.Float64 || c.want[0].dtype != ebb.Float64 || slices.ContainsFunc(c.inputs, hasExtremes) {
+		if !c.suitsDifferences() {
 			continue
 		}
 		n, err := c.program().checkDifferences(engine)
@@ -44,6 +43,11 @@ func checkDifferences(t *testing.T, engine ebb.Engine, cases []*testCase) {
 	if differentiable && points == 0 {
 		t.Error("no case has a smooth point, for finite differences")
 	}
+}
+
+func (c *testCase) suitsDifferences() bool {
+	// A large or infinite operand would swallow the step.
+	return c.gradients != nil && c.dtype == ebb.Float64 && c.want[0].dtype == ebb.Float64 && !slices.ContainsFunc(c.inputs, hasExtremes)
 }
 
 func hasExtremes(a *array) bool {

@@ -16,7 +16,12 @@ func checkPrograms(t *testing.T, engine ebb.Engine, few bool) {
 		count = 30
 	}
 	for seed := range count {
-		n, err := randomProgram(uint64(seed)).checkDifferences(engine)
+		p := randomProgram(uint64(seed))
+		// Of every five programs, one has its second derivative checked and one its third.
+		for range seed%5 - 2 {
+			p = p.derivative()
+		}
+		n, err := p.checkDifferences(engine)
 		if points += n; err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}

@@ -96,7 +96,7 @@ func (f *function) handedUp(r *region) (places []place) {
 	switch r.method {
 	case "Steps":
 		values = r.call.Args[1:]
-	case "Tidy", "Formula", "Backward", "Checkpoint":
+	case "Tidy", "Tidy2", "TidyAll", "Formula", "Backward", "Checkpoint":
 		for _, ret := range returns(r.body()) {
 			values = append(values, ret.Results...)
 		}

@@ -75,7 +75,7 @@ func (c *checker) newFunction(at cursor) *function {
 		case *ast.FuncLit:
 			// Every method of the core that lends a function a scope opens a region.
 			_, receiver := c.coreCall(each.Parent().Node())
-			if params := n.Type.Params.List; receiver != nil && len(params) == 1 && isScope(c.info.TypeOf(params[0].Type)) {
+			if params := n.Type.Params.List; receiver != nil && len(params) > 0 && isScope(c.info.TypeOf(params[0].Type)) {
 				var scope ast.Expr
 				if len(params[0].Names) == 1 {
 					scope = params[0].Names[0]

@@ -141,3 +141,15 @@ func oldValues(s ebb.Scope, prev, skip, x, y ebb.Tensor) ebb.Tensor {
 	}
 	return prev
 }
+
+func severalResults(s ebb.Scope, x ebb.Tensor) (a, b, c ebb.Tensor) {
+	s.Tidy2(func(s ebb.Scope) (ebb.Tensor, ebb.Tensor) {
+		a, b = s.Relu(x), s.Exp(x)
+		return a, b
+	})
+	s.TidyAll(func(s ebb.Scope) []ebb.Tensor {
+		c = s.Relu(x)
+		return []ebb.Tensor{c}
+	})
+	return a, b, c
+}

@@ -32,6 +32,12 @@ func (m *model) field(x ebb.Tensor) error {
 	})
 }
 
+func gradient(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	return s.Gradient(x, func(r ebb.Scope, x ebb.Tensor) ebb.Tensor {
+		return r.Sum(s.Exp(x)) // want "s is outside this Gradient region"
+	})
+}
+
 // Nothing below is a mistake.
 
 func (m *model) meantToLast(s ebb.Scope, x ebb.Tensor) (out []ebb.Tensor) {
