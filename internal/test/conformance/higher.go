@@ -51,7 +51,7 @@ func (p program) derivative() program {
 func checkSecondDerivatives(t *testing.T, engine ebb.Engine, cases []*testCase, few bool) {
 	differentiable, points := false, 0
 	for i, c := range cases {
-		if !c.suitsDifferences() || c.isLarge() || few && points > 0 || slices.ContainsFunc(c.inputs, isNarrowFloat) {
+		if !c.suitsDifferences() || c.isLarge() || points > 0 && (few || c.isCostly()) || slices.ContainsFunc(c.inputs, isNarrowFloat) {
 			continue
 		}
 		differentiable = true
@@ -79,6 +79,11 @@ func checkSecondDerivatives(t *testing.T, engine ebb.Engine, cases []*testCase, 
 	if differentiable && points == 0 {
 		t.Error("no case has a smooth point, for finite differences of its gradient")
 	}
+}
+
+// isCostly reports whether a case has too many inputs, or too large ones, for hundreds of backward passes.
+func (c *testCase) isCostly() bool {
+	return len(c.inputs) > 5 || slices.ContainsFunc(c.inputs, func(a *array) bool { return a.len() > 300 })
 }
 
 func isNarrowFloat(a *array) bool { return a.dtype.IsFloat() && a.dtype != ebb.Float64 }

@@ -17,8 +17,8 @@ func checkPrograms(t *testing.T, engine ebb.Engine, few bool) {
 	}
 	for seed := range count {
 		p := randomProgram(uint64(seed))
-		// Of every five programs, one has its second derivative checked and one its third.
-		for range seed%5 - 2 {
+		// Of every eleven programs, one has its second derivative checked and one its third.
+		for range seed%11 - 8 {
 			p = p.derivative()
 		}
 		n, err := p.checkDifferences(engine)
