@@ -86,6 +86,9 @@ func withONNX(start starter) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (_ *exec.Cmd, err error) {
 		if o.Model != "" {
 			kind := cmp.Or(map[string]string{"encode": "bert", "classify": "resnet", "vit": "vit"}[o.Work], "gpt2")
+			if o.Weights == "int8" {
+				kind += "-int8"
+			}
 			if o.Model, err = in.export(ctx, "onnx", o.Model, kind); err != nil {
 				return nil, err
 			}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebbml/ebb/bench/internal/worker"
@@ -121,6 +122,9 @@ var modelRows = []*row{
 	embeddingRow(1), embeddingRow(32), imageRow(1), imageRow(32),
 	mpnetRow(1), mpnetRow(8), halved(mpnetRow(1)), halved(mpnetRow(8)),
 	vitRow(1), vitRow(8), halved(vitRow(1)), halved(vitRow(8)),
+	query(embeddingRow(1)), query(mpnetRow(1)),
+	inIntegers(embeddingRow(1)), inIntegers(embeddingRow(32)), inIntegers(query(embeddingRow(1))),
+	inIntegers(mpnetRow(1)), inIntegers(mpnetRow(8)), inIntegers(query(mpnetRow(1))), inIntegers(vitRow(1)), inIntegers(vitRow(8)),
 }
 
 func embeddingRow(batch int) *row {
@@ -161,6 +165,24 @@ func besideONNX(r *row) *row {
 // halved has ebb hold a model's weights in 16 bits. Its peers keep theirs in 32.
 func halved(r *row) *row {
 	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-f16", r.title+", 16-bit weights in ebb alone", "f16", 5e-3, false
+	return r
+}
+
+// query shortens a text to 16 tokens.
+func query(r *row) *row {
+	r.name, r.title, r.sizes, r.subset = r.name+"-query", strings.Replace(r.title, "128", "16", 1), []int{1, 16}, false
+	return r
+}
+
+// inIntegers has ebb and ONNX Runtime round a model's weights and activations to 8 bits, each in its own way.
+func inIntegers(r *row) *row {
+	floats := variant("float32", func(o *worker.Order) { o.Weights = "" })
+	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-int8", r.title+", in 8 bits", "int8", 0.25, false
+	if r.model == mpnetName {
+		r.tolerance = 1 // ONNX Runtime rounds a whole tensor on one grid, which MPNet's few huge features make coarse
+	}
+	r.sides, r.resident = []side{ours, onnxRuntime, floats}, []target{{0.5, onnxRuntime.name}}
+	r.speed = []target{{1.1, onnxRuntime.name}, {1.5, floats.name}}
 	return r
 }
 

@@ -24,19 +24,19 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 		return s.Fail("Linear", errNilBlock, x)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		var y ebb.Tensor
+		y, bias := none, l.Bias
 		switch {
 		case l.Quantized != nil:
-			y = l.Quantized.multiply(s, x)
+			y, bias = l.Quantized.multiply(s, x, bias), none
 		case l.Transposed:
 			y = s.MatMul(x, l.Weight)
 		default:
 			y = s.MatMul(x, s.Transpose(l.Weight))
 		}
-		if l.Bias == none {
+		if bias == none {
 			return y
 		}
-		return s.Add(y, l.Bias)
+		return s.Add(y, bias)
 	})
 }
 

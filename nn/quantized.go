@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // Quantized is a weight held in fewer bits than Float32. It stands for Values·Scale + Offset,
@@ -18,6 +19,9 @@ type Quantized struct {
 	// Scale has a value for each index of the first axis or of the last, and broadcasts to
 	// Values. Offset has one for each index of the last. Either may be the zero Tensor.
 	Scale, Offset ebb.Tensor
+	// Packed, unless it is zero, takes the place of Values in a Linear, which then uses
+	// [ebb.Scope.IntegerMatMul]. It is [in, out], and Scale is a vector. See [QuantizePacked].
+	Packed ebb.PackedMatrix
 }
 
 var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
@@ -52,6 +56,23 @@ func Quantize(s ebb.Scope, weight ebb.Tensor, to Precision) *Quantized {
 	q.Values = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Contiguous(s.Cast(s.Round(s.Div(weight, q.Scale)), ebb.Int8)) })
 	return q
 }
+
+// QuantizePacked is [Quantize] to Int8 for a [Linear] that also rounds each row of its input to
+// 8 bits, and multiplies integers. That is several times as fast for many rows, and less exact.
+// A weight whose rows are too long for [ebb.Scope.IntegerMatMul] is only rounded.
+func QuantizePacked(s ebb.Scope, weight ebb.Tensor) *Quantized {
+	q := Quantize(s, weight, ebb.Int8)
+	if weight.Rank() != 2 || weight.Dim(1) > op.MaxScaledDepth {
+		return q
+	}
+	defer q.Values.Release()
+	defer q.Scale.Release()
+	columns := s.Transpose(q.Values)
+	defer columns.Release()
+	return &Quantized{Packed: s.PackMatrix(columns), Scale: s.Squeeze(q.Scale, 1)}
+}
+
+func (q *Quantized) isPacked() bool { return q.Packed.Panels != none }
 
 // QuantizeTable is [Quantize] for the table of an [Embedding], which a [Linear] may share.
 //
@@ -110,7 +131,12 @@ func (q *Quantized) Dense(s ebb.Scope) ebb.Tensor {
 	if q == nil {
 		return s.Fail("Quantized", errNilBlock)
 	}
-	return s.Tidy(func(s ebb.Scope) ebb.Tensor { return q.expand(s, q.Values, q.Scale) })
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		if q.isPacked() {
+			return s.Transpose(q.expand(s, s.UnpackMatrix(q.Packed), q.Scale))
+		}
+		return q.expand(s, q.Values, q.Scale)
+	})
 }
 
 func (q *Quantized) expand(s ebb.Scope, values, scale ebb.Tensor) ebb.Tensor {
@@ -133,6 +159,9 @@ func (q *Quantized) scalesRows() bool { return q.Scale.Rank() > 1 }
 
 // rows returns the rows of the weight that ids name.
 func (q *Quantized) rows(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
+	if q.isPacked() {
+		return s.Fail("Embedding", fmt.Errorf("%w: a packed weight serves only a Linear; use QuantizeTable", errors.ErrUnsupported), ids)
+	}
 	scale := q.Scale
 	if q.scalesRows() {
 		scale = s.Take(scale, 0, ids)
@@ -140,8 +169,11 @@ func (q *Quantized) rows(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 	return q.expand(s, s.Take(q.Values, 0, ids), scale)
 }
 
-// multiply returns x·weightᵀ, and never builds the weight.
-func (q *Quantized) multiply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+// multiply returns x·weightᵀ + bias, and never builds the weight. The bias may be the zero Tensor.
+func (q *Quantized) multiply(s ebb.Scope, x, bias ebb.Tensor) ebb.Tensor {
+	if q.isPacked() {
+		return s.IntegerMatMul(x, q.Packed, ebb.IntegerOptions{WScale: q.Scale, Bias: bias})
+	}
 	var shift ebb.Tensor
 	if q.Offset != none {
 		shift = s.MatMul(x, s.Unsqueeze(q.Offset, -1))
@@ -160,6 +192,9 @@ func (q *Quantized) multiply(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	}
 	if shift != none {
 		y = s.Add(y, shift)
+	}
+	if bias != none {
+		y = s.Add(y, bias)
 	}
 	return y
 }

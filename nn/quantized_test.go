@@ -88,3 +88,19 @@ func TestOnlyRowsThatDivideArePackedAndTablesKeepEightBits(t *testing.T) {
 		}
 	}
 }
+
+func TestAPackedLinearRoundsEachRowByItself(t *testing.T) {
+	s, g := ebbtest.Scope(t), ebb.NewGenerator(1)
+	weight, bias := s.Uniform(g, ebb.Float32, -1, 1, 21, 50), s.Uniform(g, ebb.Float32, -1e-3, 1e-3, 21)
+	q := nn.QuantizePacked(s, weight)
+	wantClose(t, s, "the weight", q.Dense(s), nn.Quantize(s, weight, ebb.Int8).Dense(s))
+	sizes := ebb.FromSlice(s, []float32{1e-3, 1, 1e3}, 3, 1)
+	x := s.Mul(s.Uniform(g, ebb.Float32, -1, 1, 3, 50), sizes)
+	got, want := (&nn.Linear{Quantized: q, Bias: bias}).Forward(s, x), (&nn.Linear{Weight: q.Dense(s), Bias: bias}).Forward(s, x)
+	if worst := values(t, s, s.Max(s.Abs(s.Div(s.Sub(got, want), sizes))))[0]; !(worst < 0.04) {
+		t.Errorf("a result is off by %v of its row's size", worst)
+	}
+	if err := s.Do(func(s ebb.Scope) error { return (&nn.Embedding{Quantized: q}).Forward(s, s.Zeros(ebb.Int64, 1)).Err() }); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("as a table it gave %v", err)
+	}
+}

@@ -74,7 +74,7 @@ func loadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o 
 	e = new(Encoder)
 	e.config = c
 	e.layers = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.activation), Causal: c.causal}
-	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights}, func(w weights.Source) {
+	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights, Packed: true}, func(w weights.Source) {
 		// Google's own checkpoints keep TensorFlow's names.
 		w.Rename(strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias").Replace)
 		c.family.build(e, c, w)

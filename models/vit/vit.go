@@ -68,7 +68,7 @@ func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.
 
 func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, head bool) (m *Model, err error) {
 	m = &Model{config: c}
-	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held}, func(w weights.Source) {
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held, Packed: true}, func(w weights.Source) {
 		w.TrimPrefix(c.modelType + ".")
 		w.Rename(currentNames.Replace)
 		m.buildEmbeddings(c, w.In("embeddings"))

@@ -21,7 +21,7 @@ func (w Source) bias(name string, length int) ebb.Tensor {
 // Linear returns a layer, dense or quantized as [Options] ask.
 func (w Source) Linear(name string, in, out int) *nn.Linear {
 	l := new(nn.Linear)
-	l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, nn.Quantize)
+	l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, w.quantize)
 	l.Bias = w.bias(name, out)
 	return record(w, name, l)
 }
@@ -31,7 +31,7 @@ func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 	l := &nn.Linear{Transposed: true}
 	l.Weight, l.Quantized = w.matrix(w.checkpoint.held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name+".weight", in, out) },
 		func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized {
-			return nn.Quantize(s, s.Transpose(weight), to)
+			return w.quantize(s, s.Transpose(weight), to)
 		})
 	l.Bias = w.bias(name, out)
 	return record(w, name, l)
@@ -74,10 +74,17 @@ func (w Source) RMSNorm(name string, width int, epsilon float64) *nn.RMSNorm {
 // Matrix is [Source.Derive] for the weight of an [nn.Linear] or an [nn.Conv2D]. It returns the
 // values of that block's fields Weight and Quantized, of which only one is set.
 func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quantized) {
-	return w.matrix(w.checkpoint.held, compute, nn.Quantize)
+	return w.matrix(w.checkpoint.held, compute, w.quantize)
 }
 
 type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized
+
+func (w Source) quantize(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized {
+	if w.checkpoint.packed {
+		return nn.QuantizePacked(s, weight)
+	}
+	return nn.Quantize(s, weight, to)
+}
 
 // storedMatrix is matrix for a weight that the model uses as the file lays it out.
 func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {
@@ -97,7 +104,7 @@ func (w Source) matrix(held nn.Precision, compute func(ebb.Scope) ebb.Tensor, qu
 	}
 	w.checkpoint.keep(func(s ebb.Scope) []ebb.Tensor {
 		q = quantize(s, s.Tidy(compute), held)
-		return []ebb.Tensor{q.Values, q.Scale, q.Offset}
+		return []ebb.Tensor{q.Values, q.Scale, q.Offset, q.Packed.Panels}
 	})
 	return ebb.Tensor{}, q
 }

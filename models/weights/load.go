@@ -30,6 +30,9 @@ type Options struct {
 	// Type is what blocks hold their matrices as: Float32, which is the default, Float16, Int8,
 	// Q8_0 or Q4_0. See [nn.Quantize] and [nn.QuantizeTable].
 	Type nn.Precision
+	// Packed, if Type is Int8, has linear layers round their inputs too, and multiply integers. See
+	// [nn.QuantizePacked]. That suits encoders, and not the huge features of language models.
+	Packed bool
 	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits or in blocks as they are.
 	// Those in Q4_1 or Q5_1 become Float16.
 	KeepHalf bool
@@ -51,7 +54,7 @@ func Copying(ctx context.Context) context.Context {
 // Weights that are used as they are in a file on disk cost no budget. The others do.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
 	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]entry{}, taken: Named{}}
-	c.keepHalf = opts.KeepHalf && opts.Type == nil
+	c.keepHalf, c.packed = opts.KeepHalf && opts.Type == nil, opts.Packed && opts.Type == ebb.Int8
 	if !slices.Contains([]nn.Precision{ebb.Float32, ebb.Float16, ebb.Int8, ebb.Q8_0, ebb.Q4_0}, c.held) {
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
@@ -88,6 +91,7 @@ type checkpoint struct {
 	region   ebb.Scope
 	held     nn.Precision
 	keepHalf bool
+	packed   bool
 	err      error // the first
 
 	file     file

@@ -2,6 +2,7 @@
 
 The graphs use ONNX Runtime's fused attention, normalisation and GELU from the start,
 so that its speed does not depend on its optimizer's recognising an exporter's output.
+A KIND that ends in -int8 has its products quantised, by ONNX Runtime's own tool.
 """
 
 import json
@@ -213,9 +214,17 @@ def vit(g: Graph, w: Any, config: Any) -> str:
 
 def export(folder: Path, kind: str, path: str) -> None:
     g, config = Graph(), json.loads((folder / "config.json").read_bytes())
-    build = {"gpt2": gpt2, "bert": bert, "resnet": resnet, "vit": vit}[kind]
-    g.result(build(g, load_file(folder / "model.safetensors"), config))
+    build = {"gpt2": gpt2, "bert": bert, "resnet": resnet, "vit": vit}
+    weights = load_file(folder / "model.safetensors")
+    g.result(build[kind.removesuffix("-int8")](g, weights, config))
     onnx.save(g.model(), path)
+    if kind.endswith("-int8"):
+        from onnxruntime.quantization import quantize_dynamic
+
+        # Convolutions stay in floats, in which ONNX Runtime runs them faster.
+        ops = ["MatMul", "Attention", "Gather"]
+        types = {"DefaultTensorType": FLOAT}
+        quantize_dynamic(path, path, ops, per_channel=True, extra_options=types)
 
 
 if __name__ == "__main__":
