@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/ebbml/ebb/internal/files/records"
 )
 
 // readPrompt returns "" if there is no PROMPT.
@@ -44,7 +46,7 @@ func asTyped(text string) string {
 // readWhole gives the same text however a file's lines end.
 func readWhole(ctx context.Context, source io.Reader) (string, error) {
 	r, err := interruptibly(ctx, func() (record, error) {
-		return (&wholeReader{text: withLineFeeds(decodeText(bufio.NewReader(source)))}).read()
+		return (&wholeReader{text: records.WithLineFeeds(records.Decode(bufio.NewReader(source)))}).read()
 	}, nil)
 	return strings.TrimRight(r.text, "\n"), cmp.Or(err, r.err)
 }
@@ -52,14 +54,13 @@ func readWhole(ctx context.Context, source io.Reader) (string, error) {
 // fromLines takes each line that is not blank as a turn. A turn that fails ends the
 // conversation, since the later ones depend on it.
 func (t *talk) fromLines(ctx context.Context, source io.Reader) error {
-	feed, err := interruptibly(ctx, func() (*lineFeed, error) { return newLineFeed(decodeText(bufio.NewReader(source))), nil }, nil)
+	feed, err := interruptibly(ctx, func() (*records.Feed, error) { return records.NewFeed(records.Decode(bufio.NewReader(source))), nil }, nil)
 	for number := 1; err == nil; number++ {
 		var line string
-		feed.begin()
-		if line, err = interruptibly(ctx, feed.take, nil); errors.Is(err, io.EOF) {
+		if line, err = interruptibly(ctx, feed.Line, nil); errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err = cmp.Or(err, checkUTF8(line)); err == nil && strings.TrimSpace(line) != "" {
+		if err = cmp.Or(err, records.CheckUTF8(line)); err == nil && strings.TrimSpace(line) != "" {
 			err = t.turn(ctx, strings.TrimSuffix(line, "\n"))
 		}
 		if err != nil {
@@ -121,7 +122,7 @@ const pastedLineEnd = "␤"
 func joinPastedLines(keys io.ByteReader) io.Reader {
 	const startPaste, endPaste = "\x1b[200~", "\x1b[201~"
 	recent, pasting := "", false
-	return readerFunc(func(p []byte) (int, error) {
+	return records.ReaderFunc(func(p []byte) (int, error) {
 		b, err := keys.ReadByte()
 		if err != nil {
 			return 0, err

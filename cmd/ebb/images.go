@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/records"
 	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/models/imagefile"
 	"github.com/ebbml/ebb/models/task"
@@ -41,7 +42,7 @@ func isText(path string) bool {
 	if path == "-" || err != nil {
 		return !isImage(path)
 	}
-	text, _ := io.ReadAll(decodeText(bufio.NewReader(bytes.NewReader(readHead(path))))) // the head may end within a character
+	text, _ := io.ReadAll(records.Decode(bufio.NewReader(bytes.NewReader(readHead(path))))) // the head may end within a character
 	return info.Mode().IsRegular() && !isImage(path) && bytes.IndexByte(text, 0) < 0
 }
 

@@ -9,6 +9,8 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ebbml/ebb/internal/files/records"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 	// keptBytesPerToken bounds what is kept of a text. Tokens average 4 or 5 bytes.
 	keptBytesPerToken = 256
 )
+
+var errLongRecord = records.ErrTooLong
 
 // A record is one text of the input.
 type record struct {
@@ -71,10 +75,6 @@ func (in *textInput) where(line int) string {
 	return fmt.Sprintf("%s, line %d", quoteUnprintable(in.name), line)
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // read sends windows until one has an error, or ctx is done.
 func (in *textInput) read(ctx context.Context, maxTextBytes int, windows chan<- window) {
 	var w window
@@ -88,7 +88,7 @@ func (in *textInput) read(ctx context.Context, maxTextBytes int, windows chan<- 
 		}
 		w = window{}
 	}
-	raw.Reset(readerFunc(func(p []byte) (int, error) {
+	raw.Reset(records.ReaderFunc(func(p []byte) (int, error) {
 		// The writer of a pipe may be waiting for the answers so far.
 		if in.size < 0 && len(w.records) > 0 {
 			send()
@@ -101,12 +101,12 @@ func (in *textInput) read(ctx context.Context, maxTextBytes int, windows chan<- 
 		return n, err
 	}))
 
-	var records recordReader = &givenReader{texts: in.given}
+	var reader recordReader = &givenReader{texts: in.given}
 	if in.given == nil {
-		records = in.layout.reader(in.name, decodeText(raw), maxTextBytes)
+		reader = in.layout.reader(in.name, records.Decode(raw), maxTextBytes)
 	}
 	for ctx.Err() == nil {
-		r, err := records.read()
+		r, err := reader.read()
 		if err != nil {
 			if w.err = err; !errors.Is(err, io.EOF) {
 				w.err = in.lineError(r.line, err)

@@ -1,31 +1,24 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/unicode/norm"
+
+	"github.com/ebbml/ebb/internal/files/records"
 )
 
-const (
-	// sniffBytes is how much of the first line may tell the format.
-	sniffBytes = 64 << 10
-	// columnsNamed is how many choices an error lists.
-	columnsNamed = 30
-)
+// sniffBytes is how much of the first line may tell the format.
+const sniffBytes = 64 << 10
 
 var (
-	inputFormats      = []string{"auto", "lines", "csv", "tsv", "jsonl", "whole"}
-	formatOfExtension = map[string]string{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-	startsJSONObject  = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"[^"]*"\s*:`)
+	inputFormats     = []string{"auto", "lines", "csv", "tsv", "jsonl", "whole"}
+	startsJSONObject = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"[^"]*"\s*:`)
 )
 
 // An inputLayout is what the flags say about where the input has its texts.
@@ -65,7 +58,7 @@ func (l inputLayout) wantsRecords() bool { return l.column != "" || l.id != "" |
 func (l inputLayout) reader(name string, text io.Reader, maxLineBytes int) recordReader {
 	format := l.format
 	if format == "auto" {
-		format = formatOfExtension[strings.ToLower(filepath.Ext(name))]
+		format = records.FormatOf(name)
 	}
 	if format == "" {
 		var first string
@@ -74,19 +67,19 @@ func (l inputLayout) reader(name string, text io.Reader, maxLineBytes int) recor
 	}
 	switch format {
 	case "lines":
-		return &lineReader{text: bufio.NewReader(text), limit: maxLineBytes}
+		return &lineReader{lines: records.NewLines(text, maxLineBytes), limit: maxLineBytes}
 	case "whole":
 		return &wholeReader{text: text}
 	case "jsonl":
-		return &jsonReader{inputLayout: l, feed: newLineFeed(text)}
+		return &jsonReader{inputLayout: l, values: records.NewJSON(text)}
 	}
-	return &tableReader{inputLayout: l, feed: newLineFeed(text), tabsOnly: format == "tsv"}
+	return &tableReader{inputLayout: l, table: records.NewTable(text, format == "tsv", l.noHeader)}
 }
 
 // formatOfLine takes an input for records only if its first line is plainly not prose,
 // or the flags say that it has columns.
 func (l inputLayout) formatOfLine(first string) string {
-	names := strings.Split(strings.ReplaceAll(first, `"`, ""), string(findSeparator(first)))
+	names := strings.Split(strings.ReplaceAll(first, `"`, ""), string(records.FindSeparator(first)))
 	switch {
 	case startsJSONObject.MatchString(first):
 		return "jsonl"
@@ -95,7 +88,7 @@ func (l inputLayout) formatOfLine(first string) string {
 	case l.wantsRecords():
 		return "csv"
 	// Prose has a space after its commas, so "voice, text" stays a line.
-	case len(names) > 1 && !strings.Contains(first, ", ") && len(matching(names, "text"))+len(matching(names, "id")) > 0:
+	case len(names) > 1 && !strings.Contains(first, ", ") && len(records.Matching(names, "text"))+len(records.Matching(names, "id")) > 0:
 		return "csv"
 	}
 	return cmp.Or(l.plain, "lines")
@@ -109,7 +102,7 @@ func peekLine(text io.Reader) (string, io.Reader) {
 		room := head[len(head):cap(head)]
 		n, err := text.Read(room)
 		if head, ended = head[:len(head)+n], bytes.ContainsAny(room[:n], "\r\n"); err != nil {
-			text, ended = failWith(err), true
+			text, ended = records.FailWith(err), true
 		}
 	}
 	first := head
@@ -119,47 +112,16 @@ func peekLine(text io.Reader) (string, io.Reader) {
 	return string(first), io.MultiReader(bytes.NewReader(head), text)
 }
 
-// matching returns the positions of the names that are spelled as want is, or if there
-// are none, of those that differ only in letter case or in how accents are stored.
-func matching(names []string, want string) []int {
-	var exact, loose []int
-	want = strings.TrimSpace(want)
-	for i, name := range names {
-		if name = strings.TrimSpace(name); name == want {
-			exact = append(exact, i)
-		} else if strings.EqualFold(norm.NFC.String(name), norm.NFC.String(want)) {
-			loose = append(loose, i)
-		}
-	}
-	if len(exact) > 0 {
-		return exact
-	}
-	return loose
-}
-
-// findColumn returns the position of the one name that matches want. A kind is
-// "column" or "key".
-func findColumn(kind string, names []string, want string) (int, error) {
-	found := matching(names, want)
-	switch len(found) {
-	case 0:
-		return 0, fmt.Errorf("no %s is named %q; there are %s", kind, want, listNames(names))
-	case 1:
-		return found[0], nil
-	}
-	return 0, fmt.Errorf("%d %ss match %q, among %s; rename all but one", len(found), kind, want, listNames(names))
-}
-
 // chooseColumn returns the name of the texts' column: the one that the flag gives, or
 // else "text", or else the only one of the candidates that is not the id.
 func (l inputLayout) chooseColumn(candidates []string) (name string, ok bool) {
 	if l.column != "" {
 		return l.column, true
 	}
-	if found := matching(candidates, "text"); len(found) > 0 {
+	if found := records.Matching(candidates, "text"); len(found) > 0 {
 		return "text", true
 	}
-	ids := matching(candidates, cmp.Or(l.id, "id"))
+	ids := records.Matching(candidates, cmp.Or(l.id, "id"))
 	for i, candidate := range candidates {
 		if strings.TrimSpace(candidate) == "" || slices.Contains(ids, i) {
 			continue
@@ -170,18 +132,4 @@ func (l inputLayout) chooseColumn(candidates []string) (name string, ok bool) {
 		name, ok = candidate, true
 	}
 	return name, ok
-}
-
-func listNames(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	var quoted []string
-	for _, name := range names[:min(len(names), columnsNamed)] {
-		quoted = append(quoted, fmt.Sprintf("%.60q", strings.TrimSpace(name)))
-	}
-	if len(names) > columnsNamed {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-columnsNamed))
-	}
-	return strings.Join(quoted, ", ")
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbtest"
+	"github.com/ebbml/ebb/internal/files/records"
 	"github.com/ebbml/ebb/npy"
 )
 
@@ -190,13 +191,13 @@ func TestAnEndlessRecordIsRefused(t *testing.T) {
 	}
 	line := strings.Repeat("a", 1<<15) + "\n"
 	at := 0
-	endless := readerFunc(func(p []byte) (int, error) {
+	endless := records.ReaderFunc(func(p []byte) (int, error) {
 		n := copy(p, line[at:])
 		at = (at + n) % len(line)
 		return n, nil
 	})
 	_, err := readRecords(inputLayout{}, "a.csv", io.MultiReader(strings.NewReader("id,text\n1,\""), endless))
-	if !errors.Is(err, errLongRecord) || !strings.Contains(err.Error(), "line 2") {
+	if !errors.Is(err, records.ErrTooLong) || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("got %v", err)
 	}
 }

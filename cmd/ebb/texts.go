@@ -15,6 +15,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/internal/files/records"
 	"github.com/ebbml/ebb/models/task"
 )
 
@@ -87,7 +88,7 @@ func (j *textJob[R]) run(cmd *cobra.Command) error {
 	// A bar would tangle with what is printed on the same screen.
 	j.progress = progress{out: cmd.ErrOrStderr(), verb: j.verb, quiet: !j.silent && onTerminal(cmd.OutOrStdout())}
 	defer j.progress.finish()
-	j.keptBytes = maxRecordBytes
+	j.keptBytes = records.MaxBytes
 	if limited, ok := j.model.(task.Limited); ok && j.usage != nil {
 		j.progress.maxTokens = limited.TokenLimit()
 		// For a model that keeps the end of a text, the start would be the wrong part.

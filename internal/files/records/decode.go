@@ -1,4 +1,6 @@
-package main
+// Package records reads lines, tables and JSON records from text files as people save them. It
+// holds one record at a time, and knows the line where each starts.
+package records
 
 import (
 	"bufio"
@@ -17,12 +19,12 @@ var (
 	errLoneSurrogate = errors.New("the UTF-16 text is damaged: it has half of a surrogate pair")
 )
 
-// decodeText follows a byte-order mark, and passes other bytes on as they are. Damaged
+// Decode follows a byte-order mark, and passes other bytes on as they are. Damaged
 // UTF-16 gives an error, after the text before the damage.
-func decodeText(raw *bufio.Reader) io.Reader {
+func Decode(raw *bufio.Reader) io.Reader {
 	switch first, err := raw.Peek(1); {
 	case err != nil:
-		return failWith(err)
+		return FailWith(err)
 	case first[0] < 0xef:
 		// No mark starts so. BOMOverride waits for three bytes, which a first line
 		// typed into a pipe may not have.
@@ -30,7 +32,7 @@ func decodeText(raw *bufio.Reader) io.Reader {
 	}
 	mark, err := raw.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return failWith(err)
+		return FailWith(err)
 	}
 	var text io.Reader = raw
 	switch string(mark) {
@@ -42,9 +44,14 @@ func decodeText(raw *bufio.Reader) io.Reader {
 	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 }
 
-// failWith keeps the error that Peek took, since a terminal gives its end only once.
-func failWith(err error) io.Reader {
-	return readerFunc(func([]byte) (int, error) { return 0, err })
+// ReaderFunc makes a reader of a function.
+type ReaderFunc func([]byte) (int, error)
+
+func (f ReaderFunc) Read(p []byte) (int, error) { return f(p) }
+
+// FailWith returns a reader of an error that was already taken, since a terminal gives its end only once.
+func FailWith(err error) io.Reader {
+	return ReaderFunc(func([]byte) (int, error) { return 0, err })
 }
 
 // A utf16Checker copies whole characters. The decoder after it would silently turn
