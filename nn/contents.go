@@ -19,6 +19,9 @@ type contents struct {
 	modes      []*Mode
 	generators map[string]*ebb.Generator
 
+	// see, unless it is nil, is given a pointer to each struct.
+	see func(name string, pointer any)
+
 	seen    map[ebb.Tensor]bool
 	named   map[string]int     // positions in tensors
 	open    map[reference]bool // on the path being walked, to stop at a cycle
@@ -44,15 +47,19 @@ var (
 )
 
 func contentsOf(block any) *contents {
-	c := &contents{
+	c := newContents()
+	c.visit(reflect.ValueOf(block), "", false)
+	return c
+}
+
+func newContents() *contents {
+	return &contents{
 		generators: map[string]*ebb.Generator{},
 		seen:       map[ebb.Tensor]bool{},
 		named:      map[string]int{},
 		open:       map[reference]bool{},
 		mayHold:    map[reflect.Type]bool{tensorType: true, modeType: true, generatorType: true, scopeType: false},
 	}
-	c.visit(reflect.ValueOf(block), "", false)
-	return c
 }
 
 func (c *contents) visit(v reflect.Value, name string, buffer bool) {
@@ -92,6 +99,9 @@ func (c *contents) visit(v reflect.Value, name string, buffer bool) {
 }
 
 func (c *contents) visitStruct(v reflect.Value, name string, buffer bool) {
+	if c.see != nil {
+		c.see(name, v.Addr().Interface())
+	}
 	switch p := v.Addr().Interface().(type) {
 	case *ebb.Tensor:
 		if *p != none {

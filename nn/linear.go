@@ -10,6 +10,8 @@ type Linear struct {
 	Transposed bool
 	// Quantized, unless it is nil, takes the place of Weight. It is always [out, in].
 	Quantized *Quantized `nn:"weight"`
+	// Adapter, unless it is nil, is added to the result.
+	Adapter *LowRank `nn:"lora"`
 }
 
 // NewLinear returns a layer with a bias.
@@ -33,10 +35,13 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 		default:
 			y = s.MatMul(x, s.Transpose(l.Weight))
 		}
-		if bias == none {
-			return y
+		if bias != none {
+			y = s.Add(y, bias)
 		}
-		return s.Add(y, bias)
+		if l.Adapter != nil {
+			y = s.Add(l.Adapter.Forward(s, x), y)
+		}
+		return y
 	})
 }
 

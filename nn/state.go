@@ -3,7 +3,9 @@ package nn
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -46,6 +48,21 @@ func Parameters(block any) []Parameter {
 // Generators returns the sources of random numbers in a block, such as those of
 // [Dropout], named as [Parameters] describes.
 func Generators(block any) map[string]*ebb.Generator { return contentsOf(block).generators }
+
+// Find yields each struct of type T in a block, such as each [Linear], with the name that
+// [Parameters] describes. One that appears twice is yielded under both names.
+func Find[T any](block any) iter.Seq2[string, *T] {
+	return func(yield func(string, *T) bool) {
+		c, wanted := newContents(), true
+		c.mayHold[reflect.TypeFor[T]()] = true
+		c.see = func(name string, pointer any) {
+			if found, ok := pointer.(*T); ok && wanted {
+				wanted = yield(name, found)
+			}
+		}
+		c.visit(reflect.ValueOf(block), "", false)
+	}
+}
 
 // State returns a block's parameters and buffers by name, as PyTorch's state_dict
 // does. The handles are the block's own. A tied tensor has only its first name, and a
