@@ -2,6 +2,7 @@ package optim
 
 import (
 	"cmp"
+	"encoding"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +28,11 @@ type Checkpoint struct {
 	Optimizer *Optimizer
 	// Generators holds those that are not in the model, such as one that shuffles.
 	Generators map[string]*ebb.Generator
+	// Data, unless it is nil, is the position in the training data, such as a *data.Loader.
+	Data interface {
+		encoding.TextMarshaler
+		encoding.TextUnmarshaler
+	}
 	// Metadata is your own, such as the epoch. Load replaces it. The key "format" and
 	// those that start with "ebb." are taken.
 	Metadata map[string]string
@@ -58,6 +64,13 @@ func (c *Checkpoint) save(path string) error {
 			return err
 		}
 		metadata[key] = string(text)
+	}
+	if c.Data != nil {
+		text, err := c.Data.MarshalText()
+		if err != nil {
+			return err
+		}
+		metadata[checkpointfile.DataKey] = string(text)
 	}
 	// Borrowed step counts are charged to no budget, so a full one cannot stop a save.
 	s := ebb.NewScope()
@@ -149,6 +162,10 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 			return fmt.Errorf("the generator %q: %w", key, err)
 		}
 	}
+	moveBack, err := c.moveData(metadata)
+	if err != nil {
+		return err
+	}
 	if c.Optimizer == nil {
 		checkpointfile.DropOptimizer(saved)
 		err = nn.SetState(s, c.Model, saved)
@@ -156,7 +173,7 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 		err = c.restore(s, saved, metadata[checkpointfile.StepsKey], prefixes)
 	}
 	if err != nil {
-		return err
+		return errors.Join(err, moveBack())
 	}
 	for key, g := range generators {
 		_ = g.UnmarshalText([]byte(metadata[key])) // checked above
@@ -164,6 +181,23 @@ func (c *Checkpoint) load(s ebb.Scope, path string) error {
 	maps.DeleteFunc(metadata, func(key, _ string) bool { return checkpointfile.IsReserved(key) })
 	c.Metadata = metadata
 	return nil
+}
+
+// moveData restores the position in the data, and returns a function that undoes that.
+func (c *Checkpoint) moveData(metadata map[string]string) (moveBack func() error, err error) {
+	if c.Data == nil {
+		return func() error { return nil }, nil
+	}
+	saved, ok := metadata[checkpointfile.DataKey]
+	if !ok {
+		return nil, errors.New("the file was saved without a position in the data; load it with no Data, to start the data again")
+	}
+	before, err := c.Data.MarshalText()
+	if err != nil {
+		// A data file that is missing must not pass for a checkpoint that is.
+		return nil, errors.New(err.Error())
+	}
+	return func() error { return c.Data.UnmarshalText(before) }, c.Data.UnmarshalText([]byte(saved))
 }
 
 // As embedded fields, these add nothing to the names of their tensors.

@@ -17,6 +17,7 @@ const version = 1
 // The keys of the metadata. Those that end in a slash are followed by a generator's name.
 const (
 	StepsKey        = "ebb.steps"
+	DataKey         = "ebb.data"
 	ModelRandomKey  = "ebb.random.model/"
 	OthersRandomKey = "ebb.random.other/"
 	versionKey      = "ebb.checkpoint"
