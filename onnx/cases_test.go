@@ -27,6 +27,7 @@ type testCase struct {
 	Name, File string
 	Model      []byte
 	Rtol, Atol float64
+	Share      float64 // of an output's largest value, which is allowed too
 	Runs       []struct{ Inputs, Outputs map[string]*stored }
 }
 
@@ -251,8 +252,12 @@ func (c *testCase) compareElements(s ebb.Scope, got, want ebb.Tensor) error {
 	if len(a) != len(b) {
 		return fmt.Errorf("got %d elements, want %d: %w", len(a), len(b), got.Err())
 	}
+	largest := 0.0
+	for i := 0; c.Share > 0 && i < len(b); i++ {
+		largest = max(largest, math.Abs(b[i]))
+	}
 	for i := range b {
-		if !c.isClose(a[i], b[i], rtol) {
+		if !c.isClose(a[i], b[i], rtol) && !(math.Abs(a[i]-b[i]) <= c.Share*largest) {
 			return fmt.Errorf("element %d of %v is %v, want %v", i, got.Shape(), a[i], b[i])
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // This file holds what rewrites may do to a graph.
@@ -138,6 +139,11 @@ func (e *Edge) Describe() (t Type, shape []int, ok bool) {
 		return e.value.Type, e.value.Shape(), true
 	}
 	return 0, nil, false
+}
+
+// SharesMemory reports whether a constant is a view of another that is still in use.
+func (e *Edge) SharesMemory() bool {
+	return e.value != nil && ebb.Internal(op.Key{}).IsShared(e.value.tensor)
 }
 
 func count(shape []int) int {

@@ -72,6 +72,8 @@ type Node struct {
 	Shortcut func(in []*Value) *Value
 	// Varies keeps the node from being computed at load, though its inputs are constants.
 	Varies bool
+	// Note is what the rewrite that made the node leaves for later ones.
+	Note any
 
 	model      *Model
 	name       string

@@ -35,6 +35,7 @@ var shortcuts = map[string]func(*graph.Node) shortcut{
 	"Concat":          concatInGo,
 	"Gather":          gatherInGo,
 	"Slice":           sliceInGo,
+	"Transpose":       transposeInGo,
 }
 
 func knownAt(in []*graph.Value, i int) ([]int64, bool) {
@@ -200,17 +201,44 @@ func gatherInGo(n *graph.Node) shortcut {
 	}
 }
 
+// sliceInGo takes rows of a matrix too, which is how PyTorch reorders the sizes for Pad.
 func sliceInGo(*graph.Node) shortcut {
 	return func(in []*graph.Value) *graph.Value {
-		if !allKnown(in) || in[0].Rank() != 1 {
+		if !allKnown(in) || in[0].Rank() == 0 {
 			return nil
 		}
 		starts, ends, axes, steps := intsAt(in, 1), intsAt(in, 2), intsAt(in, 3), intsAt(in, 4)
-		if len(starts) != 1 || len(ends) != 1 || axes != nil && !slices.Equal(axes, []int{0}) || steps != nil && !slices.Equal(steps, []int{1}) {
+		if steps == nil {
+			steps = []int{1}
+		}
+		if len(starts) != 1 || len(ends) != 1 || axes != nil && !slices.Equal(axes, []int{0}) || len(steps) != 1 || steps[0] != 1 && steps[0] != -1 {
 			return nil
 		}
 		list, _ := in[0].Known()
-		first, count := sliceRange(len(list), starts[0], ends[0], 1)
-		return graph.Host(in[0].Type, list[first:first+count], count)
+		shape := slices.Clone(in[0].Shape())
+		first, count := sliceRange(shape[0], starts[0], ends[0], steps[0])
+		width, picked := product(shape[1:]), []int64{}
+		for i := 0; i < count && width > 0; i++ {
+			picked = append(picked, list[(first+i*steps[0])*width:][:width]...)
+		}
+		shape[0] = count
+		return graph.Host(in[0].Type, picked, shape...)
+	}
+}
+
+func transposeInGo(n *graph.Node) shortcut {
+	if !slices.Equal(n.Ints("perm"), []int{1, 0}) {
+		return nil
+	}
+	return func(in []*graph.Value) *graph.Value {
+		list, known := knownAt(in, 0)
+		if !known || in[0].Rank() != 2 {
+			return nil
+		}
+		rows, cols, moved := in[0].Shape()[0], in[0].Shape()[1], make([]int64, len(list))
+		for i, v := range list {
+			moved[i%cols*rows+i/cols] = v
+		}
+		return graph.Host(in[0].Type, moved, cols, rows)
 	}
 }

@@ -1,22 +1,30 @@
 // Package optimize rewrites a graph at load, so that it gives the same results with less work.
 package optimize
 
-import "github.com/ebbml/ebb/onnx/internal/graph"
+import (
+	"github.com/ebbml/ebb/onnx/internal/graph"
+)
 
 // A rule looks at a node and at those that give its inputs, and rewrites it if they match a pattern.
 // It must hold for inputs of any shape and type, since those are known only in a run.
 type rule func(n *graph.Node)
 
 // passes lists the rules. Those of one pass are tried on each node, in order, before the next pass begins.
-var passes = [][]rule{
-	{foldConstants},
-	{foldConstants}, // in the branches that the first pass inlined
+func passes(m *graph.Model) [][]rule {
+	matrices := newPacker()
+	return [][]rule{
+		{foldConstants},
+		{foldConstants, typesOf(m.Graph).dropCast, dropNeutral}, // folding again, in the branches that were inlined
+		{foldIntoConv, fuseAttention, fuseNorm, fuseNormWeights, fuseActivation},
+		{matrices.count},
+		{matrices.pack},
+	}
 }
 
 // Model applies every rule.
 func Model(m *graph.Model) error {
 	return m.Rewrite(func() {
-		for _, pass := range passes {
+		for _, pass := range passes(m) {
 			for n := range m.Graph.All() {
 				for _, apply := range pass {
 					if n.IsAlive() {
@@ -26,14 +34,4 @@ func Model(m *graph.Model) error {
 			}
 		}
 	})
-}
-
-func foldConstants(n *graph.Node) {
-	if n.Op != "If" {
-		n.Fold()
-	} else if condition, known := n.Input(0).Small().Scalar(); known && condition != 0 {
-		n.Inline(n.Graph("then_branch"))
-	} else if known {
-		n.Inline(n.Graph("else_branch"))
-	}
 }

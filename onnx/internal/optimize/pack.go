@@ -1,0 +1,65 @@
+package optimize
+
+import (
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/onnx/internal/graph"
+)
+
+// minPackedColumns is the width of a panel, to which a narrower matrix would be padded.
+const minPackedColumns = 16
+
+type packer struct {
+	products map[*graph.Edge]int    // counts those by each edge
+	panels   map[packed]*graph.Edge // since several nodes may multiply by one matrix
+}
+
+func newPacker() packer { return packer{map[*graph.Edge]int{}, map[packed]*graph.Edge{}} }
+
+func (p packer) count(n *graph.Node) {
+	if n.Op == "MatMul" || n.Op == "Gemm" {
+		p.products[n.Input(1)]++
+	}
+}
+
+type packed struct {
+	matrix     *graph.Edge
+	transposed bool
+}
+
+// pack lays a constant matrix out, once, in the order in which products read it.
+func (p packer) pack(n *graph.Node) {
+	if n.Op != "MatMul" && n.Op != "Gemm" || n.Op == "Gemm" && (n.Flag("transA", false) || n.Float("alpha", 1) != 1 || n.Float("beta", 1) != 1) {
+		return
+	}
+	key := packed{n.Input(1), n.Flag("transB", false)}
+	shape, ok := floatConstant(key.matrix)
+	if !ok || len(shape) != 2 || n.Input(0) == nil {
+		return
+	}
+	rows, cols := shape[0], shape[1]
+	if key.transposed {
+		rows, cols = cols, rows
+	}
+	// A matrix that is also a table of embeddings would be held twice.
+	if cols < minPackedColumns || rows == 0 || p.products[key.matrix] < key.matrix.Uses() || key.matrix.SharesMemory() {
+		return
+	}
+	if p.panels[key] == nil {
+		p.panels[key] = n.Compute(func(c *graph.Call) {
+			w := c.Tensor(0)
+			if key.transposed {
+				w = c.Transpose(w)
+			}
+			c.Return(c.PackMatrix(w).Panels)
+		}, key.matrix)
+	}
+	isGemm := n.Op == "Gemm"
+	n.Become("ebb.PackedMatMul", func(c *graph.Call) {
+		c.Need(!isGemm || c.Rank(0) == 2, "its first input is not a matrix")
+		y := c.PackedMatMul(c.Tensor(0), ebb.PackedMatrix{Panels: c.Tensor(1), Rows: rows, Cols: cols})
+		if c.Has(2) {
+			y = c.Add(y, c.BroadcastTo(c.Tensor(2), c.Tensor(0).Dim(0), cols))
+		}
+		c.Return(y)
+	}, n.In[0], p.panels[key], n.Input(2))
+}
