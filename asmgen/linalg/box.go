@@ -53,6 +53,15 @@ type masks struct {
 	order           reg.Register // of the pairs that VSHUFPS leaves, on AVX-512
 }
 
+// pairOrder returns the permutation that sorts the pairs that VSHUFPS leaves, on AVX-512.
+func (t target) pairOrder() reg.VecVirtual {
+	bytes, order := build.GP64(), t.vector()
+	build.MOVQ(operand.U64(0x07050301_06040200), bytes)
+	build.VMOVQ(bytes, order.AsX())
+	build.VPMOVZXBQ(order.AsX(), order)
+	return order
+}
+
 const boxSignature = "func(dst, src *byte, planes, rows, cols, dstPlane, dstRow, srcPlane, srcRow int)"
 
 // boxKernel writes a function that calls move for each vector of each row. The last
@@ -76,11 +85,7 @@ func (t target) boxKernel(name string, dstStep, srcStep int, move func(to, from 
 		last.high = t.mask(span)
 	}
 	if srcStep == 2 && t.width == avx512 {
-		bytes, order := build.GP64(), t.vector()
-		build.MOVQ(operand.U64(0x07050301_06040200), bytes)
-		build.VMOVQ(bytes, order.AsX())
-		build.VPMOVZXBQ(order.AsX(), order)
-		last.order = order
+		last.order = t.pairOrder()
 	}
 	dst, src, dstRow, srcRow := param("dst"), param("src"), param("dstRow"), param("srcRow")
 	repeat(param("planes"), func() {

@@ -11,6 +11,7 @@ import (
 func main() {
 	build.ConstraintExpr("!noasm")
 	laneMasks = declareLaneMasks()
+	laneNumbers = declareLaneNumbers()
 	for _, width := range []int{avx2, avx512} {
 		for _, size := range []int{4, 8} {
 			t := target{width: width, size: size}
@@ -21,6 +22,7 @@ func main() {
 		t.copyPanels()
 		t.boxes()
 		t.sumTaps()
+		t.depthwise()
 		t.softmaxColumns()
 		t.scaleColumns()
 		transforms(t)

@@ -21,7 +21,10 @@ type conv struct {
 
 	bScratch, tailScratch, stageScratch, cScratch int // offsets
 
-	patches winograd // if that method is taken
+	// The plans of the other methods, if one is taken.
+	patches winograd
+	planes  depthwise
+	slabs   slabConv
 }
 
 var convs = sync.Pool{New: func() any { return new(conv) }}
@@ -44,13 +47,17 @@ func (c *conv) compute(call *op.Call) error {
 	if err := c.loadWeight(&call.In[1]); err != nil {
 		return err
 	}
-	biasBytes, pixelBytes := roundUp(c.weight.rows*c.size, cacheLine), 0
-	if c.suitsWinograd() {
-		pixelBytes = c.patches.makePlan(c)
-	} else {
+	biasBytes, sharedBytes := roundUp(c.weight.rows*c.size, cacheLine), 0
+	switch {
+	case c.suitsWinograd():
+		sharedBytes = c.patches.makePlan(c)
+	case c.planes.makePlan(c):
+	case c.slabs.makePlan(c):
+		sharedBytes = 8 * c.weight.cols
+	default:
 		c.makePlan()
 	}
-	biases, err := c.borrow(biasBytes + pixelBytes)
+	biases, err := c.borrow(biasBytes + sharedBytes)
 	if err != nil {
 		return err
 	}
@@ -58,9 +65,14 @@ func (c *conv) compute(call *op.Call) error {
 		bias := &call.In[2]
 		c.bias = c.loadDense(biases, matrix{bias.Data, 1, c.weight.rows, 0, bias.Strides[0] * c.stored.Size()}).data
 	}
-	if pixelBytes > 0 {
+	switch {
+	case c.patches.conv != nil:
 		c.patches.pixels.data = unsafe.Add(biases, biasBytes)
 		return c.patches.run()
+	case c.planes.conv != nil:
+		return c.run(ceilDiv(c.planes.tasks, c.planes.chunkTasks), &c.planes)
+	case c.slabs.conv != nil:
+		return c.slabs.run(unsafe.Add(biases, biasBytes))
 	}
 	return c.run(ceilDiv(c.tasks, c.chunkTasks), c)
 }

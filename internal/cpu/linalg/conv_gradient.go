@@ -4,6 +4,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -29,6 +30,9 @@ type convGradient struct {
 	tasks, chunkTasks    int
 	partials             matrix // like the weight, with an item for each slice
 	gScratch, winScratch int    // offsets
+
+	mirrored op.Call // see mirror
+	operands [2]op.Array
 }
 
 var convGradients = sync.Pool{New: func() any { return new(convGradient) }}
@@ -54,6 +58,9 @@ func (c *convGradient) ofImages(call *op.Call) error {
 	if err := c.loadWeight(&call.In[1]); err != nil {
 		return err
 	}
+	if c.images.y.canMirror() && c.images.x.canMirror() && c.native() {
+		return c.mirror(call)
+	}
 	// Windows overlap, so a slice has whole images.
 	positions := c.images.positions()
 	c.blockCols = gradientBytes / c.size
@@ -62,6 +69,58 @@ func (c *convGradient) ofImages(call *op.Call) error {
 		return err
 	}
 	return c.run(ceilDiv(c.tasks, c.chunkTasks), c)
+}
+
+// canMirror reports whether the windows that hold a pixel are themselves a window of the result.
+func (s *windowAxis) canMirror() bool {
+	reach := (s.size - 1) * s.dilation
+	return s.stride == 1 && max(s.padding, s.after) <= reach && reach <= op.MaxWindow
+}
+
+// mirror computes the gradient of the images as a convolution, which has faster methods. Its
+// filters are reversed, and trade places with the channels.
+func (c *convGradient) mirror(call *op.Call) error {
+	weight, args := call.In[1], *call.Args.Conv()
+	memory, err := borrowSized(c.host, weight.Len()*c.size)
+	if err != nil {
+		return err
+	}
+	if weight.Data = memory; c.size == 4 {
+		mirrorFilters[float32](&c.convBase, memory)
+	} else {
+		mirrorFilters[float64](&c.convBase, memory)
+	}
+	_ = weight.SetDense(c.groups*c.channels, c.filters, weight.Shape[2], weight.Shape[3]) // as many elements as before
+	for i := range args.Size {
+		args.Padding[i], args.Extra[i] = (args.Size[i]-1)*args.Dilation[i]-args.Padding[i], -args.Extra[i]
+	}
+	c.operands = [2]op.Array{call.In[0], weight}
+	c.mirrored = op.Call{Op: op.Conv2D, In: c.operands[:], Out: call.Out, Args: op.Pack(args), Host: call.Host}
+	return Conv(&c.mirrored)
+}
+
+func mirrorFilters[T vec.Float](c *convBase, memory unsafe.Pointer) {
+	taps, dst := c.images.taps(), unsafe.Slice((*T)(memory), c.weight.rows*c.weight.cols)
+	for i := range c.weight.rows {
+		src, at := row[T](c.weight, i), (i/c.filters*c.channels*c.filters+i%c.filters)*taps
+		for ; len(src) > 0; src, at = src[taps:], at+c.filters*taps {
+			for tap, v := range src[:taps] {
+				dst[at+taps-1-tap] = v
+			}
+		}
+	}
+}
+
+// borrowSized borrows memory that grows with an operand, and charges the budget if it is large.
+func borrowSized(host op.Host, bytes int) (unsafe.Pointer, error) {
+	var memory []byte
+	var err error
+	if bytes <= maxWorkspace {
+		memory, err = host.Workspace(bytes)
+	} else {
+		memory, err = host.Temp(bytes)
+	}
+	return unsafe.Pointer(unsafe.SliceData(memory)), err
 }
 
 func (c *convGradient) ofFilters(call *op.Call) error {

@@ -14,6 +14,40 @@ DATA laneMasks<>+48(SB)/8, $0x0000000000000000
 DATA laneMasks<>+56(SB)/8, $0x0000000000000000
 GLOBL laneMasks<>(SB), RODATA|NOPTR, $64
 
+DATA laneNumbers<>+0(SB)/4, $0x00000000
+DATA laneNumbers<>+4(SB)/4, $0x00000001
+DATA laneNumbers<>+8(SB)/4, $0x00000002
+DATA laneNumbers<>+12(SB)/4, $0x00000003
+DATA laneNumbers<>+16(SB)/4, $0x00000004
+DATA laneNumbers<>+20(SB)/4, $0x00000005
+DATA laneNumbers<>+24(SB)/4, $0x00000006
+DATA laneNumbers<>+28(SB)/4, $0x00000007
+DATA laneNumbers<>+32(SB)/4, $0x00000008
+DATA laneNumbers<>+36(SB)/4, $0x00000009
+DATA laneNumbers<>+40(SB)/4, $0x0000000a
+DATA laneNumbers<>+44(SB)/4, $0x0000000b
+DATA laneNumbers<>+48(SB)/4, $0x0000000c
+DATA laneNumbers<>+52(SB)/4, $0x0000000d
+DATA laneNumbers<>+56(SB)/4, $0x0000000e
+DATA laneNumbers<>+60(SB)/4, $0x0000000f
+DATA laneNumbers<>+64(SB)/4, $0x00000010
+DATA laneNumbers<>+68(SB)/4, $0x00000011
+DATA laneNumbers<>+72(SB)/4, $0x00000012
+DATA laneNumbers<>+76(SB)/4, $0x00000013
+DATA laneNumbers<>+80(SB)/4, $0x00000014
+DATA laneNumbers<>+84(SB)/4, $0x00000015
+DATA laneNumbers<>+88(SB)/4, $0x00000016
+DATA laneNumbers<>+92(SB)/4, $0x00000017
+DATA laneNumbers<>+96(SB)/4, $0x00000018
+DATA laneNumbers<>+100(SB)/4, $0x00000019
+DATA laneNumbers<>+104(SB)/4, $0x0000001a
+DATA laneNumbers<>+108(SB)/4, $0x0000001b
+DATA laneNumbers<>+112(SB)/4, $0x0000001c
+DATA laneNumbers<>+116(SB)/4, $0x0000001d
+DATA laneNumbers<>+120(SB)/4, $0x0000001e
+DATA laneNumbers<>+124(SB)/4, $0x0000001f
+GLOBL laneNumbers<>(SB), RODATA|NOPTR, $128
+
 // func tileFloat32AVX2(s *[23]uintptr)
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·tileFloat32AVX2(SB), NOSPLIT, $32-8
@@ -5752,163 +5786,2508 @@ done3:
 	VZEROUPPER
 	RET
 
-// func sumTapsAVX2(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
-// Requires: AVX, AVX2, FMA3, SSE
-TEXT ·sumTapsAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst+0(FP), AX
-	MOVQ         src+8(FP), CX
-	MOVQ         offsets+16(FP), DX
-	MOVQ         weights+24(FP), BX
-	MOVQ         taps+32(FP), SI
-	MOVQ         n+40(FP), DI
-	MOVSS        start+48(FP), X0
-	VBROADCASTSS X0, Y0
-	CMPQ         DI, $0x00000040
-	JLT          done1
+// func sumTapsAVX2(s *[10]uintptr)
+// Requires: AVX, FMA3
+TEXT ·sumTapsAVX2(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 48(AX), BX
+	CMPQ 40(AX), $0x00000006
+	JLT  skip1
+	CMPQ BX, $0x00000010
+	JLT  done2
 
-loop2:
-	VMOVAPS Y0, Y1
-	VMOVAPS Y0, Y2
-	VMOVAPS Y0, Y3
-	VMOVAPS Y0, Y4
-	VMOVAPS Y0, Y5
-	VMOVAPS Y0, Y6
-	VMOVAPS Y0, Y7
-	VMOVAPS Y0, Y8
-	XORL    R8, R8
+loop3:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(SI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
+	VBROADCASTSS 12(SI), Y7
+	VBROADCASTSS 16(SI), Y8
+	VBROADCASTSS 16(SI), Y9
+	VBROADCASTSS 20(SI), Y10
+	VBROADCASTSS 20(SI), Y11
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
 
-tap3:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Y9
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Y9, Y1
-	VFMADD231PS  32(R9), Y9, Y2
-	VFMADD231PS  64(R9), Y9, Y3
-	VFMADD231PS  96(R9), Y9, Y4
-	VFMADD231PS  128(R9), Y9, Y5
-	VFMADD231PS  160(R9), Y9, Y6
-	VFMADD231PS  192(R9), Y9, Y7
-	VFMADD231PS  224(R9), Y9, Y8
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap3
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y2, 32(AX)
-	VMOVUPS      Y3, 64(AX)
-	VMOVUPS      Y4, 96(AX)
-	VMOVUPS      Y5, 128(AX)
-	VMOVUPS      Y6, 160(AX)
-	VMOVUPS      Y7, 192(AX)
-	VMOVUPS      Y8, 224(AX)
-	ADDQ         $0x00000100, AX
+loop4:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI)(R9*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(R8*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(R10*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop4
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	VMOVUPS      Y5, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y6, (SI)
+	VMOVUPS      Y7, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y9, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y10, (SI)
+	VMOVUPS      Y11, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop3
+
+done2:
+	CMPQ BX, $0x00000008
+	JLT  done5
+
+loop6:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 12(SI), Y3
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+
+loop7:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Y6
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (DI)(R8*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (DI)(R8*2), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (DI)(R9*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (DI)(R8*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (DI)(R10*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop7
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y3, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y5, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop6
+
+done5:
+	CMPQ         BX, $0x00000001
+	JLT          skip8
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS 8(BX), Y2
+	VBROADCASTSS 12(BX), Y3
+	VBROADCASTSS 16(BX), Y4
+	VBROADCASTSS 20(BX), Y5
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	LEAQ         (DI)(DI*4), R9
+	MOVQ         56(AX), R10
+
+loop9:
+	MOVQ         (BX), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (SI), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (SI)(DI*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (SI)(DI*2), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (SI)(R8*1), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (SI)(DI*4), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (SI)(R9*1), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R10
+	JNZ          loop9
+	VMOVUPS      Y0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y3, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y4, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y5, (CX)
+
+skip8:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ 40(AX), $0x00000005
+	JLT  skip10
+	CMPQ BX, $0x00000010
+	JLT  done11
+
+loop12:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(SI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
+	VBROADCASTSS 12(SI), Y7
+	VBROADCASTSS 16(SI), Y8
+	VBROADCASTSS 16(SI), Y9
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop13:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Y10
+	VMOVUPS      32(R11), Y11
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (DI)(R8*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (DI)(R8*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (DI)(R9*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (DI)(R8*4), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop13
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	VMOVUPS      Y5, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y6, (SI)
+	VMOVUPS      Y7, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y9, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop12
+
+done11:
+	CMPQ BX, $0x00000008
+	JLT  done14
+
+loop15:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 12(SI), Y3
+	VBROADCASTSS 16(SI), Y4
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop16:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (DI)(R8*1), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (DI)(R8*2), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (DI)(R9*1), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (DI)(R8*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop16
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y3, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop15
+
+done14:
+	CMPQ         BX, $0x00000001
+	JLT          skip17
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS 8(BX), Y2
+	VBROADCASTSS 12(BX), Y3
+	VBROADCASTSS 16(BX), Y4
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         56(AX), R9
+
+loop18:
+	MOVQ         (BX), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (SI)(DI*1), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (SI)(DI*2), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (SI)(R8*1), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (SI)(DI*4), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R9
+	JNZ          loop18
+	VMOVUPS      Y0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y3, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y4, (CX)
+
+skip17:
+	VZEROUPPER
+	RET
+
+skip10:
+	CMPQ 40(AX), $0x00000004
+	JLT  skip19
+	CMPQ BX, $0x00000010
+	JLT  done20
+
+loop21:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(SI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
+	VBROADCASTSS 12(SI), Y7
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop22:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DI)(R8*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI)(R9*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop22
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	VMOVUPS      Y5, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y6, (SI)
+	VMOVUPS      Y7, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop21
+
+done20:
+	CMPQ BX, $0x00000008
+	JLT  done23
+
+loop24:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 12(SI), Y3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop25:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (DI)(R8*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (DI)(R8*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (DI)(R9*1), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop25
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y3, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop24
+
+done23:
+	CMPQ         BX, $0x00000001
+	JLT          skip26
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS 8(BX), Y2
+	VBROADCASTSS 12(BX), Y3
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         56(AX), R9
+
+loop27:
+	MOVQ         (BX), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (SI), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (SI)(DI*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (SI)(DI*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (SI)(R8*1), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R9
+	JNZ          loop27
+	VMOVUPS      Y0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y3, (CX)
+
+skip26:
+	VZEROUPPER
+	RET
+
+skip19:
+	CMPQ 40(AX), $0x00000003
+	JLT  skip28
+	CMPQ BX, $0x00000010
+	JLT  done29
+
+loop30:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(SI), Y3
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 8(SI), Y5
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop31:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y6
+	VMOVUPS      32(R10), Y7
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (DI)(R8*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(R8*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop31
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y4, (SI)
+	VMOVUPS      Y5, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop30
+
+done29:
+	CMPQ BX, $0x00000008
+	JLT  done32
+
+loop33:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	VBROADCASTSS 8(SI), Y2
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop34:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y3
+	VBROADCASTSS (DI), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (DI)(R8*1), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (DI)(R8*2), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop34
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop33
+
+done32:
+	CMPQ         BX, $0x00000001
+	JLT          skip35
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS 8(BX), Y2
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         56(AX), R8
+
+loop36:
+	MOVQ         (BX), R9
+	ADDQ         DX, R9
+	VMOVUPS      (R9), Y3
+	VBROADCASTSS (SI), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (SI)(DI*1), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (SI)(DI*2), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R8
+	JNZ          loop36
+	VMOVUPS      Y0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y2, (CX)
+
+skip35:
+	VZEROUPPER
+	RET
+
+skip28:
+	CMPQ 40(AX), $0x00000002
+	JLT  skip37
+	CMPQ BX, $0x00000010
+	JLT  done38
+
+loop39:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(SI), Y3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop40:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (DI)(R8*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop40
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop39
+
+done38:
+	CMPQ BX, $0x00000008
+	JLT  done41
+
+loop42:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop43:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Y2
+	VBROADCASTSS (DI), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (DI)(R8*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop43
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop42
+
+done41:
+	CMPQ         BX, $0x00000001
+	JLT          skip44
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         56(AX), R8
+
+loop45:
+	MOVQ         (BX), R9
+	ADDQ         DX, R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS (SI), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (SI)(DI*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R8
+	JNZ          loop45
+	VMOVUPS      Y0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Y1, (CX)
+
+skip44:
+	VZEROUPPER
+	RET
+
+skip37:
+	CMPQ 40(AX), $0x00000001
+	JLT  skip46
+	CMPQ BX, $0x00000040
+	JLT  done47
+
+loop48:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (SI), Y3
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS (SI), Y6
+	VBROADCASTSS (SI), Y7
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop49:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  (R9), Y8, Y0
+	VFMADD231PS  32(R9), Y8, Y1
+	VFMADD231PS  64(R9), Y8, Y2
+	VFMADD231PS  96(R9), Y8, Y3
+	VFMADD231PS  128(R9), Y8, Y4
+	VFMADD231PS  160(R9), Y8, Y5
+	VFMADD231PS  192(R9), Y8, Y6
+	VFMADD231PS  224(R9), Y8, Y7
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop49
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	VMOVUPS      Y5, 160(SI)
+	VMOVUPS      Y6, 192(SI)
+	VMOVUPS      Y7, 224(SI)
 	ADDQ         $0x00000100, CX
-	SUBQ         $0x00000040, DI
-	CMPQ         DI, $0x00000040
-	JGE          loop2
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop48
 
-done1:
-	CMPQ DI, $0x00000020
-	JLT  done4
+done47:
+	CMPQ BX, $0x00000028
+	JLT  done50
 
-loop5:
-	VMOVAPS Y0, Y1
-	VMOVAPS Y0, Y2
-	VMOVAPS Y0, Y3
-	VMOVAPS Y0, Y4
-	XORL    R8, R8
+loop51:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (SI), Y3
+	VBROADCASTSS (SI), Y4
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
 
-tap6:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Y5
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Y5, Y1
-	VFMADD231PS  32(R9), Y5, Y2
-	VFMADD231PS  64(R9), Y5, Y3
-	VFMADD231PS  96(R9), Y5, Y4
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap6
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y2, 32(AX)
-	VMOVUPS      Y3, 64(AX)
-	VMOVUPS      Y4, 96(AX)
-	ADDQ         $0x00000080, AX
+loop52:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  (R9), Y5, Y0
+	VFMADD231PS  32(R9), Y5, Y1
+	VFMADD231PS  64(R9), Y5, Y2
+	VFMADD231PS  96(R9), Y5, Y3
+	VFMADD231PS  128(R9), Y5, Y4
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop52
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	ADDQ         $0x000000a0, CX
+	ADDQ         $0x000000a0, DX
+	SUBQ         $0x00000028, BX
+	CMPQ         BX, $0x00000028
+	JGE          loop51
+
+done50:
+	CMPQ BX, $0x00000020
+	JLT  done53
+
+loop54:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (SI), Y3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop55:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y4
+	VFMADD231PS  (R9), Y4, Y0
+	VFMADD231PS  32(R9), Y4, Y1
+	VFMADD231PS  64(R9), Y4, Y2
+	VFMADD231PS  96(R9), Y4, Y3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop55
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
 	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, DI
-	CMPQ         DI, $0x00000020
-	JGE          loop5
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop54
+
+done53:
+	CMPQ BX, $0x00000018
+	JLT  done56
+
+loop57:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	VBROADCASTSS (SI), Y2
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop58:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y3
+	VFMADD231PS  (R9), Y3, Y0
+	VFMADD231PS  32(R9), Y3, Y1
+	VFMADD231PS  64(R9), Y3, Y2
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop58
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	SUBQ         $0x00000018, BX
+	CMPQ         BX, $0x00000018
+	JGE          loop57
+
+done56:
+	CMPQ BX, $0x00000010
+	JLT  done59
+
+loop60:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (SI), Y1
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop61:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y2
+	VFMADD231PS  (R9), Y2, Y0
+	VFMADD231PS  32(R9), Y2, Y1
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop61
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop60
+
+done59:
+	CMPQ BX, $0x00000008
+	JLT  done62
+
+loop63:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Y0
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop64:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Y1
+	VFMADD231PS  (R9), Y1, Y0
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop64
+	MOVQ         CX, SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop63
+
+done62:
+	CMPQ         BX, $0x00000001
+	JLT          skip65
+	LEAQ         -32(CX)(BX*4), CX
+	LEAQ         -32(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Y0
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         56(AX), AX
+
+loop66:
+	MOVQ         (BX), DI
+	ADDQ         DX, DI
+	VBROADCASTSS (SI), Y1
+	VFMADD231PS  (DI), Y1, Y0
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         AX
+	JNZ          loop66
+	MOVQ         CX, AX
+	VMOVUPS      Y0, (AX)
+
+skip65:
+	VZEROUPPER
+	RET
+
+skip46:
+	RET
+
+// func depthwiseAVX2(s *[16]uintptr)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·depthwiseAVX2(SB), NOSPLIT, $40-8
+	MOVQ s+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 48(AX), CX
+	MOVQ CX, 32(SP)
+	CMPQ 32(AX), $0x00000007
+	JLT  skip1
+	CMPQ 40(AX), $0x00000002
+	JLT  skip2
+
+loop3:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across5:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000007, R10
+
+loop6:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       laneNumbers<>+32(SB), Y8, Y8
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y8, Y9, Y8
+	VBROADCASTSS (DI), Y9
+	VBROADCASTSS 56(DI), Y10
+	VBROADCASTSS 112(DI), Y11
+	VBROADCASTSS 168(DI), Y12
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding7
+	VMASKMOVPS   (R11), Y7, Y13
+	VMASKMOVPS   32(R11), Y8, Y14
+	VSHUFPS      $0x88, Y14, Y13, Y13
+	VFMADD231PS  Y13, Y9, Y0
+
+padding7:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding8
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y10, Y0
+	VFMADD231PS Y13, Y9, Y1
+
+padding8:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding9
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y11, Y0
+	VFMADD231PS Y13, Y10, Y1
+	VFMADD231PS Y13, Y9, Y2
+
+padding9:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding10
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y12, Y0
+	VFMADD231PS Y13, Y11, Y1
+	VFMADD231PS Y13, Y10, Y2
+	VFMADD231PS Y13, Y9, Y3
+
+padding10:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding11
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y12, Y1
+	VFMADD231PS Y13, Y11, Y2
+	VFMADD231PS Y13, Y10, Y3
+	VFMADD231PS Y13, Y9, Y4
+
+padding11:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding12
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y12, Y2
+	VFMADD231PS Y13, Y11, Y3
+	VFMADD231PS Y13, Y10, Y4
+	VFMADD231PS Y13, Y9, Y5
+
+padding12:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding13
+	VMASKMOVPS  (R11), Y7, Y13
+	VMASKMOVPS  32(R11), Y8, Y14
+	VSHUFPS     $0x88, Y14, Y13, Y13
+	VFMADD231PS Y13, Y12, Y3
+	VFMADD231PS Y13, Y11, Y4
+	VFMADD231PS Y13, Y10, Y5
+	VFMADD231PS Y13, Y9, Y6
+
+padding13:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding14
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y9, Y9
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y9, Y10, Y6
+
+padding14:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00010000, R9
+	JZ          padding15
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y10
+	VSHUFPS     $0x88, Y10, Y9, Y9
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y9, Y11, Y6
+
+padding15:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00040000, R9
+	JZ          padding16
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y10
+	VSHUFPS     $0x88, Y10, Y9, Y9
+	VFMADD231PS Y9, Y12, Y6
+
+padding16:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 28(DI), Y9
+	VBROADCASTSS 84(DI), Y10
+	VBROADCASTSS 140(DI), Y11
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding17
+	VMASKMOVPS   (R11), Y7, Y12
+	VMASKMOVPS   32(R11), Y8, Y13
+	VSHUFPS      $0x88, Y13, Y12, Y12
+	VFMADD231PS  Y12, Y9, Y0
+
+padding17:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding18
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y9, Y1
+
+padding18:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding19
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y0
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y9, Y2
+
+padding19:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding20
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y9, Y3
+
+padding20:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding21
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y2
+	VFMADD231PS Y12, Y10, Y3
+	VFMADD231PS Y12, Y9, Y4
+
+padding21:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding22
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y3
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y9, Y5
+
+padding22:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding23
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y4
+	VFMADD231PS Y12, Y10, Y5
+	VFMADD231PS Y12, Y9, Y6
+
+padding23:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00008000, R9
+	JZ          padding24
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y9, Y9
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y9, Y10, Y6
+
+padding24:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00020000, R9
+	JZ          padding25
+	VMASKMOVPS  (R11), Y7, Y7
+	VMASKMOVPS  32(R11), Y8, Y8
+	VSHUFPS     $0x88, Y8, Y7, Y7
+	VFMADD231PS Y7, Y11, Y6
+
+padding25:
+	LEAQ    (R11)(R8*2), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop6
+	VPERMPD $0xd8, Y0, Y0
+	VPERMPD $0xd8, Y1, Y1
+	VPERMPD $0xd8, Y2, Y2
+	VPERMPD $0xd8, Y3, Y3
+	VPERMPD $0xd8, Y4, Y4
+	VPERMPD $0xd8, Y5, Y5
+	VPERMPD $0xd8, Y6, Y6
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip27
+	VMOVUPS Y6, (BX)
+	JMP     stored26
+
+skip27:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored26:
+	CMPQ    CX, DX
+	JGE     done4
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across5
 
 done4:
-	CMPQ DI, $0x00000010
-	JLT  done7
-
-loop8:
-	VMOVAPS Y0, Y1
-	VMOVAPS Y0, Y2
-	XORL    R8, R8
-
-tap9:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Y3
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Y3, Y1
-	VFMADD231PS  32(R9), Y3, Y2
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap9
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y2, 32(AX)
-	ADDQ         $0x00000040, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000010, DI
-	CMPQ         DI, $0x00000010
-	JGE          loop8
-
-done7:
-	CMPQ DI, $0x00000008
-	JLT  done10
-
-loop11:
-	VMOVAPS Y0, Y1
-	XORL    R8, R8
-
-tap12:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Y2
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Y2, Y1
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap12
-	VMOVUPS      Y1, (AX)
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000020, CX
-	SUBQ         $0x00000008, DI
-	CMPQ         DI, $0x00000008
-	JGE          loop11
-
-done10:
-	CMPQ    DI, $0x00000001
-	JLT     skip13
-	LEAQ    -32(AX)(DI*4), AX
-	LEAQ    -32(CX)(DI*4), CX
-	VMOVAPS Y0, Y0
-	XORL    DI, DI
-
-tap14:
-	MOVQ         (DX)(DI*8), R8
-	VBROADCASTSS (BX)(DI*4), Y1
-	ADDQ         CX, R8
-	VFMADD231PS  (R8), Y1, Y0
-	INCQ         DI
-	CMPQ         DI, SI
-	JLT          tap14
-	VMOVUPS      Y0, (AX)
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000020, CX
-
-skip13:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x000000c4, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop3
 	VZEROUPPER
+	RET
+
+skip2:
+skip1:
+	CMPQ 32(AX), $0x00000007
+	JLT  skip28
+	CMPQ 40(AX), $0x00000001
+	JLT  skip29
+
+loop30:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across32:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000007, R10
+
+loop33:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	VBROADCASTSS (DI), Y8
+	VBROADCASTSS 28(DI), Y9
+	VBROADCASTSS 56(DI), Y10
+	VBROADCASTSS 84(DI), Y11
+	VBROADCASTSS 112(DI), Y12
+	VBROADCASTSS 140(DI), Y13
+	VBROADCASTSS 168(DI), Y14
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding34
+	VMASKMOVPS   (R11), Y7, Y15
+	VFMADD231PS  Y15, Y8, Y0
+
+padding34:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding35
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y9, Y0
+	VFMADD231PS Y15, Y8, Y1
+
+padding35:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding36
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y10, Y0
+	VFMADD231PS Y15, Y9, Y1
+	VFMADD231PS Y15, Y8, Y2
+
+padding36:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding37
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y11, Y0
+	VFMADD231PS Y15, Y10, Y1
+	VFMADD231PS Y15, Y9, Y2
+	VFMADD231PS Y15, Y8, Y3
+
+padding37:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding38
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y11, Y1
+	VFMADD231PS Y15, Y10, Y2
+	VFMADD231PS Y15, Y9, Y3
+	VFMADD231PS Y15, Y8, Y4
+
+padding38:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding39
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y13, Y0
+	VFMADD231PS Y15, Y12, Y1
+	VFMADD231PS Y15, Y11, Y2
+	VFMADD231PS Y15, Y10, Y3
+	VFMADD231PS Y15, Y9, Y4
+	VFMADD231PS Y15, Y8, Y5
+
+padding39:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding40
+	VMASKMOVPS  (R11), Y7, Y15
+	VFMADD231PS Y15, Y14, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y12, Y2
+	VFMADD231PS Y15, Y11, Y3
+	VFMADD231PS Y15, Y10, Y4
+	VFMADD231PS Y15, Y9, Y5
+	VFMADD231PS Y15, Y8, Y6
+
+padding40:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding41
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y14, Y1
+	VFMADD231PS Y8, Y13, Y2
+	VFMADD231PS Y8, Y12, Y3
+	VFMADD231PS Y8, Y11, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y8, Y9, Y6
+
+padding41:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding42
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y14, Y2
+	VFMADD231PS Y8, Y13, Y3
+	VFMADD231PS Y8, Y12, Y4
+	VFMADD231PS Y8, Y11, Y5
+	VFMADD231PS Y8, Y10, Y6
+
+padding42:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000200, R9
+	JZ          padding43
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y14, Y3
+	VFMADD231PS Y8, Y13, Y4
+	VFMADD231PS Y8, Y12, Y5
+	VFMADD231PS Y8, Y11, Y6
+
+padding43:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000400, R9
+	JZ          padding44
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y14, Y4
+	VFMADD231PS Y8, Y13, Y5
+	VFMADD231PS Y8, Y12, Y6
+
+padding44:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000800, R9
+	JZ          padding45
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y14, Y5
+	VFMADD231PS Y8, Y13, Y6
+
+padding45:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00001000, R9
+	JZ          padding46
+	VMASKMOVPS  (R11), Y7, Y7
+	VFMADD231PS Y7, Y14, Y6
+
+padding46:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop33
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip48
+	VMOVUPS Y6, (BX)
+	JMP     stored47
+
+skip48:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored47:
+	CMPQ    CX, DX
+	JGE     done31
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across32
+
+done31:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x000000c4, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop30
+	VZEROUPPER
+	RET
+
+skip29:
+skip28:
+	CMPQ 32(AX), $0x00000005
+	JLT  skip49
+	CMPQ 40(AX), $0x00000002
+	JLT  skip50
+
+loop51:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across53:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000005, R10
+
+loop54:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       laneNumbers<>+32(SB), Y8, Y8
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y8, Y9, Y8
+	VBROADCASTSS (DI), Y9
+	VBROADCASTSS 40(DI), Y10
+	VBROADCASTSS 80(DI), Y11
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding55
+	VMASKMOVPS   (R11), Y7, Y12
+	VMASKMOVPS   32(R11), Y8, Y13
+	VSHUFPS      $0x88, Y13, Y12, Y12
+	VFMADD231PS  Y12, Y9, Y0
+
+padding55:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding56
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y9, Y1
+
+padding56:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding57
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y0
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y9, Y2
+
+padding57:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding58
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y9, Y3
+
+padding58:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding59
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y2
+	VFMADD231PS Y12, Y10, Y3
+	VFMADD231PS Y12, Y9, Y4
+
+padding59:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding60
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y3
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y9, Y5
+
+padding60:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding61
+	VMASKMOVPS  (R11), Y7, Y12
+	VMASKMOVPS  32(R11), Y8, Y13
+	VSHUFPS     $0x88, Y13, Y12, Y12
+	VFMADD231PS Y12, Y11, Y4
+	VFMADD231PS Y12, Y10, Y5
+	VFMADD231PS Y12, Y9, Y6
+
+padding61:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding62
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y9, Y9
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y9, Y10, Y6
+
+padding62:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00010000, R9
+	JZ          padding63
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y10
+	VSHUFPS     $0x88, Y10, Y9, Y9
+	VFMADD231PS Y9, Y11, Y6
+
+padding63:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 20(DI), Y9
+	VBROADCASTSS 60(DI), Y10
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding64
+	VMASKMOVPS   (R11), Y7, Y11
+	VMASKMOVPS   32(R11), Y8, Y12
+	VSHUFPS      $0x88, Y12, Y11, Y11
+	VFMADD231PS  Y11, Y9, Y0
+
+padding64:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding65
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y0
+	VFMADD231PS Y11, Y9, Y1
+
+padding65:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding66
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y1
+	VFMADD231PS Y11, Y9, Y2
+
+padding66:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding67
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y2
+	VFMADD231PS Y11, Y9, Y3
+
+padding67:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding68
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y3
+	VFMADD231PS Y11, Y9, Y4
+
+padding68:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding69
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y4
+	VFMADD231PS Y11, Y9, Y5
+
+padding69:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding70
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y5
+	VFMADD231PS Y11, Y9, Y6
+
+padding70:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00008000, R9
+	JZ          padding71
+	VMASKMOVPS  (R11), Y7, Y7
+	VMASKMOVPS  32(R11), Y8, Y8
+	VSHUFPS     $0x88, Y8, Y7, Y7
+	VFMADD231PS Y7, Y10, Y6
+
+padding71:
+	LEAQ    (R11)(R8*2), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop54
+	VPERMPD $0xd8, Y0, Y0
+	VPERMPD $0xd8, Y1, Y1
+	VPERMPD $0xd8, Y2, Y2
+	VPERMPD $0xd8, Y3, Y3
+	VPERMPD $0xd8, Y4, Y4
+	VPERMPD $0xd8, Y5, Y5
+	VPERMPD $0xd8, Y6, Y6
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip73
+	VMOVUPS Y6, (BX)
+	JMP     stored72
+
+skip73:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored72:
+	CMPQ    CX, DX
+	JGE     done52
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across53
+
+done52:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000064, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop51
+	VZEROUPPER
+	RET
+
+skip50:
+skip49:
+	CMPQ 32(AX), $0x00000005
+	JLT  skip74
+	CMPQ 40(AX), $0x00000001
+	JLT  skip75
+
+loop76:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across78:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000005, R10
+
+loop79:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	VBROADCASTSS (DI), Y8
+	VBROADCASTSS 20(DI), Y9
+	VBROADCASTSS 40(DI), Y10
+	VBROADCASTSS 60(DI), Y11
+	VBROADCASTSS 80(DI), Y12
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding80
+	VMASKMOVPS   (R11), Y7, Y13
+	VFMADD231PS  Y13, Y8, Y0
+
+padding80:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding81
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y9, Y0
+	VFMADD231PS Y13, Y8, Y1
+
+padding81:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding82
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y10, Y0
+	VFMADD231PS Y13, Y9, Y1
+	VFMADD231PS Y13, Y8, Y2
+
+padding82:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding83
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y11, Y0
+	VFMADD231PS Y13, Y10, Y1
+	VFMADD231PS Y13, Y9, Y2
+	VFMADD231PS Y13, Y8, Y3
+
+padding83:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding84
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y12, Y0
+	VFMADD231PS Y13, Y11, Y1
+	VFMADD231PS Y13, Y10, Y2
+	VFMADD231PS Y13, Y9, Y3
+	VFMADD231PS Y13, Y8, Y4
+
+padding84:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding85
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y12, Y1
+	VFMADD231PS Y13, Y11, Y2
+	VFMADD231PS Y13, Y10, Y3
+	VFMADD231PS Y13, Y9, Y4
+	VFMADD231PS Y13, Y8, Y5
+
+padding85:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding86
+	VMASKMOVPS  (R11), Y7, Y13
+	VFMADD231PS Y13, Y12, Y2
+	VFMADD231PS Y13, Y11, Y3
+	VFMADD231PS Y13, Y10, Y4
+	VFMADD231PS Y13, Y9, Y5
+	VFMADD231PS Y13, Y8, Y6
+
+padding86:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding87
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y12, Y3
+	VFMADD231PS Y8, Y11, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y8, Y9, Y6
+
+padding87:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding88
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y12, Y4
+	VFMADD231PS Y8, Y11, Y5
+	VFMADD231PS Y8, Y10, Y6
+
+padding88:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000200, R9
+	JZ          padding89
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y12, Y5
+	VFMADD231PS Y8, Y11, Y6
+
+padding89:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000400, R9
+	JZ          padding90
+	VMASKMOVPS  (R11), Y7, Y7
+	VFMADD231PS Y7, Y12, Y6
+
+padding90:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop79
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip92
+	VMOVUPS Y6, (BX)
+	JMP     stored91
+
+skip92:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored91:
+	CMPQ    CX, DX
+	JGE     done77
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across78
+
+done77:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000064, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop76
+	VZEROUPPER
+	RET
+
+skip75:
+skip74:
+	CMPQ 32(AX), $0x00000003
+	JLT  skip93
+	CMPQ 40(AX), $0x00000002
+	JLT  skip94
+
+loop95:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across97:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000003, R10
+
+loop98:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       laneNumbers<>+32(SB), Y8, Y8
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y8, Y9, Y8
+	VBROADCASTSS (DI), Y9
+	VBROADCASTSS 24(DI), Y10
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding99
+	VMASKMOVPS   (R11), Y7, Y11
+	VMASKMOVPS   32(R11), Y8, Y12
+	VSHUFPS      $0x88, Y12, Y11, Y11
+	VFMADD231PS  Y11, Y9, Y0
+
+padding99:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding100
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y0
+	VFMADD231PS Y11, Y9, Y1
+
+padding100:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding101
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y1
+	VFMADD231PS Y11, Y9, Y2
+
+padding101:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding102
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y2
+	VFMADD231PS Y11, Y9, Y3
+
+padding102:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding103
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y3
+	VFMADD231PS Y11, Y9, Y4
+
+padding103:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding104
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y4
+	VFMADD231PS Y11, Y9, Y5
+
+padding104:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding105
+	VMASKMOVPS  (R11), Y7, Y11
+	VMASKMOVPS  32(R11), Y8, Y12
+	VSHUFPS     $0x88, Y12, Y11, Y11
+	VFMADD231PS Y11, Y10, Y5
+	VFMADD231PS Y11, Y9, Y6
+
+padding105:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding106
+	VMASKMOVPS  (R11), Y7, Y9
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y9, Y9
+	VFMADD231PS Y9, Y10, Y6
+
+padding106:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 12(DI), Y9
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding107
+	VMASKMOVPS   (R11), Y7, Y10
+	VMASKMOVPS   32(R11), Y8, Y11
+	VSHUFPS      $0x88, Y11, Y10, Y10
+	VFMADD231PS  Y10, Y9, Y0
+
+padding107:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding108
+	VMASKMOVPS  (R11), Y7, Y10
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y10, Y10
+	VFMADD231PS Y10, Y9, Y1
+
+padding108:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding109
+	VMASKMOVPS  (R11), Y7, Y10
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y10, Y10
+	VFMADD231PS Y10, Y9, Y2
+
+padding109:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding110
+	VMASKMOVPS  (R11), Y7, Y10
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y10, Y10
+	VFMADD231PS Y10, Y9, Y3
+
+padding110:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding111
+	VMASKMOVPS  (R11), Y7, Y10
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y10, Y10
+	VFMADD231PS Y10, Y9, Y4
+
+padding111:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding112
+	VMASKMOVPS  (R11), Y7, Y10
+	VMASKMOVPS  32(R11), Y8, Y11
+	VSHUFPS     $0x88, Y11, Y10, Y10
+	VFMADD231PS Y10, Y9, Y5
+
+padding112:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding113
+	VMASKMOVPS  (R11), Y7, Y7
+	VMASKMOVPS  32(R11), Y8, Y8
+	VSHUFPS     $0x88, Y8, Y7, Y7
+	VFMADD231PS Y7, Y9, Y6
+
+padding113:
+	LEAQ    (R11)(R8*2), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop98
+	VPERMPD $0xd8, Y0, Y0
+	VPERMPD $0xd8, Y1, Y1
+	VPERMPD $0xd8, Y2, Y2
+	VPERMPD $0xd8, Y3, Y3
+	VPERMPD $0xd8, Y4, Y4
+	VPERMPD $0xd8, Y5, Y5
+	VPERMPD $0xd8, Y6, Y6
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip115
+	VMOVUPS Y6, (BX)
+	JMP     stored114
+
+skip115:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored114:
+	CMPQ    CX, DX
+	JGE     done96
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across97
+
+done96:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000024, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop95
+	VZEROUPPER
+	RET
+
+skip94:
+skip93:
+	CMPQ 32(AX), $0x00000003
+	JLT  skip116
+	CMPQ 40(AX), $0x00000001
+	JLT  skip117
+
+loop118:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x08, DX
+
+across120:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (BX), Y6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000003, R10
+
+loop121:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       laneNumbers<>+0(SB), Y7, Y7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	VBROADCASTSS (DI), Y8
+	VBROADCASTSS 12(DI), Y9
+	VBROADCASTSS 24(DI), Y10
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding122
+	VMASKMOVPS   (R11), Y7, Y11
+	VFMADD231PS  Y11, Y8, Y0
+
+padding122:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding123
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y9, Y0
+	VFMADD231PS Y11, Y8, Y1
+
+padding123:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding124
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y10, Y0
+	VFMADD231PS Y11, Y9, Y1
+	VFMADD231PS Y11, Y8, Y2
+
+padding124:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding125
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y10, Y1
+	VFMADD231PS Y11, Y9, Y2
+	VFMADD231PS Y11, Y8, Y3
+
+padding125:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding126
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y10, Y2
+	VFMADD231PS Y11, Y9, Y3
+	VFMADD231PS Y11, Y8, Y4
+
+padding126:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding127
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y10, Y3
+	VFMADD231PS Y11, Y9, Y4
+	VFMADD231PS Y11, Y8, Y5
+
+padding127:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding128
+	VMASKMOVPS  (R11), Y7, Y11
+	VFMADD231PS Y11, Y10, Y4
+	VFMADD231PS Y11, Y9, Y5
+	VFMADD231PS Y11, Y8, Y6
+
+padding128:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding129
+	VMASKMOVPS  (R11), Y7, Y8
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y8, Y9, Y6
+
+padding129:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding130
+	VMASKMOVPS  (R11), Y7, Y7
+	VFMADD231PS Y7, Y10, Y6
+
+padding130:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop121
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Y0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000008
+	JLT     skip132
+	VMOVUPS Y6, (BX)
+	JMP     stored131
+
+skip132:
+	MOVQ       $0x00000008, DI
+	CMPQ       SI, DI
+	CMOVQLT    SI, DI
+	NEGQ       DI
+	LEAQ       laneMasks<>+0(SB), SI
+	VMOVUPS    32(SI)(DI*4), Y0
+	VMASKMOVPS Y6, Y0, (BX)
+
+stored131:
+	CMPQ    CX, DX
+	JGE     done119
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across120
+
+done119:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000024, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop118
+	VZEROUPPER
+	RET
+
+skip117:
+skip116:
 	RET
 
 // func softmaxColumnsAVX2(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)
@@ -20029,163 +22408,3306 @@ done3:
 	VZEROUPPER
 	RET
 
-// func sumTapsAVX512(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
-// Requires: AVX, AVX512F, SSE
-TEXT ·sumTapsAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst+0(FP), AX
-	MOVQ         src+8(FP), CX
-	MOVQ         offsets+16(FP), DX
-	MOVQ         weights+24(FP), BX
-	MOVQ         taps+32(FP), SI
-	MOVQ         n+40(FP), DI
-	MOVSS        start+48(FP), X0
-	VBROADCASTSS X0, Z0
-	CMPQ         DI, $0x00000080
-	JLT          done1
+// func sumTapsAVX512(s *[10]uintptr)
+// Requires: AVX, AVX512F
+TEXT ·sumTapsAVX512(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 48(AX), BX
+	CMPQ 40(AX), $0x00000006
+	JLT  skip1
+	CMPQ BX, $0x00000040
+	JLT  done2
 
-loop2:
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
-	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	VMOVAPS Z0, Z8
-	XORL    R8, R8
+loop3:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	VBROADCASTSS 4(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 8(SI), Z9
+	VBROADCASTSS 8(SI), Z10
+	VBROADCASTSS 8(SI), Z11
+	VBROADCASTSS 12(SI), Z12
+	VBROADCASTSS 12(SI), Z13
+	VBROADCASTSS 12(SI), Z14
+	VBROADCASTSS 12(SI), Z15
+	VBROADCASTSS 16(SI), Z16
+	VBROADCASTSS 16(SI), Z17
+	VBROADCASTSS 16(SI), Z18
+	VBROADCASTSS 16(SI), Z19
+	VBROADCASTSS 20(SI), Z20
+	VBROADCASTSS 20(SI), Z21
+	VBROADCASTSS 20(SI), Z22
+	VBROADCASTSS 20(SI), Z23
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
 
-tap3:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Z9
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Z9, Z1
-	VFMADD231PS  64(R9), Z9, Z2
-	VFMADD231PS  128(R9), Z9, Z3
-	VFMADD231PS  192(R9), Z9, Z4
-	VFMADD231PS  256(R9), Z9, Z5
-	VFMADD231PS  320(R9), Z9, Z6
-	VFMADD231PS  384(R9), Z9, Z7
-	VFMADD231PS  448(R9), Z9, Z8
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap3
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z2, 64(AX)
-	VMOVUPS      Z3, 128(AX)
-	VMOVUPS      Z4, 192(AX)
-	VMOVUPS      Z5, 256(AX)
-	VMOVUPS      Z6, 320(AX)
-	VMOVUPS      Z7, 384(AX)
-	VMOVUPS      Z8, 448(AX)
-	ADDQ         $0x00000200, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000080, DI
-	CMPQ         DI, $0x00000080
-	JGE          loop2
-
-done1:
-	CMPQ DI, $0x00000040
-	JLT  done4
-
-loop5:
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	XORL    R8, R8
-
-tap6:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Z5
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Z5, Z1
-	VFMADD231PS  64(R9), Z5, Z2
-	VFMADD231PS  128(R9), Z5, Z3
-	VFMADD231PS  192(R9), Z5, Z4
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap6
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z2, 64(AX)
-	VMOVUPS      Z3, 128(AX)
-	VMOVUPS      Z4, 192(AX)
-	ADDQ         $0x00000100, AX
+loop4:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (DI)(R8*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (DI)(R8*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI)(R9*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (DI)(R8*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (DI)(R10*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop4
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	VMOVUPS      Z6, 128(SI)
+	VMOVUPS      Z7, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	VMOVUPS      Z10, 128(SI)
+	VMOVUPS      Z11, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	VMOVUPS      Z15, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z16, (SI)
+	VMOVUPS      Z17, 64(SI)
+	VMOVUPS      Z18, 128(SI)
+	VMOVUPS      Z19, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z20, (SI)
+	VMOVUPS      Z21, 64(SI)
+	VMOVUPS      Z22, 128(SI)
+	VMOVUPS      Z23, 192(SI)
 	ADDQ         $0x00000100, CX
-	SUBQ         $0x00000040, DI
-	CMPQ         DI, $0x00000040
-	JGE          loop5
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop3
+
+done2:
+	CMPQ BX, $0x00000030
+	JLT  done5
+
+loop6:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 8(SI), Z6
+	VBROADCASTSS 8(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 12(SI), Z9
+	VBROADCASTSS 12(SI), Z10
+	VBROADCASTSS 12(SI), Z11
+	VBROADCASTSS 16(SI), Z12
+	VBROADCASTSS 16(SI), Z13
+	VBROADCASTSS 16(SI), Z14
+	VBROADCASTSS 20(SI), Z15
+	VBROADCASTSS 20(SI), Z16
+	VBROADCASTSS 20(SI), Z17
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+
+loop7:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Z18
+	VMOVUPS      64(R12), Z19
+	VMOVUPS      128(R12), Z20
+	VBROADCASTSS (DI), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (DI)(R8*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (DI)(R8*2), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (DI)(R9*1), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (DI)(R8*4), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (DI)(R10*1), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop7
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	VMOVUPS      Z4, 64(SI)
+	VMOVUPS      Z5, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VMOVUPS      Z8, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z9, (SI)
+	VMOVUPS      Z10, 64(SI)
+	VMOVUPS      Z11, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z15, (SI)
+	VMOVUPS      Z16, 64(SI)
+	VMOVUPS      Z17, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop6
+
+done5:
+	CMPQ BX, $0x00000020
+	JLT  done8
+
+loop9:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS 4(SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
+	VBROADCASTSS 12(SI), Z7
+	VBROADCASTSS 16(SI), Z8
+	VBROADCASTSS 16(SI), Z9
+	VBROADCASTSS 20(SI), Z10
+	VBROADCASTSS 20(SI), Z11
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+
+loop10:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (DI)(R8*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (DI)(R8*2), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (DI)(R9*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (DI)(R8*4), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (DI)(R10*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop10
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z10, (SI)
+	VMOVUPS      Z11, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop9
+
+done8:
+	CMPQ BX, $0x00000010
+	JLT  done11
+
+loop12:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS 4(SI), Z1
+	VBROADCASTSS 8(SI), Z2
+	VBROADCASTSS 12(SI), Z3
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+
+loop13:
+	MOVQ         (SI), R12
+	ADDQ         DX, R12
+	VMOVUPS      (R12), Z6
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (DI)(R8*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (DI)(R8*2), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (DI)(R9*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (DI)(R8*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (DI)(R10*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R11
+	JNZ          loop13
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z5, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop12
+
+done11:
+	CMPQ         BX, $0x00000001
+	JLT          skip14
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	VBROADCASTSS 8(BX), Z2
+	VBROADCASTSS 12(BX), Z3
+	VBROADCASTSS 16(BX), Z4
+	VBROADCASTSS 20(BX), Z5
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	LEAQ         (DI)(DI*4), R9
+	MOVQ         56(AX), R10
+
+loop15:
+	MOVQ         (BX), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS (SI), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (SI)(DI*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (SI)(DI*2), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (SI)(R8*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (SI)(DI*4), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (SI)(R9*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R10
+	JNZ          loop15
+	VMOVUPS      Z0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z3, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z4, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z5, (CX)
+
+skip14:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ 40(AX), $0x00000005
+	JLT  skip16
+	CMPQ BX, $0x00000040
+	JLT  done17
+
+loop18:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	VBROADCASTSS 4(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 8(SI), Z9
+	VBROADCASTSS 8(SI), Z10
+	VBROADCASTSS 8(SI), Z11
+	VBROADCASTSS 12(SI), Z12
+	VBROADCASTSS 12(SI), Z13
+	VBROADCASTSS 12(SI), Z14
+	VBROADCASTSS 12(SI), Z15
+	VBROADCASTSS 16(SI), Z16
+	VBROADCASTSS 16(SI), Z17
+	VBROADCASTSS 16(SI), Z18
+	VBROADCASTSS 16(SI), Z19
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop19:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z20
+	VMOVUPS      64(R11), Z21
+	VMOVUPS      128(R11), Z22
+	VMOVUPS      192(R11), Z23
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (DI)(R8*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (DI)(R8*2), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI)(R9*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (DI)(R8*4), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop19
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	VMOVUPS      Z6, 128(SI)
+	VMOVUPS      Z7, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	VMOVUPS      Z10, 128(SI)
+	VMOVUPS      Z11, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	VMOVUPS      Z15, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z16, (SI)
+	VMOVUPS      Z17, 64(SI)
+	VMOVUPS      Z18, 128(SI)
+	VMOVUPS      Z19, 192(SI)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop18
+
+done17:
+	CMPQ BX, $0x00000030
+	JLT  done20
+
+loop21:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 8(SI), Z6
+	VBROADCASTSS 8(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 12(SI), Z9
+	VBROADCASTSS 12(SI), Z10
+	VBROADCASTSS 12(SI), Z11
+	VBROADCASTSS 16(SI), Z12
+	VBROADCASTSS 16(SI), Z13
+	VBROADCASTSS 16(SI), Z14
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop22:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z15
+	VMOVUPS      64(R11), Z16
+	VMOVUPS      128(R11), Z17
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS (DI)(R8*1), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (DI)(R8*2), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS (DI)(R9*1), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (DI)(R8*4), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop22
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	VMOVUPS      Z4, 64(SI)
+	VMOVUPS      Z5, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VMOVUPS      Z8, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z9, (SI)
+	VMOVUPS      Z10, 64(SI)
+	VMOVUPS      Z11, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop21
+
+done20:
+	CMPQ BX, $0x00000020
+	JLT  done23
+
+loop24:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS 4(SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
+	VBROADCASTSS 12(SI), Z7
+	VBROADCASTSS 16(SI), Z8
+	VBROADCASTSS 16(SI), Z9
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop25:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z10
+	VMOVUPS      64(R11), Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (DI)(R8*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (DI)(R8*2), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (DI)(R9*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (DI)(R8*4), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop25
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop24
+
+done23:
+	CMPQ BX, $0x00000010
+	JLT  done26
+
+loop27:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS 4(SI), Z1
+	VBROADCASTSS 8(SI), Z2
+	VBROADCASTSS 12(SI), Z3
+	VBROADCASTSS 16(SI), Z4
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop28:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (DI)(R8*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (DI)(R8*2), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (DI)(R8*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop28
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop27
+
+done26:
+	CMPQ         BX, $0x00000001
+	JLT          skip29
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	VBROADCASTSS 8(BX), Z2
+	VBROADCASTSS 12(BX), Z3
+	VBROADCASTSS 16(BX), Z4
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         56(AX), R9
+
+loop30:
+	MOVQ         (BX), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z5
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (SI)(DI*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (SI)(DI*2), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (SI)(R8*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (SI)(DI*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R9
+	JNZ          loop30
+	VMOVUPS      Z0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z3, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z4, (CX)
+
+skip29:
+	VZEROUPPER
+	RET
+
+skip16:
+	CMPQ 40(AX), $0x00000004
+	JLT  skip31
+	CMPQ BX, $0x00000040
+	JLT  done32
+
+loop33:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	VBROADCASTSS 4(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 8(SI), Z9
+	VBROADCASTSS 8(SI), Z10
+	VBROADCASTSS 8(SI), Z11
+	VBROADCASTSS 12(SI), Z12
+	VBROADCASTSS 12(SI), Z13
+	VBROADCASTSS 12(SI), Z14
+	VBROADCASTSS 12(SI), Z15
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop34:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DI)(R8*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DI)(R8*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DI)(R9*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop34
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	VMOVUPS      Z6, 128(SI)
+	VMOVUPS      Z7, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	VMOVUPS      Z10, 128(SI)
+	VMOVUPS      Z11, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	VMOVUPS      Z15, 192(SI)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop33
+
+done32:
+	CMPQ BX, $0x00000030
+	JLT  done35
+
+loop36:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 8(SI), Z6
+	VBROADCASTSS 8(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 12(SI), Z9
+	VBROADCASTSS 12(SI), Z10
+	VBROADCASTSS 12(SI), Z11
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop37:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (DI)(R8*1), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (DI)(R8*2), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (DI)(R9*1), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop37
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	VMOVUPS      Z4, 64(SI)
+	VMOVUPS      Z5, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VMOVUPS      Z8, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z9, (SI)
+	VMOVUPS      Z10, 64(SI)
+	VMOVUPS      Z11, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop36
+
+done35:
+	CMPQ BX, $0x00000020
+	JLT  done38
+
+loop39:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS 4(SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
+	VBROADCASTSS 12(SI), Z7
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop40:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (DI)(R8*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (DI)(R8*2), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (DI)(R9*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop40
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop39
+
+done38:
+	CMPQ BX, $0x00000010
+	JLT  done41
+
+loop42:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS 4(SI), Z1
+	VBROADCASTSS 8(SI), Z2
+	VBROADCASTSS 12(SI), Z3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         56(AX), R10
+
+loop43:
+	MOVQ         (SI), R11
+	ADDQ         DX, R11
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (DI)(R8*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (DI)(R8*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (DI)(R9*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R10
+	JNZ          loop43
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop42
+
+done41:
+	CMPQ         BX, $0x00000001
+	JLT          skip44
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	VBROADCASTSS 8(BX), Z2
+	VBROADCASTSS 12(BX), Z3
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         56(AX), R9
+
+loop45:
+	MOVQ         (BX), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (SI)(DI*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (SI)(DI*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (SI)(R8*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R9
+	JNZ          loop45
+	VMOVUPS      Z0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z3, (CX)
+
+skip44:
+	VZEROUPPER
+	RET
+
+skip31:
+	CMPQ 40(AX), $0x00000003
+	JLT  skip46
+	CMPQ BX, $0x00000040
+	JLT  done47
+
+loop48:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	VBROADCASTSS 4(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 8(SI), Z9
+	VBROADCASTSS 8(SI), Z10
+	VBROADCASTSS 8(SI), Z11
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop49:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VMOVUPS      192(R10), Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (DI)(R8*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (DI)(R8*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop49
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	VMOVUPS      Z6, 128(SI)
+	VMOVUPS      Z7, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	VMOVUPS      Z10, 128(SI)
+	VMOVUPS      Z11, 192(SI)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop48
+
+done47:
+	CMPQ BX, $0x00000030
+	JLT  done50
+
+loop51:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 8(SI), Z6
+	VBROADCASTSS 8(SI), Z7
+	VBROADCASTSS 8(SI), Z8
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop52:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z9
+	VMOVUPS      64(R10), Z10
+	VMOVUPS      128(R10), Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS (DI)(R8*1), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (DI)(R8*2), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop52
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	VMOVUPS      Z4, 64(SI)
+	VMOVUPS      Z5, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VMOVUPS      Z8, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop51
+
+done50:
+	CMPQ BX, $0x00000020
+	JLT  done53
+
+loop54:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS 4(SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 8(SI), Z5
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop55:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z6
+	VMOVUPS      64(R10), Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (DI)(R8*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (DI)(R8*2), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop55
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop54
+
+done53:
+	CMPQ BX, $0x00000010
+	JLT  done56
+
+loop57:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS 4(SI), Z1
+	VBROADCASTSS 8(SI), Z2
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop58:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z3
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (DI)(R8*2), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop58
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z1, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop57
+
+done56:
+	CMPQ         BX, $0x00000001
+	JLT          skip59
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	VBROADCASTSS 8(BX), Z2
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         56(AX), R8
+
+loop60:
+	MOVQ         (BX), R9
+	ADDQ         DX, R9
+	VMOVUPS      (R9), Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (SI)(DI*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (SI)(DI*2), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R8
+	JNZ          loop60
+	VMOVUPS      Z0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z1, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z2, (CX)
+
+skip59:
+	VZEROUPPER
+	RET
+
+skip46:
+	CMPQ 40(AX), $0x00000002
+	JLT  skip61
+	CMPQ BX, $0x00000040
+	JLT  done62
+
+loop63:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	VBROADCASTSS 4(SI), Z7
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop64:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VMOVUPS      128(R10), Z10
+	VMOVUPS      192(R10), Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (DI)(R8*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop64
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	VMOVUPS      Z6, 128(SI)
+	VMOVUPS      Z7, 192(SI)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop63
+
+done62:
+	CMPQ BX, $0x00000030
+	JLT  done65
+
+loop66:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop67:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z6
+	VMOVUPS      64(R10), Z7
+	VMOVUPS      128(R10), Z8
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z6, Z9, Z0
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI)(R8*1), Z9
+	VFMADD231PS  Z6, Z9, Z3
+	VFMADD231PS  Z7, Z9, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop67
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z3, (SI)
+	VMOVUPS      Z4, 64(SI)
+	VMOVUPS      Z5, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop66
+
+done65:
+	CMPQ BX, $0x00000020
+	JLT  done68
+
+loop69:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS 4(SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop70:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (DI)(R8*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop70
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop69
+
+done68:
+	CMPQ BX, $0x00000010
+	JLT  done71
+
+loop72:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS 4(SI), Z1
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         72(AX), R8
+	MOVQ         56(AX), R9
+
+loop73:
+	MOVQ         (SI), R10
+	ADDQ         DX, R10
+	VMOVUPS      (R10), Z2
+	VBROADCASTSS (DI), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (DI)(R8*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R9
+	JNZ          loop73
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         64(AX), SI
+	VMOVUPS      Z1, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop72
+
+done71:
+	CMPQ         BX, $0x00000001
+	JLT          skip74
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS 4(BX), Z1
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         56(AX), R8
+
+loop75:
+	MOVQ         (BX), R9
+	ADDQ         DX, R9
+	VMOVUPS      (R9), Z2
+	VBROADCASTSS (SI), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (SI)(DI*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         R8
+	JNZ          loop75
+	VMOVUPS      Z0, (CX)
+	ADDQ         64(AX), CX
+	VMOVUPS      Z1, (CX)
+
+skip74:
+	VZEROUPPER
+	RET
+
+skip61:
+	CMPQ 40(AX), $0x00000001
+	JLT  skip76
+	CMPQ BX, $0x00000080
+	JLT  done77
+
+loop78:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS (SI), Z6
+	VBROADCASTSS (SI), Z7
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop79:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  (R9), Z8, Z0
+	VFMADD231PS  64(R9), Z8, Z1
+	VFMADD231PS  128(R9), Z8, Z2
+	VFMADD231PS  192(R9), Z8, Z3
+	VFMADD231PS  256(R9), Z8, Z4
+	VFMADD231PS  320(R9), Z8, Z5
+	VFMADD231PS  384(R9), Z8, Z6
+	VFMADD231PS  448(R9), Z8, Z7
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop79
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, 256(SI)
+	VMOVUPS      Z5, 320(SI)
+	VMOVUPS      Z6, 384(SI)
+	VMOVUPS      Z7, 448(SI)
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000080, BX
+	CMPQ         BX, $0x00000080
+	JGE          loop78
+
+done77:
+	CMPQ BX, $0x00000050
+	JLT  done80
+
+loop81:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS (SI), Z4
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop82:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  (R9), Z5, Z0
+	VFMADD231PS  64(R9), Z5, Z1
+	VFMADD231PS  128(R9), Z5, Z2
+	VFMADD231PS  192(R9), Z5, Z3
+	VFMADD231PS  256(R9), Z5, Z4
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop82
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, 256(SI)
+	ADDQ         $0x00000140, CX
+	ADDQ         $0x00000140, DX
+	SUBQ         $0x00000050, BX
+	CMPQ         BX, $0x00000050
+	JGE          loop81
+
+done80:
+	CMPQ BX, $0x00000040
+	JLT  done83
+
+loop84:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (SI), Z3
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop85:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  (R9), Z4, Z0
+	VFMADD231PS  64(R9), Z4, Z1
+	VFMADD231PS  128(R9), Z4, Z2
+	VFMADD231PS  192(R9), Z4, Z3
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop85
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000100, DX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop84
+
+done83:
+	CMPQ BX, $0x00000030
+	JLT  done86
+
+loop87:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	VBROADCASTSS (SI), Z2
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop88:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z3
+	VFMADD231PS  (R9), Z3, Z0
+	VFMADD231PS  64(R9), Z3, Z1
+	VFMADD231PS  128(R9), Z3, Z2
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop88
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	ADDQ         $0x000000c0, CX
+	ADDQ         $0x000000c0, DX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          loop87
+
+done86:
+	CMPQ BX, $0x00000020
+	JLT  done89
+
+loop90:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (SI), Z1
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop91:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z2
+	VFMADD231PS  (R9), Z2, Z0
+	VFMADD231PS  64(R9), Z2, Z1
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop91
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop90
+
+done89:
+	CMPQ BX, $0x00000010
+	JLT  done92
+
+loop93:
+	MOVQ         32(AX), SI
+	VBROADCASTSS (SI), Z0
+	MOVQ         16(AX), SI
+	MOVQ         24(AX), DI
+	MOVQ         56(AX), R8
+
+loop94:
+	MOVQ         (SI), R9
+	ADDQ         DX, R9
+	VBROADCASTSS (DI), Z1
+	VFMADD231PS  (R9), Z1, Z0
+	ADDQ         $0x08, SI
+	ADDQ         $0x04, DI
+	DECQ         R8
+	JNZ          loop94
+	MOVQ         CX, SI
+	VMOVUPS      Z0, (SI)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop93
+
+done92:
+	CMPQ         BX, $0x00000001
+	JLT          skip95
+	LEAQ         -64(CX)(BX*4), CX
+	LEAQ         -64(DX)(BX*4), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS (BX), Z0
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         56(AX), AX
+
+loop96:
+	MOVQ         (BX), DI
+	ADDQ         DX, DI
+	VBROADCASTSS (SI), Z1
+	VFMADD231PS  (DI), Z1, Z0
+	ADDQ         $0x08, BX
+	ADDQ         $0x04, SI
+	DECQ         AX
+	JNZ          loop96
+	MOVQ         CX, AX
+	VMOVUPS      Z0, (AX)
+
+skip95:
+	VZEROUPPER
+	RET
+
+skip76:
+	RET
+
+// func depthwiseAVX512(s *[16]uintptr)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·depthwiseAVX512(SB), NOSPLIT, $40-8
+	MOVQ s+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 48(AX), CX
+	MOVQ CX, 32(SP)
+	CMPQ 32(AX), $0x00000007
+	JLT  skip1
+	CMPQ 40(AX), $0x00000002
+	JLT  skip2
+
+loop3:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across5:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000007, R10
+
+loop6:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+64(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K2
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 56(DI), Z8
+	VBROADCASTSS 112(DI), Z9
+	VBROADCASTSS 168(DI), Z10
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding7
+	VMOVUPS.Z    (R11), K1, Z11
+	VMOVUPS.Z    64(R11), K2, Z12
+	VSHUFPS      $0x88, Z12, Z11, Z11
+	VFMADD231PS  Z11, Z7, Z0
+
+padding7:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding8
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z8, Z0
+	VFMADD231PS Z11, Z7, Z1
+
+padding8:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding9
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z8, Z1
+	VFMADD231PS Z11, Z7, Z2
+
+padding9:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding10
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z9, Z1
+	VFMADD231PS Z11, Z8, Z2
+	VFMADD231PS Z11, Z7, Z3
+
+padding10:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding11
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z9, Z2
+	VFMADD231PS Z11, Z8, Z3
+	VFMADD231PS Z11, Z7, Z4
+
+padding11:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding12
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z8, Z4
+	VFMADD231PS Z11, Z7, Z5
+
+padding12:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding13
+	VMOVUPS.Z   (R11), K1, Z11
+	VMOVUPS.Z   64(R11), K2, Z12
+	VSHUFPS     $0x88, Z12, Z11, Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z9, Z4
+	VFMADD231PS Z11, Z8, Z5
+	VFMADD231PS Z11, Z7, Z6
+
+padding13:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding14
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z7, Z7
+	VFMADD231PS Z7, Z10, Z4
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding14:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00010000, R9
+	JZ          padding15
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z8
+	VSHUFPS     $0x88, Z8, Z7, Z7
+	VFMADD231PS Z7, Z10, Z5
+	VFMADD231PS Z7, Z9, Z6
+
+padding15:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00040000, R9
+	JZ          padding16
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z8
+	VSHUFPS     $0x88, Z8, Z7, Z7
+	VFMADD231PS Z7, Z10, Z6
+
+padding16:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 28(DI), Z7
+	VBROADCASTSS 84(DI), Z8
+	VBROADCASTSS 140(DI), Z9
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding17
+	VMOVUPS.Z    (R11), K1, Z10
+	VMOVUPS.Z    64(R11), K2, Z11
+	VSHUFPS      $0x88, Z11, Z10, Z10
+	VFMADD231PS  Z10, Z7, Z0
+
+padding17:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding18
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z7, Z1
+
+padding18:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding19
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z0
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z7, Z2
+
+padding19:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding20
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z1
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z7, Z3
+
+padding20:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding21
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z2
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z7, Z4
+
+padding21:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding22
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z3
+	VFMADD231PS Z10, Z8, Z4
+	VFMADD231PS Z10, Z7, Z5
+
+padding22:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding23
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z4
+	VFMADD231PS Z10, Z8, Z5
+	VFMADD231PS Z10, Z7, Z6
+
+padding23:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00008000, R9
+	JZ          padding24
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z7, Z7
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding24:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00020000, R9
+	JZ          padding25
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z8
+	VSHUFPS     $0x88, Z8, Z7, Z7
+	VFMADD231PS Z7, Z9, Z6
+
+padding25:
+	LEAQ      (R11)(R8*2), R11
+	INCQ      BX
+	ADDQ      $0x04, DI
+	DECQ      R10
+	JNZ       loop6
+	MOVQ      $0x0705030106040200, BX
+	VMOVQ     BX, X7
+	VPMOVZXBQ X7, Z7
+	VPERMPD   Z0, Z7, Z0
+	VPERMPD   Z1, Z7, Z1
+	VPERMPD   Z2, Z7, Z2
+	VPERMPD   Z3, Z7, Z3
+	VPERMPD   Z4, Z7, Z4
+	VPERMPD   Z5, Z7, Z5
+	VPERMPD   Z6, Z7, Z6
+	MOVQ      (SP), BX
+	MOVQ      56(AX), SI
+	LEAQ      (BX)(CX*4), BX
+	VMOVUPS   Z0, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z1, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z2, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z3, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z4, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z5, (BX)
+	LEAQ      (BX)(SI*4), BX
+	CMPQ      SI, $0x00000010
+	JLT       skip27
+	VMOVUPS   Z6, (BX)
+	JMP       stored26
+
+skip27:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored26:
+	CMPQ    CX, DX
+	JGE     done4
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across5
 
 done4:
-	CMPQ DI, $0x00000020
-	JLT  done7
-
-loop8:
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	XORL    R8, R8
-
-tap9:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Z3
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Z3, Z1
-	VFMADD231PS  64(R9), Z3, Z2
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap9
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z2, 64(AX)
-	ADDQ         $0x00000080, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, DI
-	CMPQ         DI, $0x00000020
-	JGE          loop8
-
-done7:
-	CMPQ DI, $0x00000010
-	JLT  done10
-
-loop11:
-	VMOVAPS Z0, Z1
-	XORL    R8, R8
-
-tap12:
-	MOVQ         (DX)(R8*8), R9
-	VBROADCASTSS (BX)(R8*4), Z2
-	ADDQ         CX, R9
-	VFMADD231PS  (R9), Z2, Z1
-	INCQ         R8
-	CMPQ         R8, SI
-	JLT          tap12
-	VMOVUPS      Z1, (AX)
-	ADDQ         $0x00000040, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000010, DI
-	CMPQ         DI, $0x00000010
-	JGE          loop11
-
-done10:
-	CMPQ    DI, $0x00000001
-	JLT     skip13
-	LEAQ    -64(AX)(DI*4), AX
-	LEAQ    -64(CX)(DI*4), CX
-	VMOVAPS Z0, Z0
-	XORL    DI, DI
-
-tap14:
-	MOVQ         (DX)(DI*8), R8
-	VBROADCASTSS (BX)(DI*4), Z1
-	ADDQ         CX, R8
-	VFMADD231PS  (R8), Z1, Z0
-	INCQ         DI
-	CMPQ         DI, SI
-	JLT          tap14
-	VMOVUPS      Z0, (AX)
-	ADDQ         $0x00000040, AX
-	ADDQ         $0x00000040, CX
-
-skip13:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x000000c4, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop3
 	VZEROUPPER
+	RET
+
+skip2:
+skip1:
+	CMPQ 32(AX), $0x00000007
+	JLT  skip28
+	CMPQ 40(AX), $0x00000001
+	JLT  skip29
+
+loop30:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across32:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000007, R10
+
+loop33:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 28(DI), Z8
+	VBROADCASTSS 56(DI), Z9
+	VBROADCASTSS 84(DI), Z10
+	VBROADCASTSS 112(DI), Z11
+	VBROADCASTSS 140(DI), Z12
+	VBROADCASTSS 168(DI), Z13
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding34
+	VMOVUPS.Z    (R11), K1, Z14
+	VFMADD231PS  Z14, Z7, Z0
+
+padding34:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding35
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z8, Z0
+	VFMADD231PS Z14, Z7, Z1
+
+padding35:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding36
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z9, Z0
+	VFMADD231PS Z14, Z8, Z1
+	VFMADD231PS Z14, Z7, Z2
+
+padding36:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding37
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z10, Z0
+	VFMADD231PS Z14, Z9, Z1
+	VFMADD231PS Z14, Z8, Z2
+	VFMADD231PS Z14, Z7, Z3
+
+padding37:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding38
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z11, Z0
+	VFMADD231PS Z14, Z10, Z1
+	VFMADD231PS Z14, Z9, Z2
+	VFMADD231PS Z14, Z8, Z3
+	VFMADD231PS Z14, Z7, Z4
+
+padding38:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding39
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z12, Z0
+	VFMADD231PS Z14, Z11, Z1
+	VFMADD231PS Z14, Z10, Z2
+	VFMADD231PS Z14, Z9, Z3
+	VFMADD231PS Z14, Z8, Z4
+	VFMADD231PS Z14, Z7, Z5
+
+padding39:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding40
+	VMOVUPS.Z   (R11), K1, Z14
+	VFMADD231PS Z14, Z13, Z0
+	VFMADD231PS Z14, Z12, Z1
+	VFMADD231PS Z14, Z11, Z2
+	VFMADD231PS Z14, Z10, Z3
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z14, Z8, Z5
+	VFMADD231PS Z14, Z7, Z6
+
+padding40:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding41
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z1
+	VFMADD231PS Z7, Z12, Z2
+	VFMADD231PS Z7, Z11, Z3
+	VFMADD231PS Z7, Z10, Z4
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding41:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding42
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z2
+	VFMADD231PS Z7, Z12, Z3
+	VFMADD231PS Z7, Z11, Z4
+	VFMADD231PS Z7, Z10, Z5
+	VFMADD231PS Z7, Z9, Z6
+
+padding42:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000200, R9
+	JZ          padding43
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z3
+	VFMADD231PS Z7, Z12, Z4
+	VFMADD231PS Z7, Z11, Z5
+	VFMADD231PS Z7, Z10, Z6
+
+padding43:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000400, R9
+	JZ          padding44
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z4
+	VFMADD231PS Z7, Z12, Z5
+	VFMADD231PS Z7, Z11, Z6
+
+padding44:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000800, R9
+	JZ          padding45
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z5
+	VFMADD231PS Z7, Z12, Z6
+
+padding45:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00001000, R9
+	JZ          padding46
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z13, Z6
+
+padding46:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop33
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Z0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000010
+	JLT     skip48
+	VMOVUPS Z6, (BX)
+	JMP     stored47
+
+skip48:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored47:
+	CMPQ    CX, DX
+	JGE     done31
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across32
+
+done31:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x000000c4, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop30
+	VZEROUPPER
+	RET
+
+skip29:
+skip28:
+	CMPQ 32(AX), $0x00000005
+	JLT  skip49
+	CMPQ 40(AX), $0x00000002
+	JLT  skip50
+
+loop51:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across53:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000005, R10
+
+loop54:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+64(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K2
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 40(DI), Z8
+	VBROADCASTSS 80(DI), Z9
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding55
+	VMOVUPS.Z    (R11), K1, Z10
+	VMOVUPS.Z    64(R11), K2, Z11
+	VSHUFPS      $0x88, Z11, Z10, Z10
+	VFMADD231PS  Z10, Z7, Z0
+
+padding55:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding56
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z7, Z1
+
+padding56:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding57
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z0
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z7, Z2
+
+padding57:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding58
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z1
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z7, Z3
+
+padding58:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding59
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z2
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z7, Z4
+
+padding59:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding60
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z3
+	VFMADD231PS Z10, Z8, Z4
+	VFMADD231PS Z10, Z7, Z5
+
+padding60:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding61
+	VMOVUPS.Z   (R11), K1, Z10
+	VMOVUPS.Z   64(R11), K2, Z11
+	VSHUFPS     $0x88, Z11, Z10, Z10
+	VFMADD231PS Z10, Z9, Z4
+	VFMADD231PS Z10, Z8, Z5
+	VFMADD231PS Z10, Z7, Z6
+
+padding61:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding62
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z7, Z7
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding62:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00010000, R9
+	JZ          padding63
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z8
+	VSHUFPS     $0x88, Z8, Z7, Z7
+	VFMADD231PS Z7, Z9, Z6
+
+padding63:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 20(DI), Z7
+	VBROADCASTSS 60(DI), Z8
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding64
+	VMOVUPS.Z    (R11), K1, Z9
+	VMOVUPS.Z    64(R11), K2, Z10
+	VSHUFPS      $0x88, Z10, Z9, Z9
+	VFMADD231PS  Z9, Z7, Z0
+
+padding64:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding65
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z0
+	VFMADD231PS Z9, Z7, Z1
+
+padding65:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding66
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z1
+	VFMADD231PS Z9, Z7, Z2
+
+padding66:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding67
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z2
+	VFMADD231PS Z9, Z7, Z3
+
+padding67:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding68
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z3
+	VFMADD231PS Z9, Z7, Z4
+
+padding68:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding69
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z4
+	VFMADD231PS Z9, Z7, Z5
+
+padding69:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding70
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z5
+	VFMADD231PS Z9, Z7, Z6
+
+padding70:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00008000, R9
+	JZ          padding71
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z7, Z7
+	VFMADD231PS Z7, Z8, Z6
+
+padding71:
+	LEAQ      (R11)(R8*2), R11
+	INCQ      BX
+	ADDQ      $0x04, DI
+	DECQ      R10
+	JNZ       loop54
+	MOVQ      $0x0705030106040200, BX
+	VMOVQ     BX, X7
+	VPMOVZXBQ X7, Z7
+	VPERMPD   Z0, Z7, Z0
+	VPERMPD   Z1, Z7, Z1
+	VPERMPD   Z2, Z7, Z2
+	VPERMPD   Z3, Z7, Z3
+	VPERMPD   Z4, Z7, Z4
+	VPERMPD   Z5, Z7, Z5
+	VPERMPD   Z6, Z7, Z6
+	MOVQ      (SP), BX
+	MOVQ      56(AX), SI
+	LEAQ      (BX)(CX*4), BX
+	VMOVUPS   Z0, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z1, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z2, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z3, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z4, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z5, (BX)
+	LEAQ      (BX)(SI*4), BX
+	CMPQ      SI, $0x00000010
+	JLT       skip73
+	VMOVUPS   Z6, (BX)
+	JMP       stored72
+
+skip73:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored72:
+	CMPQ    CX, DX
+	JGE     done52
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across53
+
+done52:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000064, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop51
+	VZEROUPPER
+	RET
+
+skip50:
+skip49:
+	CMPQ 32(AX), $0x00000005
+	JLT  skip74
+	CMPQ 40(AX), $0x00000001
+	JLT  skip75
+
+loop76:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across78:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000005, R10
+
+loop79:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 20(DI), Z8
+	VBROADCASTSS 40(DI), Z9
+	VBROADCASTSS 60(DI), Z10
+	VBROADCASTSS 80(DI), Z11
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding80
+	VMOVUPS.Z    (R11), K1, Z12
+	VFMADD231PS  Z12, Z7, Z0
+
+padding80:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding81
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z8, Z0
+	VFMADD231PS Z12, Z7, Z1
+
+padding81:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding82
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z9, Z0
+	VFMADD231PS Z12, Z8, Z1
+	VFMADD231PS Z12, Z7, Z2
+
+padding82:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding83
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z10, Z0
+	VFMADD231PS Z12, Z9, Z1
+	VFMADD231PS Z12, Z8, Z2
+	VFMADD231PS Z12, Z7, Z3
+
+padding83:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding84
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z11, Z0
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z12, Z9, Z2
+	VFMADD231PS Z12, Z8, Z3
+	VFMADD231PS Z12, Z7, Z4
+
+padding84:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding85
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z11, Z1
+	VFMADD231PS Z12, Z10, Z2
+	VFMADD231PS Z12, Z9, Z3
+	VFMADD231PS Z12, Z8, Z4
+	VFMADD231PS Z12, Z7, Z5
+
+padding85:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding86
+	VMOVUPS.Z   (R11), K1, Z12
+	VFMADD231PS Z12, Z11, Z2
+	VFMADD231PS Z12, Z10, Z3
+	VFMADD231PS Z12, Z9, Z4
+	VFMADD231PS Z12, Z8, Z5
+	VFMADD231PS Z12, Z7, Z6
+
+padding86:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding87
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z11, Z3
+	VFMADD231PS Z7, Z10, Z4
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding87:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding88
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z11, Z4
+	VFMADD231PS Z7, Z10, Z5
+	VFMADD231PS Z7, Z9, Z6
+
+padding88:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000200, R9
+	JZ          padding89
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z11, Z5
+	VFMADD231PS Z7, Z10, Z6
+
+padding89:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000400, R9
+	JZ          padding90
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z11, Z6
+
+padding90:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop79
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Z0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000010
+	JLT     skip92
+	VMOVUPS Z6, (BX)
+	JMP     stored91
+
+skip92:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored91:
+	CMPQ    CX, DX
+	JGE     done77
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across78
+
+done77:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000064, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop76
+	VZEROUPPER
+	RET
+
+skip75:
+skip74:
+	CMPQ 32(AX), $0x00000003
+	JLT  skip93
+	CMPQ 40(AX), $0x00000002
+	JLT  skip94
+
+loop95:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across97:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x02, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000003, R10
+
+loop98:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+64(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K2
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 24(DI), Z8
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding99
+	VMOVUPS.Z    (R11), K1, Z9
+	VMOVUPS.Z    64(R11), K2, Z10
+	VSHUFPS      $0x88, Z10, Z9, Z9
+	VFMADD231PS  Z9, Z7, Z0
+
+padding99:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000004, R9
+	JZ          padding100
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z0
+	VFMADD231PS Z9, Z7, Z1
+
+padding100:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000010, R9
+	JZ          padding101
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z1
+	VFMADD231PS Z9, Z7, Z2
+
+padding101:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000040, R9
+	JZ          padding102
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z2
+	VFMADD231PS Z9, Z7, Z3
+
+padding102:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000100, R9
+	JZ          padding103
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z3
+	VFMADD231PS Z9, Z7, Z4
+
+padding103:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000400, R9
+	JZ          padding104
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z4
+	VFMADD231PS Z9, Z7, Z5
+
+padding104:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00001000, R9
+	JZ          padding105
+	VMOVUPS.Z   (R11), K1, Z9
+	VMOVUPS.Z   64(R11), K2, Z10
+	VSHUFPS     $0x88, Z10, Z9, Z9
+	VFMADD231PS Z9, Z8, Z5
+	VFMADD231PS Z9, Z7, Z6
+
+padding105:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00004000, R9
+	JZ          padding106
+	VMOVUPS.Z   (R11), K1, Z7
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z7, Z7
+	VFMADD231PS Z7, Z8, Z6
+
+padding106:
+	LEAQ         (R11)(R8*2), R11
+	VBROADCASTSS 12(DI), Z7
+	LEAQ         (SI)(BX*4), R11
+	ADDQ         R8, R11
+	TESTL        $0x00000002, R9
+	JZ           padding107
+	VMOVUPS.Z    (R11), K1, Z8
+	VMOVUPS.Z    64(R11), K2, Z9
+	VSHUFPS      $0x88, Z9, Z8, Z8
+	VFMADD231PS  Z8, Z7, Z0
+
+padding107:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000008, R9
+	JZ          padding108
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z1
+
+padding108:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000020, R9
+	JZ          padding109
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z2
+
+padding109:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000080, R9
+	JZ          padding110
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z3
+
+padding110:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000200, R9
+	JZ          padding111
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z4
+
+padding111:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00000800, R9
+	JZ          padding112
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z5
+
+padding112:
+	LEAQ        (R11)(R8*2), R11
+	TESTL       $0x00002000, R9
+	JZ          padding113
+	VMOVUPS.Z   (R11), K1, Z8
+	VMOVUPS.Z   64(R11), K2, Z9
+	VSHUFPS     $0x88, Z9, Z8, Z8
+	VFMADD231PS Z8, Z7, Z6
+
+padding113:
+	LEAQ      (R11)(R8*2), R11
+	INCQ      BX
+	ADDQ      $0x04, DI
+	DECQ      R10
+	JNZ       loop98
+	MOVQ      $0x0705030106040200, BX
+	VMOVQ     BX, X7
+	VPMOVZXBQ X7, Z7
+	VPERMPD   Z0, Z7, Z0
+	VPERMPD   Z1, Z7, Z1
+	VPERMPD   Z2, Z7, Z2
+	VPERMPD   Z3, Z7, Z3
+	VPERMPD   Z4, Z7, Z4
+	VPERMPD   Z5, Z7, Z5
+	VPERMPD   Z6, Z7, Z6
+	MOVQ      (SP), BX
+	MOVQ      56(AX), SI
+	LEAQ      (BX)(CX*4), BX
+	VMOVUPS   Z0, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z1, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z2, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z3, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z4, (BX)
+	LEAQ      (BX)(SI*4), BX
+	VMOVUPS   Z5, (BX)
+	LEAQ      (BX)(SI*4), BX
+	CMPQ      SI, $0x00000010
+	JLT       skip115
+	VMOVUPS   Z6, (BX)
+	JMP       stored114
+
+skip115:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored114:
+	CMPQ    CX, DX
+	JGE     done96
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across97
+
+done96:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000024, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop95
+	VZEROUPPER
+	RET
+
+skip94:
+skip93:
+	CMPQ 32(AX), $0x00000003
+	JLT  skip116
+	CMPQ 40(AX), $0x00000001
+	JLT  skip117
+
+loop118:
+	MOVQ 56(AX), DX
+	XORL CX, CX
+	SUBQ $0x10, DX
+
+across120:
+	MOVQ         24(SP), BX
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	VBROADCASTSS (BX), Z4
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (BX), Z6
+	MOVQ         8(SP), SI
+	MOVQ         16(SP), DI
+	MOVQ         96(AX), R8
+	MOVQ         72(AX), R9
+	IMUL3Q       $0x01, CX, BX
+	SUBQ         80(AX), BX
+	ADDQ         64(AX), SI
+	MOVQ         $0x00000003, R10
+
+loop121:
+	MOVQ         BX, R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       laneNumbers<>+0(SB), Z7, Z7
+	MOVQ         88(AX), R11
+	BTCL         $0x1f, R11
+	VMOVD        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z7, Z8, K1
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 12(DI), Z8
+	VBROADCASTSS 24(DI), Z9
+	LEAQ         (SI)(BX*4), R11
+	TESTL        $0x00000001, R9
+	JZ           padding122
+	VMOVUPS.Z    (R11), K1, Z10
+	VFMADD231PS  Z10, Z7, Z0
+
+padding122:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000002, R9
+	JZ          padding123
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z7, Z1
+
+padding123:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000004, R9
+	JZ          padding124
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z9, Z0
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z7, Z2
+
+padding124:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000008, R9
+	JZ          padding125
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z9, Z1
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z7, Z3
+
+padding125:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000010, R9
+	JZ          padding126
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z9, Z2
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z7, Z4
+
+padding126:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000020, R9
+	JZ          padding127
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z9, Z3
+	VFMADD231PS Z10, Z8, Z4
+	VFMADD231PS Z10, Z7, Z5
+
+padding127:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000040, R9
+	JZ          padding128
+	VMOVUPS.Z   (R11), K1, Z10
+	VFMADD231PS Z10, Z9, Z4
+	VFMADD231PS Z10, Z8, Z5
+	VFMADD231PS Z10, Z7, Z6
+
+padding128:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000080, R9
+	JZ          padding129
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z7, Z8, Z6
+
+padding129:
+	LEAQ        (R11)(R8*1), R11
+	TESTL       $0x00000100, R9
+	JZ          padding130
+	VMOVUPS.Z   (R11), K1, Z7
+	VFMADD231PS Z7, Z9, Z6
+
+padding130:
+	LEAQ    (R11)(R8*1), R11
+	INCQ    BX
+	ADDQ    $0x04, DI
+	DECQ    R10
+	JNZ     loop121
+	MOVQ    (SP), BX
+	MOVQ    56(AX), SI
+	LEAQ    (BX)(CX*4), BX
+	VMOVUPS Z0, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z1, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z3, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z5, (BX)
+	LEAQ    (BX)(SI*4), BX
+	CMPQ    SI, $0x00000010
+	JLT     skip132
+	VMOVUPS Z6, (BX)
+	JMP     stored131
+
+skip132:
+	MOVQ    $0x00000010, DI
+	CMPQ    SI, DI
+	CMOVQLT SI, DI
+	XORL    SI, SI
+	BTSQ    DI, SI
+	DECQ    SI
+	KMOVW   SI, K1
+	VMOVUPS Z6, K1, (BX)
+
+stored131:
+	CMPQ    CX, DX
+	JGE     done119
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	JMP     across120
+
+done119:
+	MOVQ 112(AX), CX
+	ADDQ CX, (SP)
+	MOVQ 104(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 120(AX), CX
+	ADDQ CX, 24(SP)
+	ADDQ $0x00000024, 16(SP)
+	DECQ 32(SP)
+	JNZ  loop118
+	VZEROUPPER
+	RET
+
+skip117:
+skip116:
 	RET
 
 // func softmaxColumnsAVX512(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)

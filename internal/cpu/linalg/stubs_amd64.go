@@ -32,7 +32,10 @@ func copyHalfBoxAVX2(dst *byte, src *byte, planes int, rows int, cols int, dstPl
 func addHalfBoxAVX2(dst *byte, src *byte, planes int, rows int, cols int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 //go:noescape
-func sumTapsAVX2(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
+func sumTapsAVX2(s *[10]uintptr)
+
+//go:noescape
+func depthwiseAVX2(s *[16]uintptr)
 
 //go:noescape
 func softmaxColumnsAVX2(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)
@@ -77,7 +80,10 @@ func copyHalfBoxAVX512(dst *byte, src *byte, planes int, rows int, cols int, dst
 func addHalfBoxAVX512(dst *byte, src *byte, planes int, rows int, cols int, dstPlane int, dstRow int, srcPlane int, srcRow int)
 
 //go:noescape
-func sumTapsAVX512(dst *float32, src *float32, offsets *int, weights *float32, taps int, n int, start float32)
+func sumTapsAVX512(s *[10]uintptr)
+
+//go:noescape
+func depthwiseAVX512(s *[16]uintptr)
 
 //go:noescape
 func softmaxColumnsAVX512(x *float32, peaks *float32, sums *float32, factors *float32, rows int, cols int)

@@ -47,8 +47,10 @@ type assembly struct {
 
 	// winograd is the kernel behind kernelSet.transform.
 	winograd func(which transform, count int, bias *[laneCount]float32, dst, src *grid) bool
-	// sumTaps is the kernel behind the function of that name. n is at least a vector.
-	sumTaps func(dst, src *float32, offsets *int, weights *float32, taps, n int, start float32)
+	// sumTaps takes rows of at least a vector. See tapSum.
+	sumTaps func(*tapSum)
+	// depthwise has a kernel for rows of up to 8 results, and one for longer rows.
+	depthwise [2]func(*depthwiseRun)
 	// routeToMax takes a positive multiple of 8 elements.
 	routeToMax func(values, peaks, unrouted *float32, n int)
 	// In attention's column kernels, cols is a multiple of 16.

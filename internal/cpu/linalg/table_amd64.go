@@ -47,7 +47,8 @@ func avx2Table() *kernelTable {
 			copyBox:        [2]boxKernel{copyBoxAVX2, copyHalfBoxAVX2},
 			addBox:         [2]boxKernel{addBoxAVX2, addHalfBoxAVX2},
 			winograd:       winogradAVX2,
-			sumTaps:        sumTapsAVX2,
+			sumTaps:        func(s *tapSum) { sumTapsAVX2(s.words()) },
+			depthwise:      [2]func(*depthwiseRun){narrowDepthwise, narrowDepthwise},
 			routeToMax:     func(values, peaks, unrouted *float32, n int) { routeToMaxAVX2(values, peaks, unrouted, n/8) },
 			scaleColumns:   scaleColumnsAVX2,
 			softmaxColumns: softmaxColumnsAVX2,
@@ -79,7 +80,9 @@ func avx512Table() *kernelTable {
 	t.copyPanels = copyPanelsAVX512
 	t.copyBox = [2]boxKernel{copyBoxAVX512, copyHalfBoxAVX512}
 	t.addBox = [2]boxKernel{addBoxAVX512, addHalfBoxAVX512}
-	t.winograd, t.sumTaps = winogradAVX512, sumTapsAVX512
+	t.winograd = winogradAVX512
+	t.depthwise[1] = func(s *depthwiseRun) { depthwiseAVX512(s.words()) }
+	t.sumTaps = func(s *tapSum) { sumTapsAVX512(s.words()) }
 	t.scaleColumns, t.softmaxColumns = scaleColumnsAVX512, softmaxColumnsAVX512
 
 	t.vectorBytes, t.panelBytes, t.dotRows = 64, 256, 6
@@ -100,7 +103,7 @@ func avx512Table() *kernelTable {
 	return t
 }
 
-// The callers of these two stop compiling if a type and the generator disagree on its size.
+// The callers of these stop compiling if a type and the generator disagree on its size.
 
 func (s *strip) words() *[unsafe.Sizeof(strip{}) / 8]uintptr {
 	return (*[unsafe.Sizeof(strip{}) / 8]uintptr)(unsafe.Pointer(s))
@@ -109,6 +112,16 @@ func (s *strip) words() *[unsafe.Sizeof(strip{}) / 8]uintptr {
 func (p *gemvArgs) words() *[unsafe.Sizeof(gemvArgs{}) / 8]uintptr {
 	return (*[unsafe.Sizeof(gemvArgs{}) / 8]uintptr)(unsafe.Pointer(p))
 }
+
+func (s *tapSum) words() *[unsafe.Sizeof(tapSum{}) / 8]uintptr {
+	return (*[unsafe.Sizeof(tapSum{}) / 8]uintptr)(unsafe.Pointer(s))
+}
+
+func (s *depthwiseRun) words() *[unsafe.Sizeof(depthwiseRun{}) / 8]uintptr {
+	return (*[unsafe.Sizeof(depthwiseRun{}) / 8]uintptr)(unsafe.Pointer(s))
+}
+
+func narrowDepthwise(s *depthwiseRun) { depthwiseAVX2(s.words()) }
 
 func winogradAVX2(which transform, count int, bias *[laneCount]float32, dst, src *grid) bool {
 	to, from := (*byte)(dst.data), (*byte)(src.data)

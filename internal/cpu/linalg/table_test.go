@@ -61,7 +61,7 @@ func offered(table *kernelTable) map[string]int {
 }
 
 // algorithms says what the assembly kernels did during a call.
-type algorithms struct{ winograd, staged, prefetched bool }
+type algorithms struct{ winograd, slabs, staged, prefetched bool }
 
 // watch runs c with a table whose kernels record how they are used. It needs a single thread.
 func (f *fixture) watch(c *op.Call) (used algorithms) {
@@ -76,6 +76,10 @@ func (f *fixture) watch(c *op.Call) (used algorithms) {
 		before := s.prefetcher.at
 		original.products[op.Float32][tile](s)
 		used.prefetched = used.prefetched || s.prefetcher.at != before
+	}
+	table.sumTaps = func(s *tapSum) {
+		used.slabs = true
+		original.sumTaps(s)
 	}
 	table.copyBox[0] = func(dst, src *byte, planes, rows, cols, dstPlane, dstRow, srcPlane, srcRow int) {
 		// Only the copy from the stage takes planes that are a panel wide and side by side.
@@ -102,8 +106,8 @@ func TestAVX512TakesTheAlgorithmsThatAVX2Does(t *testing.T) {
 	}{
 		{conv(convShape{1, 64, 28, 28, 64, 3, 1}), algorithms{winograd: true, prefetched: true}},
 		{conv(convShape{1, 128, 14, 14, 128, 3, 1}), algorithms{winograd: true, prefetched: true}},
-		{conv(convShape{1, 32, 56, 56, 32, 3, 2}), algorithms{staged: true, prefetched: true}},
-		{conv(convShape{4, 16, 14, 14, 32, 3, 1}), algorithms{staged: true, prefetched: true}},
+		{conv(convShape{1, 32, 56, 56, 32, 3, 2}), algorithms{slabs: true}},
+		{conv(convShape{1, 288, 28, 28, 32, 3, 2}), algorithms{staged: true, prefetched: true}},
 		{conv(convShape{1, 64, 56, 56, 64, 1, 1}), algorithms{prefetched: true}},
 		{product(1, 64, 768, 768), algorithms{prefetched: true}},
 		{product(24, 64, 80, 80), algorithms{prefetched: true}},

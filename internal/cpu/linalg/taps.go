@@ -6,23 +6,47 @@ import (
 	"github.com/ebbml/ebb/internal/cpu/vec"
 )
 
-// sumTaps sets dst to start plus the sum of some rows, each times its weight. The rows are as
-// long as dst, do not overlap it, and lie at the given offsets in bytes from src.
-func sumTaps[T vec.Float](k *kernelSet, dst []T, src unsafe.Pointer, offsets []int, weights []T, start T) {
-	size := int(unsafe.Sizeof(start))
+// A tapSum is the argument of sumTaps, which multiplies a matrix of weights by one whose rows
+// may lie anywhere, and may overlap. Each row of dst has n elements. It is set to its start,
+// plus each of its weights times the n elements at that tap's offset from src.
+//
+// There are 1 to tileRows rows and at least one tap. Offsets and strides count bytes. The
+// assembly generator repeats the order of the fields.
+type tapSum struct {
+	dst, src          unsafe.Pointer
+	offsets           *int
+	weights, starts   unsafe.Pointer
+	rows, n, taps     int
+	dstRow, weightRow int
+}
+
+func (k *kernelSet) sumTaps(s *tapSum) {
 	switch {
-	case k.table.sumTaps != nil && size == 4 && len(dst)*size >= k.vector && len(offsets) > 0:
-		k.table.sumTaps(float32s(&dst[0]), (*float32)(src), noescape(&offsets[0]), float32s(&weights[0]), len(offsets), len(dst), float32(start))
-	case len(dst) < 32:
-		for i := range dst {
+	case k.size == 8:
+		sumTapsGo[float64](s)
+	case k.table.sumTaps == nil || 4*s.n < k.vector:
+		sumTapsGo[float32](s)
+	default:
+		k.table.sumTaps(noescape(s))
+	}
+}
+
+func sumTapsGo[T vec.Float](s *tapSum) {
+	size, offsets := int(unsafe.Sizeof(T(0))), unsafe.Slice(s.offsets, s.taps)
+	for i := range s.rows {
+		dst, start := unsafe.Slice((*T)(unsafe.Add(s.dst, i*s.dstRow)), s.n), read[T](s.starts, i*size)
+		weights := unsafe.Slice((*T)(unsafe.Add(s.weights, i*s.weightRow)), s.taps)
+		if s.n >= 32 {
+			sumLongTaps(dst, s.src, offsets, weights, start)
+			continue
+		}
+		for j := range dst {
 			sum := start
 			for tap, offset := range offsets {
-				sum += weights[tap] * read[T](src, offset+i*size)
+				sum += weights[tap] * read[T](s.src, offset+j*size)
 			}
-			dst[i] = sum
+			dst[j] = sum
 		}
-	default:
-		sumLongTaps(dst, src, offsets, weights, start)
 	}
 }
 

@@ -1,7 +1,6 @@
 package linalg
 
 import (
-	"math"
 	"sync"
 	"unsafe"
 
@@ -73,16 +72,12 @@ func (m *mixing) compute(call *op.Call) error {
 	m.tasks = ceilDiv(m.items, m.taskItems) * m.rowBlocks
 	m.chunkTasks = ceilDiv(m.tasks, maxChunks)
 
-	lend, bytes := call.Host.Workspace, 8*(rows+1+terms)+m.size*terms+8
-	if bytes > maxWorkspace {
-		lend = call.Host.Temp
-	}
-	memory, err := lend(bytes)
+	memory, err := borrowSized(call.Host, 8*(rows+1+terms)+m.size*terms+8)
 	if err != nil {
 		return err
 	}
-	words := unsafe.Slice((*int)(unsafe.Pointer(&memory[0])), rows+1+terms)
-	m.ends, m.offsets, m.weights = words[:rows+1], words[rows+1:], unsafe.Pointer(&memory[8*len(words)])
+	words := unsafe.Slice((*int)(memory), rows+1+terms)
+	m.ends, m.offsets, m.weights = words[:rows+1], words[rows+1:], unsafe.Add(memory, 8*len(words))
 	if m.size == 4 {
 		err = listTerms[float32](m, call, step)
 	} else {
@@ -165,31 +160,29 @@ func (m *mixing) Do(worker, chunk int) {
 	}
 }
 
+// Adding to -0 changes nothing, so from these starts a single weight of 1 copies exactly.
+var negativeZero32, negativeZero64 = uint32(1 << 31), uint64(1 << 63)
+
 // mix computes a task's rows of dst, from the given one on, and reports whether it finished.
 func (m *mixing) mix(th *thread, dst matrix, src unsafe.Pointer, first int) bool {
-	if m.size == 4 {
-		return mixRows[float32](m, th, dst, src, first)
+	s, start := tapSum{src: src, starts: unsafe.Pointer(&negativeZero32), rows: 1, n: dst.cols}, 0
+	if m.size == 8 {
+		s.starts = unsafe.Pointer(&negativeZero64)
 	}
-	return mixRows[float64](m, th, dst, src, first)
-}
-
-func mixRows[T vec.Float](m *mixing, th *thread, dst matrix, src unsafe.Pointer, first int) bool {
-	// Adding to -0 changes nothing, so a single weight of 1 copies exactly.
-	weights, negativeZero, start := unsafe.Slice((*T)(m.weights), len(m.offsets)), T(math.Copysign(0, -1)), 0
 	if first > 0 {
 		start = m.ends[first-1]
 	}
 	for i := first; i < min(first+m.taskRows, dst.rows); i++ {
-		end := m.ends[i]
-		if !th.proceed((end - start + 1) * dst.cols) {
+		if s.taps = m.ends[i] - start; !th.proceed((s.taps + 1) * dst.cols) {
 			return false
 		}
-		if start < end {
-			sumTaps(&m.kernelSet, row[T](dst, i), src, m.offsets[start:end], weights[start:end], negativeZero)
-		} else {
-			clear(row[T](dst, i))
+		if s.taps <= 0 {
+			clear(dst.rowBytes(i))
+			continue
 		}
-		start = end
+		s.dst, s.offsets, s.weights = unsafe.Add(dst.data, i*dst.down), &m.offsets[start], unsafe.Add(m.weights, start*m.size)
+		m.sumTaps(&s)
+		start = m.ends[i]
 	}
 	return true
 }

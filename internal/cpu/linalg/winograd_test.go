@@ -31,22 +31,14 @@ func (f *fixture) patchCall(o order, padding, batch, channels, height, width, fi
 // slideWindows computes a patchCall by its definition.
 func slideWindows(c *op.Call) []float64 {
 	x, weight, shape := values[float64](&c.In[0]), values[float64](&c.In[1]), c.Out[0].Shape
-	channels, height, width, pad := c.In[0].Shape[1], c.In[0].Shape[2], c.In[0].Shape[3], int(c.Args.Conv().Padding[0])
 	bias, want := make([]float64, shape[1]), make([]float64, c.Out[0].Len())
 	if len(c.In) > 2 {
 		bias = values[float64](&c.In[2])
 	}
 	for i := range want {
-		plane := i / (shape[2] * shape[3])
-		image, filter := plane/shape[1], plane%shape[1]
-		want[i] = bias[filter]
-		for tap := range 9 {
-			row, col := i/shape[3]%shape[2]+tap/3-pad, i%shape[3]+tap%3-pad
-			for ch := 0; ch < channels && row >= 0 && row < height && col >= 0 && col < width; ch++ {
-				want[i] += x[((image*channels+ch)*height+row)*width+col] * weight[(filter*channels+ch)*9+tap]
-			}
-		}
+		want[i] = bias[i/(shape[2]*shape[3])%shape[1]]
 	}
+	eachProduct(c, func(result, pixel, tap int) { want[result] += x[pixel] * weight[tap] })
 	return want
 }
 
