@@ -662,7 +662,7 @@ GRIDS: list[Arguments] = [  # x, grid, mode, padding, align corners
 ]
 GRIDS += [(VOLUME, x(2, 2, 1, 3, 3).then(lambda t: t / 2), mode, padding, False) for mode, padding in ((LINEAR, 0), (NEAREST, 2))]
 GRIDS += [(x(1, 2, 1, 3), x(1, 2, 2, 2), LINEAR, 2, True), (x(0, 2, 3, 4), x(0, 2, 3, 2), LINEAR, 0, False)]
-add("resample.GridSample", spatial.grid_sample, FLOATS, *GRIDS, within=DOTTED)
+add("resample.GridSample", spatial.grid_sample, FLOATS, *with_(GRIDS, False), (*GRIDS[0], True), within=DOTTED)
 AFFINES: list[Arguments] = [(x(2, *theta), size, corners) for theta, size in (((2, 3), [3, 4]), ((3, 4), [2, 2, 3])) for corners in (False, True)]
 add("resample.AffineGrid", lambda t, size, corners: F.affine_grid(t.double(), [len(t), 1, *size], corners).to(t.dtype), FLOATS, *AFFINES, within=SUMMED)
 

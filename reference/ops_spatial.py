@@ -154,9 +154,11 @@ def adaptive_avg_pool(t: Tensor, *size: int) -> Tensor:
 
 
 def grid_sample(
-    t: Tensor, grid: Tensor, mode: int, padding: int, corners: bool
+    t: Tensor, grid: Tensor, mode: int, padding: int, corners: bool, pixels: bool
 ) -> Tensor:
     wide = torch.promote_types(t.dtype, torch.float32)
+    if pixels:
+        grid = (2 * grid.to(wide) + 1) / torch.tensor(t.shape[:1:-1]) - 1
     name = ["nearest", "nearest", "bilinear", "bicubic"][mode - 1]
     outside = ["zeros", "border", "reflection"][padding]
     return F.grid_sample(t.to(wide), grid.to(wide), name, outside, corners).to(t.dtype)

@@ -24,6 +24,8 @@ type GridOptions struct {
 	// AlignCorners puts -1 and 1 at the centres of the first and last elements, rather than
 	// at their outer edges.
 	AlignCorners bool
+	// Pixels puts element i at coordinate i, as an optical flow needs, and not between -1 and 1.
+	Pixels bool
 }
 
 // GridSample samples x [batch, channels, ...], which has one to three more axes, at the points
@@ -74,9 +76,12 @@ func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64)
 	if o.AlignCorners {
 		extent = last
 	}
-	// The steps are PyTorch's, so that ties round as they do there.
-	position := s.AddScalar(s.Scale(s.AddScalar(coordinates, 1), extent/2), (last-extent)/2)
 	var at ebb.Tensor
+	position := coordinates
+	if !o.Pixels {
+		// The steps are PyTorch's, so that ties round as they do there.
+		position = s.AddScalar(s.Scale(s.AddScalar(coordinates, 1), extent/2), (last-extent)/2)
+	}
 	if o.Mode != Cubic {
 		position = o.fold(s, position, last, extent)
 	}

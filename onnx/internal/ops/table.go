@@ -18,6 +18,7 @@ var builders = sync.OnceValue(func() table {
 	all := table{}
 	for _, t := range []table{
 		controlOps,
+		convOps, padOps, poolOps, regionOps, resizeOps,
 		shapeOps,
 	} {
 		maps.Copy(all, t)
