@@ -223,25 +223,29 @@ func buildConcat(n *graph.Node) graph.Kernel {
 	n.Require("axis")
 	axis := n.Int("axis", 0)
 	return func(c *graph.Call) {
-		// Runtimes let an empty input have any sizes on the other axes, and exported caches begin so.
-		var parts []ebb.Tensor
-		empties := true
 		for i := range c.In {
-			c.Need(c.Type(i) == c.Type(0), "its inputs have different types")
-			empties = empties && c.In[i].Len() == 0
+			commonType(c, 0, i)
 		}
-		for i, v := range c.In {
-			if empties || v.Len() > 0 {
-				parts = append(parts, c.Tensor(i))
-			}
-		}
-		if len(parts) == 1 {
-			c.Axis(axis, parts[0].Rank())
-			c.Return(parts[0])
-			return
-		}
-		c.Return(c.Concat(axis, parts...))
+		c.SetAs(0, c.Type(0), join(c, axis, c.In))
 	}
+}
+
+// join lets an empty tensor have any sizes on the other axes, as runtimes do. Exported caches begin so.
+func join(c *graph.Call, axis int, values []*graph.Value) ebb.Tensor {
+	var all, parts []ebb.Tensor
+	for _, v := range values {
+		if all = append(all, c.TensorOf(v)); v.Len() > 0 {
+			parts = append(parts, c.TensorOf(v))
+		}
+	}
+	switch len(parts) {
+	case 0:
+		return c.Concat(axis, all...)
+	case 1:
+		c.Axis(axis, parts[0].Rank())
+		return parts[0]
+	}
+	return c.Concat(axis, parts...)
 }
 
 // sliceRange returns the first index that a slice of an axis takes, and how many it takes.

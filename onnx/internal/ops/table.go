@@ -20,6 +20,18 @@ var builders = sync.OnceValue(func() table {
 		controlOps,
 		convOps, padOps, poolOps, regionOps, resizeOps,
 		shapeOps,
+		arithmeticOps,
+		functionOps,
+		activationOps,
+		castOps,
+		reduceOps,
+		matrixOps,
+		normalizeOps,
+		createOps,
+		rearrangeOps,
+		indexingOps,
+		randomOps,
+		sequenceOps,
 	} {
 		maps.Copy(all, t)
 	}
