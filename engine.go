@@ -103,6 +103,13 @@ func (internals) Pin(t Tensor) (a op.Array, unpin func(), err error) {
 	return h.Array, func() { h.storage.Unpin(true) }, nil
 }
 
+// View returns a view of t with any layout that stays within its elements. No gradient flows through it.
+func (internals) View(s Scope, name string, t Tensor, layout op.Layout) Tensor {
+	constant := s.StopGradient(t)
+	defer constant.Release()
+	return s.view(name, constant, func(op.Layout) (op.Layout, int, error) { return layout, 0, nil })
+}
+
 // Describe returns the type and layout of t, with no address.
 func (internals) Describe(t Tensor) (op.Array, error) { return t.array() }
 

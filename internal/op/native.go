@@ -68,6 +68,9 @@ type NativeHost interface {
 	Reuse() bool
 	// Place gives every output a place.
 	Place() error
+	// Allocate is Place for a kernel that may refuse its inputs part of the way through. It
+	// gives new memory, so that the destination of an assignment stays as it was.
+	Allocate() error
 	// Charge charges the budget for the outputs that have no place, before the engine allocates them.
 	Charge() error
 	// Adopt makes dense memory, which owner keeps alive, the value of output i of c.

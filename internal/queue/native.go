@@ -145,6 +145,16 @@ func (n *Node) Place() error {
 	return nil
 }
 
+// Allocate implements op.NativeHost.
+func (n *Node) Allocate() (err error) {
+	for i := 0; err == nil && i < len(n.Call.Out); i++ {
+		if n.needsMemory(i) {
+			err = n.allocate(i)
+		}
+	}
+	return err
+}
+
 func (n *Node) place(i int) error {
 	if !n.needsMemory(i) {
 		return nil
