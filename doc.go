@@ -48,6 +48,7 @@
 // three other things: an operation on a slice from [Borrow] or [With], which has
 // finished with the slice when it returns; indices, unless they come straight from an
 // arg-max, sort or top-k; and an integer divisor. The last two are checked at the call.
+// [Scope.NonZero] and the other operations whose shape depends on values read them too.
 //
 // Deferral changes time and memory, and nothing else. Only running out of memory,
 // cancellation and the bad logits that [Scope.Categorical] refuses can be found later

@@ -115,6 +115,20 @@ def deviation(t: Tensor, correction: float, *axes: int) -> Any:
     return over(lambda u, axis: u.std(axis, correction=correction))(t, *axes)
 
 
+def einsum(equation: str, *ts: Tensor) -> Tensor:
+    """Wrap integers around in their own type, as NumPy does."""
+    wide = [t if t.is_floating_point() else t.long() for t in ts]
+    return torch.einsum(equation, *wide).to(ts[0].dtype)
+
+
+def unique(t: Tensor, axis: int | None = None) -> list[Tensor]:
+    """Take the values from their first positions, so that they have a gradient."""
+    _, *found = np.unique(t.detach().double().numpy(), True, True, True, axis)
+    first, inverse, counts = map(torch.tensor, found)
+    values = t.flatten()[first] if axis is None else t.index_select(axis, first)
+    return [values, inverse.reshape(t.shape if axis is None else -1), counts, first]
+
+
 def take(t: Tensor, axis: int, indices: Tensor) -> Tensor:
     return t[(slice(None),) * (axis % t.dim()) + (indices,)]
 
@@ -448,6 +462,18 @@ add("Scatter", scatter(torch.scatter), ALL, *WRITES, twin=scatter(scatter_winner
 add("ScatterAdd", scatter(torch.scatter_add), NUMBERS, *WRITES, within=SUMMED)
 add("OneHot", lambda dt, i, n: F.one_hot(i.long(), n).to(dt), ALL, (DT, below(4, 2, 3), 4), (DT, below(3, dtype=I32), 3), (DT, below(3, 0), 3), (DT, below(1, 2), 1))
 
+# Results whose size depends on values.
+SPARSE = CUBE.then(lambda t: t * (t > 0))
+add("NonZero", torch.nonzero, ALL, (CORNERS,), (SPARSE,), (edges(67),), (given(1),), (given(0),), (x(0, 2),), (x(2, 0),), (given([0, 0]),), (BIG.then(torch.zeros_like).planted({5: 1, 130_001: 1}),))
+add("MaskedSelect", torch.masked_select, ALL, (x(2, 3), mask(2, 3)), (CUBE, mask(4, 1)), (x(3), mask(5, 1)), (edges(67), mask(67)), (x(), given(1).typed(torch.bool)), (x(0, 2), mask(2)), (x(2), given([0, 0]).typed(torch.bool)))
+add("Compress", take, ALL, (x(5, 3), 0, mask(5)), (CUBE, -1, mask(5)), (CUBE, 1, mask(4, 5)), (CUBE, 0, mask(3, 4)), (x(0, 2), 0, mask(0)), (x(5, 0), 0, mask(5)), (x(2), 0, given(1).typed(torch.bool)))
+add("Unique", unique, ALL, (x(2, 3),), (x(),), (x(0, 2),))
+add("Unique", unique, ALL, (CORNERS,), (x(211),), differentiable=False)  # the smallest step breaks a tie
+add("Unique", unique, FLOATS, (given([NAN, 1, INF, NAN, -INF, 1]),), differentiable=False)
+ROWS_TWICE = given([[2, 1, 0], [1, 5, 5], [2, 1, 0], [2, 0, 7], [1, 5, 5], [2, 1, 0]])
+add("UniqueAlong", unique, ALL, (x(3, 2), 0), (CUBE, 1), (x(5), 0), (x(0, 2), 0), (x(1, 2), 0))
+add("UniqueAlong", unique, ALL, (ROWS_TWICE, 0), (ROWS_TWICE.then(torch.t), -1), (x(80, 2), 0), differentiable=False)
+
 # Arranging.
 add("Concat", lambda axis, *ts: torch.cat(ts, axis), ALL, (0, x(2, 3), x(1, 3)), (-1, x(2, 3), x(2, 0), edges(2, 19)), (1, CUBE, CUBE), (0, x(3)), (0, x(0), x(0)))
 add("Concat", lambda axis, *ts: torch.cat(ts, axis), ALL, (0, *[x(1, 2)] * 11), (0, SAME, x(1, 3), SAME), (1, BIG, x(ROWS, 3)))
@@ -484,6 +510,16 @@ add_product(FLOATS, (SAME, SAME), (x(5), x(5, 3)), (x(3, 5), x(5)), (x(2, 4), CU
 add_product(NUMBERS, (x(1, 67), x(67, 83)), (x(83, 67), x(67, 1)), (x(15, 19), x(19, 35)), (x(131, 523), x(523, 139)))
 add_product(FLOATS, (ODD_ROWS, given([[0, 1], [0, 2], [0, 3], [0, -4]])), (ODD_LINES, x(67, 3)), (x(3, 5), ODD_LINES))
 add_product(F32, *[(x(rows, 521), x(521, 1031)) for rows in (1, 2, 5)], (x(1031, 521), x(521)), (x(7, 33, 67), x(7, 67, 65)))
+EQUATIONS: list[Arguments] = [
+    ("ij,jk->ik", x(2, 3), x(3, 4)), ("ij,jk->ki", x(2, 3), x(3, 4)), ("kj, ji", x(2, 3), x(3, 4)), ("aB", x(2, 3)), ("i,i", x(5), x(5)), ("i,j", x(2), x(3)), (",i->i", x(), x(3)), ("", x()),
+    ("ii", x(3, 3)), ("ii->i", x(3, 3)), ("iji->j", x(3, 2, 3)), ("iij,jk->ik", x(2, 2, 3), x(3, 2)), ("ijk->kj", CUBE), ("ij,ij->ij", SAME, SAME), ("ij,kl->ik", x(2, 3), x(4, 2)),
+    ("...ij,...jk->...ik", x(2, 1, 2, 3), x(3, 3, 2)), ("i...,...", x(2, 3, 1), x(4)), ("i...j->j...", CUBE), ("...i->i", CUBE), ("ij->...ji", x(2, 3)), ("ij,jk->ik", x(2, 1), x(3, 4)), ("bi,bi->b", x(1, 3), x(4, 3)),
+    ("bqhd,bkhd->bhqk", x(2, 3, 2, 4), x(2, 5, 2, 4)), ("bcw,oc->bow", x(2, 3, 17), x(2, 3)), ("akm,bkn->ambn", x(2, 2, 16), x(2, 2, 16)), ("ijk,kjl->li", CUBE, x(5, 4, 2)),
+    ("abcdefgh,abcdefgh->gfedcba", x(*[2] * 8), x(*[2] * 8)), ("ij,jk->ik", x(2, 0), x(0, 3)), ("ij,jk->ik", x(0, 2), x(2, 3)), ("i,i->", x(0), x(1)),
+    ("bi,oij,bj->bo", x(2, 3), CUBE.then(lambda t: t.transpose(0, 1)), x(2, 5)), ("i,i,i->", x(3), x(3), x(3)), ("ab,cd,bc,de,ef,fg,gh,h", *[x(2, 2)] * 7, x(2)),
+]
+add("Einsum", einsum, [*FLOATS, I32], *EQUATIONS, within=DOTTED)
+add("Einsum", einsum, INTEGERS[1:], EQUATIONS[0], EQUATIONS[8], EQUATIONS[14])
 MIXED = [(x(2, 3), x(3, 4)), (x(19), x(19, 3)), (CUBE, x(5, 2)), (x(2, 0), x(0, 3)), (x(0, 2), x(2, 3)), (ODD_LINES, x(67, 3)), (x(3, 1), edges(1, 13))]
 MIXED += [(x(rows, 267), x(267, 131)) for rows in (1, 4, 41)]
 for narrow in torch.float16, torch.bfloat16, torch.int8:

@@ -196,3 +196,13 @@ func (l *Layout) position(offset int) (position int, ok bool) {
 	}
 	return position, offset == 0
 }
+
+// BroadcastShapes returns the shape that two others broadcast to.
+func BroadcastShapes(a, b []int) ([]int, error) {
+	var l Layout
+	if err := l.joinShape(a); err != nil {
+		return nil, err
+	}
+	err := l.joinShape(b)
+	return l.Dims(), err
+}

@@ -132,6 +132,12 @@ func badCalls(s ebb.Scope) []badCall {
 		{"Categorical", ebb.ErrShape, func(s ebb.Scope) { s.Categorical(g, empty) }},
 		{"Categorical", ebb.ErrShape, func(s ebb.Scope) { s.Categorical(g, scalar) }},
 
+		{"Compress", ebb.ErrShape, func(s ebb.Scope) { s.Compress(m, 1, flags) }},
+		{"Compress", ebb.ErrIndex, func(s ebb.Scope) { s.Compress(m, 2, flags) }},
+		{"UniqueAlong", ebb.ErrIndex, func(s ebb.Scope) { s.UniqueAlong(m, 2) }},
+		{"Einsum", ebb.ErrShape, func(s ebb.Scope) { s.Einsum("") }},
+		{"Einsum", ebb.ErrShape, func(s ebb.Scope) { s.Einsum("ij,jk", m, m) }},
+
 		// Sizes that overflow.
 		{"Zeros", ebb.ErrShape, func(s ebb.Scope) { s.Zeros(f32, math.MaxInt, 2) }},
 		{"Zeros", ebb.ErrShape, func(s ebb.Scope) { s.Zeros(f32, 0, math.MaxInt, math.MaxInt) }},
@@ -156,6 +162,9 @@ func badCalls(s ebb.Scope) []badCall {
 		{"Exp", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Exp(tall) }},
 		{"Concat", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Concat(0, tall, tall) }},
 		{"Sort", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Sort(tall, 0, ebb.Ascending) }},
+		{"NonZero", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.NonZero(tall) }},
+		{"Unique", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Unique(tall) }},
+		{"UniqueAlong", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.UniqueAlong(wide, 0) }},
 		{"Tile", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Tile(m, 0, 1<<48) }},
 		{"Permutation", ebb.ErrOutOfMemory, func(s ebb.Scope) { s.Permutation(g, 1<<50) }},
 
