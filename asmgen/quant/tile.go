@@ -16,8 +16,8 @@ const (
 
 // A tile holds the addresses of the fields of quant.Tile, in order.
 type tile struct {
-	a, b, c, rows, panels, steps, aRow, bPanel, cRow, ahead, aheadStep, add operand.Mem
-	terms, zeros, scales, biases                                            operand.Mem
+	a, b, c, rows, panels, steps, aRow, bPanel, cRow, ahead, aheadStep, aheadPanel, add operand.Mem
+	terms, zeros, scales, biases                                                        operand.Mem
 }
 
 // A tileKernel is the state of the code for one size of tile.
@@ -30,17 +30,17 @@ type tileKernel struct {
 }
 
 func (t target) tiles(name string, integers bool) {
-	function(name, "func(p *[16]uintptr)", func() {
+	function(name, "func(p *[17]uintptr)", func() {
 		k, base := tileKernel{target: t, integers: integers}, at(param("p"))
 		for i, field := range []*operand.Mem{
-			&k.a, &k.b, &k.c, &k.rows, &k.panels, &k.steps, &k.aRow, &k.bPanel, &k.cRow, &k.ahead, &k.aheadStep, &k.add,
+			&k.a, &k.b, &k.c, &k.rows, &k.panels, &k.steps, &k.aRow, &k.bPanel, &k.cRow, &k.ahead, &k.aheadStep, &k.aheadPanel, &k.add,
 			&k.terms, &k.zeros, &k.scales, &k.biases,
 		} {
 			*field = base.Offset(8 * i)
 		}
 		sizes := []int{1}
 		if t.wide() {
-			sizes = []int{4, 1}
+			sizes = []int{4, 3, 2, 1}
 		}
 		for _, panels := range sizes {
 			ifAtLeast(k.panels, panels, func() {
@@ -77,7 +77,7 @@ func strided(stride operand.Mem, n int) func(base reg.Register, i int) operand.M
 
 func (k *tileKernel) multiply(rows, panels int) {
 	a, b, ahead := fetch(k.a), fetch(k.b), fetch(k.ahead)
-	row, panel := strided(k.aRow, rows), strided(k.bPanel, panels)
+	row, panel, panelAhead := strided(k.aRow, rows), strided(k.bPanel, panels), strided(k.aheadPanel, panels)
 	k.sums, k.columns = make([][]vector, rows), nil
 	for offset := 0; offset < panels*cacheLine; offset += k.width {
 		k.columns = append(k.columns, panel(b, offset/cacheLine).Offset(offset%cacheLine))
@@ -120,7 +120,7 @@ func (k *tileKernel) multiply(rows, panels int) {
 				}
 			}
 			for i := range panels * (unroll - 1) {
-				build.PREFETCHT1(panel(ahead, i))
+				build.PREFETCHT1(panelAhead(ahead, i))
 			}
 			build.ADDQ(k.aheadStep, ahead)
 			advance(a, 4*unroll*words)

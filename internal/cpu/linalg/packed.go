@@ -170,12 +170,10 @@ func (p *packedProduct) multiplyLayer(th *thread, out, band *matrix, from, end, 
 	// Each strip prefetches its share of the panels that come next.
 	t := quant.Tile{
 		Steps: min(p.layer, p.panels.cols-step), ARow: band.down, BPanel: p.panels.down,
-		AheadStep: min(ceilDiv(2*quant.StepBytes, strips), cacheLine), Add: step,
+		AheadStep: min(ceilDiv(2*quant.StepBytes, strips), cacheLine), AheadPanel: p.panels.down, Add: step,
 	}
 	for j := from; j < end; j += t.Panels * op.PanelCols {
-		if t.Panels = p.kernel.Panels; j+p.groupCols() > end {
-			t.Panels = 1
-		}
+		t.Panels = min(p.kernel.Panels, max((end-j)/op.PanelCols, 1))
 		cols := min(t.Panels*op.PanelCols, end-j)
 		if !th.proceed((band.rows + readCost) * t.Steps * cols) {
 			return false

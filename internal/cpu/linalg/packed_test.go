@@ -30,6 +30,7 @@ func eachTileKernel(t *testing.T, test func(t *testing.T, f *fixture)) {
 func packedShapes() [][3]int {
 	shapes := [][3]int{
 		{2, 0, 3}, {1, 1, 1}, {3, 2*layerSteps + 3, 37}, {packedBandRows + 5, 35, 17}, {100, 70, 200}, {9, 130, 2*finishedCols + 83},
+		{8, 9, 48},
 	}
 	for rows := 1; rows <= 7; rows++ {
 		shapes = append(shapes, [3]int{rows, 64 + rows, 80})
@@ -214,7 +215,7 @@ func TestPackedProductsAllocateNothingAndReportFailures(t *testing.T) {
 func BenchmarkEncoderLayers(b *testing.B) {
 	for _, width := range []int{384, 768} {
 		for _, code := range []op.Code{op.MatMul, op.PackedMatMul, op.IntegerMatMul} {
-			for _, rows := range []int{1, 16, 32, 128, 1024} {
+			for _, rows := range []int{1, 9, 16, 20, 32, 128, 197, 512, 1024} {
 				b.Run(fmt.Sprint(width, "_", code, "_", rows), func(b *testing.B) {
 					f := newFixture(b)
 					var calls []*op.Call

@@ -50,16 +50,16 @@ func multiplyQ6_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows in
 func flushVNNI(out *byte, scratch *byte, rows int, stride int)
 
 //go:noescape
-func floatTileAVX2(p *[16]uintptr)
+func floatTileAVX2(p *[17]uintptr)
 
 //go:noescape
-func floatTileAVX512(p *[16]uintptr)
+func floatTileAVX512(p *[17]uintptr)
 
 //go:noescape
-func integerTileAVX2(p *[16]uintptr)
+func integerTileAVX2(p *[17]uintptr)
 
 //go:noescape
-func integerTileVNNI(p *[16]uintptr)
+func integerTileVNNI(p *[17]uintptr)
 
 //go:noescape
 func boundsAVX2(x *float32, runs int) (least float32, most float32)

@@ -19,12 +19,12 @@ const MaxTilePanels = 4
 // order of the fields.
 type Tile struct {
 	A, B, C             unsafe.Pointer
-	Rows, Panels, Steps int // Panels is 1 or that of the kernel
+	Rows, Panels, Steps int
 	ARow, BPanel, CRow  int
-	// For every two steps, a kernel may prefetch a line of each panel at Ahead, which need not be
-	// valid, and then move on by AheadStep.
-	Ahead     uintptr
-	AheadStep int
+	// For every two steps, a kernel may prefetch a line for each panel, AheadPanel apart from Ahead on,
+	// and then move on by AheadStep. The addresses need not be valid.
+	Ahead                 uintptr
+	AheadStep, AheadPanel int
 
 	// Add, unless it is 0, has a float kernel add to C.
 	Add int
