@@ -115,6 +115,19 @@ func (st *step) compute(c *Call) {
 	}
 }
 
+// Apply runs another kernel on tensors, and returns its first result.
+func (c *Call) Apply(kernel Kernel, in ...ebb.Tensor) ebb.Tensor {
+	inner := Call{Scope: c.Scope, out: make([]*Value, 1), run: c.run}
+	for _, t := range in {
+		inner.In = append(inner.In, c.NewValue(TypeOf(t.DType()), t))
+	}
+	c.Hold(inner.In...)
+	defer c.Drop(inner.In...)
+	kernel(&inner)
+	defer c.Drop(inner.out...)
+	return c.Share(c.TensorOf(inner.out[0]))
+}
+
 // Hold adds a reference to each value, so that it outlasts the graph that it is given to.
 func (c *Call) Hold(values ...*Value) {
 	for _, v := range values {

@@ -32,6 +32,7 @@ var builders = sync.OnceValue(func() table {
 		indexingOps,
 		randomOps,
 		sequenceOps,
+		quantOps,
 	} {
 		maps.Copy(all, t)
 	}

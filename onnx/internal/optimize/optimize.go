@@ -15,6 +15,8 @@ func passes(m *graph.Model) [][]rule {
 	return [][]rule{
 		{foldConstants},
 		{foldConstants, typesOf(m.Graph).dropCast, dropNeutral}, // folding again, in the branches that were inlined
+		{fuseDynamicProduct, fuseStaticProduct, fuseProductBias, fuseStaticConv, gatherBeforeDequantizing},
+		{fuseRoundTrip, matrices.packIntegers, packNBits},
 		{foldIntoConv, fuseAttention, fuseNorm, fuseNormWeights, fuseActivation},
 		{matrices.count},
 		{matrices.pack},

@@ -44,6 +44,18 @@ func (p packer) pack(n *graph.Node) {
 	if cols < minPackedColumns || rows == 0 || p.products[key.matrix] < key.matrix.Uses() || key.matrix.SharesMemory() {
 		return
 	}
+	isGemm := n.Op == "Gemm"
+	n.Become("ebb.PackedMatMul", func(c *graph.Call) {
+		c.Need(!isGemm || c.Rank(0) == 2, "its first input is not a matrix")
+		y := c.PackedMatMul(c.Tensor(0), ebb.PackedMatrix{Panels: c.Tensor(1), Rows: rows, Cols: cols})
+		if c.Has(2) {
+			y = c.Add(y, c.BroadcastTo(c.Tensor(2), c.Tensor(0).Dim(0), cols))
+		}
+		c.Return(y)
+	}, n.In[0], p.panelsOf(n, key), n.Input(2))
+}
+
+func (p packer) panelsOf(n *graph.Node, key packed) *graph.Edge {
 	if p.panels[key] == nil {
 		p.panels[key] = n.Compute(func(c *graph.Call) {
 			w := c.Tensor(0)
@@ -53,13 +65,5 @@ func (p packer) pack(n *graph.Node) {
 			c.Return(c.PackMatrix(w).Panels)
 		}, key.matrix)
 	}
-	isGemm := n.Op == "Gemm"
-	n.Become("ebb.PackedMatMul", func(c *graph.Call) {
-		c.Need(!isGemm || c.Rank(0) == 2, "its first input is not a matrix")
-		y := c.PackedMatMul(c.Tensor(0), ebb.PackedMatrix{Panels: c.Tensor(1), Rows: rows, Cols: cols})
-		if c.Has(2) {
-			y = c.Add(y, c.BroadcastTo(c.Tensor(2), c.Tensor(0).Dim(0), cols))
-		}
-		c.Return(y)
-	}, n.In[0], p.panels[key], n.Input(2))
+	return p.panels[key]
 }
