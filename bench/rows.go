@@ -232,12 +232,21 @@ var heapRows = []*row{{
 
 var trainingRows = []*row{
 	mlpRow("sgd", "momentum"), mlpRow("adam", "Adam"),
+	unetRow("batch", "batch norm and transposed convolutions", 0), unetRow("group", "group norm and bilinear upsampling", 1),
 	{
 		name: "distilgpt2-train", title: "distilgpt2, 4 × 128 tokens, AdamW", section: "training",
 		sides: []side{ours, {name: pytorch.name, start: transformers.start}},
 		work:  "fine_tune", model: "distilbert/distilgpt2", sizes: []int{4, 128}, quick: []int{1, 4}, units: 4 * 128, unit: "tokens/s", tolerance: 1e-4,
 		speed: []target{{ratio: 1}}, resident: []target{{ratio: 0.8}}, growth: []target{{ratio: 0.8}}, aboveState: true,
 	},
+}
+
+func unetRow(name, design string, groupNorm int) *row {
+	return &row{
+		name: "unet-" + name, title: "A U-Net of 16 to 128 channels with " + design + ", 8 images of 64 × 64", section: "training",
+		sides: []side{ours, pytorch}, work: "unet", sizes: []int{8, 64, 16, 3, groupNorm}, quick: []int{2, 8, 4, 1, groupNorm},
+		units: 8, unit: "images/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, resident: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
+	}
 }
 
 func mlpRow(name, optimizer string) *row {

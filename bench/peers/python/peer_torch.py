@@ -178,6 +178,50 @@ mlp_sgd = partial(mlp, partial(torch.optim.SGD, lr=0.01, momentum=0.9, fused=Tru
 mlp_adam = partial(mlp, partial(torch.optim.Adam, lr=1e-4, fused=True))
 
 
+class ULevel(torch.nn.Module):
+    """One level of a U-Net, around the levels below it."""
+
+    def __init__(self, channels: int, width: int, below: int, group_norm: int) -> None:
+        super().__init__()
+        nn = torch.nn
+
+        def convs(first: int) -> torch.nn.Module:
+            layers: list[torch.nn.Module] = []
+            for count in first, width:
+                layers.append(nn.Conv2d(count, width, 3, padding=1, bias=False))
+                if group_norm:
+                    layers += [nn.GroupNorm(4, width), nn.SiLU()]
+                else:
+                    layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+            return nn.Sequential(*layers)
+
+        self.before, self.is_last = convs(channels), below == 0
+        if below:
+            inner = ULevel(width, 2 * width, below - 1, group_norm)
+            up: torch.nn.Module = nn.Upsample(scale_factor=2, mode="bilinear")
+            if not group_norm:
+                up = nn.ConvTranspose2d(2 * width, width, 2, stride=2)
+            self.below = nn.Sequential(nn.MaxPool2d(2), inner, up)
+            self.after = convs((3 if group_norm else 2) * width)
+
+    def forward(self, x: Tensor) -> Any:
+        skip = self.before(x)
+        if self.is_last:
+            return skip
+        return self.after(torch.cat([skip, self.below(skip)], 1))
+
+
+def unet(batch: int, side: int, width: int, below: int, group_norm: int) -> Job:
+    head = torch.nn.Conv2d(width, 4, 1)
+    model = torch.nn.Sequential(ULevel(3, width, below, group_norm), head)
+    with torch.no_grad():
+        for i, p in enumerate(model.parameters()):
+            p.copy_(floats(3 + i, *p.shape) / (p.numel() // len(p)) ** 0.5)
+    xs, ys = floats(1, 4, batch, 3, side, side), integers(2, 4, 4, batch, side, side)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
+    return train(model, optimizer, list(zip(xs, ys, strict=True)), 20)
+
+
 def fine_tune(batch: int, length: int) -> Job:
     model = load("GPT2LMHeadModel", attn_implementation="sdpa", use_cache=False)
     text = integers(1, 50000, batch, length + 1)
