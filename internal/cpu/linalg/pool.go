@@ -24,6 +24,8 @@ type pooling struct {
 	rowBlocks          int
 	tasks, chunkTasks  int
 	tiles              [3]int // offsets
+
+	slabs slabPooling // if that method is taken
 }
 
 var poolings = sync.Pool{New: func() any { return new(pooling) }}
@@ -62,6 +64,12 @@ func (p *pooling) compute(call *op.Call, images, result *op.Array) error {
 	p.tasks = p.rowBlocks * ceilDiv(p.columns, p.taskCols)
 	p.chunkTasks = max(ceilDiv(p.tasks, maxChunks), p.table.threadCost/(poolTile*readCost*taps))
 	p.sizeTeam(call.Host, &p.kernelSet, float64(result.Len())*float64(taps)*2*readCost)
+	if p.gradient.data == nil && p.slabs.makePlan(p, images.Shape[0]) {
+		if _, err := p.borrow(0); err != nil {
+			return err
+		}
+		return p.run(ceilDiv(p.slabs.tasks, p.slabs.chunkTasks), &p.slabs)
+	}
 	for i := range p.tiles {
 		p.tiles[i] = p.reserve(poolTile * p.size)
 	}
