@@ -140,6 +140,30 @@ def paddings() -> Iterator[Case]:
     yield one("SpaceToDepth", 7, [floats(2, 2, 3, 6)], blocksize=3)
 
 
+def padded_convolutions() -> Iterator[Case]:
+    """Only some of these paddings can move into the convolution."""
+    given, weight = {"x": floats(1, 2, 4, 5)}, floats(3, 2, 2, 3)
+    uneven = [0, 0, 0, 1, 0, 0, 2, 0]
+    variants: list[tuple[list[int], float, str, dict[str, Any]]] = [
+        (uneven, 0, "constant", {"strides": [2, 2]}),
+        (uneven, 0, "constant", {"pads": [1, 0, 0, 2]}),
+        (uneven, 0, "constant", {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
+        (uneven, 1, "constant", {}),
+        (uneven, 0, "edge", {}),
+        ([1, 0, 0, 1, 0, 0, 2, 0], 0, "constant", {}),
+        ([0, 0, 0, -1, 0, 0, 2, 0], 0, "constant", {}),
+    ]
+    for i, (pads, value, mode, options) in enumerate(variants):
+        conv = node("Conv", "padded w", "y", **options)
+        old = node("Pad", "x", "padded", mode=mode, pads=pads, value=float(value))
+        model = model_of([old, conv], given, "y", 10, w=weight)
+        yield against_runtime(f"padded_conv_10_{i}", model, given)
+        new = node("Pad", "x pads value", "padded", mode=mode)
+        constants: dict[str, Any] = {"pads": pads, "value": np.float32(value)}
+        model = model_of([new, conv], given, "y", w=weight, **constants)
+        yield against_runtime(f"padded_conv_21_{i}", model, given)
+
+
 def regions() -> Iterator[Case]:
     x = floats(2, 2, 6, 7)
     boxes = np.float32(
@@ -169,5 +193,6 @@ def regions() -> Iterator[Case]:
 
 
 if __name__ == "__main__":
-    groups = convolutions(), poolings(), resizings(), paddings(), regions()
+    groups = [convolutions(), poolings(), resizings(), paddings(), regions()]
+    groups.append(padded_convolutions())
     write(TESTDATA / "spatial.jsonl.gz", (case for group in groups for case in group))

@@ -23,7 +23,29 @@ func readGroups(n *graph.Node, name string) int {
 }
 
 func buildConv(n *graph.Node) graph.Kernel {
-	given, groups := readSlidingWindow(n), readGroups(n, "group")
+	return convolve(readSlidingWindow(n), readGroups(n, "group"))
+}
+
+// PaddedConv returns the kernel of a Conv node with more zeros before and after each sliding axis,
+// or nil if there is none.
+func PaddedConv(n *graph.Node, before, after []int) graph.Kernel {
+	w := readSlidingWindow(n)
+	if w.before == nil {
+		w.before, w.after = make([]int, len(before)), make([]int, len(after))
+	}
+	if w.isSame() || len(w.before) != len(before) {
+		return nil
+	}
+	for i := range before {
+		if before[i] > maxWindow-w.before[i] || after[i] > maxWindow-w.after[i] {
+			return nil
+		}
+		w.before[i], w.after[i] = w.before[i]+before[i], w.after[i]+after[i]
+	}
+	return convolve(w, readGroups(n, "group"))
+}
+
+func convolve(given window, groups int) graph.Kernel {
 	return func(c *graph.Call) {
 		w := given.over(c, spatial(c, 1), spatial(c, 0))
 		opts := ebb.ConvNDOptions{Stride: w.stride, Padding: w.before, PaddingAfter: w.after, Dilation: w.dilation, Groups: groups}

@@ -18,6 +18,7 @@ func passes(m *graph.Model) [][]rule {
 		{fuseDynamicProduct, fuseStaticProduct, fuseProductBias, fuseStaticConv, gatherBeforeDequantizing},
 		{fuseRoundTrip, matrices.packIntegers, packNBits},
 		{foldIntoConv, fuseAttention, fuseNorm, fuseNormWeights, fuseActivation},
+		{foldPad},
 		{matrices.count},
 		{matrices.pack},
 	}
