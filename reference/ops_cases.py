@@ -684,6 +684,7 @@ RESIZES: list[Arguments] = [  # x, size, scale, mode, align corners, antialias
     *[(IMAGES, size, [], mode, True, False) for mode in (LINEAR, CUBIC) for size in ([9, 4], [1, 6])],
     *[(x(1, 2, 9, 11), size, [], mode, corners, True) for mode in (LINEAR, CUBIC) for size, corners in (([2, 4], False), ([11, 3], False), ([4, 5], True))],
     *[(VOLUME, [], [2], mode, False, False) for mode in (NEAREST, LINEAR)],
+    (x(3, 2, 13, 3), [], [2], NEAREST, False, False),
     (x(0, 2, 3), [5], [], LINEAR, False, False),
 ]
 add("resample.Interpolate", spatial.interpolate, FLOATS, *RESIZES, within=SUMMED)

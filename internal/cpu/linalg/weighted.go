@@ -29,6 +29,7 @@ type mixing struct {
 	offsets []int // of the rows of src
 	weights unsafe.Pointer
 
+	doubles                bool // each element of the last axis is just repeated, as in most nearest upsampling
 	transposes             bool // src has one column, so the items become the columns of a copy
 	taskItems, taskRows    int
 	rowBlocks              int
@@ -84,6 +85,7 @@ func (m *mixing) compute(call *op.Call) error {
 		err = listTerms[float64](m, call, step)
 	}
 	if err == nil {
+		m.doubles = m.transposes && m.isDoubling(step)
 		_, err = m.borrow(0)
 	}
 	if err != nil {
@@ -127,6 +129,21 @@ func listTerms[T vec.Float](m *mixing, call *op.Call, step int) error {
 	return nil
 }
 
+func (m *mixing) isDoubling(step int) bool {
+	for i := range m.dst.rows {
+		if m.size != 4 || m.ends[i] != i+1 || m.offsets[i] != i/2*step || read[float32](m.weights, 4*i) != 1 {
+			return false
+		}
+	}
+	return m.dst.rows == 2*m.src.rows
+}
+
+func double(dst []uint64, src []uint32) {
+	for i, v := range src[:len(dst)] {
+		dst[i] = uint64(v) * (1<<32 + 1)
+	}
+}
+
 func positionAt(a *op.Array, i int) int {
 	if a.DType == op.Int32 {
 		return int(read[int32](a.Data, 4*i))
@@ -140,6 +157,13 @@ func (m *mixing) Do(worker, chunk int) {
 	for task := chunk * m.chunkTasks; task < min((chunk+1)*m.chunkTasks, m.tasks); task++ {
 		first, row := task/m.rowBlocks*m.taskItems, task%m.rowBlocks*m.taskRows
 		items := min(m.taskItems, m.items-first)
+		if n := items * m.src.rows; m.doubles {
+			if !th.proceed(n * readCost) {
+				return
+			}
+			double(unsafe.Slice((*uint64)(m.dst.denseItem(first).data), n), unsafe.Slice((*uint32)(m.src.denseItem(first).data), n))
+			continue
+		}
 		if !m.transposes {
 			for item := first; item < first+items; item++ {
 				if !m.mix(&th, m.dst.denseItem(item), m.src.denseItem(item).data, row) {
