@@ -181,12 +181,29 @@ func softmax[T float](j *job, dst, src unsafe.Pointer) error {
 		if err := j.inPieces(func(from, to int) { sum += vec.SumExp(x[from:to], peak) }); err != nil {
 			return err
 		}
-		return j.inPieces(func(from, to int) { vec.SubTwice(y[from:to], x[from:to], peak, T(math.Log(sum))) })
+		log := math.Log(sum)
+		if sum < 1+0x1p-12 {
+			// The peak's own 1 has rounded the rest away, and they are all of its log-probability.
+			rest := 0.0
+			if err := j.inPieces(func(from, to int) { rest += sumExpBelow(x[from:to], peak) }); err != nil {
+				return err
+			}
+			log = math.Log1p(rest)
+		}
+		return j.inPieces(func(from, to int) { vec.SubTwice(y[from:to], x[from:to], peak, T(log)) })
 	}
 	if err := j.inPieces(func(from, to int) { sum += vec.ExpSum(y[from:to], x[from:to], peak) }); err != nil {
 		return err
 	}
 	return j.inPieces(func(from, to int) { vec.MulScalar(y[from:to], y[from:to], T(1/sum)) })
+}
+
+// sumExpBelow is vec.SumExp without the peak, which occurs at most once.
+func sumExpBelow[T float](x []T, peak T) float64 {
+	if at := vec.Index(x, peak); at < len(x) {
+		return vec.SumExp(x[:at], peak) + vec.SumExp(x[at+1:], peak)
+	}
+	return vec.SumExp(x, peak)
 }
 
 func layerNorm[T float](j *job, dst, src unsafe.Pointer) error {

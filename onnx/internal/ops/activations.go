@@ -11,12 +11,12 @@ import (
 var activationOps = table{
 	"Relu":            direct(ebb.Scope.Relu),
 	"Sigmoid":         direct(ebb.Scope.Sigmoid),
-	"Softplus":        direct(ebb.Scope.Softplus),
+	"Softplus":        composed(softplus),
 	"Softsign":        composed(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Div(x, s.AddScalar(s.Abs(x), 1)) }),
 	"HardSwish":       composed(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Mul(hardSigmoid(s, x, 1.0/6, 0.5), x) }),
 	"Mish":            composed(mish),
 	"LeakyRelu":       withAlpha(0.01, ebb.Scope.LeakyRelu),
-	"Elu":             withAlpha(1, ebb.Scope.Elu),
+	"Elu":             withAlpha(1, elu),
 	"Celu":            withAlpha(1, celu),
 	"Swish":           withAlpha(1, swish),
 	"ThresholdedRelu": withAlpha(1, thresholdedRelu),
@@ -49,6 +49,21 @@ func buildHardSigmoid(n *graph.Node) graph.Kernel {
 	return composedKernel(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return hardSigmoid(s, x, alpha, beta) })
 }
 
+// softplus and elu are built from operations that have vector kernels, which ebb's own two lack.
+// Maximum and Minimum share the gradient at 0, where Relu and Clamp would drop it.
+func softplus(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	e := s.Exp(s.Neg(s.Abs(x)))
+	sum := s.AddScalar(e, 1)
+	roundedAway := s.Sub(e, s.AddScalar(sum, -1))
+	return s.Add(s.Add(s.Log(sum), s.Div(roundedAway, sum)), s.Maximum(x, s.Zeros(x.DType())))
+}
+
+func elu(s ebb.Scope, x ebb.Tensor, alpha float64) ebb.Tensor {
+	zero := s.Zeros(x.DType())
+	t := s.Tanh(s.Scale(s.Minimum(x, zero), 0.5)) // exp(x) - 1 is 2t / (1 - t)
+	return s.Add(s.Scale(s.Div(t, s.AddScalar(t, -1)), -2*alpha), s.Maximum(x, zero))
+}
+
 // mish needs one exponential, since tanh(log(1 + e)) is n / (n + 2) for n = e·(e + 2).
 func mish(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	e := s.Exp(s.Clamp(x, math.Inf(-1), 20))
@@ -58,7 +73,7 @@ func mish(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 
 func celu(s ebb.Scope, x ebb.Tensor, alpha float64) ebb.Tensor {
 	if alpha > 0 {
-		return scaled(s, s.Elu(scaled(s, x, 1/alpha), 1), alpha)
+		return scaled(s, elu(s, scaled(s, x, 1/alpha), 1), alpha)
 	}
 	return s.Add(s.Relu(x), s.Clamp(s.Scale(s.Expm1(s.Scale(x, 1/alpha)), alpha), math.Inf(-1), 0))
 }
@@ -83,7 +98,7 @@ func geluOf(n *graph.Node) unaryOp {
 
 func buildSelu(n *graph.Node) graph.Kernel {
 	alpha, gamma := n.Float("alpha", 1.6732632), n.Float("gamma", 1.050701)
-	return composedKernel(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Scale(s.Elu(x, alpha), gamma) })
+	return composedKernel(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Scale(elu(s, x, alpha), gamma) })
 }
 
 func buildShrink(n *graph.Node) graph.Kernel {

@@ -81,10 +81,7 @@ func inputAs(c *graph.Call, i int, to graph.Type) ebb.Tensor {
 
 // returnAs converts a float tensor to the type of the first input, and makes it the first output.
 func returnAs(c *graph.Call, t ebb.Tensor) {
-	if t.DType() == 0 {
-		c.Check(t.Err())
-	}
-	c.Return(Convert(c, t, graph.TypeOf(t.DType()), c.Type(0), Rounding{}))
+	c.Return(Convert(c, t, graph.TypeOf(healthy(c, t).DType()), c.Type(0), Rounding{}))
 }
 
 // widened gives a 16-bit float 32 bits, so that several steps round only once and can be fused.
@@ -150,11 +147,11 @@ func roundToPowerOfTwo(c *graph.Call, t ebb.Tensor, rounding Rounding) ebb.Tenso
 	default:
 		power = c.Where(c.Greater(t, power), c.Scale(power, 2), power)
 	}
-	held := c.Clamp(power, 0x1p-127, 0x1p127)
+	inRange := c.Clamp(power, 0x1p-127, 0x1p127)
 	if rounding.Overflows {
-		return c.MaskedFill(held, c.NotEqual(held, power), math.NaN())
+		return c.MaskedFill(inRange, c.NotEqual(inRange, power), math.NaN())
 	}
-	return held
+	return inRange
 }
 
 func parseNumbers(c *graph.Call, t ebb.Tensor, to graph.Type, rounding Rounding) ebb.Tensor {

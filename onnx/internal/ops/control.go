@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
@@ -51,8 +52,7 @@ func (s *stack) push(c *graph.Call, v *graph.Value) {
 	if s.sofar != nil {
 		t = c.Concat(0, c.TensorOf(s.sofar), t) // in place, as nothing else has seen it
 	}
-	longer := c.NewValue(v.Type, t)
-	c.Hold(longer)
+	longer := held(c, v.Type, t)
 	c.Drop(s.sofar, v)
 	s.sofar = longer
 }
@@ -67,9 +67,7 @@ func (s *stack) result(c *graph.Call, declared *onnxfile.ValueType) *graph.Value
 	for _, size := range declared.Shape {
 		shape = append(shape, max(size, 0))
 	}
-	empty := c.NewValue(declared.Element, c.Zeros(graph.Carrier(declared.Element), shape...))
-	c.Hold(empty)
-	return empty
+	return held(c, declared.Element, c.Zeros(graph.Carrier(declared.Element), shape...))
 }
 
 // iterate runs a body once, replaces the carried values with its next results after the skipped
@@ -123,12 +121,13 @@ type scan struct {
 }
 
 func buildScan(n *graph.Node) graph.Kernel {
+	given, directions := n.In, "scan_input_directions"
 	if n.Opset < 9 {
-		n.Refuse("before opset 9")
+		given, directions = n.In[min(1, len(n.In)):], "directions"
 	}
 	body, inputs := n.Graph("body"), n.Int("num_scan_inputs", 0)
-	sc := scan{body: body, states: len(n.In) - inputs}
-	n.Need(inputs > 0 && sc.states >= 0 && len(body.Inputs) == len(n.In) && len(body.Outputs()) >= sc.states && !slices.Contains(n.In, nil),
+	sc := scan{body: body, states: len(given) - inputs}
+	n.Need(inputs > 0 && sc.states >= 0 && len(body.Inputs) == len(given) && len(body.Outputs()) >= sc.states && !slices.Contains(given, nil),
 		"its body does not fit its inputs")
 	list := func(name string, length int) []int {
 		if !n.Has(name) {
@@ -138,18 +137,24 @@ func buildScan(n *graph.Node) graph.Kernel {
 		return n.Ints(name)
 	}
 	outputs := len(body.Outputs()) - sc.states
-	sc.inputAxes, sc.inputDirections = list("scan_input_axes", inputs), list("scan_input_directions", inputs)
+	sc.inputAxes, sc.inputDirections = list("scan_input_axes", inputs), list(directions, inputs)
 	sc.outputAxes, sc.outputDirections = list("scan_output_axes", outputs), list("scan_output_directions", outputs)
-	return sc.run
+	if n.Opset < 9 {
+		return sc.runBatch
+	}
+	return func(c *graph.Call) { setAll(c, sc.run(c, c.In)) }
 }
 
-func (sc scan) run(c *graph.Call) {
-	length := c.Tensor(sc.states).Dim(c.Axis(sc.inputAxes[0], c.Rank(sc.states)))
+// run returns values with a reference each.
+func (sc scan) run(c *graph.Call, in []*graph.Value) []*graph.Value {
+	scanned, length := in[sc.states:], 0
 	for j, axis := range sc.inputAxes {
-		size := c.Tensor(sc.states + j).Dim(c.Axis(axis, c.Rank(sc.states+j)))
-		c.Need(size == length, "its scanned inputs have the lengths %d and %d", length, size)
+		t := c.TensorOf(scanned[j])
+		size := t.Dim(c.Axis(axis, t.Rank()))
+		c.Need(j == 0 || size == length, "its scanned inputs have the lengths %d and %d", length, size)
+		length = size
 	}
-	carried, stacks := slices.Clone(c.In[:sc.states]), make([]stack, len(sc.outputAxes))
+	carried, stacks := slices.Clone(in[:sc.states]), make([]stack, len(sc.outputAxes))
 	c.Hold(carried...)
 	c.Repeat(func(i int) bool {
 		if i == length {
@@ -161,12 +166,11 @@ func (sc scan) run(c *graph.Call) {
 			if sc.inputDirections[j] != 0 {
 				at = length - 1 - i
 			}
-			inputs = append(inputs, c.NewValue(c.Type(sc.states+j), c.Select(c.Tensor(sc.states+j), axis, at)))
+			inputs = append(inputs, c.NewValue(scanned[j].Type, c.Select(c.TensorOf(scanned[j]), axis, at)))
 		}
 		iterate(c, sc.body, inputs, carried, stacks, 0)
 		return true
 	})
-	setAll(c, carried)
 	for j := range stacks {
 		v := stacks[j].result(c, sc.body.OutputPorts[sc.states+j].Type)
 		t := c.TensorOf(v)
@@ -176,9 +180,53 @@ func (sc scan) run(c *graph.Call) {
 		for axis := range c.Axis(sc.outputAxes[j], t.Rank()) {
 			t = c.SwapAxes(t, axis, axis+1)
 		}
-		c.SetAs(sc.states+j, v.Type, t)
+		carried = append(carried, held(c, v.Type, t))
 		c.Drop(v)
 	}
+	return carried
+}
+
+// runBatch is the Scan of opset 8, whose first input is a length for each sample, and whose others have a batch axis.
+func (sc scan) runBatch(c *graph.Call) {
+	lengths, first := c.Ints(0), c.Tensor(1+sc.states)
+	batch, longest := first.Dim(0), first.Dim(1)
+	c.Need(batch > 0 && (lengths == nil || len(lengths) == batch), "its batch is empty, or does not have a length for each sample")
+	stacks := make([]stack, len(sc.body.OutputPorts))
+	c.Repeat(func(i int) bool {
+		if i == batch {
+			return false
+		}
+		var in []*graph.Value
+		for j, v := range c.In[1:] {
+			c.Need(c.TensorOf(v).Dim(0) == batch, "its inputs have batches of different sizes")
+			t := c.Select(c.TensorOf(v), 0, i)
+			if j >= sc.states && lengths != nil {
+				t = c.Slice(t, 0, 0, max(lengths[i], 0))
+			}
+			in = append(in, held(c, v.Type, t))
+		}
+		for j, v := range sc.run(c, in) {
+			if j >= sc.states {
+				short := v
+				v = held(c, v.Type, c.Pad(c.TensorOf(v), 0, 0, longest-v.Shape()[0], 0))
+				c.Drop(short)
+			}
+			stacks[j].push(c, v)
+		}
+		c.Drop(in...)
+		return true
+	})
+	for j := range stacks {
+		c.SetValue(j, stacks[j].sofar)
+		c.Drop(stacks[j].sofar)
+	}
+}
+
+// held returns a new value with a reference, which outlasts an iteration.
+func held(c *graph.Call, as graph.Type, t ebb.Tensor) *graph.Value {
+	v := c.NewValue(as, t)
+	c.Hold(v)
+	return v
 }
 
 func buildSequenceMap(n *graph.Node) graph.Kernel {

@@ -32,6 +32,9 @@ var builders = sync.OnceValue(func() table {
 		indexingOps,
 		randomOps,
 		sequenceOps,
+		attentionOps,
+		lossOps,
+		packingOps,
 		quantOps,
 	} {
 		maps.Copy(all, t)

@@ -13,6 +13,7 @@ type rule func(n *graph.Node)
 func passes(m *graph.Model) [][]rule {
 	matrices := newPacker()
 	return [][]rule{
+		{fuseSoftmax}, // before folding, which would round differently
 		{foldConstants},
 		{foldConstants, typesOf(m.Graph).dropCast, dropNeutral}, // folding again, in the branches that were inlined
 		{fuseDynamicProduct, fuseStaticProduct, fuseProductBias, fuseStaticConv, gatherBeforeDequantizing},
