@@ -195,6 +195,13 @@ func (k *tileKernel) correct() {
 	})
 }
 
+// spreadWord returns a vector that repeats a 64-bit parameter.
+func spreadWord(name string) vector {
+	word := build.XMM()
+	build.VMOVQ(param(name), word)
+	return avx2.do(build.VPBROADCASTQ, word)
+}
+
 // levelKernels writes the kernels that turn floats into the rows of an integer tile, 32 values at a time.
 func levelKernels() {
 	t := avx2
@@ -242,6 +249,49 @@ func levelKernels() {
 			advance(x, len(v)*t.width)
 			advance(dst, t.width)
 		})
+	})
+	function("flipAVX2", "func(dst, src *byte, runs int, bits uint64) (sum uint32)", func() {
+		dst, src, bits := param("dst"), param("src"), spreadWord("bits")
+		zero, sums := t.load(table(0)), t.load(table(0))
+		by(param("runs"), 1, func() {
+			v := t.do(build.VXORPS, at(src), bits)
+			build.VMOVDQU(v, at(dst))
+			build.VPSADBW(zero, v, v)
+			build.VPADDD(v, sums, sums)
+			advance(src, t.width)
+			advance(dst, t.width)
+		})
+		for _, swap := range []uint8{0x4e, 0xb1} {
+			build.VPADDD(t.do(build.VPERMQ, operand.U8(swap), sums), sums, sums)
+		}
+		sum := build.GP32()
+		build.VMOVD(sums.AsX(), sum)
+		build.Store(sum, build.ReturnIndex(0))
+	})
+	function("interleaveAVX2", "func(dst, src *byte, sums *[16]int32, steps, down int, bits uint64)", func() {
+		dst, src, sums, down, bits := param("dst"), param("src"), at(param("sums")), param("down"), spreadWord("bits")
+		totals := [2]vector{t.load(sums), t.load(sums.Offset(t.width))}
+		ones, shortOnes, order := t.load(table(0x01010101)), t.load(table(0x00010001)), t.load(table(0, 2, 0, 0, 1, 3, 0, 0))
+		by(param("steps"), 1, func() {
+			// Each half of a vector gets the four columns that it will give to each result.
+			var rows [4]vector
+			for i := range rows {
+				rows[i] = t.vector()
+				build.VBROADCASTI128(at(src), rows[i])
+				build.VPERMD(rows[i], order, rows[i])
+				build.ADDQ(down, src)
+			}
+			upper, lower := t.do(build.VPUNPCKLBW, rows[1], rows[0]), t.do(build.VPUNPCKLBW, rows[3], rows[2])
+			for i, join := range []instruction{build.VPUNPCKLWD, build.VPUNPCKHWD} {
+				words := t.do(build.VXORPS, bits, t.do(join, lower, upper))
+				build.VMOVDQU(words, at(dst).Offset(i*t.width))
+				build.VPADDD(t.do(build.VPMADDWD, shortOnes, t.do(build.VPMADDUBSW, words, ones)), totals[i], totals[i])
+			}
+			advance(dst, cacheLine)
+		})
+		for i, total := range totals {
+			build.VMOVDQU(total, sums.Offset(i*t.width))
+		}
 	})
 	// It goes backwards, so that it can work in place.
 	function("spreadAVX2", "func(row *byte, bytes int)", func() {

@@ -8,7 +8,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-var sizes = map[string]int{"uint8": 1, "uint16": 2, "int32": 4, "float32": 4, "float64": 8}
+var sizes = map[string]int{"int8": 1, "uint8": 1, "uint16": 2, "int32": 4, "float32": 4, "float64": 8}
 
 // conversion writes an AVX2 kernel whose step handles count elements. It leaves
 // the elements past the last multiple of 8 to the Go twin.
@@ -62,6 +62,12 @@ func conversions() {
 		build.VPACKUSDW(high, low, high)
 		build.VPACKUSWB(high, high, high)
 		build.VMOVQ(high, dst)
+	})
+	conversion("fromInt8", "float32", "int8", 8, func(t *target, dst, src operand.Mem) {
+		build.VMOVUPS(t.unary(build.VCVTDQ2PS, t.unary(build.VPMOVSXBD, src)), dst)
+	})
+	conversion("fromUint8", "float32", "uint8", 8, func(t *target, dst, src operand.Mem) {
+		build.VMOVUPS(t.unary(build.VCVTDQ2PS, t.unary(build.VPMOVZXBD, src)), dst)
 	})
 	conversion("round", "float32", "float32", 8, func(_ *target, dst, src operand.Mem) {
 		const nearestEven = operand.U8(8)

@@ -64,6 +64,12 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 		vec.ToFloat64(slice[float64](dst, n), slice[float32](src, n))
 	case isFloat[From]() && unsafe.Sizeof(To(0)) < unsafe.Sizeof(From(0)):
 		vec.FromFloat64(slice[float32](dst, n), slice[float64](src, n))
+	case isFloat[To]() && unsafe.Sizeof(To(0)) == 4 && unsafe.Sizeof(From(0)) == 1:
+		if zero := From(0); zero-1 < 0 {
+			vec.FromBytes(slice[float32](dst, n), slice[int8](src, n))
+		} else {
+			vec.FromBytes(slice[float32](dst, n), slice[uint8](src, n))
+		}
 	default:
 		for i, v := range from {
 			to[i] = To(v)

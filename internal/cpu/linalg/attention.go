@@ -105,12 +105,18 @@ func (a *attention[T]) cost() float64 {
 	return float64(a.q.len()*(a.q.rows+2*readCost)) * float64(a.k.rows-a.firstKey) * float64(a.q.cols+a.v.cols)
 }
 
+// keepsRows reports whether the queries are few. Short texts in an encoder have no cache to read,
+// so they are faster as columns once they fill half a vector.
+func (a *attention[T]) keepsRows() bool {
+	return a.q.rows <= fewQueries && (a.causal || a.q.rows != a.k.rows || a.q.rows < 8)
+}
+
 // divide cuts the work into tasks for a.width threads, and returns the most queries in one.
 func (a *attention[T]) divide() (held int) {
 	items, queries := a.q.len(), a.q.rows
 	a.tasks = items * ceilDiv(queries, queryBlock)
 	held, keys := queryBlock, a.table.columnKeys
-	if queries <= fewQueries {
+	if a.keepsRows() {
 		a.usesGEMV = a.isCache()
 		a.tasks = a.groupNeighbours(items) * a.parts
 		held, keys = a.groupHeads*queries, rowKeys
@@ -181,7 +187,7 @@ func (a *attention[T]) Do(worker, chunk int) {
 }
 
 func (a *attention[T]) runTask(th *thread, task int) {
-	if a.q.rows <= fewQueries {
+	if a.keepsRows() {
 		item, heads := a.groupOf(task / a.parts)
 		a.asRows(th, item, heads, task%a.parts)
 		return

@@ -1,9 +1,7 @@
 package linalg
 
 import (
-	"encoding/binary"
 	"sync"
-	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu/quant"
 	"github.com/ebbml/ebb/internal/op"
@@ -18,6 +16,7 @@ type packing struct {
 	team
 	w      stack
 	dtype  op.DType
+	kernel *quant.TileKernel
 	panels matrix // a row for each panel, and a column for each step
 	chunks int
 }
@@ -28,6 +27,7 @@ var packings = sync.Pool{New: func() any { return new(packing) }}
 func PackMatrix(c *op.Call) error {
 	p, out := packings.Get().(*packing), &c.Out[0]
 	p.kernelSet, p.dtype, p.panels = newKernelSet(op.Float32), out.DType, dense(out.Data, out.Shape[0], out.Shape[1], quant.StepBytes)
+	p.kernel = quant.NewTileKernel(out.DType)
 	p.w.set(&c.In[0])
 	p.sizeTeam(c.Host, &p.kernelSet, float64(out.Len())*readCost)
 	p.chunks = min(ceilDiv(p.panels.rows, quant.MaxTilePanels), 2*p.width)
@@ -57,7 +57,8 @@ func (p *packing) Do(worker, chunk int) {
 			part := p.w.rowRange(i, rows).colRange(panel*op.PanelCols, op.PanelCols)
 			switch {
 			case p.dtype != op.Float32:
-				p.packBytes(panel, i/4, &part)
+				bytes := quant.Bytes{Data: part.data, Rows: part.rows, Cols: part.cols, Down: part.down, Across: part.across, Unsigned: p.dtype == op.Uint8}
+				p.kernel.Pack(p.panels.at(panel, i/4), p.sumsOf(panel), &bytes)
 			case part.across == 4 && part.cols == op.PanelCols:
 				for r := range part.rows {
 					*(*[op.PanelCols]float32)(p.panels.at(panel, i+r)) = read[[op.PanelCols]float32](part.data, r*part.down)
@@ -71,70 +72,4 @@ func (p *packing) Do(worker, chunk int) {
 
 func (p *packing) sumsOf(panel int) *[op.PanelCols]int32 {
 	return (*[op.PanelCols]int32)(p.panels.at(panel, p.panels.cols-1))
-}
-
-// packBytes writes part to a panel, from a step on, and adds it to the sums.
-func (p *packing) packBytes(panel, first int, part *matrix) {
-	var flip uint32
-	if p.dtype == op.Uint8 {
-		flip = 0x80808080
-	}
-	steps, done := unsafe.Slice((*[op.PanelCols]uint32)(p.panels.at(panel, first)), ceilDiv(part.rows, 4)), 0
-	switch {
-	case part.down == 1:
-		done = part.rows / 4
-		for i := range steps[:done] {
-			for j := range part.cols {
-				steps[i][j] = read[uint32](part.data, 4*i+j*part.across) ^ flip
-			}
-		}
-	case part.across == 1 && part.cols == op.PanelCols:
-		done = part.rows / 4
-		for i := range steps[:done] {
-			for j := 0; j < op.PanelCols; j += 8 {
-				interleave((*[8]uint32)(steps[i][j:]), unsafe.Add(part.data, 4*i*part.down+j), part.down, uint64(flip)<<32|uint64(flip))
-			}
-		}
-	}
-	for i := done; i < len(steps); i++ {
-		for j := range part.cols {
-			var word [4]byte
-			for r := range min(4, part.rows-4*i) {
-				word[r] = read[byte](part.data, (4*i+r)*part.down+j*part.across) ^ byte(flip)
-			}
-			steps[i][j] = binary.LittleEndian.Uint32(word[:])
-		}
-	}
-	addColumns(p.sumsOf(panel), steps)
-}
-
-const evenBytes, evenShorts = 0x00ff00ff00ff00ff, 0x0000ffff0000ffff
-
-// interleave makes a word of each of 8 columns of four rows.
-func interleave(words *[8]uint32, from unsafe.Pointer, down int, flip uint64) {
-	a, b, c, d := read[uint64](from, 0)^flip, read[uint64](from, down)^flip, read[uint64](from, 2*down)^flip, read[uint64](from, 3*down)^flip
-	a, b = a&evenBytes|b&evenBytes<<8, a>>8&evenBytes|b&^evenBytes
-	c, d = c&evenBytes|d&evenBytes<<8, c>>8&evenBytes|d&^evenBytes
-	a, c = a&evenShorts|c&evenShorts<<16, a>>16&evenShorts|c&^evenShorts
-	b, d = b&evenShorts|d&evenShorts<<16, b>>16&evenShorts|d&^evenShorts
-	words[0], words[1], words[2], words[3] = uint32(a), uint32(b), uint32(c), uint32(d)
-	words[4], words[5], words[6], words[7] = uint32(a>>32), uint32(b>>32), uint32(c>>32), uint32(d>>32)
-}
-
-// addColumns adds the signed bytes of each column to its sum. It sums two columns at once, in 16 bits.
-func addColumns(sums *[op.PanelCols]int32, steps [][op.PanelCols]uint32) {
-	for len(steps) > 0 {
-		run := steps[:min(len(steps), 64)]
-		for j := 0; j < op.PanelCols; j += 2 {
-			var sum uint64
-			for i := range run {
-				two := read[uint64](unsafe.Pointer(&run[i]), 4*j) ^ 0x8080808080808080
-				sum += two&evenBytes + two>>8&evenBytes
-			}
-			sum = sum&evenShorts + sum>>16&evenShorts
-			sums[j] += int32(uint32(sum)) - int32(4*128*len(run))
-			sums[j+1] += int32(sum>>32) - int32(4*128*len(run))
-		}
-		steps = steps[len(run):]
-	}
 }

@@ -22389,12 +22389,124 @@ DATA constant22<>+24(SB)/4, $0x44000000
 DATA constant22<>+28(SB)/4, $0x44000000
 GLOBL constant22<>(SB), RODATA|NOPTR, $32
 
+// func flipAVX2(dst *byte, src *byte, runs int, bits uint64) (sum uint32)
+// Requires: AVX, AVX2
+TEXT ·flipAVX2(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         bits+24(FP), DX
+	VMOVQ        DX, X0
+	VPBROADCASTQ X0, Y0
+	VMOVUPS      constant21<>+0(SB), Y1
+	VMOVUPS      constant21<>+0(SB), Y2
+	MOVQ         runs+16(FP), DX
+	CMPQ         DX, $0x01
+	JLT          done2
+
+loop1:
+	VXORPS  (CX), Y0, Y3
+	VMOVDQU Y3, (AX)
+	VPSADBW Y1, Y3, Y3
+	VPADDD  Y3, Y2, Y2
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, AX
+	SUBQ    $0x01, DX
+	CMPQ    DX, $0x01
+	JGE     loop1
+
+done2:
+	VPERMQ $0x4e, Y2, Y0
+	VPADDD Y0, Y2, Y2
+	VPERMQ $0xb1, Y2, Y0
+	VPADDD Y0, Y2, Y2
+	VMOVD  X2, AX
+	MOVL   AX, sum+32(FP)
+	VZEROUPPER
+	RET
+
+// func interleaveAVX2(dst *byte, src *byte, sums *[16]int32, steps int, down int, bits uint64)
+// Requires: AVX, AVX2
+TEXT ·interleaveAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         sums+16(FP), DX
+	MOVQ         down+32(FP), BX
+	MOVQ         bits+40(FP), SI
+	VMOVQ        SI, X0
+	VPBROADCASTQ X0, Y0
+	VMOVUPS      (DX), Y1
+	VMOVUPS      32(DX), Y2
+	VMOVUPS      constant23<>+0(SB), Y3
+	VMOVUPS      constant5<>+0(SB), Y4
+	VMOVUPS      constant24<>+0(SB), Y5
+	MOVQ         steps+24(FP), SI
+	CMPQ         SI, $0x01
+	JLT          done2
+
+loop1:
+	VBROADCASTI128 (CX), Y6
+	VPERMD         Y6, Y5, Y6
+	ADDQ           BX, CX
+	VBROADCASTI128 (CX), Y7
+	VPERMD         Y7, Y5, Y7
+	ADDQ           BX, CX
+	VBROADCASTI128 (CX), Y8
+	VPERMD         Y8, Y5, Y8
+	ADDQ           BX, CX
+	VBROADCASTI128 (CX), Y9
+	VPERMD         Y9, Y5, Y9
+	ADDQ           BX, CX
+	VPUNPCKLBW     Y7, Y6, Y6
+	VPUNPCKLBW     Y9, Y8, Y7
+	VPUNPCKLWD     Y7, Y6, Y8
+	VXORPS         Y0, Y8, Y8
+	VMOVDQU        Y8, (AX)
+	VPMADDUBSW     Y8, Y3, Y8
+	VPMADDWD       Y4, Y8, Y8
+	VPADDD         Y8, Y1, Y1
+	VPUNPCKHWD     Y7, Y6, Y6
+	VXORPS         Y0, Y6, Y6
+	VMOVDQU        Y6, 32(AX)
+	VPMADDUBSW     Y6, Y3, Y6
+	VPMADDWD       Y4, Y6, Y6
+	VPADDD         Y6, Y2, Y2
+	ADDQ           $0x00000040, AX
+	SUBQ           $0x01, SI
+	CMPQ           SI, $0x01
+	JGE            loop1
+
+done2:
+	VMOVDQU Y1, (DX)
+	VMOVDQU Y2, 32(DX)
+	VZEROUPPER
+	RET
+
+DATA constant23<>+0(SB)/4, $0x01010101
+DATA constant23<>+4(SB)/4, $0x01010101
+DATA constant23<>+8(SB)/4, $0x01010101
+DATA constant23<>+12(SB)/4, $0x01010101
+DATA constant23<>+16(SB)/4, $0x01010101
+DATA constant23<>+20(SB)/4, $0x01010101
+DATA constant23<>+24(SB)/4, $0x01010101
+DATA constant23<>+28(SB)/4, $0x01010101
+GLOBL constant23<>(SB), RODATA|NOPTR, $32
+
+DATA constant24<>+0(SB)/4, $0x00000000
+DATA constant24<>+4(SB)/4, $0x00000002
+DATA constant24<>+8(SB)/4, $0x00000000
+DATA constant24<>+12(SB)/4, $0x00000000
+DATA constant24<>+16(SB)/4, $0x00000001
+DATA constant24<>+20(SB)/4, $0x00000003
+DATA constant24<>+24(SB)/4, $0x00000000
+DATA constant24<>+28(SB)/4, $0x00000000
+GLOBL constant24<>(SB), RODATA|NOPTR, $32
+
 // func spreadAVX2(row *byte, bytes int)
 // Requires: AVX, AVX2
 TEXT ·spreadAVX2(SB), NOSPLIT, $0-16
 	MOVQ    row+0(FP), AX
 	MOVQ    bytes+8(FP), CX
-	VMOVUPS constant23<>+0(SB), Y0
+	VMOVUPS constant25<>+0(SB), Y0
 	CMPQ    CX, $0x10
 	JLT     done2
 
@@ -22410,12 +22522,12 @@ done2:
 	VZEROUPPER
 	RET
 
-DATA constant23<>+0(SB)/4, $0x05040100
-DATA constant23<>+4(SB)/4, $0x07060302
-DATA constant23<>+8(SB)/4, $0x0d0c0908
-DATA constant23<>+12(SB)/4, $0x0f0e0b0a
-DATA constant23<>+16(SB)/4, $0x05040100
-DATA constant23<>+20(SB)/4, $0x07060302
-DATA constant23<>+24(SB)/4, $0x0d0c0908
-DATA constant23<>+28(SB)/4, $0x0f0e0b0a
-GLOBL constant23<>(SB), RODATA|NOPTR, $32
+DATA constant25<>+0(SB)/4, $0x05040100
+DATA constant25<>+4(SB)/4, $0x07060302
+DATA constant25<>+8(SB)/4, $0x0d0c0908
+DATA constant25<>+12(SB)/4, $0x0f0e0b0a
+DATA constant25<>+16(SB)/4, $0x05040100
+DATA constant25<>+20(SB)/4, $0x07060302
+DATA constant25<>+24(SB)/4, $0x0d0c0908
+DATA constant25<>+28(SB)/4, $0x0f0e0b0a
+GLOBL constant25<>(SB), RODATA|NOPTR, $32

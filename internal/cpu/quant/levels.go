@@ -10,7 +10,7 @@ import (
 // This file makes the rows that an integer TileKernel multiplies. A value x has the level
 // round(x / scale) + zero, within 0 to 255.
 
-const topBits = 0x8080808080808080
+const topBits, evenBytes, evenShorts = 0x8080808080808080, 0x00ff00ff00ff00ff, 0x0000ffff0000ffff
 
 // Bounds returns the least and the greatest of x and 0. If x has a NaN, so has one of them.
 func (k *TileKernel) Bounds(x []float32) (least, most float32) {
@@ -66,24 +66,22 @@ func (k *TileKernel) Quantize(row []byte, x []float32, scale float32, zero int32
 func (k *TileKernel) Copy(row, x []byte, signed bool) {
 	if signed == k.signed {
 		copy(row, x)
-		return
-	}
-	for ; len(x) >= 8; row, x = row[8:], x[8:] {
-		binary.LittleEndian.PutUint64(row, binary.LittleEndian.Uint64(x)^topBits)
-	}
-	for i, v := range x {
-		row[i] = v ^ 0x80
+	} else {
+		k.flipped(row, x, topBits)
 	}
 }
 
 // Finish completes a row that has n levels, and returns its term. That has a Total only if asked.
 func (k *TileKernel) Finish(row []byte, n int, scale float32, zero int32, total bool) RowTerm {
-	term, flip := RowTerm{Zero: zero, Scale: scale}, uint64(0)
+	term := RowTerm{Zero: zero, Scale: scale}
 	if k.signed {
-		term.Zero, flip = zero-128, topBits
+		term.Zero -= 128
 	}
-	if total {
-		term.Total = sumBytes(row[:n], flip) - int32(n)*zero
+	if total && k.signed {
+		term.Total = k.flipped(row, row[:n], topBits) - int32(n)*zero
+		k.flipped(row, row[:n], topBits)
+	} else if total {
+		term.Total = k.flipped(row, row[:n], 0) - int32(n)*zero
 	}
 	if k.spread != nil {
 		k.spread(&row[0], len(row)/2)
@@ -91,14 +89,19 @@ func (k *TileKernel) Finish(row []byte, n int, scale float32, zero int32, total 
 	return term
 }
 
-func sumBytes(x []byte, flip uint64) (sum int32) {
-	const evenBytes, eachShort = 0x00ff00ff00ff00ff, 0x0001000100010001
-	for ; len(x) >= 8; x = x[8:] {
-		word := binary.LittleEndian.Uint64(x) ^ flip
-		sum += int32((word&evenBytes + word>>8&evenBytes) * eachShort >> 48)
+// flipped runs the kernel flip, and is its twin.
+func (k *TileKernel) flipped(dst, x []byte, bits uint64) (sum int32) {
+	if runs := len(x) / SpanLen; k.flip != nil && runs > 0 {
+		sum, dst, x = int32(k.flip(&dst[0], &x[0], runs, bits)), dst[runs*SpanLen:], x[runs*SpanLen:]
 	}
-	for _, v := range x {
-		sum += int32(v ^ byte(flip))
+	for ; len(x) >= 8; dst, x = dst[8:], x[8:] {
+		word := binary.LittleEndian.Uint64(x) ^ bits
+		binary.LittleEndian.PutUint64(dst, word)
+		sum += int32((word&evenBytes + word>>8&evenBytes) * 0x0001000100010001 >> 48)
+	}
+	for i, v := range x {
+		dst[i] = v ^ byte(bits)
+		sum += int32(dst[i])
 	}
 	return sum
 }

@@ -68,4 +68,10 @@ func boundsAVX2(x *float32, runs int) (least float32, most float32)
 func levelsAVX2(dst *byte, x *float32, runs int, scale float32, zero float32)
 
 //go:noescape
+func flipAVX2(dst *byte, src *byte, runs int, bits uint64) (sum uint32)
+
+//go:noescape
+func interleaveAVX2(dst *byte, src *byte, sums *[16]int32, steps int, down int, bits uint64)
+
+//go:noescape
 func spreadAVX2(row *byte, bytes int)

@@ -30,9 +30,16 @@ var floatTiles = []*TileKernel{
 }
 
 var integerTiles = []*TileKernel{
-	{needs: isa.VNNI, Rows: 6, Panels: 4, run: func(t *Tile) { integerTileVNNI(t.words()) }, bounds: boundsAVX2, levels: levelsAVX2},
+	integerTile(isa.VNNI, 4, func(t *Tile) { integerTileVNNI(t.words()) }, nil),
 	// It multiplies in 16 bits, because the instruction for bytes saturates.
-	{needs: isa.AVX2, Rows: 6, Panels: 1, run: func(t *Tile) { integerTileAVX2(t.words()) }, bounds: boundsAVX2, levels: levelsAVX2, spread: spreadAVX2},
+	integerTile(isa.AVX2, 1, func(t *Tile) { integerTileAVX2(t.words()) }, spreadAVX2),
+}
+
+func integerTile(needs isa.Features, panels int, run func(*Tile), spread func(*byte, int)) *TileKernel {
+	return &TileKernel{
+		needs: needs, Rows: 6, Panels: panels, run: run,
+		bounds: boundsAVX2, levels: levelsAVX2, flip: flipAVX2, interleave: interleaveAVX2, spread: spread,
+	}
 }
 
 // The callers of words stop compiling if Tile and the generator disagree on its size.

@@ -53,6 +53,10 @@ type TileKernel struct {
 	// These make the rows of an integer A, and take runs of SpanLen values. Where one is nil, its Go twin runs.
 	bounds func(x *float32, runs int) (least, most float32)
 	levels func(dst *byte, x *float32, runs int, scale, zero float32)
+	// flip copies bytes, with the given bits of every 8 flipped, and adds up what it writes.
+	flip func(dst, src *byte, runs int, bits uint64) (sum uint32)
+	// interleave makes steps of a panel from contiguous rows, flips likewise, and adds to the sums of the columns.
+	interleave func(dst, src *byte, sums *[op.PanelCols]int32, steps, down int, bits uint64)
 	// signed says that the kernel takes each level less 128.
 	signed bool
 	// spread, unless it is nil, widens a row to 16 bits in place, since the kernel needs that.

@@ -2,6 +2,7 @@ package vec
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/ebbml/ebb/internal/half"
 )
@@ -87,6 +88,20 @@ func Truncate(dst []int32, x []float32) {
 	}
 	for i := done; i < len(dst); i++ {
 		dst[i] = int32(x[i])
+	}
+}
+
+// FromBytes converts signed or unsigned bytes.
+func FromBytes[T int8 | uint8](dst []float32, x []T) {
+	x = x[:len(dst)]
+	done := eights(len(dst))
+	if signed := ^T(0) < 0; done > 0 && signed {
+		fromInt8Asm(&dst[0], (*int8)(unsafe.Pointer(&x[0])), done)
+	} else if done > 0 {
+		fromUint8Asm(&dst[0], (*uint8)(unsafe.Pointer(&x[0])), done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = float32(x[i])
 	}
 }
 

@@ -69,6 +69,12 @@ func TestConversions(t *testing.T) {
 	fitting := slices.DeleteFunc(slices.Clone(singles), func(v float32) bool { return !(v >= -1<<31 && v < 1<<31) })
 	testConversion(t, "Truncate", Truncate, func(v float32) int32 { return int32(v) }, fitting)
 	testConversion(t, "TruncateToBytes", TruncateToBytes, func(v float32) uint8 { return uint8(int32(v)) }, fitting)
+	unsigned, signed := make([]uint8, 256), make([]int8, 256)
+	for i := range unsigned {
+		unsigned[i], signed[i] = uint8(i), int8(i)
+	}
+	testConversion(t, "FromBytes", FromBytes[uint8], func(v uint8) float32 { return float32(v) }, unsigned)
+	testConversion(t, "FromBytes", FromBytes[int8], func(v int8) float32 { return float32(v) }, signed)
 	testConversion(t, "Round", Round[float32], func(v float32) float32 { return float32(math.RoundToEven(widen(v))) }, singles)
 	twice := func(dst []float64, x []float32) { Accumulate(dst, x); Accumulate(dst, x) }
 	testConversion(t, "Accumulate", twice, func(v float32) float64 { return 2 * widen(v) }, singles[:len(singles)/4])

@@ -7591,6 +7591,96 @@ done4:
 	VZEROUPPER
 	RET
 
+// func fromInt8Asm(dst *float32, x *int8, n int)
+// Requires: AVX, AVX2
+TEXT ·fromInt8Asm(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done2
+
+loop1:
+	VPMOVSXBD (CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)(DX*4)
+	VPMOVSXBD 8(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(AX)(DX*4)
+	VPMOVSXBD 16(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 64(AX)(DX*4)
+	VPMOVSXBD 24(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 96(AX)(DX*4)
+	ADDQ      $0x00000020, DX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VPMOVSXBD (CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)(DX*4)
+	ADDQ      $0x00000008, DX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func fromUint8Asm(dst *float32, x *uint8, n int)
+// Requires: AVX, AVX2
+TEXT ·fromUint8Asm(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done2
+
+loop1:
+	VPMOVZXBD (CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)(DX*4)
+	VPMOVZXBD 8(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(AX)(DX*4)
+	VPMOVZXBD 16(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 64(AX)(DX*4)
+	VPMOVZXBD 24(CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 96(AX)(DX*4)
+	ADDQ      $0x00000020, DX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VPMOVZXBD (CX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)(DX*4)
+	ADDQ      $0x00000008, DX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       loop3
+
+done4:
+	VZEROUPPER
+	RET
+
 // func roundAsm(dst *float32, x *float32, n int)
 // Requires: AVX
 TEXT ·roundAsm(SB), NOSPLIT, $0-24

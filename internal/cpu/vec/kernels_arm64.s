@@ -4460,6 +4460,56 @@ loop2:
 skip1:
 	RET
 
+// func fromInt8Asm(dst *float32, x *int8, n int)
+TEXT ·fromInt8Asm(SB), NOSPLIT, $0-24
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FMOVD (R1), F0
+	ADD $8, R1
+	WORD $0x0f08a400 // sxtl v0.8h, v0.8b
+	WORD $0x0f10a401 // sxtl v1.4s, v0.4h
+	WORD $0x4f10a400 // sxtl2 v0.4s, v0.8h
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	FSTPQ (F1, F0), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	RET
+
+// func fromUint8Asm(dst *float32, x *uint8, n int)
+TEXT ·fromUint8Asm(SB), NOSPLIT, $0-24
+	MOVD $constants<>(SB), R26
+	FMOVQ 1184(R26), F0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FMOVD (R1), F1
+	ADD $8, R1
+	WORD $0x0f08a421 // sxtl v1.8h, v1.8b
+	WORD $0x0f10a422 // sxtl v2.4s, v1.4h
+	WORD $0x4f10a421 // sxtl2 v1.4s, v1.8h
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FSTPQ (F2, F1), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	RET
+
 // func roundAsm(dst *float32, x *float32, n int)
 TEXT ·roundAsm(SB), NOSPLIT, $0-24
 	MOVD dst+0(FP), R0
@@ -4594,7 +4644,7 @@ skip1:
 // func lessAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1184(R26), F0
+	FMOVQ 1200(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4622,7 +4672,7 @@ skip1:
 // func lessEqualAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessEqualAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1184(R26), F0
+	FMOVQ 1200(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4913,6 +4963,8 @@ DATA constants<>+1152(SB)/8, $0x00007fff00007fff
 DATA constants<>+1160(SB)/8, $0x00007fff00007fff
 DATA constants<>+1168(SB)/8, $0x0040000000400000
 DATA constants<>+1176(SB)/8, $0x0040000000400000
-DATA constants<>+1184(SB)/8, $0x0101010101010101
-DATA constants<>+1192(SB)/8, $0x0101010101010101
-GLOBL constants<>(SB), RODATA|NOPTR, $1200
+DATA constants<>+1184(SB)/8, $0x000000ff000000ff
+DATA constants<>+1192(SB)/8, $0x000000ff000000ff
+DATA constants<>+1200(SB)/8, $0x0101010101010101
+DATA constants<>+1208(SB)/8, $0x0101010101010101
+GLOBL constants<>(SB), RODATA|NOPTR, $1216

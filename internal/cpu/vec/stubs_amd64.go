@@ -137,6 +137,12 @@ func truncateAsm(dst *int32, x *float32, n int)
 func truncateToBytesAsm(dst *uint8, x *float32, n int)
 
 //go:noescape
+func fromInt8Asm(dst *float32, x *int8, n int)
+
+//go:noescape
+func fromUint8Asm(dst *float32, x *uint8, n int)
+
+//go:noescape
 func roundAsm(dst *float32, x *float32, n int)
 
 //go:noescape

@@ -180,6 +180,14 @@ func truncateToBytesAsm(dst *uint8, x *float32, n int) {
 	panic("unreachable")
 }
 
+func fromInt8Asm(dst *float32, x *int8, n int) {
+	panic("unreachable")
+}
+
+func fromUint8Asm(dst *float32, x *uint8, n int) {
+	panic("unreachable")
+}
+
 func roundAsm(dst *float32, x *float32, n int) {
 	panic("unreachable")
 }
