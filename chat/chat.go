@@ -32,8 +32,8 @@ import (
 // A Model writes replies. It is safe for concurrent use, and concurrent replies share each of its steps.
 type Model struct {
 	generator task.Generator
-	template  *Template
-	scheduler *generate.Scheduler
+	template  *Template           `nn:"-"`
+	scheduler *generate.Scheduler `nn:"-"`
 }
 
 // Load loads a model by its name on the hub, or from its folder or GGUF file. It lives until it or

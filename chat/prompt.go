@@ -30,7 +30,7 @@ type Prompt struct {
 // [generate.ErrInvalid], and also [generate.ErrTooLong] if no reply would fit in the context, or
 // [errors.ErrUnsupported] if the model cannot do what the options ask.
 func (t *Template) Prepare(messages []Message, opts Options) (*Prompt, error) {
-	parts, err := t.checkAndRender(messages, &opts)
+	parts, err := t.checkAndRender(messages, &opts, true)
 	if err != nil {
 		return nil, err
 	}

@@ -111,7 +111,7 @@ var errNotLoaded = errors.New("the chat model or template was never loaded; use 
 
 // Render returns the text that the model would be given to reply to messages.
 func (t *Template) Render(messages []Message, opts Options) (string, error) {
-	parts, err := t.checkAndRender(messages, &opts)
+	parts, err := t.checkAndRender(messages, &opts, true)
 	return join(parts), err
 }
 
@@ -123,7 +123,8 @@ func join(parts []tokenizer.Part) string {
 	return text.String()
 }
 
-func (t *Template) checkAndRender(messages []Message, o *Options) ([]tokenizer.Part, error) {
+// checkAndRender ends the text with the start of a reply if prompts is set.
+func (t *Template) checkAndRender(messages []Message, o *Options, prompts bool) ([]tokenizer.Part, error) {
 	if t == nil || t.files == nil {
 		return nil, errNotLoaded
 	}
@@ -146,7 +147,7 @@ func (t *Template) checkAndRender(messages []Message, o *Options) ([]tokenizer.P
 	if err != nil {
 		return nil, err
 	}
-	return t.render(messages, o.offered(), variables)
+	return t.renderAs(messages, o.offered(), variables, prompts)
 }
 
 // ownVariables returns those that the options set, and refuses one that would do nothing.
@@ -173,6 +174,10 @@ func (t *Template) tooLong(size string) error {
 }
 
 func (t *Template) render(messages []Message, tools []Tool, extra map[string]any) ([]tokenizer.Part, error) {
+	return t.renderAs(messages, tools, extra, true)
+}
+
+func (t *Template) renderAs(messages []Message, tools []Tool, extra map[string]any, prompts bool) ([]tokenizer.Part, error) {
 	template := t.plain
 	if len(tools) > 0 || slices.ContainsFunc(messages, Message.usesTools) {
 		template = t.withTools
@@ -181,6 +186,7 @@ func (t *Template) render(messages []Message, tools []Tool, extra map[string]any
 	if err != nil {
 		return nil, err
 	}
+	variables["add_generation_prompt"] = jinja.NewBool(prompts)
 	for name, token := range t.files.tokens {
 		variables[name] = template.Trusted(token)
 	}
@@ -199,7 +205,7 @@ func (t *Template) render(messages []Message, tools []Tool, extra map[string]any
 }
 
 func (t *Template) variables(messages []Message, tools []Tool) (map[string]jinja.Value, error) {
-	variables := map[string]jinja.Value{"add_generation_prompt": jinja.NewBool(true), "documents": jinja.None(), "tools": jinja.None()}
+	variables := map[string]jinja.Value{"documents": jinja.None(), "tools": jinja.None()}
 	var turns, functions []jinja.Value
 	size := 0
 	for i, m := range messages {

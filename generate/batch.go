@@ -35,6 +35,7 @@ type batch struct {
 	queue  []*sequence
 	// keeps says whether the pages of a sequence that has ended stay for reuse.
 	keeps bool
+	edits uint64 // to any model's weights, when the scheduler last looked
 	// insists makes the first sequence go on even if it seems not to fit.
 	insists bool
 	// packs is set once the model has run without calling Past.

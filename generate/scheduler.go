@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/edits"
 )
 
 const (
@@ -248,7 +249,10 @@ func (sc *Scheduler) admit() {
 		}
 	}
 	b.reap()
-	all := sc.mustEvict.Swap(false) || sc.ctx.Err() != nil
+	// Pages from before a model was trained would give the answers that it gave then.
+	before := b.edits
+	b.edits = edits.Count()
+	all := sc.mustEvict.Swap(false) || sc.ctx.Err() != nil || b.edits != before
 	b.pool.evictWhile(func(pg *page) bool { return all || time.Since(pg.idleSince) >= sc.opts.KeepFor })
 }
 

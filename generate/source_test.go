@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-// fileHelpers are the internal packages that only read and write a model's files.
-var fileHelpers = []string{"atomicfile", "gguf", "jsonfile", "modelconfig", "modelfile", "tensorfile"}
+// fileHelpers are the internal packages that only read and write a model's files, or count changes to it.
+var fileHelpers = []string{"edits", "gguf", "jsonfile", "modelconfig", "peft", "pretrained"}
 
 // shortcuts lists a file's ways around regions and the public API. If source is
 // nil, the file is read.

@@ -54,13 +54,13 @@ func fromFS(label string, fsys fs.FS) *Repo {
 			len(folders), folders[0], folders[1], folders[0])}
 	case len(folders) == 1 && folders[0] != ".":
 		sub, err := fs.Sub(fsys, folders[0])
-		return &Repo{name: label + ":" + folders[0], fsys: sub, err: err, gguf: new(ggufChoice)}
+		return &Repo{name: label + ":" + folders[0], fsys: sub, err: err, gguf: new(ggufChoice), base: new(baseChoice)}
 	}
-	return &Repo{name: label, fsys: fsys, gguf: new(ggufChoice)}
+	return &Repo{name: label, fsys: fsys, gguf: new(ggufChoice), base: new(baseChoice)}
 }
 
 // landmarks are the files that mark the top of a model's folder.
-var landmarks = []string{"config.json", "modules.json", "tokenizer.json", "vocab.txt", "model.safetensors", "model.safetensors.index.json"}
+var landmarks = []string{"config.json", "modules.json", "tokenizer.json", "vocab.txt", "model.safetensors", "model.safetensors.index.json", adapterConfig}
 
 func hasLandmark(fsys fs.FS, dir string) bool {
 	return slices.ContainsFunc(landmarks, func(name string) bool {
@@ -100,13 +100,15 @@ func modelFolders(fsys fs.FS, holdsModel func(fsys fs.FS, dir string) bool) (fou
 //
 // For a model in a GGUF file, it has that file and what its metadata stands for: config.json,
 // generation_config.json, tokenizer.json and tokenizer_config.json. It hides the files beside it.
+//
+// For a LoRA adapter, it has the settings and the tokenizer of [Repo.Base] where the adapter has none.
 func (r *Repo) FS(ctx context.Context) fs.FS { return view{ctx, r} }
 
 type view stored
 
-func (v view) Open(name string) (fs.File, error) { return translated(v, name, fs.FS.Open) }
+func (v view) Open(name string) (fs.File, error) { return throughBase(v, name, fs.FS.Open) }
 
-func (v view) Stat(name string) (fs.FileInfo, error) { return translated(v, name, fs.Stat) }
+func (v view) Stat(name string) (fs.FileInfo, error) { return throughBase(v, name, fs.Stat) }
 
 // translated does something to a file that is stored, or that a GGUF file stands for.
 func translated[T any](v view, name string, do func(fs.FS, string) (T, error)) (result T, err error) {

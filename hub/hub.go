@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/ebbml/ebb/internal/files/gguf"
 )
@@ -24,7 +25,8 @@ type Progress struct {
 	Done, Total int64  // in bytes; Done starts above zero when a download resumes, and Total is -1 while a mirror gives none
 }
 
-// An Option changes how [Open] finds a model. A local folder ignores options.
+// An Option changes how [Open] finds a model. A local folder uses options only for the base
+// model of an adapter.
 type Option func(*options)
 
 type options struct {
@@ -57,6 +59,10 @@ type Repo struct {
 	fsys   fs.FS   // for [FromFS] and [FromBytes]
 	err    error   // what is wrong with their argument
 	gguf   *ggufChoice
+
+	opts      []Option // for an adapter's base model
+	base      *baseChoice
+	unadapted bool // the adapter in its folder is left out
 }
 
 // Open finds a model by the path of its folder or its GGUF file or, if there is no such path, by
@@ -66,6 +72,14 @@ type Repo struct {
 // It downloads no file. If the model is cached and the hub gives no prompt answer, the cached
 // commit is used.
 func Open(ctx context.Context, name string, opts ...Option) (*Repo, error) {
+	r, err := find(ctx, name, opts)
+	if err == nil {
+		r.opts, r.base = slices.Clone(opts), new(baseChoice)
+	}
+	return r, err
+}
+
+func find(ctx context.Context, name string, opts []Option) (*Repo, error) {
 	if name == "" {
 		return nil, errors.New("hub: the model name is empty")
 	}
@@ -79,7 +93,7 @@ func Open(ctx context.Context, name string, opts ...Option) (*Repo, error) {
 	case statErr == nil:
 		local = "that path is a file, and a model is a folder or a GGUF file"
 	case isDir(dir) && isGGUF(tag):
-		return Open(ctx, filepath.Join(dir, tag), opts...)
+		return find(ctx, filepath.Join(dir, tag), opts)
 	case isDir(dir):
 		return &Repo{name: name, dir: dir, gguf: &ggufChoice{tag: tag}}, nil
 	case errors.Is(statErr, fs.ErrPermission):

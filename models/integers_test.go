@@ -23,8 +23,10 @@ func TestInt8EncodersAgreeWithFloat32AndIgnoreTheirBatch(t *testing.T) {
 		texts = append(texts, strings.Join(words[:6*len(texts)], " "))
 	}
 	for name, repo := range map[string]func(*testing.T) *hub.Repo{
-		"MiniLM": func(t *testing.T) *hub.Repo { return open(t, testmodel.Dir(t, "sentence-transformers/all-MiniLM-L6-v2")) },
-		"MPNet":  func(t *testing.T) *hub.Repo { return testmodel.Large(t, "sentence-transformers/all-mpnet-base-v2") },
+		"MiniLM": func(t *testing.T) *hub.Repo {
+			return open(t, testmodel.Dir(t, "sentence-transformers/all-MiniLM-L6-v2"))
+		},
+		"MPNet": func(t *testing.T) *hub.Repo { return testmodel.Large(t, "sentence-transformers/all-mpnet-base-v2") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			load := func(dt ebb.DType) func(...string) []task.Embedding {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/edits"
 	"github.com/ebbml/ebb/internal/files/checkpointfile"
 	"github.com/ebbml/ebb/safetensors"
 )
@@ -83,6 +84,7 @@ func State(block any) map[string]ebb.Tensor {
 // must have the same values under each that it is given.
 func SetState(s ebb.Scope, block any, state map[string]ebb.Tensor) error {
 	targets := contentsOf(block).tensors
+	defer edits.Note()
 	return s.Do(func(s ebb.Scope) error {
 		sources, err := match(s, targets, state)
 		if err != nil {

@@ -22,6 +22,7 @@ import (
 	"strconv"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/edits"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/nn"
 )
@@ -211,6 +212,7 @@ func (o *Optimizer) Step(s ebb.Scope) error {
 		}
 		return nil
 	})
+	edits.Note()
 	if o.steps++; err != nil {
 		return fmt.Errorf("optim: the step was cut short, and may have changed some weights: %w", err)
 	}

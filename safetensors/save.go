@@ -31,6 +31,34 @@ func SaveWithMetadata(path string, tensors map[string]ebb.Tensor, metadata map[s
 	if err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
+	return write(path, entries, metadata, func(w io.Writer, e Entry) error {
+		_, err := tensors[e.Name].WriteTo(w)
+		return err
+	})
+}
+
+// SaveEach is [SaveWithMetadata] for tensors that would not all fit in memory. The entries give
+// the Name, DType and Shape of each. It calls compute for one at a time, in a region of s.
+func SaveEach(s ebb.Scope, path string, entries []Entry, metadata map[string]string, compute func(s ebb.Scope, name string) ebb.Tensor) error {
+	entries, err := arrange(slices.Clone(entries))
+	if err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	} else if compute == nil {
+		return fmt.Errorf("save %s: the function is nil", path)
+	}
+	return write(path, entries, metadata, func(w io.Writer, e Entry) error {
+		return s.Do(func(s ebb.Scope) error {
+			t := compute(s, e.Name)
+			if t.Err() == nil && (t.DType() != e.DType || !slices.Equal(t.Shape(), e.Shape)) {
+				return fmt.Errorf("%w: it is %v%v, and its entry says %v%v", ebb.ErrShape, t.DType(), t.Shape(), e.DType, e.Shape)
+			}
+			_, err := t.WriteTo(w)
+			return err
+		})
+	})
+}
+
+func write(path string, entries []Entry, metadata map[string]string, writeOne func(io.Writer, Entry) error) error {
 	head, err := encodeHeader(entries, metadata)
 	if err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
@@ -40,7 +68,7 @@ func SaveWithMetadata(path string, tensors map[string]ebb.Tensor, metadata map[s
 			return fmt.Errorf("save %s: %w", path, err)
 		}
 		for _, e := range entries {
-			if _, err := tensors[e.Name].WriteTo(w); err != nil {
+			if err := writeOne(w, e); err != nil {
 				return fmt.Errorf("save %s: tensor %q: %w", path, e.Name, err)
 			}
 		}
@@ -48,24 +76,37 @@ func SaveWithMetadata(path string, tensors map[string]ebb.Tensor, metadata map[s
 	})
 }
 
-// layOut orders the tensors by type and then name, as the reference library does.
 func layOut(tensors map[string]ebb.Tensor) ([]Entry, error) {
 	entries := make([]Entry, 0, len(tensors))
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		if name == metadataKey || !utf8.ValidString(name) {
-			return nil, fmt.Errorf("a tensor cannot be named %q: a name is valid UTF-8, and not %s", name, metadataKey)
-		}
 		t := tensors[name]
-		e := Entry{Name: name, DType: t.DType(), Shape: append([]int{}, t.Shape()...)}
-		e.Bytes = int64(t.Len()) * int64(e.DType.Size())
+		entries = append(entries, Entry{Name: name, DType: t.DType(), Shape: t.Shape()})
 		// Asking last also catches a release by another goroutine meanwhile.
 		if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
 		}
-		e.Type = storedTypes[typeIndex(e.DType)].name
-		entries = append(entries, e)
 	}
-	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(typeIndex(a.DType), typeIndex(b.DType)) })
+	return arrange(entries)
+}
+
+// arrange completes the entries, and orders them by type and then name, as the reference library does.
+func arrange(entries []Entry) ([]Entry, error) {
+	seen := map[string]bool{}
+	for i := range entries {
+		e := &entries[i]
+		if e.Name == metadataKey || !utf8.ValidString(e.Name) {
+			return nil, fmt.Errorf("a tensor cannot be named %q: a name is valid UTF-8, and not %s", e.Name, metadataKey)
+		} else if seen[e.Name] || e.DType == 0 || typeIndex(e.DType) < 0 {
+			return nil, fmt.Errorf("tensor %q is listed twice, or has no type", e.Name)
+		}
+		seen[e.Name], e.Type, e.Shape, e.Bytes = true, storedTypes[typeIndex(e.DType)].name, append([]int{}, e.Shape...), int64(e.DType.Size())
+		for _, size := range e.Shape {
+			e.Bytes *= int64(size)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(typeIndex(a.DType), typeIndex(b.DType)), cmp.Compare(a.Name, b.Name))
+	})
 	return entries, nil
 }
 

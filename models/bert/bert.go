@@ -17,12 +17,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/encoder"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
@@ -36,7 +39,8 @@ var errNotLoaded = errors.New("bert: the model was never loaded; use LoadEmbedde
 // and has the same parameter names. It has no dropout, and is safe for concurrent use.
 type Encoder struct {
 	parameters
-	parts `nn:"-"`
+	parts  `nn:"-"`
+	origin *pretrained.Origin
 }
 
 // parameters are the blocks among the parts, under the names that the checkpoint gives them.
@@ -66,6 +70,7 @@ func LoadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
 	}
+	e.origin.Companions = slices.Concat(e.origin.Companions, embedderFiles(jsonfile.Folder{FS: repo.FS(ctx)}))
 	return e, nil
 }
 
@@ -74,12 +79,14 @@ func loadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o 
 	e = new(Encoder)
 	e.config = c
 	e.layers = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.activation), Causal: c.causal}
-	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights, Packed: true}, func(w weights.Source) {
+	e.origin = pretrained.New(pretrained.Description{Suffix: "Model", Config: c.all, Companions: pretrained.TextFiles})
+	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights, Packed: true, Origin: e.origin}, func(w weights.Source) {
 		// Google's own checkpoints keep TensorFlow's names.
 		w.Rename(strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias").Replace)
+		w.TrimPrefix(c.family.prefix())
 		c.family.build(e, c, w)
 		head(w)
-		e.parameters = parameters(w.Taken())
+		e.parameters, e.origin.Network = parameters(w.Taken()), w.Taken()
 	})
 	return e, err
 }

@@ -3,6 +3,7 @@ package bert
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,7 +40,8 @@ type config struct {
 	firstPosition int
 
 	labels          modelconfig.Labels
-	scoreActivation string // of a reranker
+	scoreActivation string                     // of a reranker
+	all             map[string]json.RawMessage // every key of the file, for saving
 }
 
 func unsupported(format string, args ...any) error {
@@ -53,7 +55,7 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 }
 
 func (c *config) read(s *jsonfile.Settings, modelType string) {
-	c.family = families[modelType]()
+	c.family, c.all = families[modelType](), s.Raw()
 	c.family.read(c, s)
 	c.labels = modelconfig.ReadLabels(s)
 	s.Take("sbert_ce_default_activation_function", &c.scoreActivation)

@@ -10,6 +10,7 @@ import (
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/internal/modelconfig"
 	"github.com/ebbml/ebb/models/task"
 )
 
@@ -37,6 +38,9 @@ func LoadExportedEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, load
 		}
 		if c.causal {
 			return nil, unsupported("config.json sets is_causal or is_decoder, which an export may not follow")
+		}
+		if err := modelconfig.RefuseAdapter(ctx, repo); err != nil {
+			return nil, err
 		}
 		export, err := load(s)
 		if err != nil {

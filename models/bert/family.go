@@ -15,6 +15,8 @@ type family interface {
 	// read sets the family's defaults, and reads config.json over them.
 	read(c *config, s *jsonfile.Settings)
 	check(c *config) error
+	// prefix starts the names of the encoder's weights in a checkpoint that has a head.
+	prefix() string
 	// build takes the weights of the embeddings and the layers.
 	build(e *Encoder, c *config, w weights.Source)
 	// head takes the weights that turn states into logits.
@@ -62,8 +64,9 @@ var bertNames = layerNames{
 	"attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm",
 }
 
+func (bertFamily) prefix() string { return "bert." }
+
 func (bertFamily) build(e *Encoder, c *config, w weights.Source) {
-	w.TrimPrefix("bert.")
 	bertNames.build(e, c, w)
 }
 

@@ -35,8 +35,9 @@ func (distilBERT) check(c *config) error {
 	)
 }
 
+func (distilBERT) prefix() string { return "distilbert." }
+
 func (distilBERT) build(e *Encoder, c *config, w weights.Source) {
-	w.TrimPrefix("distilbert.")
 	layerNames{
 		"transformer.layer", "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
 		"sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm",

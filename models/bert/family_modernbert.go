@@ -78,8 +78,9 @@ func (f *modernBERT) norm(c *config, w weights.Source, name string) *nn.LayerNor
 	return w.WithBias(f.NormBias).LayerNorm(name, c.Width, c.epsilon)
 }
 
+func (*modernBERT) prefix() string { return "model." }
+
 func (f *modernBERT) build(e *Encoder, c *config, w weights.Source) {
-	w.TrimPrefix("model.")
 	e.words = w.Embedding("embeddings.tok_embeddings", c.Vocabulary, c.Width)
 	e.norm = f.norm(c, w, "embeddings.norm")
 	for i := 0; i < c.Layers && !w.Failed(); i++ {

@@ -31,8 +31,9 @@ func (mpNet) check(c *config) error {
 	return cmp.Or(modelconfig.CheckActivation("hidden_act", c.activation), modelconfig.CheckFraction("layer_norm_eps", c.epsilon))
 }
 
+func (mpNet) prefix() string { return "mpnet." }
+
 func (mpNet) build(e *Encoder, c *config, w weights.Source) {
-	w.TrimPrefix("mpnet.")
 	layerNames{
 		"encoder.layer", "attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o",
 		"attention.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm",

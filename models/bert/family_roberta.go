@@ -22,10 +22,7 @@ func (f roBERTa) read(c *config, s *jsonfile.Settings) {
 	c.firstPosition = padding + 1
 }
 
-func (roBERTa) build(e *Encoder, c *config, w weights.Source) {
-	w.TrimPrefix("roberta.")
-	bertNames.build(e, c, w)
-}
+func (roBERTa) prefix() string { return "roberta." }
 
 func (roBERTa) head(n *headNetwork, c *config, w weights.Source) {
 	n.takeHead(c, w, "classifier.dense", ebb.Scope.Tanh, "classifier.out_proj")

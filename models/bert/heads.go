@@ -6,6 +6,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/internal/encoder"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
@@ -22,7 +23,12 @@ type headNetwork struct {
 	top      nn.Block      `nn:"-"`
 }
 
-func loadHead(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (n *headNetwork, err error) {
+func loadHead(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (*headNetwork, error) {
+	return loadHeadFrom(ctx, s, repo, c, o, func(w weights.Source) weights.Source { return w })
+}
+
+// loadHeadFrom takes the head's weights from the source that choose returns.
+func loadHeadFrom(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options, choose func(weights.Source) weights.Source) (n *headNetwork, err error) {
 	if err := c.labels.Check(); err != nil {
 		return nil, err
 	}
@@ -30,7 +36,10 @@ func loadHead(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o tas
 	if c.head() == spanHead {
 		n.labels = 2
 	}
-	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) { c.family.head(n, c, w) })
+	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) { c.family.head(n, c, choose(w)) })
+	if err == nil {
+		n.origin.Suffix, n.origin.Network = string(c.head()), pretrained.Prefixed(c.family.prefix(), n.parameters)
+	}
 	return n, err
 }
 

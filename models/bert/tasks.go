@@ -14,7 +14,7 @@ import (
 )
 
 // Family loads the text encoders for package models.
-var Family = task.Family{Types: modelTypes, Tasks: tasksOf, Load: loadFor}
+var Family = task.Family{Types: modelTypes, Tasks: tasksOf, Load: loadFor, NewTextClassifier: newClassifier}
 
 var (
 	_ task.TokenEmbedder      = (*Embedder)(nil)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/generate"
-	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -23,9 +23,8 @@ import (
 type Model struct {
 	config  config
 	options options
-	source  *hub.Repo         `nn:"-"`
-	kept    map[string][]byte `nn:"-"` // files of the source, for Save
-	scope   ebb.Scope         // owns the weights
+	origin  *pretrained.Origin
+	scope   ebb.Scope // owns the weights
 
 	transformer transformer
 	lmHead      *nn.Linear // its weight is that of wte, if they are tied
@@ -107,6 +106,10 @@ func (m *Model) Spec() generate.Spec {
 	}
 	c := &m.config
 	width, floatBytes := int64(c.Width), int64(ebb.Float32.Size())
+	widest := max(3*width, int64(c.inner()))
+	if m.origin.Adapter != nil {
+		widest *= 2 // for an update, before it is added
+	}
 	return generate.Spec{
 		Vocabulary: c.Vocabulary,
 		Context:    c.Context,
@@ -117,7 +120,7 @@ func (m *Model) Spec() generate.Spec {
 		CacheBytes: 2 * int64(c.Layers) * width * floatBytes,
 		// The residual and one more state, with the queries, keys and values or the
 		// inner layer.
-		WorkBytes: (2*width + max(3*width, int64(c.inner()))) * floatBytes,
+		WorkBytes: (2*width + widest) * floatBytes,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
@@ -45,25 +46,26 @@ func WithCheckpointing() Option { return func(o *options) { o.checkpointing = tr
 // For another architecture, or a feature that this package lacks, the error
 // matches [errors.ErrUnsupported], and no weights are downloaded.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...Option) (*Model, error) {
-	m := &Model{source: repo, options: options{weights: ebb.Float32}}
+	m := &Model{options: options{weights: ebb.Float32}}
 	for _, apply := range opts {
 		if apply != nil {
 			apply(&m.options)
 		}
 	}
-	if err := m.load(ctx, s); err != nil {
+	if err := m.load(ctx, s, repo); err != nil {
 		return nil, fmt.Errorf("loading GPT-2: %w", err)
 	}
 	if m.options.weights == ebb.Float32 { // others cannot be saved
-		m.keepCompanions(ctx)
+		m.origin.ReadCompanions(ctx)
 	}
 	nn.Eval(m)
 	return m, nil
 }
 
-func (m *Model) load(ctx context.Context, s ebb.Scope) (err error) {
-	if m.config, err = loadConfig(ctx, m.source); err == nil {
-		m.scope, err = weights.Load(ctx, s, m.source, weights.Options{Name: "gpt2", Type: m.options.weights}, m.build)
+func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo) (err error) {
+	if m.config, err = loadConfig(ctx, repo); err == nil {
+		m.origin = pretrained.New(pretrained.Description{Network: m, Suffix: "LMHeadModel", Config: m.config.all, Companions: pretrained.ChatFiles})
+		m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "gpt2", Type: m.options.weights, Origin: m.origin}, m.build)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package llama
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,6 +40,7 @@ type config struct {
 	adjacentPairs                bool // whether the rows of queries and keys were reordered so
 	endToken                     int  // by default, or -1
 	generation                   modelconfig.Generation
+	all                          map[string]json.RawMessage // every key of the file, for saving
 }
 
 // families sets each architecture's defaults, which are those of transformers, and reads its own keys.
@@ -79,6 +81,7 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 }
 
 func (c *config) read(s *jsonfile.Settings, modelType string) {
+	c.all = s.Raw()
 	families[modelType](c, s)
 	if s.Decode(c); c.Groups == 0 && !s.Has("num_key_value_heads") || s.IsNull("num_key_value_heads") {
 		c.Groups = c.Heads

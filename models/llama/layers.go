@@ -47,7 +47,7 @@ func newLayer(c *config, w weights.Source, index int) layer {
 
 func (l *layer) forward(s ebb.Scope, x ebb.Tensor, in generate.Input, r rotation) ebb.Tensor {
 	x = s.Add(l.selfAttn.forward(s, l.inputLayernorm.Forward(s, x), in, r), x)
-	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.Forward(s, x)), x)
+	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.Forward(s, x), in), x)
 }
 
 type attention struct {
@@ -73,9 +73,15 @@ type mlp struct {
 	activation                 nn.Func
 }
 
-func (m *mlp) forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-	gate := m.activation(s, m.gateProj.Forward(s, x))
-	return m.downProj.Forward(s, s.Mul(m.upProj.Forward(s, x), gate))
+func (m *mlp) forward(s ebb.Scope, x ebb.Tensor, in generate.Input) ebb.Tensor {
+	// A search gives positions and never trains. In this order, each step fuses with its product.
+	if in.Positions != (ebb.Tensor{}) {
+		gate := m.activation(s, m.gateProj.Forward(s, x))
+		return m.downProj.Forward(s, s.Mul(m.upProj.Forward(s, x), gate))
+	}
+	// Computing those steps again for the gradient is cheap, and saves a third of a layer's activations.
+	gate, up := m.gateProj.Forward(s, x), m.upProj.Forward(s, x)
+	return s.Checkpoint(func(s ebb.Scope) ebb.Tensor { return m.downProj.Forward(s, s.Mul(m.activation(s, gate), up)) })
 }
 
 // A rotation has the cosine and sine of each token's angles, which broadcast to [batch, time, heads, width/2].

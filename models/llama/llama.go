@@ -15,6 +15,7 @@ import (
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
@@ -26,6 +27,7 @@ type Model struct {
 	config      *config
 	scope       ebb.Scope  // owns the weights
 	frequencies ebb.Tensor `nn:"-"`
+	origin      *pretrained.Origin
 
 	tokens *nn.Embedding `nn:"model.embed_tokens"`
 	layers []layer       `nn:"model.layers"`
@@ -40,6 +42,9 @@ var (
 
 var errNotLoaded = errors.New("the model was never loaded; use llama.Load")
 
+var errScaledGGUF = fmt.Errorf("this GGUF file scales its rotary frequencies in a way that config.json cannot say; "+
+	"save the adapter, and merge it into the model that the file was made from: %w", errors.ErrUnsupported)
+
 // Family loads these decoders for package models.
 var Family = modelconfig.LanguageModels(modelTypes, loadConfig, func(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts task.Options) (*Model, error) {
 	return Load(ctx, s, repo, opts)
@@ -47,7 +52,8 @@ var Family = modelconfig.LanguageModels(modelTypes, loadConfig, func(ctx context
 
 // Load reads a model's config.json and weights, and downloads them first if need be. The
 // weights live until s or the model closes. Those that are stored in 16 bits or in blocks stay so,
-// unless [task.WithWeights] says otherwise. Only Float32 weights can be trained.
+// unless [task.WithWeights] says otherwise. Only Float32 weights can be trained in full, and package
+// lora trains any.
 //
 // For another architecture, or a feature that this package lacks, the error
 // matches [errors.ErrUnsupported], and no weights are downloaded.
@@ -56,7 +62,10 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	c, err := loadConfig(ctx, repo)
 	m := &Model{config: c}
 	if err = cmp.Or(optionErr, err); err == nil {
-		m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "llama", Type: o.Weights, KeepHalf: true}, m.build)
+		m.origin = pretrained.New(pretrained.Description{
+			Network: m, Suffix: "ForCausalLM", Config: c.all, Companions: pretrained.ChatFiles, Interleaved: map[*nn.Linear]int{},
+		})
+		m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "llama", Type: o.Weights, KeepHalf: true, Origin: m.origin}, m.build)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading the language model: %w", err)
@@ -70,12 +79,16 @@ func (m *Model) build(w weights.Source) {
 	m.tokens, m.lmHead, c.Tied = w.TokenTables("embed_tokens", "lm_head", c.Vocabulary, c.Width, c.Tied)
 	for i := 0; i < c.Layers && !w.Failed(); i++ {
 		m.layers = append(m.layers, newLayer(c, w.In("layers.%d", i), i))
+		if a := &m.layers[i].selfAttn; c.adjacentPairs {
+			m.origin.Interleaved[a.qProj], m.origin.Interleaved[a.kProj] = c.HeadWidth, c.HeadWidth
+		}
 	}
 	m.norm = w.RMSNorm("norm", c.Width, c.Epsilon)
 	m.frequencies = w.Derive(func(s ebb.Scope) ebb.Tensor {
 		frequencies := ebb.FromSlice(s, c.rotary.frequencies(c.HeadWidth), -1)
 		// A GGUF file holds Llama 3's scaling as a divisor for each frequency.
 		if divisors := "rope_freqs.weight"; w.Has(divisors) {
+			m.origin.Restore = func(pretrained.Weights) error { return errScaledGGUF }
 			return s.Div(frequencies, w.Read(s, divisors, c.HeadWidth/2))
 		}
 		return frequencies
@@ -134,6 +147,10 @@ func (m *Model) Spec() generate.Spec {
 	}
 	c, floatBytes := m.config, int64(ebb.Float32.Size())
 	attention := (4*c.Heads + 3*c.Groups + 2) * c.HeadWidth
+	work := 3*c.Width + max(attention, 2*c.Inner)
+	if m.origin.Adapter != nil {
+		work += max(c.Inner, c.Width, c.Heads*c.HeadWidth) // for an update, before it is added
+	}
 	return generate.Spec{
 		Vocabulary: c.Vocabulary,
 		Context:    c.Context,
@@ -143,7 +160,7 @@ func (m *Model) Spec() generate.Spec {
 		Width:      c.Width,
 		CacheBytes: 2 * int64(c.Layers) * int64(c.Groups*c.HeadWidth) * floatBytes,
 		// The residual and two more states, with the work of attention or the inner layers.
-		WorkBytes: int64(3*c.Width+max(attention, 2*c.Inner)) * floatBytes,
+		WorkBytes: int64(work) * floatBytes,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/weights"
 	"github.com/ebbml/ebb/nn"
 )
@@ -97,5 +98,27 @@ func (b builder) conv(name string, in, out, size, stride int) *nn.Conv2D {
 	c.Bias = b.file.Derive(func(s ebb.Scope) ebb.Tensor {
 		return s.Sub(norm(s, "bias"), s.Mul(norm(s, "running_mean"), scale(s)))
 	})
+	b.file.Taken()[name] = &folded{c,
+		b.file.Derive(func(s ebb.Scope) ebb.Tensor { return s.Mul(norm(s, "running_mean"), scale(s)) }),
+		b.file.Derive(func(s ebb.Scope) ebb.Tensor { return s.Mul(norm(s, "running_var"), s.Square(scale(s))) }),
+	}
 	return c
+}
+
+// A folded convolution has the statistics of its own results before the bias, so that it can be saved.
+type folded struct {
+	convolution *nn.Conv2D
+	mean        ebb.Tensor `nn:"normalization.running_mean,buffer"`
+	variance    ebb.Tensor `nn:"normalization.running_var,buffer"`
+}
+
+// unfold turns each convolution's bias into a batch norm that only adds it. The norm has the true
+// statistics, so PyTorch can train the saved model further.
+func unfold(network any, all pretrained.Weights) {
+	for name, f := range nn.Find[folded](network) {
+		shape := f.mean.Shape()
+		delete(all, name+".convolution.bias")
+		all[name+".normalization.weight"] = pretrained.Weight{Shape: shape, Compute: func(s ebb.Scope) ebb.Tensor { return s.Sqrt(s.AddScalar(f.variance, normEpsilon)) }}
+		all[name+".normalization.bias"] = pretrained.Weight{Shape: shape, Compute: func(s ebb.Scope) ebb.Tensor { return s.Add(f.convolution.Bias, f.mean) }}
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/internal/vision"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
@@ -30,9 +31,17 @@ const (
 	earlyStages = 2
 )
 
-// A Model is a loaded ResNet, for inference: its batch norms are folded into its
-// convolutions. It never changes, and is safe for concurrent use.
+// A Model is a loaded ResNet. Its batch norms are folded into its convolutions, so training leaves
+// their statistics as they are. It is safe for concurrent use, except while it is trained.
 type Model struct {
+	parameters
+	parts  `nn:"-"`
+	origin *pretrained.Origin
+}
+
+type parameters map[string]any
+
+type parts struct {
 	scope       ebb.Scope // owns the weights
 	early, late nn.Sequential
 	head        *nn.Linear
@@ -70,11 +79,22 @@ func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.
 	return nn.Func(m.trunk), m.head, err
 }
 
+func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision) (vision.Network, *pretrained.Origin, error) {
+	m := new(Model)
+	err := m.load(ctx, s, repo, c, held, true)
+	return m, m.origin, err
+}
+
 func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, held nn.Precision, withHead bool) (err error) {
-	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: held}, func(w weights.Source) {
+	m.origin = c.Origin(withHead)
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: held, Origin: m.origin}, func(w weights.Source) {
+		prefix := ""
 		if m.build(builder{c, w}); withHead {
-			m.head = w.Linear("classifier.1", c.Features(), c.Labels.Count)
+			m.head, prefix = c.Head(w, "classifier.1", c.Features()), "resnet."
 		}
+		named := pretrained.Prefixed(prefix, w.Taken())
+		m.parameters, m.origin.Network = named, named
+		m.origin.Restore = func(all pretrained.Weights) error { unfold(named, all); return nil }
 	})
 	return err
 }

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"image"
 	"io"
 
 	"github.com/ebbml/ebb"
@@ -36,6 +37,9 @@ type Family struct {
 	Tasks func(ctx context.Context, repo *hub.Repo) ([]Kind, error)
 	// Load returns a model that implements the interface of one of those tasks.
 	Load func(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind Kind, opts Options) (io.Closer, error)
+	// An encoder may have one of these, to be given a new head.
+	NewTextClassifier  NewClassifier[string]
+	NewImageClassifier NewClassifier[image.Image]
 }
 
 // An Option changes how a model is held or run. It is [WithWeights], or any [infer.Option],
@@ -48,7 +52,7 @@ func (weightsOption) ModelOption() {}
 
 // WithWeights holds a model's matrices as Float32, Float16, Int8, or blocks of Q8_0 or Q4_0. All
 // but the first are rounded as they load, and count against the budget. Only a model with
-// Float32 weights can be trained or saved.
+// Float32 weights can be trained in full. Package lora trains any.
 //
 // The default is Float32, except that the decoders of package llama keep 16-bit weights as they are.
 func WithWeights(p nn.Precision) Option { return weightsOption{p} }

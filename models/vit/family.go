@@ -18,6 +18,8 @@ type family struct {
 	interpolates bool
 	// meanToHead says that the classifier sees the mean of the patches, after the class token.
 	meanToHead bool
+	// layers is the path of the layers in transformers.
+	layers string
 
 	// read takes the family's own settings, and layer the weights that follow attention.
 	read  func(c *config, s *jsonfile.Settings)
@@ -25,10 +27,10 @@ type family struct {
 }
 
 var families = map[string]family{
-	"vit": {defaultEpsilon: 1e-12, defaultPatch: 16, read: readViT, layer: vitLayer},
+	"vit": {defaultEpsilon: 1e-12, defaultPatch: 16, read: readViT, layer: vitLayer, layers: "layers."},
 	"dinov2": {
 		defaultEpsilon: 1e-6, defaultPatch: 14, read: readDINOv2, layer: dinov2Layer,
-		interpolates: true, meanToHead: true,
+		interpolates: true, meanToHead: true, layers: "encoder.layer.",
 	},
 }
 
@@ -70,20 +72,24 @@ func dinov2Layer(c *config, w weights.Source, l *encoder.Layer) {
 	case !c.gated:
 		l.Up, l.Down = w.Linear("fc1", c.Width, c.inner), w.Linear("fc2", c.inner, c.Width)
 	case w.Has("gate_proj.weight"):
-		l.Up, l.Down = joined(w, "gate_proj", "up_proj", c.Width, c.inner), w.Linear("down_proj", c.inner, c.Width)
+		l.Gate, l.Up, l.Down = w.Linear("gate_proj", c.Width, c.inner), w.Linear("up_proj", c.Width, c.inner), w.Linear("down_proj", c.inner, c.Width)
 	default:
-		l.Up, l.Down = w.Linear("weights_in", c.Width, 2*c.inner), w.Linear("down_proj", c.inner, c.Width)
+		l.Gate, l.Up, l.Down = half(c, w, "gate_proj", 0), half(c, w, "up_proj", 1), w.Linear("down_proj", c.inner, c.Width)
 	}
 }
 
-// joined returns one layer whose result is that of first and then that of second.
-func joined(w weights.Source, first, second string, in, out int) *nn.Linear {
-	both := func(part string, shape ...int) func(ebb.Scope) ebb.Tensor {
+// half returns one of the two layers that published checkpoints store as one, and transformers splits.
+func half(c *config, w weights.Source, name string, index int) *nn.Linear {
+	of := func(part string, shape ...int) func(ebb.Scope) ebb.Tensor {
 		return func(s ebb.Scope) ebb.Tensor {
-			return s.Concat(0, w.Read(s, first+part, shape...), w.Read(s, second+part, shape...))
+			// A copy, since an optimizer refuses two parameters in one block of memory.
+			return s.Clone(s.Slice(w.Read(s, "weights_in"+part, shape...), 0, index*c.inner, (index+1)*c.inner))
 		}
 	}
-	l := &nn.Linear{Bias: w.Derive(both(".bias", out))}
-	l.Weight, l.Quantized = w.Matrix(both(".weight", out, in))
-	return l
+	l := &nn.Linear{Bias: w.Derive(of(".bias", 2*c.inner))}
+	l.Weight, l.Quantized = w.Matrix(of(".weight", 2*c.inner, c.Width))
+	return w.Adaptable(name, l)
 }
+
+// aliases are the names of layers in published checkpoints, which many guides to peft use.
+var aliases = map[string]string{"query": "q_proj", "key": "k_proj", "value": "v_proj"}

@@ -10,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"strings"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/internal/encoder"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/internal/vision"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/models/weights"
@@ -25,8 +27,17 @@ import (
 // more. That bounds the memory, and still lets each weight serve several images when it is read.
 const partTokens = 1024
 
-// A Model is a loaded ViT or DINOv2, for inference. It never changes, and is safe for concurrent use.
+// A Model is a loaded ViT or DINOv2, whose parameters have the names that transformers gives them.
+// It has no dropout, and is safe for concurrent use, except while it is trained.
 type Model struct {
+	parameters
+	parts  `nn:"-"`
+	origin *pretrained.Origin
+}
+
+type parameters map[string]any
+
+type parts struct {
 	scope  ebb.Scope // owns the weights
 	config *config
 
@@ -66,20 +77,52 @@ func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.
 	return nn.Func(m.trunk), m.head, err
 }
 
+func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision) (vision.Network, *pretrained.Origin, error) {
+	m, err := c.load(ctx, s, repo, held, true)
+	return m, m.origin, err
+}
+
 func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, head bool) (m *Model, err error) {
-	m = &Model{config: c}
-	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held, Packed: true}, func(w weights.Source) {
+	m = &Model{parts: parts{config: c}, origin: c.Origin(head)}
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held, Packed: true, Origin: m.origin}, func(w weights.Source) {
 		w.TrimPrefix(c.modelType + ".")
 		w.Rename(currentNames.Replace)
 		m.buildEmbeddings(c, w.In("embeddings"))
 		m.buildEncoder(c, w)
 		if head && c.meanToHead {
-			m.head = w.Linear("classifier", 2*c.Width, c.Labels.Count)
+			m.head = c.Head(w, "classifier", 2*c.Width)
 		} else if head {
-			m.head = w.Linear("classifier", c.Width, c.Labels.Count)
+			m.head = c.Head(w, "classifier", c.Width)
 		}
+		m.name(c, w.Taken())
 	})
 	return m, err
+}
+
+// name lists the parameters as transformers does, where the patches go through a convolution.
+func (m *Model) name(c *config, taken weights.Named) {
+	prefix := ""
+	if m.head != nil {
+		prefix = c.modelType + "."
+	}
+	blocks := map[string]any{}
+	for name, block := range taken {
+		if rest, ok := strings.CutPrefix(name, "layers."); ok {
+			name = c.layers + rest
+		}
+		blocks[name] = block
+	}
+	const patches = "embeddings.patch_embeddings.projection.weight"
+	if blocks[patches] = m.patches.Weight; m.patches.Quantized != nil {
+		blocks[patches] = m.patches.Quantized
+	}
+	named := pretrained.Prefixed(prefix, blocks)
+	m.parameters, m.origin.Network, m.origin.Aliases = named, named, aliases
+	m.origin.Restore = func(all pretrained.Weights) error {
+		flat, shape := all[prefix+patches], []int{c.Width, c.Channels, c.patch.Y, c.patch.X}
+		all[prefix+patches] = pretrained.Weight{Shape: shape, Compute: func(s ebb.Scope) ebb.Tensor { return s.Reshape(flat.Compute(s), shape...) }}
+		return nil
+	}
 }
 
 func (m *Model) buildEmbeddings(c *config, w weights.Source) {
@@ -90,11 +133,14 @@ func (m *Model) buildEmbeddings(c *config, w weights.Source) {
 	m.patches.Weight, m.patches.Quantized = w.Matrix(func(s ebb.Scope) ebb.Tensor {
 		return s.Reshape(w.Read(s, "patch_embeddings.projection.weight", c.Width, c.Channels, c.patch.Y, c.patch.X), c.Width, -1)
 	})
+	if c.interpolates && w.Has("mask_token") { // only pretraining uses it, but transformers looks for it in a saved DINOv2
+		w.Tensor("mask_token", 1, c.Width)
+	}
 	w.RefuseUnused("", ".mask_token")
 }
 
 func (m *Model) buildEncoder(c *config, w weights.Source) {
-	m.encoder = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.Activation), PreNorm: true, Gated: c.gated}
+	m.encoder = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.Activation), PreNorm: true}
 	for i := 0; i < c.Layers && !w.Failed(); i++ {
 		w := w.In("layers.%d", i)
 		qkv := w.In("attention").WithBias(c.QKVBias)

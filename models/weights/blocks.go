@@ -1,6 +1,9 @@
 package weights
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/nn"
 )
@@ -21,8 +24,18 @@ func (w Source) bias(name string, length int) ebb.Tensor {
 // Linear returns a layer, dense or quantized as [Options] ask.
 func (w Source) Linear(name string, in, out int) *nn.Linear {
 	l := new(nn.Linear)
-	l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, w.quantize)
+	if w.trains {
+		l.Weight = w.tensor(name+".weight", out, in)
+	} else {
+		l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, w.quantize)
+	}
 	l.Bias = w.bias(name, out)
+	return w.Adaptable(name, l)
+}
+
+// Adaptable names a layer that was put together from other weights, so that an adapter can find it.
+func (w Source) Adaptable(name string, l *nn.Linear) *nn.Linear {
+	w.checkpoint.linears[w.prefix+name] = l
 	return record(w, name, l)
 }
 
@@ -34,7 +47,7 @@ func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 			return w.quantize(s, s.Transpose(weight), to)
 		})
 	l.Bias = w.bias(name, out)
-	return record(w, name, l)
+	return w.Adaptable(name, l)
 }
 
 // Embedding returns a table, dense or quantized as [Options] ask.
@@ -48,6 +61,10 @@ func (w Source) Embedding(name string, count, width int) *nn.Embedding {
 // one table, which the checkpoint may have under either name. As in transformers, they are not
 // tied after all if it has both and they differ.
 func (w Source) TokenTables(embedding, head string, vocabulary, width int, tied bool) (_ *nn.Embedding, _ *nn.Linear, stillTied bool) {
+	c, adaptable := w.checkpoint, w.prefix+head
+	if tied && w.entry(embedding+".weight").adapted && !w.Has(head+".weight") && c.err == nil {
+		c.err = fmt.Errorf("the adapter replaces %s, and not the head that is tied to it: %w", embedding, errors.ErrUnsupported)
+	}
 	if tied && w.Has(head+".weight") && !w.Has(embedding+".weight") {
 		embedding = head
 	} else if tied && w.Has(head+".weight") {
@@ -58,7 +75,8 @@ func (w Source) TokenTables(embedding, head string, vocabulary, width int, tied 
 	if !tied {
 		out = w.Embedding(head, vocabulary, width)
 	}
-	return in, &nn.Linear{Weight: out.Weight, Quantized: out.Quantized}, tied
+	c.linears[adaptable] = &nn.Linear{Weight: out.Weight, Quantized: out.Quantized}
+	return in, c.linears[adaptable], tied
 }
 
 // LayerNorm returns a norm, which is always Float32.

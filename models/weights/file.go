@@ -26,6 +26,8 @@ type entry struct {
 	shape []int
 	dtype ebb.DType // what loading gives, or 0 if it fails
 	gguf  gguf.Type // if it is in such a file
+	// adapted says that it is in the adapter's file, in place of the checkpoint's.
+	adapted bool
 }
 
 // decode returns the Float32 values of the weight, or of some of its rows.

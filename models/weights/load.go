@@ -20,6 +20,8 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
+	"github.com/ebbml/ebb/models/internal/peft"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/nn"
 )
 
@@ -38,6 +40,8 @@ type Options struct {
 	KeepHalf bool
 	// Folder is where the checkpoint lies, if not at the top of the repository.
 	Folder string
+	// Origin is for the built-in models, which remember where they came from so that they can be saved.
+	Origin *pretrained.Origin
 }
 
 type copyingKey struct{}
@@ -52,18 +56,33 @@ func Copying(ctx context.Context) context.Context {
 // returns a new child of s that owns what build took. After an error, nothing is left.
 //
 // Weights that are used as they are in a file on disk cost no budget. The others do.
+//
+// If repo is a LoRA adapter, the weights are its base model's, and the linear layers get its updates.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
 	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]entry{}, taken: Named{}}
 	c.keepHalf, c.packed = opts.KeepHalf && opts.Type == nil, opts.Packed && opts.Type == ebb.Int8
 	if !slices.Contains([]nn.Precision{ebb.Float32, ebb.Float16, ebb.Int8, ebb.Q8_0, ebb.Q4_0}, c.held) {
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
+	c.origin, c.linears = cmp.Or(opts.Origin, new(pretrained.Origin)), map[string]*nn.Linear{}
+	c.origin.Checkpoint = pretrained.Checkpoint{Repo: repo, Base: repo, Rename: func(name string) string { return name }}
 	var companions tensorfile.Group
 	defer companions.Close()
-	if err := c.open(repo, opts.Folder, &companions); err != nil {
+	var err error
+	if opts.Folder == "" {
+		c.origin.Base, err = c.openAdapter(repo)
+		defer c.adapter.Close()
+	}
+	if err == nil {
+		err = c.open(c.origin.Base, opts.Folder, &companions)
+	}
+	if err != nil {
 		return ebb.Scope{}, err
 	}
 	defer c.file.Close()
+	if c.adapter != nil {
+		c.listAdapter()
+	}
 	// A model that rounds its matrices copies the rest, or the pages that it read would stay resident.
 	c.ordinary = ctx.Value(copyingKey{}) != nil
 	c.copies = !c.ordinary && c.held != ebb.Float32
@@ -71,10 +90,13 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 
 	owner := s.Child(ebb.WithName(cmp.Or(opts.Name, "weights")))
 	// The region takes with it whatever the model does not use as it is.
-	err := owner.Do(func(s ebb.Scope) error {
+	err = owner.Do(func(s ebb.Scope) error {
 		c.region = s
 		if build(Source{checkpoint: &c}); c.err != nil && !errors.Is(c.err, tensorfile.ErrChanged) {
 			return fmt.Errorf("%s: %w", c.file.Name(), c.err)
+		}
+		if c.err == nil && c.adapter != nil {
+			c.err = c.adapt()
 		}
 		return cmp.Or(c.err, companions.Check())
 	})
@@ -100,6 +122,10 @@ type checkpoint struct {
 	used     map[string]bool
 	taken    Named
 
+	origin  *pretrained.Origin
+	adapter *peft.File // or nil
+	linears map[string]*nn.Linear
+
 	// loaded has every weight of a file that is mapped whole, and otherwise only the latest. So
 	// a model that converts its weights never holds the file as well.
 	loaded   map[string]ebb.Tensor
@@ -120,7 +146,7 @@ func (c *checkpoint) load(name string) ebb.Tensor {
 	if c.mapWhole {
 		names = nil
 		for _, e := range c.entries {
-			if e.dtype != 0 {
+			if e.dtype != 0 && !e.adapted {
 				names = append(names, e.name)
 			}
 		}

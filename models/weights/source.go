@@ -15,6 +15,8 @@ type Source struct {
 	checkpoint *checkpoint
 	prefix     string
 	noBias     bool
+	trains     bool
+	random     *ebb.Generator // of the weights that the checkpoint lacks
 }
 
 // In returns the source of the weights under a path, which is formatted as by [fmt.Sprintf].
@@ -26,14 +28,17 @@ func (w Source) In(format string, args ...any) Source {
 // Rename changes the names of the checkpoint's weights. Call it before taking any. Where a new
 // name is also an old one, the renamed weight wins.
 func (w Source) Rename(rename func(name string) string) {
+	c, before := w.checkpoint, w.checkpoint.origin.Rename
+	c.origin.Rename = func(name string) string { return rename(before(name)) }
 	renamed := map[string]entry{}
-	for _, name := range slices.Sorted(maps.Keys(w.checkpoint.entries)) {
-		if to := rename(name); to != name {
-			renamed[to] = w.checkpoint.entries[name]
-			delete(w.checkpoint.entries, name)
+	for _, name := range slices.Sorted(maps.Keys(c.entries)) {
+		to, e := rename(name), c.entries[name]
+		// An adapter's weight wins over both.
+		if other, taken := renamed[to]; !taken || e.adapted && !other.adapted || e.adapted == other.adapted && to != name {
+			renamed[to] = e
 		}
 	}
-	maps.Copy(w.checkpoint.entries, renamed)
+	c.entries = renamed
 }
 
 // TrimPrefix renames the weights that start with a prefix, such as "bert.", which a checkpoint
@@ -58,6 +63,9 @@ func (w Source) Tensor(name string, shape ...int) ebb.Tensor {
 
 func (w Source) tensor(name string, shape ...int) ebb.Tensor {
 	return w.Derive(func(s ebb.Scope) ebb.Tensor {
+		if w.random != nil && !w.Has(name) {
+			return w.start(s, name, shape)
+		}
 		t := w.Read(s, name, shape...)
 		if w.checkpoint.copies {
 			return s.Clone(t)
@@ -99,7 +107,11 @@ func (w Source) stored(name string, shape ...int) ebb.Tensor {
 	case e.dtype != 0 && !e.gguf.Packed() && !e.dtype.IsFloat():
 		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.dtype, ebb.ErrDType)
 	default:
-		c.used[name] = true
+		if c.used[name] = true; e.adapted {
+			t := c.adapter.Read(c.region, e.name)
+			c.err = t.Err()
+			return t
+		}
 		return c.load(e.name)
 	}
 	return ebb.Tensor{}

@@ -31,6 +31,7 @@ type Layer struct {
 	QKV               *nn.Linear // those three in one, in place of them
 	Output            *nn.Linear
 	Up, Down          *nn.Linear
+	Gate              *nn.Linear // unless it is nil, its activated result multiplies that of Up
 
 	// A norm may be nil, and a scale, which multiplies what is added to the residual, the zero Tensor.
 	AttentionNorm, FeedForwardNorm   *nn.LayerNorm
@@ -88,6 +89,10 @@ func (p pass) after(s ebb.Scope, n int, embeddings ebb.Tensor, firsts bool) ebb.
 }
 
 func (e *Encoder) feedForward(s ebb.Scope, l *Layer, x ebb.Tensor) ebb.Tensor {
+	if l.Gate != nil {
+		gate := e.Activation(s, l.Gate.Forward(s, x))
+		return l.Down.Forward(s, s.Mul(l.Up.Forward(s, x), gate))
+	}
 	up := l.Up.Forward(s, x)
 	if !e.Gated {
 		return l.Down.Forward(s, e.Activation(s, up))

@@ -2,6 +2,8 @@ package modelconfig
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
@@ -26,6 +28,11 @@ func ReadLabels(s *jsonfile.Settings) Labels {
 		l.Count = len(l.Names)
 	}
 	return l
+}
+
+// NewLabels returns those of a new head.
+func NewLabels(names []string) Labels {
+	return Labels{Count: len(names), Names: maps.Collect(slices.All(names))}
 }
 
 // Check refuses labels that a classifier cannot have.

@@ -14,18 +14,20 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/models/internal/peft"
 	"github.com/ebbml/ebb/nn"
 )
 
 // Open reads a model's config.json, and returns it with its model_type.
 func Open(ctx context.Context, repo *hub.Repo) (s *jsonfile.Settings, modelType string, err error) {
-	folder := jsonfile.Folder{FS: repo.FS(ctx)}
-	s = folder.Required("config.json")
-	// An adapter's folder often has no config.json, and then this says more.
-	if s.Err() == nil || errors.Is(s.Err(), hub.ErrNotFound) {
-		if err := folder.Refuse("adapter_config.json", "a PEFT adapter, which must first be merged into the weights"); err != nil {
-			return nil, "", err
-		}
+	adapter, err := peft.ReadSettings(ctx, repo)
+	if adapter != nil && err == nil {
+		s, err = openAdapted(ctx, repo, adapter)
+	} else if s = (jsonfile.Folder{FS: repo.FS(ctx)}).Required("config.json"); adapter == nil && s.Err() != nil && !errors.Is(s.Err(), hub.ErrNotFound) {
+		err = nil // the usual file's fault says more
+	}
+	if err != nil {
+		return nil, "", err
 	}
 	s.Take("model_type", &modelType)
 	return s, modelType, s.Err()

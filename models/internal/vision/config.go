@@ -2,12 +2,14 @@ package vision
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
+	"github.com/ebbml/ebb/models/task"
 )
 
 // A Config is what the config.json files of all image models have in common.
@@ -17,11 +19,14 @@ type Config struct {
 	// Processor is the class to use if the preprocessor's own settings name none.
 	Processor string `json:"image_processor_type"`
 	Labels    modelconfig.Labels
+
+	all      map[string]json.RawMessage // every key of the file, for saving
+	training *task.Head                 // unless the model is only to be run
 }
 
 // ReadConfig reads those keys.
 func ReadConfig(s *jsonfile.Settings, modelType string) Config {
-	c := Config{Channels: 3, Processor: defaultClasses[modelType], Labels: modelconfig.ReadLabels(s)}
+	c := Config{Channels: 3, Processor: defaultClasses[modelType], Labels: modelconfig.ReadLabels(s), all: s.Raw()}
 	s.Decode(&c)
 	s.Ignore("stage_names out_features out_indices _out_features _out_indices") // a backbone's outputs
 	return c

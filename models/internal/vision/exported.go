@@ -32,6 +32,9 @@ func LoadExported(ctx context.Context, s ebb.Scope, repo *hub.Repo, load func(eb
 	if o.Weights != nil && o.Weights != ebb.Float32 {
 		return nil, fmt.Errorf("an exported model keeps its own weights, and cannot hold them as %v: %w", o.Weights, errors.ErrUnsupported)
 	}
+	if err := modelconfig.RefuseAdapter(ctx, repo); err != nil {
+		return nil, err
+	}
 	settings, modelType, err := modelconfig.Open(ctx, repo)
 	if err != nil {
 		return nil, err

@@ -45,8 +45,13 @@ func loadPreprocessor(ctx context.Context, repo *hub.Repo, model Description) (*
 
 // Encode resizes, crops and normalises the images into one tensor.
 func (p *preprocessor) Encode(c infer.Context, batch []image.Image) ([]ebb.Tensor, error) {
-	pixels := c.Zeros(ebb.Float32, len(batch), len(p.levels), p.output().Y, p.output().X)
-	ctx, failures := c.Context(), make([]error, len(batch))
+	pixels, err := p.pixels(c.Context(), c.Scope, batch)
+	return c.Tensors(pixels), err
+}
+
+func (p *preprocessor) pixels(ctx context.Context, s ebb.Scope, batch []image.Image) (ebb.Tensor, error) {
+	pixels := s.Zeros(ebb.Float32, len(batch), len(p.levels), p.output().Y, p.output().X)
+	failures := make([]error, len(batch))
 	if err := ebb.With(pixels, func(values []float32) {
 		// Resizing a camera's photograph can take longer than the model, so it gets the same threads.
 		var next atomic.Int64
@@ -65,9 +70,9 @@ func (p *preprocessor) Encode(c infer.Context, batch []image.Image) ([]ebb.Tenso
 		work()
 		workers.Wait()
 	}); err != nil {
-		return nil, err
+		return pixels, err
 	}
-	return c.Tensors(pixels), cmp.Or(failures...)
+	return pixels, cmp.Or(failures...)
 }
 
 // Memory returns the most that the tensors of a batch take.

@@ -15,6 +15,7 @@ import (
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
+	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 )
@@ -36,6 +37,14 @@ type Architecture interface {
 	// Load returns the network in two parts, the second only if it is asked for. The first turns
 	// pixels into a row for each image, which starts with its vector. The head turns that into logits.
 	Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights nn.Precision, withHead bool) (trunk, head nn.Block, err error)
+	// LoadWhole returns it in one piece, with its head.
+	LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights nn.Precision) (Network, *pretrained.Origin, error)
+}
+
+// A Network turns pixels into logits.
+type Network interface {
+	nn.Block
+	io.Closer
 }
 
 // Family returns the tasks of the models whose config.json read understands.
@@ -59,6 +68,13 @@ func Family[A Architecture](types []string, read func(context.Context, *hub.Repo
 				return load(ctx, s, repo, model, kind == task.ClassifyImages, o)
 			}
 			return nil, fmt.Errorf("the model is not for %s: %w", kind, errors.ErrUnsupported)
+		},
+		NewImageClassifier: func(ctx context.Context, s ebb.Scope, repo *hub.Repo, head task.Head, o task.Options) (task.Trainable[image.Image], error) {
+			model, err := read(ctx, repo)
+			if err != nil {
+				return nil, err
+			}
+			return newClassifier(ctx, s, repo, model, head, o)
 		},
 	}
 }
