@@ -239,6 +239,7 @@ var trainingRows = []*row{
 		work:  "fine_tune", model: "distilbert/distilgpt2", sizes: []int{4, 128}, quick: []int{1, 4}, units: 4 * 128, unit: "tokens/s", tolerance: 1e-4,
 		speed: []target{{ratio: 1}}, resident: []target{{ratio: 0.8}}, growth: []target{{ratio: 0.8}}, aboveState: true,
 	},
+	loraRow,
 }
 
 func unetRow(name, design string, groupNorm int) *row {

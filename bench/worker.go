@@ -54,6 +54,7 @@ var works = map[string]func(*env) (job, error){
 	"unet":      unet,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
+	"lora": loraStep,
 }
 
 func serve() error {
