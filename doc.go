@@ -51,8 +51,8 @@
 // [Scope.NonZero] and the other operations whose shape depends on values read them too.
 //
 // Deferral changes time and memory, and nothing else. Only running out of memory,
-// cancellation and the bad logits that [Scope.Categorical] refuses can be found later
-// than the call. [Eager] turns deferral off.
+// cancellation, and the values that [Scope.Categorical] and package linalg refuse can be
+// found later than the call. [Eager] turns deferral off.
 //
 // # Gradients
 //

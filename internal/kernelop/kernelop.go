@@ -1,0 +1,69 @@
+// Package kernelop makes operations out of kernels that the root package does not link, for
+// packages linalg and fft. They are queued, charged and cancelled as any other operation is, and
+// run in Go whatever the scope's engine.
+package kernelop
+
+import (
+	"slices"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+// A Kernel fills the outputs of a call, which are dense and may be empty.
+type Kernel func(*op.Call) error
+
+// RunModel implements op.ModelRunner.
+func (k Kernel) RunModel(c *op.Call) error {
+	if err := c.Host.(op.NativeHost).Allocate(); err != nil {
+		return err
+	}
+	return k(c)
+}
+
+// A Result is the type and shape of an output.
+type Result struct {
+	DType ebb.DType
+	Shape []int
+}
+
+// Run calls a kernel on one or more inputs, and returns a tensor for each result. No gradient
+// flows through it. s must be a region.
+func Run(s ebb.Scope, name string, kernel Kernel, inputs []ebb.Tensor, results ...Result) []ebb.Tensor {
+	fail := func(err error) []ebb.Tensor {
+		return slices.Repeat([]ebb.Tensor{s.Fail(name, err, inputs...)}, len(results))
+	}
+	outs := make([]op.Array, len(results))
+	for i, r := range results {
+		outs[i].DType = op.DType(r.DType)
+		if err := outs[i].SetDense(r.Shape...); err != nil {
+			return fail(err)
+		}
+	}
+	constants := make([]ebb.Tensor, len(inputs))
+	for i, t := range inputs {
+		constants[i] = s.StopGradient(t)
+	}
+	made, err := ebb.Internal(op.Key{}).Run(s, name, kernel, constants[0], constants, outs, nil)
+	if err != nil {
+		return fail(err)
+	}
+	return made
+}
+
+// Check returns an error unless the tensors can be used, and are all Float32 or all Float64.
+func Check(ts ...ebb.Tensor) error {
+	const wide op.TypeSet = 1<<op.Float32 | 1<<op.Float64
+	for _, t := range ts {
+		a, err := ebb.Internal(op.Key{}).Describe(t)
+		switch {
+		case err != nil:
+			return err
+		case !wide.Has(a.DType):
+			return op.Errorf(op.ErrDType, "got %v, need %v", a.DType, wide)
+		case t.DType() != ts[0].DType():
+			return op.Errorf(op.ErrDType, "%v and %v differ; Cast one of them", ts[0].DType(), a.DType)
+		}
+	}
+	return nil
+}
