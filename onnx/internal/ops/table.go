@@ -20,6 +20,7 @@ var builders = sync.OnceValue(func() table {
 		controlOps,
 		convOps, padOps, poolOps, regionOps, resizeOps,
 		shapeOps,
+		algebraOps, selectingOps, signalOps,
 		arithmeticOps,
 		functionOps,
 		activationOps,
