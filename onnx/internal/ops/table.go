@@ -18,6 +18,12 @@ var builders = sync.OnceValue(func() table {
 	all := table{}
 	for _, t := range []table{
 		controlOps,
+		featureOps,
+		fusedAttentionOps,
+		fusedLayerOps,
+		linearModelOps,
+		textOps,
+		treeOps,
 		convOps, padOps, poolOps, regionOps, resizeOps,
 		shapeOps,
 		algebraOps, selectingOps, signalOps,

@@ -1,0 +1,45 @@
+package graph
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+// A Loop is a kernel written in Go, for what no operation does. It reads dense inputs in place, and
+// must write all of its output. It may run after the call that queued it has returned, so it must
+// not use that [Call]. A long one polls k.Host.Err. No gradient flows through it.
+type Loop func(k *op.Call) error
+
+// RunModel implements op.ModelRunner.
+func (f Loop) RunModel(k *op.Call) error {
+	if err := k.Host.(op.NativeHost).Place(); err != nil || k.Out[0].Len() == 0 {
+		return err
+	}
+	return f(k)
+}
+
+// Loop queues f as an operation on at least one input, and returns its result.
+func (c *Call) Loop(f Loop, dt ebb.DType, shape []int, in ...ebb.Tensor) ebb.Tensor {
+	out := []op.Array{{DType: op.DType(dt)}}
+	c.Check(out[0].SetDense(shape...))
+	in = slices.Clone(in)
+	for i, t := range in {
+		if !c.checked(t).IsDense() {
+			in[i] = c.Contiguous(t)
+		}
+	}
+	results, err := ebb.Internal(op.Key{}).Run(c.Scope, "its loop", f, in[0], in, out, nil)
+	c.Check(err)
+	return results[0]
+}
+
+// Elements returns those of an operand of a [Loop], which has T's type.
+func Elements[T ebb.Element](a *op.Array) []T {
+	if a.Len() == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(a.Data), a.Len())
+}
