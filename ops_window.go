@@ -141,14 +141,13 @@ func (s Scope) ConvTranspose(x, weight, bias Tensor, opts ConvTransposeOptions) 
 			count, reach := (d.length+d.stride-1)/d.stride, d.span()/d.stride
 			layers := s.depthFirst(x, reach, max(0, count+d.before/d.stride+1-x.Dim(2)))
 			phases := make([]Tensor, d.stride)
-			for phase := range phases {
-				var sum Tensor
-				for tap := range d.size {
-					if at := phase + d.before - tap*d.dilation; at%d.stride == 0 {
-						first := reach + at/d.stride
-						sum = s.plus(sum, spread(s.asImages(s.Slice(layers, 0, first, first+count)), s.Select(weight, 2, tap)))
-					}
-				}
+			for tap := range d.size {
+				at := tap*d.dilation - d.before
+				phase := (at%d.stride + d.stride) % d.stride
+				first := reach + (phase-at)/d.stride
+				phases[phase] = s.plus(phases[phase], spread(s.asImages(s.Slice(layers, 0, first, first+count)), s.Select(weight, 2, tap)))
+			}
+			for phase, sum := range phases {
 				if sum == (Tensor{}) {
 					sum = s.Zeros(x.DType(), count*batch, filters, height, width)
 				}

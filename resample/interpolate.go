@@ -37,7 +37,7 @@ func Interpolate(s ebb.Scope, x ebb.Tensor, opts Options) ebb.Tensor {
 	case opts.Mode < Linear && (opts.AlignCorners || opts.Antialias):
 		return fail(s, name, ebb.ErrShape, x, "AlignCorners and Antialias need the mode Linear or Cubic")
 	}
-	axes := make([]Axis, x.Rank()-2)
+	axes, room := make([]Axis, x.Rank()-2), float64(MaxSize)
 	for i := range axes {
 		var size, step float64
 		length := float64(x.Dim(2 + i))
@@ -47,8 +47,8 @@ func Interpolate(s ebb.Scope, x ebb.Tensor, opts Options) ebb.Tensor {
 		} else {
 			size, step = math.Floor(length*opts.Scale[i%given]), 1/opts.Scale[i%given]
 		}
-		if !(size >= 1 && size <= MaxSize) {
-			return fail(s, name, ebb.ErrShape, x, "axis %d would have size %v, and the limits are 1 and %d", 2+i, size, MaxSize)
+		if room -= size; !(size >= 1 && room >= 0) {
+			return fail(s, name, ebb.ErrShape, x, "axis %d would have size %v; the least is 1, and all together are at most %d", 2+i, size, MaxSize)
 		}
 		axes[i] = opts.axis(2+i, length, size, step)
 	}

@@ -26,10 +26,10 @@ const (
 	Cubic
 )
 
-// MaxSize is the most results along one resized axis.
-const MaxSize = 1 << 26
+// MaxSize bounds the sum of the new sizes of the axes that are resized.
+const MaxSize = 1 << 25
 
-// maxTerms bounds the table of weights for one axis.
+// maxTerms bounds the tables of weights for one call, which lie on the Go heap.
 const maxTerms = 4 * MaxSize
 
 // A Filter says how [At] weighs the elements around a position.
@@ -64,15 +64,16 @@ func At(s ebb.Scope, x ebb.Tensor, filter Filter, axes ...Axis) ebb.Tensor {
 			return fail(s, "resample.At", ebb.ErrDType, x, "only the nearest modes take %v", x.DType())
 		}
 		var tables []table
+		room := maxTerms
 		for _, a := range axes {
-			t, err := filter.table(x, a)
+			t, err := filter.table(x, a, room)
 			if err == nil && slices.ContainsFunc(tables, func(other table) bool { return other.axis == t.axis }) {
 				err = fmt.Errorf("%w: axis %d is given twice", ebb.ErrShape, t.axis)
 			}
 			if err != nil {
 				return s.Fail("resample.At", err, x)
 			}
-			tables = append(tables, t)
+			tables, room = append(tables, t), room-len(t.weights)
 		}
 		return mix(s, x, tables)
 	})
@@ -94,7 +95,7 @@ func newTable(axis, length, results, terms int) table {
 	return table{axis, length, results, terms, make([]int64, results*terms), make([]float64, results*terms)}
 }
 
-func (f *Filter) table(x ebb.Tensor, a Axis) (table, error) {
+func (f *Filter) table(x ebb.Tensor, a Axis, room int) (table, error) {
 	if a.Axis < -x.Rank() || a.Axis >= x.Rank() {
 		return table{}, fmt.Errorf("%w: there is no axis %d", ebb.ErrIndex, a.Axis)
 	}
@@ -109,8 +110,8 @@ func (f *Filter) table(x ebb.Tensor, a Axis) (table, error) {
 	switch {
 	case length == 0 && len(a.Positions) > 0:
 		return table{}, fmt.Errorf("%w: axis %d is empty", ebb.ErrShape, a.Axis)
-	case !(terms*float64(max(len(a.Positions), 1)) <= maxTerms):
-		return table{}, fmt.Errorf("%w: axis %d needs more than %d weights", ebb.ErrShape, a.Axis, maxTerms)
+	case !(terms*float64(max(len(a.Positions), 1)) <= float64(room)):
+		return table{}, fmt.Errorf("%w: the filter needs more than %d weights", ebb.ErrShape, maxTerms)
 	}
 	t := newTable((a.Axis+x.Rank())%x.Rank(), length, len(a.Positions), int(terms))
 	last := float64(length - 1)

@@ -35,7 +35,7 @@ func TestBadArgumentsAreNamedAndLeakNothing(t *testing.T) {
 		"has 3 values":         resize(resample.Options{Size: []int{1, 2, 3}}),
 		"would have size 0":    resize(resample.Options{Scale: []float64{0.1}}),
 		"would have size NaN":  resize(resample.Options{Scale: []float64{math.NaN()}}),
-		"the limits are 1 and": resize(resample.Options{Size: []int{math.MaxInt}}),
+		"together are at most": resize(resample.Options{Size: []int{math.MaxInt}}),
 		"need the mode Linear": resize(resample.Options{Size: []int{2}, AlignCorners: true}),
 		"axis 2 is empty":      resample.Interpolate(s, empty, resample.Options{Size: []int{2}}),
 		"given twice":          at(resample.Axis{Axis: 3}, resample.Axis{Axis: -1}),

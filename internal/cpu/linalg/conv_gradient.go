@@ -13,6 +13,8 @@ const (
 	gradientBytes = 1 << 10
 	// gradientRows is about how many rows of the windows, or filters, those are.
 	gradientRows = 288
+	// spreadCols is how many windows spread works on at once.
+	spreadCols = 8 * tileRows
 	// maxPartialBytes bounds the partial sums of a weight's gradient.
 	maxPartialBytes = 4 << 20
 )
@@ -24,12 +26,13 @@ type convGradient struct {
 	convBase
 	ofWeight bool
 
-	depth, depths        int // channels in a task, and such parts in a group
-	slices, sliceCols    int
-	blockCols            int
-	tasks, chunkTasks    int
-	partials             matrix // like the weight, with an item for each slice
-	gScratch, winScratch int    // offsets
+	depth, depths     int // channels in a task, and such parts in a group
+	slices, sliceCols int
+	blockCols         int
+	tasks, chunkTasks int
+	partials          matrix // like the weight, with an item for each slice
+
+	gScratch, winScratch, weightScratch int // offsets
 
 	mirrored op.Call // see mirror
 	operands [2]op.Array
@@ -156,10 +159,19 @@ func (c *convGradient) makePlan(sliceCols int) {
 	taps := c.images.taps()
 	c.sliceCols, c.slices = sliceCols, ceilDiv(c.columns(), sliceCols)
 	c.depth = evenStep(c.channels, max(1, gradientRows/taps), 1)
+	if !c.ofWeight {
+		// Here the depth has no part in the order of summation, so it can give each thread a task.
+		c.depth = min(c.depth, ceilDiv(c.channels, ceilDiv(c.width, c.slices*c.groups)))
+	}
 	c.depths = ceilDiv(c.channels, c.depth)
 	c.tasks = c.slices * c.groups * c.depths
 	cost := (c.filters + readCost) * min(c.depth*taps, pollCost) * min(sliceCols, pollCost)
 	c.chunkTasks = max(ceilDiv(c.tasks, maxChunks), c.table.threadCost/(cost+callCost))
+	if c.spreadsWindows() {
+		c.gScratch, c.winScratch = c.reserve(c.filters*c.rowBytes(spreadCols)), c.reserve(spreadCols*c.rowBytes(c.depth*taps))
+		c.weightScratch = c.reserve(c.packedBytes(c.filters, c.depth*taps))
+		return
+	}
 	cols := min(c.blockCols, c.columns())
 	c.gScratch = c.reserve(c.packedBytes(min(c.filters, gradientRows), cols+c.panel))
 	c.winScratch = c.reserve(c.depth * taps * c.rowBytes(cols))
@@ -191,6 +203,9 @@ func (c *convGradient) runTask(th *thread, task int) bool {
 		c.images.zero(from, channels, end-start)
 	}
 	weight = weight.rowRange(group*c.filters, c.filters).colRange(first*taps, channels*taps)
+	if c.spreadsWindows() {
+		return c.spread(th, weight, group, from)
+	}
 
 	for ; from.column < end; from.column += c.blockCols {
 		cols := min(c.blockCols, end-from.column)

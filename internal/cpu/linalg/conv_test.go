@@ -41,6 +41,9 @@ func (f *fixture) randomConv(dtype op.DType, kind int) *op.Call {
 		size, channels, filters, length[0] = [2]int{k, k}, 1, 1, between(10, 30)
 	case 1:
 		size[0], length, args.Groups, args.Dilation[1] = 1, [2]int{1, between(1000, 5000)}, 1, uint16(between(1, 40))
+		if between(0, 1) == 0 {
+			size[1], args.Stride[1], args.Dilation[1], args.Groups = between(4, 20), uint16(between(3, 8)), 1, between(1, 2)
+		}
 	case 2:
 		args.Stride = [2]uint16{1, 1}
 	}

@@ -147,9 +147,11 @@ func (r *resizing) run(c *graph.Call, axes []resizedAxis) {
 		return
 	}
 	sampled, beyond := make([]resample.Axis, len(axes)), c.Zeros(ebb.Bool)
+	room := resample.MaxSize
 	for i := range axes {
 		a := &axes[i]
-		c.Need(a.size >= 0 && a.size <= resample.MaxSize, "axis %d would have size %d, and the limit is %d", a.axis, a.size, resample.MaxSize)
+		c.Need(a.size >= 0 && a.size <= room, "axis %d would have size %d, and all together are at most %d", a.axis, a.size, resample.MaxSize)
+		room -= a.size
 		// ONNX Runtime works in float32, which decides the element that a borderline position picks.
 		source := sourceOf[float64]
 		if (picks || r.crops()) && max(a.length, a.size) < 1<<22 {
