@@ -101,7 +101,8 @@ func buildSplitToSequence(n *graph.Node) graph.Kernel {
 		c.Need(len(sizes) > 0 || t.Dim(axis) == 0, "it is given no sizes")
 		sequence := graph.Container(graph.Sequence, c.Type(0))
 		for _, part := range c.Split(t, axis, sizes...) {
-			if !keeps && !c.Has(1) {
+			// ONNX ignores keepdims if sizes are given. PyTorch's unbind gives a scalar, and relies on it.
+			if !keeps && (!c.Has(1) || c.Rank(1) == 0 && part.Dim(axis) == 1) {
 				part = c.Squeeze(part, axis)
 			}
 			sequence.Items = append(sequence.Items, c.NewValue(sequence.Type, part))

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ebbml/ebb"
@@ -286,8 +287,11 @@ func buildSlice(n *graph.Node) graph.Kernel {
 				step = steps[i]
 			}
 			c.Need(step != 0, "a step is 0")
-			axis = c.Axis(axis, c.Rank(0))
-			switch first, count := sliceRange(t.Dim(axis), start, ends[i], step); {
+			axis, end := c.Axis(axis, c.Rank(0)), ends[i]
+			if step < 0 && (end == math.MaxInt32 || end == math.MaxInt) {
+				end = math.MinInt // ONNX Runtime reads these as "to the end" in either direction
+			}
+			switch first, count := sliceRange(t.Dim(axis), start, end, step); {
 			case count <= 1:
 				t = c.Slice(t, axis, first, first+count)
 			case step > 0:
