@@ -67,9 +67,9 @@ def ensembles() -> Iterator[Case]:
     yield single("many_trees", regressor, near_edges(1, "f"), n_targets=1, **random_trees("target", 270, 1))
     x = near_edges(12, "f")
     for how in ["SUM", "AVERAGE", "MIN", "MAX"]:
-        base = floats(4) if how == "SUM" else None  # ONNX Runtime's other aggregates lose it for a target with no vote
-        trees = random_trees("target", 3, 3)
-        yield single(how, regressor, x, n_targets=4, aggregate_function=how, base_values=base, **trees)
+        # No target with a base value goes without votes, since ONNX Runtime then loses that value.
+        trees = random_trees("target", 14, 3)
+        yield single(how, regressor, x, n_targets=4, aggregate_function=how, base_values=[*floats(3), 0.0], **trees)
     for transform in TRANSFORMS:
         trees = random_trees("class", 5, 3) | {"post_transform": transform, "base_values": [0.2, 0.21, 0.22]}
         yield single(transform, ML + "TreeEnsembleClassifier", x, "y z", classlabels_strings=["a", "b", "c"], **trees)
