@@ -55,7 +55,7 @@ type current struct {
 	// as float32.
 	g Tensor
 	// shared holds what a rule computes once for several inputs.
-	shared [2]Tensor
+	shared [3]Tensor
 	// A rule with many inputs, such as Concat's, keeps its place here between calls: how many inputs
 	// it has counted, and the index that they reach.
 	counted, reached int

@@ -80,7 +80,9 @@ func (s Scope) differentiate(name string, from opener, xs []Tensor, f func(Scope
 	}
 	t := &r.p.taping
 	d := &derivation{step: step{tape: t.tape, home: r, recorded: t.isRecording()}}
-	if !d.recorded {
+	if d.recorded {
+		d.tape.nested.Add(1)
+	} else {
 		d.tape = startTape(r.p)
 		t.fixesParameters = true
 	}
@@ -305,7 +307,10 @@ func (d *derivation) revisit(dependents []int32, seed func() Tensor) (err error)
 func (tp *tape) prune(variables []variable, serial uint64) {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	if len(variables) == 0 || tp.serial.Load() != serial {
+	if tp.serial.Load() != serial {
+		return
+	}
+	if tp.nested.Add(-1); len(variables) == 0 {
 		return
 	}
 	for _, v := range variables {

@@ -187,6 +187,8 @@ func init() {
 		op.MaxPool2D: needing(in0, func(x *step, _ int) Tensor { return x.throughWindows(op.MaxPool2DGradient, 0, x.g, x.in(0)) }),
 		op.AvgPool2D: needing(0, func(x *step, _ int) Tensor { return x.throughWindows(op.AvgPool2DGradient, 0, x.g) }),
 
+		op.Recurrence: needing(in1|in3|out0|out1, recurrenceGradient),
+
 		op.Conv2DInputGradient:  {needs: []operandSet{in1, in0}, of: convInputGradientRule},
 		op.Conv2DWeightGradient: {needs: []operandSet{in1, in0}, of: convWeightGradientRule},
 		op.MaxPool2DGradient:    {needs: []operandSet{in1, 0}, of: maxPoolGradientRule},

@@ -15,7 +15,8 @@ type tape struct {
 	// serial identifies the Backward while the tape records, and is 0 otherwise. Tapes are pooled,
 	// so the pointer alone does not.
 	serial    atomic.Uint64
-	hasPruned atomic.Bool // some entries; see prune
+	nested    atomic.Int32 // how many calls of Gradient are recording to it
+	hasPruned atomic.Bool  // some entries; see prune
 
 	// mu is taken before any storage's lock.
 	mu       sync.Mutex
@@ -275,6 +276,7 @@ func (tp *tape) finish(status uint32) {
 	clear(tp.reached)
 	tp.leaves, tp.reached, tp.segments, tp.step = tp.leaves[:0], tp.reached[:0], 0, step{}
 	tp.hasPruned.Store(false)
+	tp.nested.Store(0)
 	activeTapes.Add(-1)
 	tapes.Put(tp)
 }

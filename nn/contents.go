@@ -117,7 +117,7 @@ func (c *contents) visitStruct(v reflect.Value, name string, buffer bool) {
 	default:
 		for field, value := range v.Fields() {
 			label, option, _ := strings.Cut(field.Tag.Get("nn"), ",")
-			if label == "" && !field.Anonymous {
+			if label == "" && !field.Anonymous && option != "inline" {
 				label = snakeCase(field.Name)
 			}
 			if label != "-" {

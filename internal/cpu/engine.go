@@ -81,6 +81,9 @@ var kernels = [op.NumCodes]kernel{
 	op.TakeWeighted:   linalg.Weighted,
 	op.SpreadWeighted: linalg.Weighted,
 
+	op.Recurrence:         linalg.Recurrence,
+	op.RecurrenceGradient: linalg.Recurrence,
+
 	op.SGDUpdate:  planned(runUpdate),
 	op.AdamUpdate: planned(runUpdate),
 }

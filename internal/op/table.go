@@ -174,6 +174,11 @@ const (
 	// SpreadWeighted is its transpose, and so its gradient. The caller sets the type and shape of Out[0].
 	SpreadWeighted
 
+	// Recurrence runs a recurrent layer over whole sequences. Both take RecurrentArgs, and
+	// rules_recurrent.go lists their operands.
+	Recurrence
+	RecurrenceGradient
+
 	// These update a parameter, Out[0], and its state, the other outputs, in place.
 	// In[0] is the gradient.
 	SGDUpdate  // SGDArgs
@@ -356,6 +361,9 @@ var specs = [NumCodes]Spec{
 
 	TakeWeighted:   {Name: "TakeWeighted", Types: 1<<Float32 | 1<<Float64, Check: InRange, rule: inferTakeWeighted},
 	SpreadWeighted: {Name: "SpreadWeighted", Types: 1<<Float32 | 1<<Float64, rule: inferSpreadWeighted},
+
+	Recurrence:         {Name: "Recurrence", Types: 1<<Float32 | 1<<Float64, InPlace: true, ExtraOutputs: 2, rule: inferRecurrence},
+	RecurrenceGradient: {Name: "RecurrenceGradient", Types: 1<<Float32 | 1<<Float64, InPlace: true, ExtraOutputs: 2, rule: inferRecurrenceGradient},
 
 	SGDUpdate:  {Name: "SGDUpdate", Types: Floats, rule: inferUpdate},
 	AdamUpdate: {Name: "AdamUpdate", Types: Floats, rule: inferUpdate},
