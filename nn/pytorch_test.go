@@ -1,7 +1,9 @@
 package nn_test
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -108,7 +110,7 @@ func TestLayersAndLossesMatchPyTorch(t *testing.T) {
 	for mode, opt := range map[string]ebb.Option{"deferred": nil, "eager": ebb.Eager()} {
 		s := ebbtest.Scope(t, opt)
 		all := loadFixture(t, s)
-		cases := subjects(s)
+		cases := allSubjects(s)
 		for name, c := range cases {
 			if c.fixture == "" {
 				c.fixture = name
@@ -165,6 +167,54 @@ func (c subject) check(t *testing.T, s ebb.Scope, want fixture) {
 	for name, buffer := range want.under("buffer") {
 		wantClose(t, s, name, nn.State(c.block)[name], buffer)
 	}
+	nn.Train(c.block)
+	c.checkSecondDerivatives(t, s, inputs, want)
+}
+
+// checkSecondDerivatives compares the gradients of a penalty on the gradients of the inputs.
+func (c subject) checkSecondDerivatives(t *testing.T, s ebb.Scope, inputs []ebb.Tensor, want fixture) {
+	var floats []ebb.Tensor
+	leaves := map[string]ebb.Tensor{}
+	for i, x := range inputs {
+		if x.RequiresGrad() {
+			floats, leaves[strconv.Itoa(i)] = append(floats, x), x
+		}
+	}
+	if len(floats) == 0 {
+		return
+	}
+	for _, p := range nn.Parameters(c.block) {
+		leaves[p.Name] = p.Tensor
+	}
+	s.ZeroGrad(slices.Collect(maps.Values(leaves))...)
+	s.Backward(func(s ebb.Scope) ebb.Tensor {
+		penalty := s.Zeros(ebb.Float32)
+		for _, g := range s.Gradients(floats, func(s ebb.Scope, xs []ebb.Tensor) ebb.Tensor {
+			own := slices.Clone(inputs)
+			for i, x := range floats {
+				own[slices.Index(inputs, x)] = xs[i]
+			}
+			return s.Sum(s.Mul(s.Square(c.run(s, own)), want["result/weights"]))
+		}) {
+			penalty = s.Add(penalty, s.Sum(s.Square(g)))
+		}
+		return penalty
+	})
+	// The terms of these sums are often far larger than their results.
+	scale := 1.0
+	for _, second := range want.under("second") {
+		for _, v := range values(t, s, second) {
+			if math.Abs(v) > scale {
+				scale = math.Abs(v)
+			}
+		}
+	}
+	for name, leaf := range leaves {
+		got, second := values(t, s, leaf.Grad()), values(t, s, want["second/"+name])
+		if !slices.EqualFunc(got, second, func(a, b float64) bool { return math.Abs(a-b) <= 1e-4*scale || math.IsNaN(b) }) {
+			t.Errorf("second derivative by %s: got %v, want %v", name, got, second)
+		}
+	}
 }
 
 func TestWeightsStartAsInPyTorch(t *testing.T) {
@@ -181,6 +231,7 @@ func TestWeightsStartAsInPyTorch(t *testing.T) {
 		"conv3d":          nn.NewConv3D(s, g, 3, 4000, 2, ebb.ConvNDOptions{}),
 		"conv_transpose":  nn.NewConvTranspose2D(s, g, 6, 4000, 2, ebb.ConvTransposeOptions{Groups: 2}),
 		"group_norm":      nn.NewGroupNorm(s, 2, 4),
+		"lstm":            nn.NewLSTM(s, g, 3, 1000, nn.RecurrentOptions{Projection: 5}),
 		"layer_norm":      nn.NewLayerNorm(s, 4),
 		"batch_norm":      nn.NewBatchNorm(s, 4),
 		"kaiming_normal":  both(nn.KaimingNormal),

@@ -3,13 +3,16 @@
 Run from the repository root. Tensors are named CASE/KIND/NAME.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 OUTPUT = Path("nn/testdata/pytorch.safetensors")
 tensors: dict[str, Tensor] = {}
@@ -50,6 +53,29 @@ def case(
         put(f"{name}/buffer/{key}", value)
     module.eval()
     put(f"{name}/result/evaluation", run(*inputs))
+    module.train()
+    second_derivatives(name, module, lambda: run(*inputs), inputs, weights)
+
+
+def second_derivatives(
+    name: str,
+    module: nn.Module,
+    run: Callable[[], Tensor],
+    inputs: Sequence[Tensor],
+    weights: Tensor,
+) -> None:
+    """Record the gradients of a penalty on the gradients of the inputs."""
+    floats = {str(i): x for i, x in enumerate(inputs) if x.requires_grad}
+    if not floats:
+        return
+    with sdpa_kernel(SDPBackend.MATH):
+        loss = (run().square() * weights).sum()
+    first = torch.autograd.grad(loss, list(floats.values()), create_graph=True)
+    penalty = torch.stack([g.square().sum() for g in first]).sum()
+    wanted = floats | dict(module.named_parameters())
+    second = torch.autograd.grad(penalty, list(wanted.values()), materialize_grads=True)
+    for key, gradient in zip(wanted, second, strict=True):
+        put(f"{name}/second/{key}", gradient)
 
 
 def function(name: str, call: Callable[..., Tensor], *inputs: Tensor) -> None:
@@ -121,6 +147,47 @@ def spatial() -> None:
     case("resizing", resizing, r(2, 2, 5))
 
 
+def recurrent() -> None:
+    def joined(result: Any) -> Tensor:
+        if isinstance(result, Tensor):
+            return result.flatten()
+        return torch.cat([joined(part) for part in result])
+
+    def whole(
+        name: str, module: nn.Module, *inputs: Tensor, packed: bool = False
+    ) -> None:
+        def call(x: Any, *states: Tensor) -> Tensor:
+            state = states if len(states) == 2 else states[0] if states else None
+            if not packed:
+                return joined(module(x, state))
+            y, last = module(pack_padded_sequence(x, [2, 5, 1], True, False), state)
+            return joined((pad_packed_sequence(y, True)[0], last))
+
+        case(name, module, *inputs, call=call)
+
+    def output(name: str, module: nn.Module) -> None:
+        case(name, module, r(5, 2, 3), call=lambda x: module(x)[0])
+
+    r = torch.randn
+    deep: Any = {"num_layers": 2, "bidirectional": True, "batch_first": True}
+    output("lstm", nn.LSTM(3, 4))
+    output("gru", nn.GRU(3, 4, bias=False))
+    output("rnn", nn.RNN(3, 4, nonlinearity="relu"))
+    whole("lstm_deep", nn.LSTM(3, 4, **deep), r(2, 5, 3), r(4, 2, 4), r(4, 2, 4))
+    states = r(4, 3, 4), r(4, 3, 4)
+    whole("lstm_lengths", nn.LSTM(3, 4, **deep), r(3, 5, 3), *states, packed=True)
+    whole("gru_lengths", nn.GRU(3, 4, **deep), r(3, 5, 3), r(4, 3, 4), packed=True)
+    whole("rnn_lengths", nn.RNN(3, 4, **deep), r(3, 5, 3), packed=True)
+    single = nn.LSTM(3, 4, bias=False, batch_first=True)
+    whole("lstm_single", single, r(5, 3), r(1, 4), r(1, 4))
+    projected = nn.LSTM(3, 4, 2, bidirectional=True, proj_size=2)
+    whole("lstm_projected", projected, r(5, 2, 3), r(4, 2, 2), r(4, 2, 4))
+    whole("lstm_dropped", nn.LSTM(3, 4, 2, dropout=1), r(5, 2, 3))
+    whole("lstm_cell", nn.LSTMCell(3, 4), r(2, 3), r(2, 4), r(2, 4))
+    whole("gru_cell", nn.GRUCell(3, 4), r(3), r(4))
+    whole("rnn_cell", nn.RNNCell(3, 4, nonlinearity="relu"), r(2, 3))
+
+
 def losses() -> None:
     r = torch.randn
     labels = torch.tensor([2, 0, 4, 2])
@@ -165,6 +232,7 @@ def starts() -> None:
         "conv3d": nn.Conv3d(3, 4000, 2),
         "conv_transpose": nn.ConvTranspose2d(6, 4000, 2, groups=2),
         "group_norm": nn.GroupNorm(2, 4),
+        "lstm": nn.LSTM(3, 1000, proj_size=5),
     }
     for name, module in modules.items():
         for key, parameter in module.named_parameters():
@@ -188,5 +256,6 @@ if __name__ == "__main__":
     losses()
     starts()
     spatial()
+    recurrent()
     OUTPUT.parent.mkdir(exist_ok=True)
     save_file(tensors, OUTPUT)

@@ -25,6 +25,7 @@ var builders = sync.OnceValue(func() table {
 		textOps,
 		treeOps,
 		convOps, padOps, poolOps, regionOps, resizeOps,
+		recurrentOps,
 		shapeOps,
 		algebraOps, selectingOps, signalOps,
 		arithmeticOps,
