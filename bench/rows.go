@@ -233,6 +233,9 @@ var heapRows = []*row{{
 var trainingRows = []*row{
 	mlpRow("sgd", "momentum"), mlpRow("adam", "Adam"),
 	unetRow("batch", "batch norm and transposed convolutions", 0), unetRow("group", "group norm and bilinear upsampling", 1),
+	trainingRow("wgan-dense", "A WGAN of MLPs with a gradient penalty, batch 64", "dense_wgan", []int{64, 512}, []int{2, 4}),
+	trainingRow("wgan-conv", "A convolutional WGAN with a gradient penalty, batch 64", "convolutional_wgan", []int{64, 32}, []int{2, 2}),
+	trainingRow("lstm-train", "A 2 × 256 LSTM language model, 32 × 64 tokens", "lstm_model", []int{32, 64, 256, 256}, []int{2, 4, 5, 3}),
 	{
 		name: "distilgpt2-train", title: "distilgpt2, 4 × 128 tokens, AdamW", section: "training",
 		sides: []side{ours, {name: pytorch.name, start: transformers.start}},
@@ -247,6 +250,13 @@ func unetRow(name, design string, groupNorm int) *row {
 		name: "unet-" + name, title: "A U-Net of 16 to 128 channels with " + design + ", 8 images of 64 × 64", section: "training",
 		sides: []side{ours, pytorch}, work: "unet", sizes: []int{8, 64, 16, 3, groupNorm}, quick: []int{2, 8, 4, 1, groupNorm},
 		units: 8, unit: "images/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, resident: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
+	}
+}
+
+func trainingRow(name, title, work string, sizes, quick []int) *row {
+	return &row{
+		name: name, title: title, section: "training", sides: []side{ours, pytorch}, work: work, sizes: sizes, quick: quick,
+		units: 1, unit: "steps/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
 	}
 }
 

@@ -54,7 +54,8 @@ var works = map[string]func(*env) (job, error){
 	"unet":      unet,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
-	"lora": loraStep,
+	"lora":       loraStep,
+	"dense_wgan": wgan(denseGAN), "convolutional_wgan": wgan(convolutionalGAN), "lstm_model": lstmModel,
 }
 
 func serve() error {

@@ -1,6 +1,7 @@
 """PyTorch's side of each row. With an argument, it imports transformers at the start."""
 
 import itertools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 import worker
-from torch import Tensor
+from torch import Tensor, nn
 from worker import PROMPT, Job, Step, order
 
 BATCHES = 64
@@ -231,6 +232,97 @@ def fine_tune(batch: int, length: int) -> Job:
         [(text[:, :-1], text[:, 1:].flatten())],
         2,
     )
+
+
+def seeded(model: nn.Module, seed: int, **adam: Any) -> Callable[[Tensor], None]:
+    """Give a model the weights of its twin, and return what takes a step down a loss."""
+    for i, (_, w) in enumerate(sorted(model.state_dict().items())):
+        w.copy_(floats(seed + i, *w.shape) / max(len(w), w.numel() // len(w)) ** 0.5)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, **adam)
+
+    def descend(loss: Tensor) -> None:
+        optimizer.zero_grad(set_to_none=True)
+        torch.autograd.backward(loss)
+        optimizer.step()
+
+    return descend
+
+
+def stepping(step: Callable[[int], Tensor]) -> Job:
+    count = itertools.count()
+    return lambda: step(next(count)), [step(next(count)).item() for _ in range(5)]
+
+
+NOISE, SIDE = 64, 28
+LEAKY = nn.LeakyReLU(0.2, inplace=True)
+
+
+def wgan(generator: nn.Module, critic: nn.Module, batch: int) -> Job:
+    generating = seeded(generator, 10, lr=1e-4, betas=(0.5, 0.9))
+    judging = seeded(critic, 20, lr=1e-4, betas=(0.5, 0.9))
+    images, noise = floats(1, 4, batch, 1, SIDE, SIDE), floats(2, 4, batch, NOISE)
+    shares = floats(3, batch, 1, 1, 1).abs()
+
+    def step(i: int) -> Tensor:
+        x, z = images[i % 4], noise[i % 4]
+        with torch.no_grad():
+            fake = generator(z)
+        between = torch.lerp(x, fake, shares).requires_grad_()
+        (slopes,) = torch.autograd.grad(
+            critic(between).sum(), between, create_graph=True
+        )
+        penalty = (slopes.flatten(1).norm(dim=1) - 1).square().mean()
+        loss: Tensor = critic(fake).mean() - critic(x).mean() + 10 * penalty
+        judging(loss)
+        generating(-critic(generator(z)).mean())
+        return loss.detach()
+
+    return stepping(step)
+
+
+def dense_wgan(batch: int, width: int) -> Job:
+    generator = nn.Sequential(
+        *(nn.Linear(NOISE, width // 2), LEAKY, nn.Linear(width // 2, width), LEAKY),
+        *(nn.Linear(width, SIDE**2), nn.Tanh(), nn.Unflatten(1, (1, SIDE, SIDE))),
+    )
+    critic = nn.Sequential(
+        *(nn.Flatten(), nn.Linear(SIDE**2, width), LEAKY),
+        *(nn.Linear(width, width // 2), LEAKY, nn.Linear(width // 2, 1)),
+    )
+    return wgan(generator, critic, batch)
+
+
+def convolutional_wgan(batch: int, width: int) -> Job:
+    inner = 2 * width, SIDE // 4, SIDE // 4
+    generator = nn.Sequential(
+        *(nn.Linear(NOISE, math.prod(inner)), LEAKY, nn.Unflatten(1, inner)),
+        *(nn.ConvTranspose2d(2 * width, width, 4, 2, 1), LEAKY),
+        *(nn.ConvTranspose2d(width, 1, 4, 2, 1), nn.Tanh()),
+    )
+    critic = nn.Sequential(
+        *(nn.Conv2d(1, width, 4, 2, 1), LEAKY, nn.Conv2d(width, 2 * width, 4, 2, 1)),
+        *(LEAKY, nn.Flatten(), nn.Linear(math.prod(inner), 1)),
+    )
+    return wgan(generator, critic, batch)
+
+
+def lstm_model(batch: int, length: int, vocabulary: int, hidden: int) -> Job:
+    embedding, head = nn.Embedding(vocabulary, hidden), nn.Linear(hidden, vocabulary)
+    lstm = nn.LSTM(hidden, hidden, 2)
+    descend = seeded(nn.Sequential(embedding, lstm, head), 10, lr=1e-3)
+    text = integers(1, vocabulary, 8 * length + 1, batch)
+    state = [torch.zeros(2, batch, hidden), torch.zeros(2, batch, hidden)]
+
+    def step(i: int) -> Tensor:
+        at = i % 8 * length
+        y, last = lstm(embedding(text[at : at + length]), tuple(state))
+        state[:] = [s.detach() for s in last]
+        labels = text[at + 1 : at + length + 1].flatten()
+        loss = F.cross_entropy(head(y).flatten(0, 1), labels)
+        descend(loss)
+        return loss.detach()
+
+    return stepping(step)
 
 
 if __name__ == "__main__":
