@@ -106,6 +106,13 @@ func (s Scope) differentiate(name string, from opener, xs []Tensor, f func(Scope
 		}
 	}
 	result := f(r)
+	if d.recorded {
+		if !t.visit() {
+			fillWith(xs, r.fail(name, errEnded))
+			return
+		}
+		defer d.tape.visitors.Done()
+	}
 	if err := d.endForward(result); err != nil {
 		fillWith(xs, r.fail(name, err, result))
 		return

@@ -56,8 +56,9 @@
 //
 // # Gradients
 //
-// A tape exists only inside [Scope.Backward], where descendant scopes record too.
-// Outside it nothing is recorded or kept. The tape holds each value that a gradient
+// A tape exists only inside [Scope.Backward] and [Scope.Gradient], where descendant scopes
+// record too. Gradient nests in both, which gives derivatives of any order.
+// Outside them nothing is recorded or kept. The tape holds each value that a gradient
 // needs until that gradient has been computed, and writing to one meanwhile gives
 // [ErrModified]. A value on the tape cannot be used on a scope outside the Backward.
 // A gradient belongs to its tensor: see [Tensor.Grad]. [Tensor.GradErr] tells if it is

@@ -30,6 +30,10 @@ type tape struct {
 	reached  []*gradient // that the loss leads to
 	segments int32
 
+	// visitors counts the backward passes of nested calls of Gradient, which another goroutine may
+	// have left running.
+	visitors sync.WaitGroup
+
 	step step
 }
 
@@ -246,8 +250,20 @@ func startTape(region *scope) *tape {
 // stop ends the recording. The tape then belongs to the goroutine of its Backward.
 func (tp *tape) stop() {
 	tp.mu.Lock()
-	defer tp.mu.Unlock()
 	tp.serial.Store(0)
+	tp.mu.Unlock()
+	tp.visitors.Wait()
+}
+
+// visit keeps the tape from being used up until the caller is done with visitors. It reports false if
+// the tape has stopped.
+func (t *taping) visit() bool {
+	t.tape.mu.Lock()
+	defer t.tape.mu.Unlock()
+	if t.isRecording() {
+		t.tape.visitors.Add(1)
+	}
+	return t.isRecording()
 }
 
 // dropValues releases what the backward pass has not.

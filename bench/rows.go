@@ -255,7 +255,9 @@ func unetRow(name, design string, groupNorm int) *row {
 
 func trainingRow(name, title, work string, sizes, quick []int) *row {
 	return &row{
-		name: name, title: title, section: "training", sides: []side{ours, pytorch}, work: work, sizes: sizes, quick: quick,
+		name: name, title: title, section: "training", work: work, sizes: sizes, quick: quick,
+		// This process has already imported the modules that an optimizer needs, so they do not count as growth.
+		sides: []side{ours, {name: pytorch.name, start: transformers.start}},
 		units: 1, unit: "steps/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
 	}
 }

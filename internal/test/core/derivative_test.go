@@ -2,11 +2,14 @@ package core_test
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/test/testalloc"
 )
 
 type unary = func(ebb.Scope, ebb.Tensor) ebb.Tensor
@@ -393,4 +396,66 @@ func TestRegionsWithSeveralResults(t *testing.T) {
 		wantError(t, b.Err(), nil, "Tidy2", "nil")
 		wantError(t, ebb.Scope{}.TidyAll(func(ebb.Scope) []ebb.Tensor { return nil })[0].Err(), ebb.ErrClosed)
 	})
+}
+
+type silentModel struct{}
+
+func (silentModel) RunModel(*op.Call) error { return nil }
+
+func TestGradientOfAnExportedModelIsRefused(t *testing.T) {
+	s := newScope(t)
+	x := vector(s, 1)
+	wantError(t, s.Gradient(x, func(s ebb.Scope, in ebb.Tensor) ebb.Tensor {
+		_, err := ebb.Internal(op.Key{}).Run(s, "model", silentModel{}, x, []ebb.Tensor{in}, nil, nil)
+		return s.Fail("model", err)
+	}).Err(), ebb.ErrNoGradient, "exported model")
+}
+
+func TestGradientOfNarrowFloats(t *testing.T) {
+	s := newScope(t)
+	for _, dt := range []ebb.DType{ebb.Float16, ebb.BFloat16} {
+		g := slope(slope(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return cube(s, s.Slice(x, 0, 0, 2)) }))(s, s.Cast(vector(s, 1, 2, 3), dt))
+		equal(t, "type", g.DType(), dt)
+		wantValues(t, s.Cast(g, ebb.Float32), 6, 12, 0)
+	}
+}
+
+func TestGradientThatOutlivesItsBackwardDoesNoHarm(t *testing.T) {
+	s := newScope(t)
+	w := vector(s, 2).RequireGrad()
+	for turn := range 200 {
+		var group sync.WaitGroup
+		s.Backward(func(s ebb.Scope) ebb.Tensor {
+			started, left := make(chan struct{}), make(chan struct{})
+			defer close(left)
+			group.Go(func() {
+				g := s.Gradient(w, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+					y := chain(s, x, turn, ebb.Scope.Tanh)
+					if close(started); turn%2 == 0 {
+						<-left
+					}
+					return y
+				})
+				if err := g.Err(); err != nil && !errors.Is(err, ebb.ErrClosed) && !errors.Is(err, ebb.ErrReleased) {
+					t.Error(err)
+				}
+			})
+			<-started
+			return s.Square(w)
+		}).Release()
+		group.Wait()
+	}
+}
+
+func TestSlicesAndLookupsMakeNoGoAllocation(t *testing.T) {
+	s := newScope(t)
+	w, ids := s.Ones(ebb.Float32, 4, 8).RequireGrad(), s.Zeros(ebb.Int64, 3)
+	train := func() {
+		s.Backward(func(s ebb.Scope) ebb.Tensor {
+			return s.Sum(s.Slice(s.Checkpoint(func(s ebb.Scope) ebb.Tensor { return s.Tanh(s.Take(w, 0, ids)) }), 1, 0, 2), ebb.KeepDims)
+		}).Release()
+	}
+	train()
+	skipUnderRace(t, "sync.Pool drops items on purpose")
+	equal(t, "Go allocations", testalloc.PerRun(100, train), 0)
 }
