@@ -80,11 +80,12 @@ def nodes() -> Iterator[Case]:
     yield single(
         "activations",
         "GRU",
-        activations="Softplus ThresholdedRelu Relu LeakyRelu".split(),
+        activations="Sigmoid ThresholdedRelu Softsign LeakyRelu".split(),
         activation_alpha=[0.2],
         **both,
     )
     yield single("defaults", "GRU", activations=["HardSigmoid", "Elu"])
+    yield single("softplus", "RNN", activations=["Softplus"])
 
 
 class Tagger(nn.Module):
