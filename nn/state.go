@@ -35,6 +35,7 @@ type Parameter struct {
 //	Norm   *nn.LayerNorm `nn:"ln_1"`    // another name
 //	Counts ebb.Tensor    `nn:",buffer"` // saved, but not trained
 //	Cache  ebb.Tensor    `nn:"-"`       // left out
+//	Inner  *nn.Linear    `nn:",inline"` // adds no name to the path
 func Parameters(block any) []Parameter {
 	var parameters []Parameter
 	for _, f := range contentsOf(block).tensors {
