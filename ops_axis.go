@@ -9,7 +9,7 @@ import (
 
 // This file holds the operations that work along axes: reductions, indexing and sorting.
 
-// KeepDims, given among the axes of a reduction, keeps the reduced axes with size 1. The result
+// KeepDims goes among the axes of a reduction, and keeps the reduced axes with size 1. The result
 // then broadcasts against the input:
 //
 //	centred := s.Sub(x, s.Mean(x, -1, ebb.KeepDims))

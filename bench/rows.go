@@ -258,7 +258,7 @@ func trainingRow(name, title, work string, sizes, quick []int) *row {
 		name: name, title: title, section: "training", work: work, sizes: sizes, quick: quick,
 		// This process has already imported the modules that an optimizer needs, so they do not count as growth.
 		sides: []side{ours, {name: pytorch.name, start: transformers.start}},
-		units: 1, unit: "steps/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
+		units: 1, unit: "steps/s", tolerance: 1e-4, speed: []target{{ratio: 1}}, resident: []target{{ratio: 1}}, growth: []target{{ratio: 1}},
 	}
 }
 

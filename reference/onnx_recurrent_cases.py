@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from onnx_fixture import TESTDATA, Case, against_runtime, model_of, node, write
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+import onnx
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FEATURES, HIDDEN, BATCH, STEPS = 2, 3, 3, 4
@@ -31,7 +32,7 @@ def single(
     """Make one node with some of its optional inputs. ONNX Runtime has no layout 1."""
     directions = 2 if attributes.get("direction") == "bidirectional" else 1
     rows = GATES[op] * HIDDEN
-    optional = "B L H C P".split()[: 5 if op == "LSTM" else 3]
+    optional = ["B", "L", "H", "C", "P"][: 5 if op == "LSTM" else 3]
     used = ["X", "W", "R", *(n if n in given.split() else "_" for n in optional)]
     arrays = {
         "W": floats(directions, rows, FEATURES),
@@ -72,7 +73,14 @@ def nodes() -> Iterator[Case]:
     yield single(
         "activations",
         "LSTM",
-        activations="HardSigmoid ScaledTanh Softsign Sigmoid Affine Elu".split(),
+        activations=[
+            "HardSigmoid",
+            "ScaledTanh",
+            "Softsign",
+            "Sigmoid",
+            "Affine",
+            "Elu",
+        ],
         activation_alpha=[0.3, 1.5, 0.5, 0.7],
         activation_beta=[0.4, 0.6, 0.1],
         **both,
@@ -80,7 +88,7 @@ def nodes() -> Iterator[Case]:
     yield single(
         "activations",
         "GRU",
-        activations="Sigmoid ThresholdedRelu Softsign LeakyRelu".split(),
+        activations=["Sigmoid", "ThresholdedRelu", "Softsign", "LeakyRelu"],
         activation_alpha=[0.2],
         **both,
     )

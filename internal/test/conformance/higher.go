@@ -106,7 +106,7 @@ func (p program) checkValues(engine ebb.Engine, want []*array) (err error) {
 			}
 			for j, w := range want[i].numbers() {
 				if !math.IsNaN(w) && got[j] != w && !agree(got[j], w) {
-					err = fmt.Errorf("Gradients gives %v as element %d of gradient %d, want %v", got[j], j, i, w)
+					err = fmt.Errorf("element %d of gradient %d from Gradients is %v, want %v", j, i, got[j], w)
 				}
 			}
 		}
