@@ -2,6 +2,7 @@ package vit_test
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -115,6 +116,26 @@ func TestPublishedModelsWithInt8Weights(t *testing.T) {
 	for _, model := range publishedModels {
 		t.Run(model, func(t *testing.T) {
 			compare(t, model, published(t, model)[1:2], func(string) tolerances { return tolerances{0.4, 0.005} }, task.WithWeights(ebb.Int8))
+			want := published(t, model)[:3]
+			images, embedder := photos(t, want[0].File, want[1].File, want[2].File), loadEmbedder(t, ebbtest.Scope(t), model, task.WithWeights(ebb.Int8))
+			together, err := embedder.EmbedImages(t.Context(), images, task.EmbedOptions{})
+			must(t, err)
+			for i, got := range together {
+				var dot, own, other float64
+				for j, v := range want[i].Vector {
+					a, b := float64(got.Vector[j]), float64(v)
+					dot, own, other = dot+a*b, own+a*a, other+b*b
+				}
+				if cosine := dot / math.Sqrt(own*other); !(cosine >= 0.99) {
+					t.Errorf("%s: the cosine to the Float32 vector is %v", want[i].File, cosine)
+				} else {
+					t.Logf("%s: the cosine is %.4f", want[i].File, cosine)
+				}
+			}
+			alone, err := embedder.EmbedImages(t.Context(), images[1:2], task.EmbedOptions{})
+			if must(t, err); !slices.Equal(alone[0].Vector, together[1].Vector) {
+				t.Error("an image has another vector when it is alone")
+			}
 		})
 	}
 }

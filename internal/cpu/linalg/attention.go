@@ -39,7 +39,7 @@ type attention[T vec.Float] struct {
 	usesGEMV   bool           // whether keys and values are a cache
 	parts      int            // of the keys, when queries are rows
 	partials   unsafe.Pointer // the state of the softmax for each part
-	offsets    struct{ queries, results, scores, spare, softmax int }
+	offsets    struct{ queries, results, scores, mask, spare, softmax int }
 }
 
 // A softmax is the state of each query in a task.
@@ -135,6 +135,9 @@ func (a *attention[T]) reserveScratch(held, keys int) {
 	a.offsets.queries = a.reserve(held * a.q.cols * a.size)
 	a.offsets.results = a.reserve(held * a.v.cols * a.size)
 	a.offsets.scores = a.reserve(held * keys * a.size)
+	if a.maskType == a.computed {
+		a.offsets.mask = a.reserve(held * keys * a.size)
+	}
 	a.offsets.spare = a.reserve(max(keys, held) * max(a.q.cols, a.v.cols) * a.size)
 	a.offsets.softmax = a.reserve(int(unsafe.Sizeof(softmax[T]{})))
 }

@@ -43,7 +43,7 @@ func (a *attention[T]) asColumns(th *thread, item, first int) {
 		scores := columns(a.offsets.scores, n)
 		keys, values := a.rowsOf(&a.k, item, key, n), a.rowsOf(&a.v, item, key, n)
 		a.scoreColumns(th, scores, queries, keys, values)
-		a.applyMask(scores.colRange(0, q.cols).transposed(), item, first, key)
+		a.maskColumns(th, scores, q.cols, item, first, key)
 		a.hideFromColumns(lines[T](scores), first, key)
 		a.softmaxColumns(scores, s)
 		if key > begin {

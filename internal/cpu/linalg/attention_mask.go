@@ -5,6 +5,7 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/half"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -39,6 +40,36 @@ func (a *attention[T]) applyMask(scores matrix, item, query, key int) {
 	mask := a.mask.item(item).rowRange(query, scores.rows).colRange(key, scores.cols)
 	for i := range scores.rows {
 		a.maskRow(scores.at(i, 0), scores.across, mask.rowRange(i, 1))
+	}
+}
+
+// maskColumns is applyMask for scores that have a row for each key, and so many queries as their first columns.
+func (a *attention[T]) maskColumns(th *thread, scores matrix, queries, item, query, key int) {
+	if a.maskType == 0 {
+		return
+	}
+	mask, x := a.mask.item(item).rowRange(query, queries).colRange(key, scores.rows), lines[T](scores)
+	switch {
+	case a.maskType == op.Bool && mask.down == 0:
+		for j := range x {
+			if read[byte](mask.data, j*mask.across) == 0 {
+				x[j] = a.hidden
+			}
+		}
+	case a.maskType != a.computed:
+		a.applyMask(scores.colRange(0, queries).transposed(), item, query, key)
+	case mask.down == 0:
+		for j := range x {
+			if v := read[T](mask.data, j*mask.across); v != 0 {
+				vec.AddScalar(x[j][:queries], x[j][:queries], v)
+			}
+		}
+	default:
+		terms := matrix{th.scratch(a.offsets.mask), scores.rows, queries, scores.down, a.size}
+		a.move(terms, mask.transposed())
+		for j := range x {
+			vec.Add(x[j][:queries], x[j][:queries], row[T](terms, j))
+		}
 	}
 }
 
@@ -101,6 +132,11 @@ func (a *attention[T]) maskRow(scores unsafe.Pointer, step int, mask matrix) {
 			*score(j) += T(half.FromBFloat16(read[uint16](mask.data, j*mask.across)))
 		}
 	default:
+		if step == a.size && mask.across == a.size {
+			all := unsafe.Slice(score(0), mask.cols)
+			vec.Add(all, all, row[T](mask, 0))
+			return
+		}
 		for j := range mask.cols {
 			*score(j) += read[T](mask.data, j*mask.across)
 		}

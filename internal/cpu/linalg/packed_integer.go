@@ -29,7 +29,7 @@ type heldFactors struct {
 	// every column is set once.
 	zeros          [tileCols]int32
 	scales, biases [tileCols]float32
-	row            int // the first of the band whose levels it has
+	row            int // the first of the band whose levels it has, or -1 before its first task
 }
 
 // factor returns an optional input, or nil.
@@ -89,16 +89,12 @@ func (p *packedProduct) prepareLevels(bandRows int) error {
 	if err != nil {
 		return err
 	}
-	zero, scale, bias := p.zeroAt(op.WZero, 0, p.call.In[1].DType)-128, p.floatAt(op.WScale, 0, 1), p.floatAt(op.Bias, 0, 0)
 	for worker := range p.width {
 		th := p.thread(worker)
-		held := (*heldFactors)(th.scratch(p.held))
-		held.row = -1
-		for j := range tileCols {
-			held.zeros[j], held.scales[j], held.biases[j] = zero, scale, bias
-		}
+		(*heldFactors)(th.scratch(p.held)).row = -1
 	}
-	if !p.args.WholeTensor {
+	// A worker that has all the rows finds their bounds as it brings them to its cache.
+	if !p.args.WholeTensor || p.bands == 1 {
 		return nil
 	}
 	p.bounding, p.bounds = true, unsafe.Slice((*[2]float32)(shared), parts)
@@ -127,10 +123,20 @@ func (p *packedProduct) levelsOf(th *thread, first, rows int) matrix {
 	if held.row == first {
 		return band
 	}
+	if held.row < 0 {
+		zero, scale, bias := p.zeroAt(op.WZero, 0, p.call.In[1].DType)-128, p.floatAt(op.WScale, 0, 1), p.floatAt(op.Bias, 0, 0)
+		for j := range tileCols {
+			held.zeros[j], held.scales[j], held.biases[j] = zero, scale, bias
+		}
+	}
 	held.row = first
+	scale, zero := p.scale, p.zero
+	if p.args.WholeTensor && p.bands == 1 {
+		scale, zero = quant.Grid(p.kernel.Bounds(unsafe.Slice((*float32)(p.x.data), rows*p.x.cols)))
+	}
 	dt, terms, totals := p.call.In[0].DType, p.termsOf(th), p.hasZeros()
 	for i := range rows {
-		levels, scale, zero := band.rowBytes(i), p.scale, p.zero
+		levels := band.rowBytes(i)
 		switch {
 		case p.args.WholeTensor:
 		case dt == op.Float32 && p.factor(op.XScale) == nil:
