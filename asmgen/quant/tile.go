@@ -97,8 +97,11 @@ func (k *tileKernel) multiply(rows, panels int) {
 	if k.integers && !k.wide() {
 		words = 2
 	}
-	left := fetch(k.steps)
-	for _, unroll := range []int{2, 1} {
+	left, aheadStep, bulk := fetch(k.steps), fetch(k.aheadStep), 2
+	if len(k.columns)*words <= 2 {
+		bulk = 4
+	}
+	for _, unroll := range []int{bulk, 1} {
 		by(left, unroll, func() {
 			for word := range unroll * words {
 				var bs []vector
@@ -119,10 +122,12 @@ func (k *tileKernel) multiply(rows, panels int) {
 					}
 				}
 			}
-			for i := range panels * (unroll - 1) {
-				build.PREFETCHT1(panelAhead(ahead, i))
+			for range unroll / 2 {
+				for i := range panels {
+					build.PREFETCHT1(panelAhead(ahead, i))
+				}
+				build.ADDQ(aheadStep, ahead)
 			}
-			build.ADDQ(k.aheadStep, ahead)
 			advance(a, 4*unroll*words)
 			advance(b, unroll*cacheLine)
 		})

@@ -66,8 +66,12 @@ func newKernelSet(stored op.DType) kernelSet {
 		k.table = &goTable
 	}
 	k.size = k.computed.Size()
-	k.vector, k.panel = max(k.table.vectorBytes, k.size), k.table.panelBytes/k.size
+	k.useTable(k.table)
 	return k
+}
+
+func (k *kernelSet) useTable(t *kernelTable) {
+	k.table, k.vector, k.panel = t, max(t.vectorBytes, k.size), t.panelBytes/k.size
 }
 
 // native reports whether kernels can work on the operands where they lie.

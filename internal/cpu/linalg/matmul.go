@@ -55,6 +55,9 @@ func (p *product) compute(call *op.Call) error {
 	if out.DType == op.Float32 && items == 1 && p.suitsSwapping(&p.a.matrix, &p.b.matrix) {
 		return runSwapped(call.Host, p.epilogueRunner, p.c, p.a.matrix, p.b.matrix)
 	}
+	if thin := p.table.thin; thin != nil && n*p.size == p.vector && m >= groupRows && items == 1 {
+		p.useTable(thin)
+	}
 	p.sizeTeam(call.Host, &p.kernelSet, float64(items)*(float64(n*k)*float64(m+readCost)+callCost))
 	p.makePlan()
 	p.width = min(p.width, p.chunks())

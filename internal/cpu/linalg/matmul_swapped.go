@@ -36,7 +36,7 @@ var swappedProducts = sync.Pool{New: func() any { return new(swappedProduct) }}
 func (k *kernelSet) suitsSwapping(a, b *matrix) bool {
 	padding := -a.rows & (op.PanelCols - 1)
 	return k.hasGEMV() && a.across == 4 && b.down == 4 && 8*padding <= a.rows && a.rows <= min(maxSwappedRows, b.cols) &&
-		min(b.rows, b.cols) >= 256 && b.rows <= maxSwappedDepth && b.cols <= maxChunks*finishedCols
+		min(b.rows, b.cols) >= 256 && b.rows <= maxSwappedDepth
 }
 
 func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {

@@ -16,6 +16,9 @@ type kernelTable struct {
 	needs isa.Features
 	assembly
 	tuning
+	// thin, unless it is nil, is faster for a result whose rows are one vector, where tile
+	// would load a vector for each multiply-add.
+	thin *kernelTable
 }
 
 // assembly holds the assembly kernels. Where one is nil, its Go twin runs. Elements are

@@ -67,7 +67,7 @@ func avx2Table() *kernelTable {
 
 func avx512Table() *kernelTable {
 	t := avx2Table()
-	t.needs = isa.AVX512
+	t.needs, t.thin = isa.AVX512, avx2Table()
 	t.products[op.Float32][tile] = func(s *strip) { tileFloat32AVX512(s.words()) }
 	t.products[op.Float32][dots] = func(s *strip) { dotsFloat32AVX512(s.words()) }
 	t.products[op.Float64][tile] = func(s *strip) { tileFloat64AVX512(s.words()) }

@@ -25,7 +25,14 @@ var tables = []*kernelTable{{
 }}
 
 var floatTiles = []*TileKernel{
-	{needs: isa.AVX512, Rows: 6, Panels: 4, run: func(t *Tile) { floatTileAVX512(t.words()) }},
+	{needs: isa.AVX512, Rows: 6, Panels: 4, run: func(t *Tile) {
+		// With one wide vector for each value of A, loads set the speed. Both kernels give the same bits.
+		if t.Panels == 1 {
+			floatTileAVX2(t.words())
+		} else {
+			floatTileAVX512(t.words())
+		}
+	}},
 	{needs: isa.AVX2, Rows: 6, Panels: 1, run: func(t *Tile) { floatTileAVX2(t.words()) }},
 }
 

@@ -91,34 +91,46 @@ func (m NBits) finish(c *graph.Call, y ebb.Tensor) {
 // run expands a few rows of the weights at a time. Each group of bits meets its own features of x,
 // which spares weaving the levels together.
 func (m NBits) run(c *graph.Call) {
-	const expandedValues = 1 << 19
 	x := m.input(c)
 	if c.Tensor(1).Len() == 0 {
 		m.finish(c, c.Zeros(ebb.Float32, append(x.Shape()[:x.Rank()-1], m.N)...))
 		return
 	}
 	w, width, each := m.operands(c), m.blocks()*m.Block, 8/m.Bits
-	c.Check(w.values.Err())
 	x = c.Pad(x, -1, 0, width-m.K, 0)
-	var features, parts []ebb.Tensor
+	var features []ebb.Tensor
 	for i := range each {
 		features = append(features, c.Contiguous(c.SliceStep(x, -1, i, width, each)))
 	}
-	for from, rows := 0, max(expandedValues/width, 16); from < m.N; from += rows {
-		parts = append(parts, c.Tidy(func(s ebb.Scope) (sum ebb.Tensor) {
-			some := func(t ebb.Tensor) ebb.Tensor { return s.Slice(t, 0, from, min(from+rows, m.N)) }
-			for i, field := range fields(s, some(w.values), m.Bits) {
-				weights := s.Reshape(s.Mul(s.Sub(field, some(w.zero)), some(w.scale)), -1, width/each)
-				if y := s.MatMul(features[i], s.Transpose(weights)); i == 0 {
-					sum = y
-				} else {
-					sum = s.Add(y, sum)
-				}
+	m.finish(c, m.inParts(c, w, -1, func(s ebb.Scope, w levels) (sum ebb.Tensor) {
+		for i, field := range fields(s, w.values, m.Bits) {
+			weights := s.Reshape(s.Mul(s.Sub(field, w.zero), w.scale), -1, width/each)
+			if y := s.MatMul(features[i], s.Transpose(weights)); i == 0 {
+				sum = y
+			} else {
+				sum = s.Add(y, sum)
 			}
-			return sum
-		}))
+		}
+		return sum
+	}))
+}
+
+// inParts calls f on a few rows of the weights at a time, so that their floats take little memory.
+// It joins the results along an axis.
+func (m NBits) inParts(c *graph.Call, w levels, axis int, f func(ebb.Scope, levels) ebb.Tensor) ebb.Tensor {
+	const values = 1 << 19
+	var parts []ebb.Tensor
+	for from, rows := 0, max(values/m.K, 16); from < m.N; from += rows {
+		part := c.Tidy(func(s ebb.Scope) ebb.Tensor {
+			some := func(t ebb.Tensor) ebb.Tensor { return s.Slice(t, 0, from, min(from+rows, m.N)) }
+			return f(s, levels{some(w.values), some(w.scale), some(w.zero)})
+		})
+		if part.DType() == 0 {
+			return part
+		}
+		parts = append(parts, part)
 	}
-	m.finish(c, c.Concat(-1, parts...))
+	return c.Concat(axis, parts...)
 }
 
 // Format returns the blocks that hold the same levels, or 0 if there are none.
@@ -150,20 +162,21 @@ func (m NBits) Blocks(c *graph.Call) {
 	var halves bytes.Buffer
 	_, err := c.Cast(c.Div(w.scale, c.Reshape(m.peaks(c), m.N, 1, 1)), ebb.Float16).WriteTo(&halves)
 	c.Check(err)
-	scales, err := ebb.FromReader(c.Scope, &halves, ebb.Uint8, m.N, m.blocks(), 2)
+	w.scale, err = ebb.FromReader(c.Scope, &halves, ebb.Uint8, m.N, m.blocks(), 2)
 	c.Check(err)
-	values := c.Reshape(w.values, m.N, m.K/f.Len(), f.Size()-2)
-	if f == ebb.Q8_0 {
-		values = c.Xor(values, c.Full(ebb.Uint8, 0x80))
-	} else {
-		// Q4_0 has the first 16 levels in the low bits, and the others in the high ones.
-		values = c.Tidy(func(s ebb.Scope) ebb.Tensor {
+	c.Set(0, m.inParts(c, w, 0, func(s ebb.Scope, w levels) ebb.Tensor {
+		rows := w.values.Dim(0)
+		values := s.Reshape(w.values, rows, m.K/f.Len(), f.Size()-2)
+		if f == ebb.Q8_0 {
+			values = s.Xor(values, s.Full(ebb.Uint8, 0x80))
+		} else {
+			// Q4_0 has the first 16 levels in the low bits, and the others in the high ones.
 			first, second := fields(s, s.Slice(values, 2, 0, 8), 4), fields(s, s.Slice(values, 2, 8, 16), 4)
 			join := func(i int) ebb.Tensor { return s.Cast(s.Add(s.Scale(second[i], 16), first[i]), ebb.Uint8) }
-			return s.Reshape(s.Stack(-1, join(0), join(1)), values.Shape()...)
-		})
-	}
-	c.Set(0, c.Reshape(c.Concat(2, c.Scope.Repeat(scales, 1, m.Block/f.Len()), values), m.N, -1))
+			values = s.Reshape(s.Stack(-1, join(0), join(1)), values.Shape()...)
+		}
+		return s.Reshape(s.Concat(2, s.Repeat(w.scale, 1, m.Block/f.Len()), values), rows, -1)
+	}))
 }
 
 // RunBlocks is the kernel whose inputs 1 to 3 are the Blocks, the Peaks and any Offsets.

@@ -8,8 +8,8 @@ import (
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
-// An image is unfolded for an integer product if its windows have at most so many taps, and take at most so many bytes.
-const maxUnfoldedTaps, maxUnfoldedBytes = 128, 16 << 20
+// Images are unfolded for integer products, one at a time, within these limits. Others are convolved in floats.
+const maxUnfoldedTaps, maxUnfoldedBytes, maxUnfoldedImages = 128, 16 << 20, 1024
 
 // An IntegerConv is a convolution of bytes.
 type IntegerConv struct {
@@ -69,7 +69,8 @@ func (v IntegerConv) sums(c *graph.Call, xZero, weight, wZero int, dt ebb.DType)
 		counts[i] = w.count(i, lengths[i])
 		bytes *= float64(counts[i])
 	}
-	if v.Groups > 1 || product(w.size) > maxUnfoldedTaps || bytes == 0 || bytes > maxUnfoldedBytes || depth > op.MaxScaledDepth || x.values.Len() == 0 {
+	tooLarge := product(w.size) > maxUnfoldedTaps || bytes > maxUnfoldedBytes || x.values.Dim(0) > maxUnfoldedImages || depth > op.MaxScaledDepth
+	if v.Groups > 1 || tooLarge || bytes == 0 || x.values.Len() == 0 {
 		wide := ebb.Float32
 		if dt == ebb.Int32 {
 			wide = ebb.Float64

@@ -58,6 +58,9 @@ type levels struct{ values, scale, zero ebb.Tensor }
 func (p *IntegerProduct) Run(c *graph.Call) {
 	a := levels{c.Tensor(0), c.Optional(p.AScale), c.Optional(p.AZero)}
 	b := levels{c.Tensor(p.B), c.Optional(p.BScale), c.Optional(p.BZero)}
+	if a.values.DType().Size() > 1 {
+		a.values = inType(c, a.values, ebb.Float32)
+	}
 	if p.TransA {
 		a.values = c.Transpose(a.values)
 	}
@@ -110,14 +113,20 @@ func suits(n int, ts ...ebb.Tensor) bool {
 // multiply returns the Int32 sums, or if b has a scale the Float32 values, plus bias.
 func (p *IntegerProduct) multiply(c *graph.Call, a, b levels, bias ebb.Tensor) ebb.Tensor {
 	w, floats := ebb.PackedMatrix{Panels: b.values, Rows: p.Rows, Cols: p.Cols}, a.values.DType().IsFloat()
-	if !p.Packed && b.values.Rank() == 2 {
-		w = c.PackMatrix(b.values)
+	if !p.Packed {
+		w.Rows, w.Cols = b.values.Dim(-2), b.values.Dim(-1)
+	}
+	if !suits(w.Cols, bias) {
+		return c.Add(p.multiply(c, a, b, ebb.Tensor{}), bias)
 	}
 	rows := 1
 	if a.values.Rank() == 2 {
 		rows = a.values.Dim(0)
 	}
-	if (p.Packed || b.values.Rank() == 2) && w.Rows <= op.MaxScaledDepth && suits(rows, a.scale, a.zero) && suits(w.Cols, b.scale, b.zero, bias) {
+	if (p.Packed || b.values.Rank() == 2) && w.Rows <= op.MaxScaledDepth && suits(rows, a.scale, a.zero) && suits(w.Cols, b.scale, b.zero) {
+		if !p.Packed {
+			w = c.PackMatrix(b.values)
+		}
 		return c.IntegerMatMul(a.values, w, ebb.IntegerOptions{
 			XScale: a.scale, XZero: a.zero, WScale: b.scale, WZero: b.zero, Bias: bias, WholeTensor: floats && a.scale == ebb.Tensor{},
 		})
