@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// With more rows of A than maxSwappedRows, packing B costs less than transposing A and C.
-	maxSwappedRows = 512
 	// maxSwappedDepth keeps a band of A near the size of the level 2 cache.
 	maxSwappedDepth = 4096
 	// swappedLayer is the longest run of terms that is summed in order.
@@ -35,7 +33,7 @@ var swappedProducts = sync.Pool{New: func() any { return new(swappedProduct) }}
 // suitsSwapping reports whether a float32 product is faster as a swappedProduct.
 func (k *kernelSet) suitsSwapping(a, b *matrix) bool {
 	padding := -a.rows & (op.PanelCols - 1)
-	return k.hasGEMV() && a.across == 4 && b.down == 4 && 8*padding <= a.rows && a.rows <= min(maxSwappedRows, b.cols) &&
+	return a.across == 4 && b.down == 4 && 8*padding <= a.rows && a.rows <= min(k.table.swappedRows, b.cols) &&
 		min(b.rows, b.cols) >= 256 && b.rows <= maxSwappedDepth
 }
 

@@ -149,10 +149,11 @@ func TestMatMulPropagatesNaNAndInf(t *testing.T) {
 	})
 }
 
-func TestSwappedProductsAtEveryEdge(t *testing.T) {
+func TestSwappedAndThinProductsAtEveryEdge(t *testing.T) {
 	useThreads(t, 3)
 	eachLevel(t, func(t *testing.T) {
 		f := newFixture(t)
+		f.checkSizes(op.Float32, groupRows+5, 70, 16, rowMajor, rowMajor) // on the thin table
 		for _, s := range [][3]int{{15, 257, finishedCols + 5}, {47, 2*swappedLayer + 9, 259}, {tileCols + 30, 256, 263}} {
 			f.checkSizes(op.Float32, s[0], s[1], s[2], paddedRows, paddedColumns)
 		}

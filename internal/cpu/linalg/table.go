@@ -94,6 +94,8 @@ type tuning struct {
 	pairedRows bool
 	// gemvMaxRows is the most rows of A for which gemvRows is faster than tile.
 	gemvMaxRows int
+	// swappedRows is the most rows of A for which packing B costs more than transposing A and C.
+	swappedRows int
 
 	// winogradLimit is the estimated work of Winograd's method, as a fraction of that of a
 	// direct convolution, below which the method is faster.

@@ -59,6 +59,7 @@ func avx2Table() *kernelTable {
 			packedDepth: 256, packedRowBytes: 1024, narrowInner: math.MaxInt, smallCache: true,
 			blockPrefetch: true, maxPrefetch: math.MaxInt,
 			cachedDepth: 1024, streamRows: maxStreamRows / 2, thinDepth: 8, pairedRows: true, gemvMaxRows: 4 * maxRowsByRows,
+			swappedRows: 48,
 			winogradLimit: 1, staging: stageAll, shortBoxRows: 4,
 			columnKeys: 128, transposeValues: true, thinBandKeys: 4,
 		},
@@ -91,7 +92,7 @@ func avx512Table() *kernelTable {
 	t.narrowInner, t.smallCache = 64, false
 	// A larger block would push the current one out of that cache, so a packed block has just this size.
 	t.maxPrefetch, t.packedDepth, t.packedRowBytes = 384<<10, 768, 512
-	t.cachedDepth, t.streamRows = 512, maxStreamRows
+	t.cachedDepth, t.streamRows, t.swappedRows = 512, maxStreamRows, 512
 	// With more rows than one strip, arithmetic sets the speed, and tile has wider vectors.
 	t.gemvMaxRows = maxRowsByRows
 	// Wide panels speed up a direct convolution more than they do the alternatives.
