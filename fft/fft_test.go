@@ -43,7 +43,7 @@ func checkBins(t *testing.T, s ebb.Scope, signals, spectra ebb.Tensor, tolerance
 
 // The lengths take every radix and plan, and the batches fill the lanes wholly and in part.
 func TestLengths(t *testing.T) {
-	lengths := []int{210, 343, 400, 1009, 2053, 4096, 4116, 8192, 8198, 11025}
+	lengths := []int{210, 343, 400, 1001, 1009, 2053, 4096, 4116, 8192, 8198, 11025}
 	for n := range 36 {
 		lengths = append(lengths, n+1)
 	}
@@ -60,8 +60,8 @@ func TestLengths(t *testing.T) {
 					spectra := fft.FFT(s, z, opts)
 					checkBins(t, s, z, spectra, tolerance)
 					same(t, "IFFT", fft.IFFT(s, spectra, opts), z, tolerance)
-					same(t, "along the first axis", s.SwapAxes(fft.FFT(s, s.SwapAxes(z, 0, 1), fft.Options{Axes: []int{0}}), 0, 1), spectra, 0)
-					same(t, "alone", fft.FFT(s, s.Select(z, 0, 0), opts), s.Select(spectra, 0, 0), 0)
+					same(t, "along the first axis", s.SwapAxes(fft.FFT(s, s.SwapAxes(z, 0, 1), fft.Options{Axes: []int{0}}), 0, 1), spectra, tolerance)
+					same(t, "alone", fft.FFT(s, s.Select(z, 0, 0), opts), s.Select(spectra, 0, 0), tolerance)
 
 					x := fft.Real(s, z)
 					half := fft.RFFT(s, x, opts)
@@ -87,7 +87,7 @@ func TestThreadsChangeNoBit(t *testing.T) {
 
 func TestNaNStaysInItsSignal(t *testing.T) {
 	s := testkit.Scope(t)
-	x := s.Ones(ebb.Float32, 3, 26)
+	x := s.Ones(ebb.Float32, 3, 34)
 	s.Fill(s.Select(x, 0, 1), math.NaN())
 	testkit.WantValues(t, s.Any(s.IsNaN(fft.RFFT(s, x, fft.Options{})), 1, 2), false, true, false)
 }

@@ -47,7 +47,7 @@ func TestAgainstPyTorch(t *testing.T) {
 			functions[name+variant] = with(f, opts)
 		}
 	}
-	for _, n := range []int{1, 2, 7, 12, 13, 22} {
+	for _, n := range []int{1, 2, 7, 12, 17, 38} {
 		functions[fmt.Sprint("IRFFT", n)] = with(fft.IRFFT, fft.Options{Lengths: []int{n}})
 	}
 	for variant, opts := range map[string]fft.STFTOptions{

@@ -15,7 +15,8 @@ func Det(s ebb.Scope, a ebb.Tensor) ebb.Tensor {
 // det takes the results of factorLU.
 func (c call) det(a ebb.Tensor, factors ...ebb.Tensor) ebb.Tensor {
 	forward := func(c call, in []ebb.Tensor) ebb.Tensor {
-		return c.Mul(in[3], c.Cast(c.Prod(c.Cast(c.Diagonal(in[1]), ebb.Float64), -1), in[1].DType()))
+		product := c.Cast(c.Prod(c.Cast(c.Diagonal(in[1]), ebb.Float64), -1), in[1].DType())
+		return c.AddScalar(c.Mul(in[3], product), 0) // -0 becomes 0
 	}
 	backward := func(c call, in []ebb.Tensor, _, g ebb.Tensor) []ebb.Tensor {
 		a, lu := in[0], c.withoutZeroPivots(in[1])

@@ -140,3 +140,40 @@ func TestCancellation(t *testing.T) {
 		}
 	}
 }
+
+// Rounding rarely leaves these with a pivot of exactly 0.
+func TestSingularToWorkingPrecision(t *testing.T) {
+	s, g := testkit.Scope(t), ebb.NewGenerator(1)
+	for _, dt := range bothTypes {
+		for _, n := range []int{3, 6, 30, 90} {
+			whole := func(s ebb.Scope, rows, cols int) ebb.Tensor { return s.Round(s.Normal(g, dt, 0, 9, rows, cols)) }
+			for range 10 {
+				for _, singular := range []func(ebb.Scope) ebb.Tensor{
+					func(s ebb.Scope) ebb.Tensor { return s.MatMul(whole(s, n, n-1), whole(s, n-1, n)) },
+					func(s ebb.Scope) ebb.Tensor { return s.Slice(s.Tile(s.Normal(g, dt, 0, 1, n-1, n), 0, 2), 0, 0, n) },
+					func(s ebb.Scope) ebb.Tensor { return s.Slice(s.Tile(s.Normal(g, dt, 0, 1, n, n-1), 1, 2), 1, 0, n) },
+				} {
+					testkit.WantError(t, s.Do(func(s ebb.Scope) error { return linalg.Inv(s, singular(s)).Err() }), linalg.ErrSingular)
+				}
+			}
+		}
+	}
+}
+
+func TestIllConditionedMatricesAreAccepted(t *testing.T) {
+	s := testkit.Scope(t)
+	for dt, n := range map[ebb.DType]float64{ebb.Float32: 5, ebb.Float64: 11} {
+		i := s.Arange(dt, 0.5, n, 1)
+		testkit.Must(t, linalg.Inv(s, s.Reciprocal(s.Add(s.Unsqueeze(i, 1), i))).Err()) // Hilbert's
+
+		a, scales := s.Normal(ebb.NewGenerator(1), dt, 0, 1, 9, 9), s.Exp(s.Linspace(dt, -25, 25, 9))
+		testkit.Must(t, linalg.Inv(s, s.Mul(a, scales)).Err())
+		testkit.Must(t, linalg.Inv(s, s.Mul(a, s.Unsqueeze(scales, 1))).Err())
+	}
+}
+
+func TestRandomBatchesAreAccepted(t *testing.T) {
+	s := testkit.Scope(t)
+	a := s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, 8192, 24, 24)
+	testkit.Must(t, linalg.Solve(s, a, s.Ones(ebb.Float32, 24)).Err())
+}

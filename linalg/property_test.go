@@ -167,7 +167,7 @@ func TestThreadsChangeNoBit(t *testing.T) {
 	defer ebb.SetThreads(0)
 	s := testkit.Scope(t)
 	a := s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, 310, 310)
-	a = s.MatMul(a, s.Transpose(a))
+	a = s.Add(s.MatMul(a, s.Transpose(a)), s.Eye(ebb.Float32, 310))
 	for _, name := range []string{"Solve", "Cholesky", "QR", "Eigh", "SVD"} {
 		ebb.SetThreads(1)
 		want := functions[name](s, list(a, a))

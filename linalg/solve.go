@@ -12,8 +12,8 @@ import (
 // Solve returns x such that a·x = b, for a square a. b is [..., n, columns]. As in PyTorch, it is
 // taken as vectors if it has one axis, or the shape of a without its last axis.
 //
-// A matrix gives [ErrSingular] if a pivot of its LU factorisation is 0, or is no larger than its own
-// rounding error. For such a matrix, use [LstSq].
+// A matrix gives [ErrSingular] if a pivot of its LU factorisation is 0, or is only rounding
+// error. For such a matrix, use [LstSq].
 func Solve(s ebb.Scope, a, b ebb.Tensor) ebb.Tensor {
 	return withRight(s, "Solve", a, b, checkSquare, func(c call, b ebb.Tensor) ebb.Tensor {
 		return c.solve(general.checked(false), a, b, c.factorLU(factor.InvertibleLU, a)[:2]...)

@@ -226,7 +226,7 @@ def as_pairs(t: Tensor) -> Tensor:
 
 
 def fft_cases() -> None:
-    for n in 1, 2, 7, 12, 13, 22:
+    for n in 1, 2, 7, 12, 17, 38:
         add(f"FFT {n}", on_pairs(fft.fft), x(2, n, 2))
         add(f"IFFT {n}", on_pairs(fft.ifft), x(n, 2))
         add(f"RFFT {n}", on_reals(fft.rfft), x(2, n))

@@ -38,13 +38,14 @@ func main() {
 			build.VBROADCASTSD, build.VBROADCASTF128,
 		},
 	} {
-		for _, radix := range []int{2, 3, 4, 5, 7} {
+		for _, radix := range []int{2, 3, 4, 5, 7, 11, 13} {
 			t.pass(radix)
 		}
 		t.transpose()
 		t.multiply()
 		t.untangle()
 	}
+	copyLines()
 	build.Generate()
 }
 

@@ -37,6 +37,22 @@ func (t *target) transpose() {
 	leave()
 }
 
+// copyLines writes the kernel of copyRows, for either type. The processor does not foresee that
+// the next call takes the line beside each, so the kernel prefetches that.
+func copyLines() {
+	new(target).function("copyLines", "dst, src *byte, dstRow, srcRow, rows int")
+	dst, src, dstRow, srcRow := parameter("dst"), parameter("src"), parameter("dstRow"), parameter("srcRow")
+	repeat("row", parameter("rows"), 1, func() {
+		for _, offset := range []int{0, vectorBytes} {
+			build.VMOVUPS(load(at(src, offset)), at(dst, offset))
+		}
+		build.PREFETCHT1(at(src, 2*vectorBytes))
+		build.ADDQ(dstRow, dst)
+		build.ADDQ(srcRow, src)
+	})
+	leave()
+}
+
 func (t *target) timesVector(v value, by operand.Mem) value {
 	w := load(by)
 	return t.times(v, t.pick(w, 0, 0), t.pick(w, 1, 1))

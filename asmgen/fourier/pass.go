@@ -20,8 +20,13 @@ func (t *target) pass(radix int) {
 
 	block := func(label string, finish func(k int, v value) value) {
 		repeat(label, copyOf(stride), vectorBytes, func() {
-			in, out := spaced(src, step, step3, radix), spaced(dst, stride, stride3, radix)
-			t.butterfly(in, roots, func(k int, v value) { build.VMOVUPS(finish(k, v), out[k]) })
+			var out []operand.Mem
+			t.butterfly(spaced(src, step, step3, radix), roots, func(k int, v value) {
+				if out == nil { // only now, when the inputs' addresses have left their registers
+					out = spaced(dst, stride, stride3, radix)
+				}
+				build.VMOVUPS(finish(k, v), out[k])
+			})
 			advance(vectorBytes, src, dst)
 		})
 	}
@@ -53,7 +58,13 @@ func triple(r reg.Register) reg.Register {
 	return three
 }
 
-// spaced returns up to 8 addresses that are step apart.
+func spilled(v value) value {
+	slot := build.AllocLocal(vectorBytes)
+	build.VMOVUPS(v, slot)
+	return slot
+}
+
+// spaced returns n addresses that are step apart.
 func spaced(base, step, step3 reg.Register, n int) (places []operand.Mem) {
 	for len(places) < n {
 		if len(places) > 0 {
@@ -98,13 +109,16 @@ func (t *target) butterfly(in []operand.Mem, roots reg.Register, store func(k in
 		for j := 1; j <= half; j++ {
 			sums[j], differences[j] = fold(j, radix-j)
 			total, differences[j] = t.plus(total, sums[j]), t.swapped(differences[j])
+			if j > 3 { // there are too few registers
+				sums[j], differences[j] = spilled(sums[j]), spilled(differences[j])
+			}
 		}
 		store(0, total)
 		for k := 1; k <= half; k++ {
 			even, odd := compute(build.VMOVUPS, first), compute(t.mul, sin(k), differences[1])
 			for j := 1; j <= half; j++ {
-				if t.fmadd(cos(j*k), sums[j], even); j > 1 {
-					t.fmadd(sin(j*k), differences[j], odd)
+				if t.fmadd(sums[j], cos(j*k), even); j > 1 {
+					t.fmadd(differences[j], sin(j*k), odd)
 				}
 			}
 			store(k, t.plus(even, odd))

@@ -60,6 +60,15 @@ func itemOf[T float](s *stack[T], item int) matrix[T] {
 	return matrix[T]{Data: s.from(item), Rows: s.rows, Cols: s.cols, Down: s.down, Across: s.across}
 }
 
+// copyItem copies an item to the start of dst, densely.
+func copyItem[T float](dst []T, s *stack[T], item int) {
+	if s.across == 1 && s.down == s.cols {
+		copy(dst[:s.rows*s.cols], s.from(item))
+	} else {
+		dense(dst, s.rows, s.cols).load(itemOf(s, item))
+	}
+}
+
 // blame says which matrix of a batch an error is about.
 func blame(batch *op.Layout, item int, err error) error {
 	if batch.Rank == 0 {

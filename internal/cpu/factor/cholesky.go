@@ -15,18 +15,19 @@ func cholesky[T float](c *op.Call) error {
 	inputs, outputs := stackOf[T](&c.In[0], 2), stackOf[T](&c.Out[0], 2)
 	n := inputs.rows
 	return job[T]{n, n, math.Pow(float64(n), 3) / 6, func(a *work.Arena) func(*team[T], int) error {
-		panel := takeMatrix[T](a, min(n, max(32, panelWidth(n))), n)
+		panel := takeMatrix[T](a, min(n, panelWidth(n)), n)
 		return func(t *team[T], item int) error {
-			in, l := itemOf(inputs, item), itemOf(outputs, item)
-			l.load(in)
+			l := itemOf(outputs, item)
+			copyItem(l.Data, inputs, item)
 			// Whatever is not finite reaches a pivot, so only a failure needs a search for it.
-			if done := t.cholesky(l, panel); done < n && !in.isLowerFinite(true) {
-				return ErrNotFinite
-			} else if done < n {
+			if done := t.cholesky(&l, &panel); done < n {
+				if in := itemOf(inputs, item); !in.isTriangleFinite(false, true) {
+					return ErrNotFinite
+				}
 				return fmt.Errorf("%w: its leading minor of order %d is not positive", ErrNotPositiveDefinite, done+1)
 			}
 			for i := range n {
-				clear(l.row(i)[i+1:])
+				clear(l.Data[i*n+i+1 : (i+1)*n])
 			}
 			return nil
 		}
@@ -34,7 +35,10 @@ func cholesky[T float](c *op.Call) error {
 }
 
 // cholesky returns how many columns it finished. It leaves the upper triangle undefined.
-func (t *team[T]) cholesky(a, space matrix[T]) int {
+func (t *team[T]) cholesky(a, space *matrix[T]) int {
+	if a.Rows <= maxSmall {
+		return smallCholesky(a.Data, a.Rows)
+	}
 	for at := 0; at < a.Rows; at += space.Rows {
 		if at > 0 && t.stopped() {
 			return at
@@ -59,4 +63,38 @@ func (t *team[T]) cholesky(a, space matrix[T]) int {
 		}
 	}
 	return a.Rows
+}
+
+// smallCholesky works in place on a dense matrix, a column at a time, so that its sums are independent.
+func smallCholesky[T float](a []T, n int) int {
+	for j := range n {
+		own := a[j*n:][:j]
+		pivot := a[j*n+j]
+		for _, v := range own {
+			pivot -= v * v
+		}
+		if !(pivot > 0 && isFinite(float64(pivot))) {
+			return j
+		}
+		pivot = T(math.Sqrt(float64(pivot)))
+		a[j*n+j] = pivot
+		inverse, at := 1/pivot, (j+1)*n
+		for ; at+n < n*n; at += 2 * n {
+			first, second := a[at:][:j+1], a[at+n:][:j+1]
+			x, y := first[j], second[j]
+			for k, v := range own {
+				x, y = x-first[k]*v, y-second[k]*v
+			}
+			first[j], second[j] = x*inverse, y*inverse
+		}
+		if at < n*n {
+			last := a[at:][:j+1]
+			x := last[j]
+			for k, v := range own {
+				x -= last[k] * v
+			}
+			last[j] = x * inverse
+		}
+	}
+	return n
 }

@@ -38,7 +38,9 @@ func eigh[T float](c *op.Call) error {
 				return err
 			}
 			t.tridiagonalize(whole, update, &h, d, e)
+			// Rotating a dense matrix meets far fewer subnormal numbers than rotating the identity does.
 			z.setIdentity()
+			t.unreflect(z.from(0, 1), &h)
 			if err := t.diagonalize(d, e, &z); err != nil {
 				return err
 			}
@@ -47,7 +49,6 @@ func eigh[T float](c *op.Call) error {
 				values.from(item)[i] = T(math.Ldexp(v, exponent))
 			}
 			if vectors != nil {
-				t.unreflect(z.from(0, 1), &h)
 				orient(z.matrix, matrix[T]{})
 				itemOf(vectors, item).load(z.transposed())
 			}
@@ -97,7 +98,7 @@ func (t *team[T]) tridiagonalize(a, update matrix[T], h *reflectors[T], d, e []f
 // eigenvalues in d.
 func (t *team[T]) diagonalize(d, e []float64, z *basis[T]) error {
 	defer z.flush(t)
-	floor := (dense(d, 1, len(d)).largest() + dense(e, 1, len(d)-1).largest()) * 0x1p-104
+	floor := (largest(d, len(d), 1) + largest(e, len(d)-1, 1)) * 0x1p-104
 	for sweep, end := 0, len(d)-1; sweep < maxSweeps*len(d) && !t.stopped(); sweep++ {
 		lo, hi := unreducedBlock[T](d, e, end, floor)
 		if end = hi; lo == hi {

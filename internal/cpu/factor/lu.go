@@ -1,8 +1,6 @@
 package factor
 
 import (
-	"fmt"
-
 	"github.com/ebbml/ebb/internal/cpu/work"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -24,30 +22,36 @@ func luKernel[T float](invertible bool) func(*op.Call) error {
 		k := min(m, n)
 		return job[T]{m, n, float64(m) * float64(n) * float64(k) / 3, func(a *work.Arena) func(*team[T], int) error {
 			panel := takeMatrix[T](a, min(k, panelWidth(k)), m)
+			space := work.Take[float64](a, 3*k)
 			return func(t *team[T], item int) error {
 				lu, pivots := itemOf(outputs, item), allPivots.from(item)[:k]
-				lu.load(itemOf(inputs, item))
-				most := lu.largest()
+				copyItem(lu.Data, inputs, item)
+				most := largest(lu.Data, m*n, 1)
 				if !isFinite(most) {
 					return ErrNotFinite
 				}
-				t.lu(lu, panel, pivots)
+				t.lu(&lu, &panel, pivots)
 				signs[item] = 1
 				for i, other := range pivots {
 					if int(other) != i {
 						signs[item] = -signs[item]
 					}
 				}
-				if invertible {
-					return checkPivots(&lu, most)
+				if !invertible {
+					return nil
 				}
-				return nil
+				in := itemOf(inputs, item)
+				return checkPivots(&in, &lu, pivots, most, space)
 			}
 		}}.run(c.Host, &inputs.batch)
 	}
 }
 
-func (t *team[T]) lu(a, space matrix[T], pivots []int32) {
+func (t *team[T]) lu(a, space *matrix[T], pivots []int32) {
+	if a.Rows == a.Cols && a.Rows <= maxSmall {
+		smallLU(a.Data, pivots)
+		return
+	}
 	for at := 0; at < len(pivots) && (at == 0 || !t.stopped()); at += space.Rows {
 		width := min(space.Rows, len(pivots)-at)
 		columns, panel, own := a.part(at, at, a.Rows, width), space.part(0, 0, width, a.Rows-at), pivots[at:at+width]
@@ -57,8 +61,8 @@ func (t *team[T]) lu(a, space matrix[T], pivots []int32) {
 		if width == a.Cols {
 			return
 		}
-		right := a.from(at, at+width)
-		a.part(at, 0, a.Rows, at).permute(own, false)
+		left, right := a.part(at, 0, a.Rows, at), a.from(at, at+width)
+		left.permute(own, false)
 		right.permute(own, false)
 		for i := range own {
 			own[i] += int32(at)
@@ -66,6 +70,40 @@ func (t *team[T]) lu(a, space matrix[T], pivots []int32) {
 		top := right.part(0, 0, width, right.Cols)
 		t.solveTriangle(columns.part(0, 0, width, width), top, false, true)
 		t.subtract(right.from(width, 0), columns.from(width, 0), top, false)
+	}
+}
+
+// smallLU works in place on a dense square matrix.
+func smallLU[T float](a []T, pivots []int32) {
+	n := len(pivots)
+	for j := range n {
+		other, most := j, 0.0
+		for i := j; i < n; i++ {
+			if v := abs(a[i*n+j]); v > most {
+				other, most = i, v
+			}
+		}
+		pivot := a[other*n+j]
+		if pivots[j] = int32(other); other != j {
+			swap(a[j*n:][:n], a[other*n:][:n])
+		}
+		own, at := a[j*n+j+1:(j+1)*n], (j+1)*n+j
+		for ; pivot != 0 && at+n < n*n; at += 2 * n {
+			x, y := a[at]/pivot, a[at+n]/pivot
+			a[at], a[at+n] = x, y
+			first, second := a[at+1:][:len(own)], a[at+n+1:][:len(own)]
+			for k, v := range own {
+				first[k] -= x * v
+				second[k] -= y * v
+			}
+		}
+		if pivot != 0 && at < n*n {
+			a[at] /= pivot
+			x, last := a[at], a[at+1:][:len(own)]
+			for k, v := range own {
+				last[k] -= x * v
+			}
+		}
 	}
 }
 
@@ -90,24 +128,4 @@ func (t *team[T]) luPanel(p *matrix[T], pivots []int32) {
 			divide(column[j+1:], column[j])
 		}
 	}
-}
-
-// checkPivots refuses a pivot that is no larger than the rounding error of the sum that made it.
-// Unlike a test for 0, that catches most matrices that are singular in exact arithmetic, and unlike
-// a test against the largest pivot, it accepts those that are only badly scaled.
-func checkPivots[T float](lu *matrix[T], largest float64) error {
-	const growth = 64 // a generous bound on that of the elements of U
-	for j := range lu.Rows {
-		pivot, terms := abs(*lu.at(j, j)), 0.0
-		if pivot > growth*epsilon[T]()*float64(j)*largest {
-			continue
-		}
-		for k, l := range lu.row(j)[:j] {
-			terms += abs(l) * abs(*lu.at(k, j))
-		}
-		if pivot <= epsilon[T]()*terms {
-			return fmt.Errorf("%w: column %d is 0 or, to working precision, a combination of earlier ones", ErrSingular, j)
-		}
-	}
-	return nil
 }

@@ -63,7 +63,7 @@ func (m *matrix[T]) at(i, j int) *T { return &m.Data[i*m.Down+j*m.Across] }
 
 func (m *matrix[T]) row(i int) []T { return m.Data[i*m.Down:][:m.Cols] }
 
-func (m *matrix[T]) isEmpty() bool { return m.Rows == 0 || m.Cols == 0 }
+func (m *matrix[T]) isEmpty() bool { return m.Rows <= 0 || m.Cols <= 0 }
 
 func (m matrix[T]) transposed() matrix[T] {
 	m.Rows, m.Cols, m.Down, m.Across = m.Cols, m.Rows, m.Across, m.Down
@@ -120,33 +120,39 @@ func (m matrix[T]) largest() (most float64) {
 		m.Rows, m.Cols = 1, m.Rows*m.Cols
 	}
 	for i := 0; i < m.Rows && m.Cols > 0; i++ {
-		if m.Across == 1 && m.Cols >= 32 && unsafe.Sizeof(T(0)) == 4 {
-			most = max(most, abs(vec.Max(m.row(i))), abs(vec.Min(m.row(i))))
-			continue
-		}
-		for j := range m.Cols {
-			if v := abs(m.Data[i*m.Down+j*m.Across]); v > most {
-				most = v
-			} else if math.IsNaN(v) {
-				return v
-			}
-		}
+		most = max(most, largest(m.Data[i*m.Down:], m.Cols, m.Across))
 	}
 	return most
 }
 
-// isLowerFinite reports whether m, which has any strides, is finite below its diagonal, and on it if asked.
-func (m matrix[T]) isLowerFinite(diagonal bool) bool {
-	skip := 1
-	if diagonal {
-		skip = 0
+// largest is the method of that name for n elements that are step apart.
+func largest[T float](x []T, n, step int) float64 {
+	if step == 1 && n >= 32 && unsafe.Sizeof(T(0)) == 4 {
+		return max(abs(vec.Max(x[:n])), abs(vec.Min(x[:n])))
 	}
-	for i := range m.Rows {
-		line := m.part(i, 0, 1, i+1-skip)
-		if m.Down == 1 {
-			line = m.part(i+skip, i, m.Rows, 1)
+	// Without their signs, the bits have the order of the magnitudes, and NaN is above all.
+	var most uint64
+	for i := range n {
+		most = max(most, math.Float64bits(float64(x[i*step]))<<1)
+	}
+	return math.Float64frombits(most >> 1)
+}
+
+// isTriangleFinite looks at a triangle of a square m, which has any strides, with or without its diagonal.
+func (m *matrix[T]) isTriangleFinite(upper, diagonal bool) bool {
+	down, across, first := m.Down, m.Across, 1
+	if upper {
+		down, across = across, down
+	}
+	if diagonal {
+		first = 0
+	}
+	for i := first; i < m.Rows; i++ {
+		at, n, step := i*down, i+1-first, across
+		if down == 1 { // by columns
+			at, n, step = (i-first)*across+i, m.Rows-i, 1
 		}
-		if !isFinite(line.largest()) {
+		if !isFinite(largest(m.Data[at:], n, step)) {
 			return false
 		}
 	}

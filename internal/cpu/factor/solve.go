@@ -61,8 +61,8 @@ func solve[T float](c *op.Call, system System) error {
 	}
 	n, cols := rights.rows, rights.cols
 	body := func(t *team[T], item int) error {
-		f, x := itemOf(factors, item), itemOf(solutions, item)
-		if x.load(itemOf(rights, item)); system.CheckRight && !isFinite(x.largest()) {
+		x := itemOf(solutions, item)
+		if copyItem(x.Data, rights, item); system.CheckRight && !isFinite(largest(x.Data, n*cols, 1)) {
 			return errRightNotFinite
 		}
 		for i, step := range system.Steps {
@@ -70,43 +70,39 @@ func solve[T float](c *op.Call, system System) error {
 				x.permute(pivots.from(item)[:pivots.cols], step.Transposed)
 				continue
 			}
-			if err := checkTriangle(f, step, system.CheckFactors && i == 0); err != nil {
-				return err
-			}
-			triangle := f
+			f, upper := itemOf(factors, item), step.Part == Upper
 			if step.Transposed {
-				triangle = f.transposed()
+				f.Down, f.Across, upper = f.Across, f.Down, !upper
 			}
-			t.solveTriangle(triangle, x, (step.Part == Upper) != step.Transposed, step.Unit)
+			if system.CheckFactors && i == 0 && !f.isTriangleFinite(upper, !step.Unit) {
+				return ErrNotFinite
+			}
+			for j := 0; j < n && !step.Unit; j++ {
+				if *f.at(j, j) == 0 {
+					return fmt.Errorf("%w: element %d of its triangular factor's diagonal is 0", ErrSingular, j)
+				}
+			}
+			if cols == 1 && n <= maxVector {
+				substituteVector(&f, &x, upper, step.Unit)
+			} else {
+				t.solveTriangle(f, x, upper, step.Unit)
+			}
 		}
 		return nil
 	}
 	return job[T]{n, cols, float64(n) * float64(n) * float64(cols), func(*work.Arena) func(*team[T], int) error { return body }}.run(c.Host, &solutions.batch)
 }
 
-func checkTriangle[T float](f matrix[T], step Step, finite bool) error {
-	if step.Part == Upper {
-		f = f.transposed()
-	}
-	if finite && !f.isLowerFinite(!step.Unit) {
-		return ErrNotFinite
-	}
-	for i := 0; i < f.Rows && !step.Unit; i++ {
-		if *f.at(i, i) == 0 {
-			return fmt.Errorf("%w: element %d of its triangular factor's diagonal is 0", ErrSingular, i)
-		}
-	}
-	return nil
-}
-
 // permute swaps each row i with row pivots[i], in order or in reverse.
-func (m matrix[T]) permute(pivots []int32, reverse bool) {
+func (m *matrix[T]) permute(pivots []int32, reverse bool) {
 	for i := 0; i < len(pivots) && m.Cols > 0; i++ {
 		at := i
 		if reverse {
 			at = len(pivots) - 1 - i
 		}
-		if other := int(pivots[at]); other != at {
+		if other := int(pivots[at]); other != at && m.Cols == 1 {
+			*m.at(at, 0), *m.at(other, 0) = *m.at(other, 0), *m.at(at, 0)
+		} else if other != at {
 			swap(m.row(at), m.row(other))
 		}
 	}
@@ -118,6 +114,8 @@ func (t *team[T]) solveTriangle(a, x matrix[T], upper, unit bool) {
 	n := x.Rows
 	switch {
 	case x.isEmpty():
+	case x.Cols == 1 && n <= maxVector:
+		substituteVector(&a, &x, upper, unit)
 	case x.Cols > blockCols:
 		t.solveByColumns(a, x, upper, unit)
 	case n > leaf:
@@ -152,21 +150,34 @@ func (t *team[T]) substitute(a, x *matrix[T], upper, unit bool) {
 			i, first = x.Rows-1-known, x.Rows-known
 		}
 		row, weights := x.row(i), i*a.Down+first*a.Across
-		if len(row) == 1 {
-			sum := row[0]
-			for k := range known {
-				sum -= a.Data[weights+k*a.Across] * x.Data[(first+k)*x.Down]
-			}
-			if row[0] = sum; !unit {
-				row[0] = sum / *a.at(i, i)
-			}
-			continue
-		}
 		if known > 0 {
 			t.subtractRows(row, a.Data[weights:], a.Across, x.Data[first*x.Down:], x.Down, known)
 		}
 		if !unit {
 			divide(row, *a.at(i, i))
+		}
+	}
+}
+
+// maxVector is the most rows for which one right-hand side is solved for in Go.
+const maxVector = 64
+
+// substituteVector takes each unknown out of all the others as soon as it is known, so that the
+// subtractions are independent.
+func substituteVector[T float](a, x *matrix[T], upper, unit bool) {
+	data, values, down, step := a.Data, x.Data, a.Down, x.Down
+	diagonal, at, next := 0, 0, a.Down+a.Across
+	if last := x.Rows - 1; upper {
+		diagonal, at, next, down, step = last*next, last*step, -next, -down, -step
+	}
+	for left := x.Rows - 1; left >= 0; left, diagonal, at = left-1, diagonal+next, at+step {
+		known := values[at]
+		if !unit {
+			known /= data[diagonal]
+			values[at] = known
+		}
+		for k, weight, other := left, diagonal+down, at+step; k > 0; k, weight, other = k-1, weight+down, other+step {
+			values[other] -= data[weight] * known
 		}
 	}
 }

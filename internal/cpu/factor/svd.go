@@ -39,9 +39,13 @@ func svd[T float](c *op.Call) error {
 				return err
 			}
 			t.qr(columns, &q, square)
-			t.bidiagonalize(square, &left, &right, d, e)
+			if t.bidiagonalize(square, &left, &right, d, e); t.stopped() {
+				return nil
+			}
 			longVectors.setIdentity()
 			v.setIdentity()
+			t.unreflect(u.matrix, &left)
+			t.unreflect(v.from(0, 1), &right)
 			if err := t.diagonalizeBidiagonal(d, e, &u, &v); err != nil {
 				return err
 			}
@@ -58,9 +62,7 @@ func svd[T float](c *op.Call) error {
 			if rows == 0 {
 				return nil
 			}
-			t.unreflect(u.matrix, &left)
 			t.unreflect(longVectors, &q)
-			t.unreflect(v.from(0, 1), &right)
 			ut, vt := longVectors, v.matrix
 			if m < n {
 				ut, vt = vt, ut
@@ -92,7 +94,7 @@ func (t *team[T]) bidiagonalize(a matrix[T], left, right *reflectors[T], d, e []
 func (t *team[T]) diagonalizeBidiagonal(d, e []float64, u, v *basis[T]) error {
 	defer u.flush(t)
 	defer v.flush(t)
-	floor := (dense(d, 1, len(d)).largest() + dense(e, 1, len(d)-1).largest()) * 0x1p-54
+	floor := (largest(d, len(d), 1) + largest(e, len(d)-1, 1)) * 0x1p-54
 	for sweep, end := 0, len(d)-1; sweep < maxSweeps*len(d) && !t.stopped(); sweep++ {
 		lo, hi := unreducedBlock[T](d, e, end, floor)
 		if end = hi; lo == hi {

@@ -13,6 +13,8 @@ const (
 	blockRows, blockCols, blockDepth = 96, 256, 128
 	// maxScalar is the most multiply-adds for which a loop in Go beats calling a kernel.
 	maxScalar = 96
+	// maxSmall is the size up to which a matrix is factored in Go, with no panels.
+	maxSmall = 32
 	// kernelSpeed is roughly how many times faster than Go the product kernels are.
 	kernelSpeed = 32
 )

@@ -9,6 +9,7 @@ import (
 // A bluestein plan writes j·k as ((j+k)² - j² - k²)/2, which makes a transform of any length a
 // correlation with a chirp. Two transforms of a longer, smooth length compute that.
 type bluestein[T float] struct {
+	*setting
 	padded        plan[T]
 	chirp, filter []pair[T]
 	buffers       [][2][]pair[T] // for each thread
@@ -31,7 +32,7 @@ func paddedLength(n int) int {
 
 func newBluestein[T float](s *setting, n int, scale float64) (*bluestein[T], error) {
 	m := paddedLength(n)
-	b := &bluestein[T]{buffers: make([][2][]pair[T], s.outer)}
+	b := &bluestein[T]{setting: s, buffers: make([][2][]pair[T], s.outer)}
 	err := work.Carve(s.host, func(a *work.Arena) {
 		b.chirp, b.filter = work.Take[pair[T]](a, n), work.Take[pair[T]](a, m)
 		for i := range b.buffers {
@@ -57,19 +58,16 @@ func newBluestein[T float](s *setting, n int, scale float64) (*bluestein[T], err
 		}
 		root := w.at(square)
 		b.chirp[i] = pairOf[T](cmplx.Conj(root))
-		filter[m-1-i] = pairOf[T](root * factor)
-		if i < n-1 {
-			filter[m-1-i-n] = filter[m-1-i].scaled(T(1 - n%2*2))
+		tap := pairOf[T](root * factor)
+		if filter[(m-i)%m] = tap; i < n-1 {
+			filter[m-i-n] = tap.scaled(T(1 - n%2*2)) // the chirp repeats, with a change of sign if n is odd
 		}
 		if square += 2*i + 1; square >= 2*n {
 			square -= 2 * n
 		}
 	}
-	first := filter[m-1]
-	copy(filter[1:], filter)
-	filter[0] = first
 	b.padded.apply(0, b.filter, filter)
-	return b, nil
+	return b, s.host.Err()
 }
 
 func (b *bluestein[T]) apply(worker int, dst, src []pair[T]) {
@@ -80,7 +78,9 @@ func (b *bluestein[T]) apply(worker int, dst, src []pair[T]) {
 		multiply(x[i*m:][:n], src[i*n:], b.chirp)
 		clear(x[i*m:][n:m])
 	}
-	b.padded.apply(worker, y, x)
+	if b.padded.apply(worker, y, x); b.host.Err() != nil {
+		return
+	}
 	for i := range signals {
 		multiply(y[i*m:][:m], y[i*m:], b.filter)
 	}

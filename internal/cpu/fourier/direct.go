@@ -8,9 +8,9 @@ import (
 const maxDirect = 4096
 
 // radices lists the butterflies, in the order in which they are used.
-var radices = [...]int{4, 2, 3, 5, 7}
+var radices = [...]int{4, 2, 3, 5, 7, 11, 13}
 
-const maxRadix = 7
+const maxRadix = 13
 
 func isSmooth(n int) bool {
 	for _, radix := range radices {
@@ -42,6 +42,7 @@ type pass[T float] struct {
 
 func newDirect[T float](s *setting, n int, scale float64) (*direct[T], error) {
 	d := &direct[T]{n: n, scale: T(scale), buffers: make([][2][]pair[T], s.outer*s.inner)}
+	d.passes = make([]pass[T], 0, 6)
 	rest := n
 	for _, radix := range radices {
 		for ; rest%radix == 0; rest /= radix {

@@ -6,7 +6,7 @@
 // through a complex one of half its length.
 //
 // Each call computes its own tables, in time that is linear in the length, and nothing is cached.
-// A signal's result depends neither on the others in its batch nor on the number of threads.
+// A signal's result depends neither on the values of others in its batch nor on the number of threads.
 package fourier
 
 import (
@@ -58,13 +58,15 @@ type setting struct {
 	outer, inner int
 	// group is the most signals in one call of apply.
 	group int
+	// direct is the greatest length of a direct plan.
+	direct int
 }
 
 func newPlan[T float](s *setting, n int, scale float64) (plan[T], error) {
 	switch {
 	case !isSmooth(n):
 		return newBluestein[T](s, n, scale)
-	case n > maxDirect:
+	case n > s.direct:
 		return newFourStep[T](s, n, scale)
 	}
 	return newDirect[T](s, n, scale)
@@ -76,16 +78,19 @@ func costOf(n int) float64 { return float64(n) * math.Log2(float64(2*n)) / 4 }
 func newSetting[T float](host op.Host, inverse bool, n, count int) *setting {
 	// Above this length, work space for each thread would be large beside the signals.
 	const maxPrivate = 1 << 16
-	s := &setting{host: host, inverse: inverse, outer: 1, inner: 1, group: 1}
+	s := &setting{host: host, inverse: inverse, outer: 1, inner: 1, group: 1, direct: maxDirect}
+	if 2*count <= lanes[T]() {
+		s.direct = 256 // a few signals would leave lanes empty, but their parts fill them
+	}
 	if !isSmooth(n) {
 		n = paddedLength(n)
 	}
 	switch threads := parallel.Threads(); {
-	case n <= maxDirect:
+	case n <= s.direct:
 		s.group = min(lanes[T](), count)
 		s.outer = work.Width(ceilDiv(count, s.group), costOf(n)*float64(s.group))
 	case n <= maxPrivate && count >= threads:
-		s.outer = threads
+		s.outer = work.Width(count, costOf(n))
 	default:
 		s.inner = work.Width(n/maxDirect, costOf(maxDirect))
 	}

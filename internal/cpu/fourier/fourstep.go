@@ -11,10 +11,8 @@ import (
 type fourStep[T float] struct {
 	*setting
 	first, second *direct[T]
-	roots         roots
 	// The factors for a group of rows are those for the first group, times those for its own first row.
-	firstGroup []pair[T]
-	firstRow   [][]pair[T] // for each thread
+	firstGroup, firstRows []pair[T]
 }
 
 func newFourStep[T float](s *setting, n int, scale float64) (f *fourStep[T], err error) {
@@ -22,41 +20,40 @@ func newFourStep[T float](s *setting, n int, scale float64) (f *fourStep[T], err
 	for n%rows != 0 {
 		rows--
 	}
-	f = &fourStep[T]{setting: s, firstRow: make([][]pair[T], s.outer*s.inner)}
+	f = &fourStep[T]{setting: s}
 	if f.first, err = newDirect[T](s, rows, 1); err != nil {
 		return nil, err
 	}
 	if f.second, err = newDirect[T](s, n/rows, scale); err != nil {
 		return nil, err
 	}
-	if f.roots, err = newRoots(s, n); err != nil {
+	w, err := newRoots(s, n)
+	if err != nil {
 		return nil, err
 	}
 	err = work.Carve(s.host, func(a *work.Arena) {
-		f.firstGroup = work.Take[pair[T]](a, lanes[T]()*rows)
-		for i := range f.firstRow {
-			f.firstRow[i] = work.Take[pair[T]](a, rows)
-		}
+		f.firstGroup, f.firstRows = work.Take[pair[T]](a, lanes[T]()*rows), work.Take[pair[T]](a, ceilDiv(n/rows, lanes[T]())*rows)
 	})
-	for i := 0; err == nil && i < lanes[T](); i++ {
-		f.powers(f.firstGroup[i*rows:][:rows], i)
+	fill := func(table []pair[T], step int) {
+		for root := 0; len(table) > 0; root, table = root+step, table[rows:] {
+			for j := range rows {
+				table[j] = pairOf[T](w.at(root * j))
+			}
+		}
+	}
+	if err == nil {
+		fill(f.firstGroup, 1)
+		fill(f.firstRows, lanes[T]())
 	}
 	return f, err
-}
-
-func (f *fourStep[T]) powers(dst []pair[T], root int) {
-	for j := range dst {
-		dst[j] = pairOf[T](f.roots.at(root * j))
-	}
 }
 
 func (f *fourStep[T]) apply(worker int, dst, src []pair[T]) {
 	rows, cols := f.first.n, f.second.n
 	f.eachGroup(worker, cols, rows, func(worker, at, count int) {
-		out, firstRow := dst[at*rows:][:count*rows], f.firstRow[worker]
+		out, firstRow := dst[at*rows:][:count*rows], f.firstRows[at/lanes[T]()*rows:]
 		transpose(out, rows, f.first.transformColumns(worker, src[at:], cols, count), lanes[T](), rows, count)
 		multiply(out, out, f.firstGroup)
-		f.powers(firstRow, at)
 		for ; len(out) > 0; out = out[rows:] {
 			multiply(out[:rows], out, firstRow)
 		}

@@ -42,6 +42,7 @@ func address[T any](p *T) *byte { return (*byte)(unsafe.Pointer(p)) }
 type assembly struct {
 	passes    [maxRadix + 1]func(dst, src, twiddles, roots *byte, count, stride int)
 	transpose func(dst, src *byte, dstRow, srcRow, dstStep, srcStep, squares int)
+	copyRows  func(dst, src *byte, dstRow, srcRow, rows int)
 	multiply  func(dst, a, b *byte, vectors int)
 	untangle  func(dst, a, b, last *byte, vectors int)
 }
@@ -123,14 +124,13 @@ func transpose[T float](dst []pair[T], dstRow int, src []pair[T], srcRow, rows, 
 
 // copyRows copies a matrix of up to lanes columns.
 func copyRows[T float](dst []pair[T], dstRow int, src []pair[T], srcRow, rows, cols int) {
+	if asm := assemblyFor[T](); asm != nil && cols == lanes[T]() {
+		_, _ = dst[(rows-1)*dstRow+cols-1], src[(rows-1)*srcRow+cols-1]
+		asm.copyRows(address(&dst[0]), address(&src[0]), bytesOf[T](dstRow), bytesOf[T](srcRow), rows)
+		return
+	}
 	for i := range rows {
-		to, from := dst[i*dstRow:][:cols], src[i*srcRow:][:cols]
-		if cols < lanes[T]() {
-			copy(to, from)
-			continue
-		}
-		row := *(*[rowBytes]byte)(unsafe.Pointer(&from[0]))
-		*(*[rowBytes]byte)(unsafe.Pointer(&to[0])) = row
+		copy(dst[i*dstRow:][:cols], src[i*srcRow:])
 	}
 }
 

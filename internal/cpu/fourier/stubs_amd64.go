@@ -20,6 +20,12 @@ func pass5Float32(dst *byte, src *byte, twiddles *byte, roots *byte, count int, 
 func pass7Float32(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
 
 //go:noescape
+func pass11Float32(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
+
+//go:noescape
+func pass13Float32(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
+
+//go:noescape
 func transposeFloat32(dst *byte, src *byte, dstRow int, srcRow int, dstStep int, srcStep int, squares int)
 
 //go:noescape
@@ -44,6 +50,12 @@ func pass5Float64(dst *byte, src *byte, twiddles *byte, roots *byte, count int, 
 func pass7Float64(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
 
 //go:noescape
+func pass11Float64(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
+
+//go:noescape
+func pass13Float64(dst *byte, src *byte, twiddles *byte, roots *byte, count int, stride int)
+
+//go:noescape
 func transposeFloat64(dst *byte, src *byte, dstRow int, srcRow int, dstStep int, srcStep int, squares int)
 
 //go:noescape
@@ -51,3 +63,6 @@ func multiplyFloat64(dst *byte, a *byte, b *byte, vectors int)
 
 //go:noescape
 func untangleFloat64(dst *byte, z *byte, weights *byte, last *byte, vectors int)
+
+//go:noescape
+func copyLines(dst *byte, src *byte, dstRow int, srcRow int, rows int)
