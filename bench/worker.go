@@ -52,6 +52,7 @@ var works = map[string]func(*env) (job, error){
 	"vit": classify(vit.Load), "tokenize": tokenize,
 	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt, servingWork: chatRequests,
 	"unet":      unet,
+	"solve": solve, "cholesky": cholesky, "fft": complexFFT, "rfft": realFFT,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
 	"lora":       loraStep,

@@ -53,6 +53,30 @@ def chain(n: int) -> Job:
     return forward(lambda: (((x * y + x).relu() * 0.5 - y).tanh() * x + y).abs() * 0.25)
 
 
+def definite(batch: int, n: int) -> Tensor:
+    a = floats(1, batch, n, n)
+    return a + a.mT + 4 * n**0.5 * torch.eye(n)
+
+
+def solve(batch: int, n: int, columns: int) -> Job:
+    a, b = definite(batch, n).flip(1), floats(2, batch, n, columns)
+    return forward(partial(torch.linalg.solve, a, b))
+
+
+def cholesky(batch: int, n: int) -> Job:
+    return forward(partial(torch.linalg.cholesky, definite(batch, n)))
+
+
+def fft(*shape: int) -> Job:
+    z = torch.view_as_complex(floats(1, *shape))
+    return forward(lambda: torch.view_as_real(torch.fft.fft(z)))
+
+
+def rfft(*shape: int) -> Job:
+    x = floats(1, *shape)
+    return forward(lambda: torch.view_as_real(torch.fft.rfft(x)))
+
+
 def concat(iterations: int, width: int) -> Job:
     delta = floats(1, 1, width)
 
