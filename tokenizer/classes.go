@@ -22,12 +22,13 @@ type tokenizerClass struct {
 	adjust  func(*listedTokens) // if set, changes the tokens before they are added
 
 	// These are the defaults of model_input_names, of bos_token and its like, of
-	// add_prefix_space, of padding_side and of extra_ids.
+	// add_prefix_space, of padding_side, of extra_ids and of do_lower_case.
 	inputs      []string
 	tokens      map[string]string
 	prefixSpace bool
 	padsLeft    bool
 	extraIDs    int
+	cased       bool
 }
 
 const (
@@ -65,6 +66,12 @@ var classes = map[string]tokenizerClass{
 	"RobertaTokenizer":     robertaClass,
 	"BartTokenizer":        robertaClass,
 	"XLMRobertaTokenizer":  {inputs: withoutTypes, tokens: robertaTokens("<unk>"), rebuild: rebuildXLMRoBERTa, model: "Unigram", prefixSpace: true},
+	"AlbertTokenizer":      {inputs: withoutTypes, tokens: clsTokens("<unk>", "<pad>"), rebuild: rebuildALBERT, model: "Unigram", prefixSpace: true},
+	"DebertaTokenizer":     {inputs: withTypes, tokens: clsTokens("[UNK]", "[PAD]"), rebuild: rebuildDeBERTa, model: "BPE", adjust: stripBeforeMask},
+	"DebertaV2Tokenizer":   {inputs: withTypes, tokens: clsTokens("[UNK]", "[PAD]"), rebuild: rebuildDeBERTaV2, model: "Unigram", prefixSpace: true, cased: true},
+	"CamembertTokenizer": {
+		inputs: withoutTypes, tokens: robertaTokens("<unk>"), rebuild: rebuildCamemBERT, model: "Unigram", prefixSpace: true, adjust: adjustCamemBERT,
+	},
 	"GPT2Tokenizer": {
 		inputs: withoutTypes, rebuild: rebuildGPT2, model: "BPE",
 		tokens: map[string]string{"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText},

@@ -42,18 +42,21 @@ func LoadPretrained(fsys fs.FS) (*Tokenizer, error) {
 
 // pretrained is what a model's other files say about its tokenizer.json.
 type pretrained struct {
-	Lowercase       bool  `json:"do_lower_case"`
-	StripAccents    *bool `json:"strip_accents"`
-	SpaceIdeographs bool  `json:"tokenize_chinese_chars"`
-	AddPrefixSpace  bool  `json:"add_prefix_space"`
-	TrimOffsets     bool  `json:"trim_offsets"`
-	Legacy          bool  `json:"legacy"`
-	AddBOS          bool  `json:"add_bos_token"`
-	AddEOS          bool  `json:"add_eos_token"`
-	ExtraIDs        int   `json:"extra_ids"`
-	SplitSpecial    bool  `json:"split_special_tokens"`
-	CleanUp         bool  `json:"clean_up_tokenization_spaces"`
-	CleanUpBPE      bool  `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
+	Lowercase        bool  `json:"do_lower_case"`
+	StripAccents     *bool `json:"strip_accents"`
+	SpaceIdeographs  bool  `json:"tokenize_chinese_chars"`
+	AddPrefixSpace   bool  `json:"add_prefix_space"`
+	TrimOffsets      bool  `json:"trim_offsets"`
+	Legacy           bool  `json:"legacy"`
+	AddBOS           bool  `json:"add_bos_token"`
+	AddEOS           bool  `json:"add_eos_token"`
+	ExtraIDs         int   `json:"extra_ids"`
+	KeepAccents      bool  `json:"keep_accents"`
+	SplitPunctuation bool  `json:"split_by_punct"`
+	UnknownID        int   `json:"unk_id"`
+	SplitSpecial     bool  `json:"split_special_tokens"`
+	CleanUp          bool  `json:"clean_up_tokenization_spaces"`
+	CleanUpBPE       bool  `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
 
 	MaxLength      float64  `json:"model_max_length"` // 1e30 stands for no limit
 	TruncationSide string   `json:"truncation_side"`
@@ -70,7 +73,7 @@ func readPretrained(folder jsonfile.Folder, byteLevel bool) (*pretrained, error)
 	model, config := folder.IfCached("config.json"), folder.IfCached("tokenizer_config.json")
 	c := chooseClass(model, config, byteLevel)
 	p := &pretrained{
-		Lowercase: true, SpaceIdeographs: true, AddPrefixSpace: c.prefixSpace, TrimOffsets: true, ExtraIDs: c.extraIDs,
+		Lowercase: !c.cased, UnknownID: 1, SpaceIdeographs: true, AddPrefixSpace: c.prefixSpace, TrimOffsets: true, ExtraIDs: c.extraIDs,
 		MaxLength: math.Inf(1), Inputs: slices.Clone(c.inputs), class: c,
 	}
 	config.Take("max_len", &p.MaxLength)
