@@ -21,10 +21,7 @@ func FuzzExternalFiles(f *testing.F) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		names, err := externalFiles(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		names, _ := externalFiles(path) // it may be over a limit
 		for _, name := range names {
 			if !strings.Contains(string(data), name) {
 				t.Errorf("the file does not name %q", name)

@@ -8,6 +8,16 @@ import (
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
 
+// Read parses a file on disk.
+func Read(path string) (*Model, error) {
+	f, size, err := tensorfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Parse(f, size)
+}
+
 // Outside returns the error for external data that a model may not read.
 func Outside(location string) error {
 	return fmt.Errorf("its external data %.200q is outside its folder, or is a link that leads outside", location)

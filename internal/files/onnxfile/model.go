@@ -5,6 +5,7 @@ package onnxfile
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -16,6 +17,8 @@ type Model struct {
 	Opsets    map[string]int // by domain, where "" is ONNX's own
 	Functions []*Function
 	Metadata  map[string]string
+	// External has the sorted locations of its external data.
+	External []string
 }
 
 // A Graph is a GraphProto.
@@ -62,7 +65,7 @@ type Port struct {
 
 // Parse reads a model of the given size.
 func Parse(r io.ReaderAt, size int64) (*Model, error) {
-	d := &decoder{r: r, size: size, words: map[string]string{}}
+	d := &decoder{r: r, size: size, words: map[string]string{}, external: map[string]bool{}}
 	m := &Model{Opsets: map[string]int{}, Metadata: map[string]string{}}
 	for f := range d.fields(field{span: span{0, size}, wire: protowire.BytesType}) {
 		switch f.number {
@@ -85,6 +88,7 @@ func Parse(r io.ReaderAt, size int64) (*Model, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	m.External = slices.Sorted(maps.Keys(d.external))
 	return m, nil
 }
 
@@ -204,6 +208,13 @@ func (d *decoder) attribute(message field) *Attribute {
 			a.Tensor = d.tensor(f)
 		case 6:
 			a.Graph = d.graph(f)
+		// No operator takes a list of tensors or of graphs, but they may name external data.
+		case 10:
+			d.tensor(f)
+		case 11:
+			d.graph(f)
+		case 23:
+			d.sparse(f)
 		case 14:
 			a.Type = d.valueType(f)
 		case 20:

@@ -123,7 +123,7 @@ func (d *decoder) locate(t *Tensor, entries map[string]string) {
 		return n
 	}
 	t.Data, t.File, t.Offset, t.Size = nil, entries["location"], number("offset", 0), number("length", -1)
-	if t.File == "" {
+	if d.external[t.File] = true; t.File == "" {
 		d.fail("%w: the tensor %.100q has external data with no location", ErrMalformed, t.Name)
 	}
 }

@@ -42,6 +42,7 @@ type decoder struct {
 
 	depth, messages int
 	words           map[string]string
+	external        map[string]bool
 	err             error
 }
 
