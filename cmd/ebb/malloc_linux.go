@@ -1,3 +1,5 @@
+//go:build !noengines
+
 package main
 
 import (

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/ebbml/ebb/engine/internal/native"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -87,8 +85,7 @@ var frames = sync.Pool{New: func() any { return new(frame) }}
 func syscall(function uintptr, args ...uintptr) uintptr {
 	f := frames.Get().(*frame)
 	defer frames.Put(f)
-	result, _, _ := purego.SyscallN(function, f.args[:copy(f.args[:], args)]...)
-	return result
+	return native.Function(function).Call(f.args[:copy(f.args[:], args)]...)
 }
 
 // invoke is syscall for a function of the table.

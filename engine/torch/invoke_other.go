@@ -5,13 +5,12 @@ package torch
 import (
 	"sync"
 
-	"github.com/ebitengine/purego"
+	"github.com/ebbml/ebb/engine/internal/native"
 )
 
 // raw calls a C function.
 func raw(function uintptr, args ...uintptr) uintptr {
-	result, _, _ := purego.SyscallN(function, args...)
-	return result
+	return native.Function(function).Call(args...)
 }
 
 type alphaShim func(a, b tensor, alpha float64, result uintptr) int32
@@ -23,7 +22,7 @@ func rawWithAlpha(function uintptr, a, b tensor, alpha float64, result uintptr) 
 	shim, ok := alphaShims.Load(function)
 	if !ok {
 		var registered alphaShim
-		purego.RegisterFunc(&registered, function)
+		native.Function(function).Register(&registered)
 		shim, _ = alphaShims.LoadOrStore(function, registered)
 	}
 	return shim.(alphaShim)(a, b, alpha, result)

@@ -1,10 +1,10 @@
-//go:build !linux && !darwin
+//go:build (!linux && !darwin) || noengines
 
 package native
 
 import "errors"
 
-var errSystem = errors.New("native engines need Linux or macOS")
+var errSystem = errors.New("native engines need Linux or macOS, and a build without the tag noengines")
 
 // Open fails on this system.
 func Open(string) (*Symbols, error) { return nil, errSystem }
