@@ -106,6 +106,10 @@ func encodeHeader(t ebb.Tensor) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return spellHeader(descr, shape), nil
+}
+
+func spellHeader(descr string, shape []int) []byte {
 	var sizes []string
 	for _, size := range shape {
 		sizes = append(sizes, strconv.Itoa(size))
@@ -122,5 +126,5 @@ func encodeHeader(t ebb.Tensor) ([]byte, error) {
 	}
 	const prefix, align = magic + "\x01\x00", 64
 	text += strings.Repeat(" ", align-(len(prefix)+2+len(text)+1)%align) + "\n"
-	return append(binary.LittleEndian.AppendUint16([]byte(prefix), uint16(len(text))), text...), nil
+	return append(binary.LittleEndian.AppendUint16([]byte(prefix), uint16(len(text))), text...)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/op"
@@ -46,6 +47,10 @@ func readData(s ebb.Scope, r io.Reader, e Entry) (t ebb.Tensor, err error) {
 	if err != nil {
 		return t, err
 	}
+	return readElements(s, r, e, element)
+}
+
+func readElements(s ebb.Scope, r io.Reader, e Entry, element tensorfile.Element) (t ebb.Tensor, err error) {
 	if len(e.Shape) > op.MaxRank {
 		return t, fmt.Errorf("%w: the array has %d axes, and the limit is %d", ebb.ErrShape, len(e.Shape), op.MaxRank)
 	}
@@ -71,22 +76,13 @@ func readData(s ebb.Scope, r io.Reader, e Entry) (t ebb.Tensor, err error) {
 // bytes that numpy.save gives it in C order. The file is replaced atomically. NumPy
 // has no BFloat16, so that gives [ebb.ErrDType].
 func Save(path string, t ebb.Tensor) error {
-	head, err := encodeHeader(t)
-	if err != nil {
+	if _, err := encodeHeader(t); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
 	return atomicfile.Write(path, func(w io.Writer) error {
-		if err := writeArray(w, head, t); err != nil {
+		if err := writeArray(w, array.Of("", t)); err != nil {
 			return fmt.Errorf("save %s: %w", path, err)
 		}
 		return nil
 	})
-}
-
-func writeArray(w io.Writer, head []byte, t ebb.Tensor) error {
-	_, err := w.Write(head)
-	if err == nil {
-		_, err = t.WriteTo(w)
-	}
-	return err
 }

@@ -3,6 +3,7 @@ package npy
 import (
 	"archive/zip"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/files/atomicfile"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 )
@@ -79,27 +81,36 @@ func SaveCompressedNPZ(path string, tensors map[string]ebb.Tensor) error {
 }
 
 func saveArchive(path string, tensors map[string]ebb.Tensor, method uint16) error {
-	names := slices.Sorted(maps.Keys(tensors))
-	heads := make([][]byte, len(names))
-	for i, name := range names {
-		if !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
-			return fmt.Errorf("save %s: an array cannot be named %q: a name is valid UTF-8 with no NUL", path, name)
-		}
-		var err error
-		if heads[i], err = encodeHeader(tensors[name]); err != nil {
+	var arrays []array.Array
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		if _, err := encodeHeader(tensors[name]); err != nil {
 			return fmt.Errorf("save %s: array %q: %w", path, name, err)
 		}
+		arrays = append(arrays, array.Of(name, tensors[name]))
+	}
+	return saveArrays(context.Background(), path, arrays, method)
+}
+
+func saveArrays(ctx context.Context, path string, arrays []array.Array, method uint16) error {
+	seen := map[string]bool{}
+	for _, a := range arrays {
+		if !utf8.ValidString(a.Name) || strings.ContainsRune(a.Name, 0) {
+			return fmt.Errorf("save %s: an array cannot be named %q: a name is valid UTF-8 with no NUL", path, a.Name)
+		} else if seen[a.Name] {
+			return fmt.Errorf("save %s: two arrays are named %.200q", path, a.Name)
+		}
+		seen[a.Name] = true
 	}
 	zipEpoch := time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 	return atomicfile.Write(path, func(w io.Writer) error {
 		archive := zip.NewWriter(w)
-		for i, name := range names {
-			member, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy", Method: method, Modified: zipEpoch})
+		for _, a := range arrays {
+			member, err := archive.CreateHeader(&zip.FileHeader{Name: a.Name + ".npy", Method: method, Modified: zipEpoch})
 			if err == nil {
-				err = writeArray(member, heads[i], tensors[name])
+				err = writeArray(cancellable{ctx, member}, a)
 			}
 			if err != nil {
-				return fmt.Errorf("save %s: array %.200q: %w", path, name, err)
+				return fmt.Errorf("save %s: array %.200q: %w", path, a.Name, err)
 			}
 		}
 		return archive.Close()

@@ -50,18 +50,23 @@ var refusedKinds = map[byte]string{
 	'V': "raw bytes, as NumPy saves bfloat16 and other types that it does not know",
 }
 
-// elementOf interprets a descr such as "<f4".
-func elementOf(descr string) (tensorfile.Element, error) {
+// codeOf returns the usual spelling of a descr such as "<f4", less the byte order.
+func codeOf(descr string) string {
 	code := descr
 	if code != "" && strings.Contains("<>|=", code[:1]) {
 		code = code[1:]
 	}
 	for usual, others := range spellings {
 		if slices.Contains(strings.Fields(others), code) {
-			code = usual
-			break
+			return usual
 		}
 	}
+	return code
+}
+
+// elementOf interprets a descr.
+func elementOf(descr string) (tensorfile.Element, error) {
+	code := codeOf(descr)
 	e, ok := elements[code]
 	if ok {
 		e.BigEndian = descr[0] == '>'

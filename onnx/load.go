@@ -26,6 +26,10 @@ import (
 	"github.com/ebbml/ebb/onnx/internal/optimize"
 )
 
+// ErrOperators means that a model has operators, or attributes of them, that ebb lacks. The error lists
+// them all, and matches [errors.ErrUnsupported] too.
+var ErrOperators = graph.ErrOperators
+
 // An Option changes how a model is loaded.
 type Option func(*graph.Options)
 
@@ -35,8 +39,8 @@ type Option func(*graph.Options)
 func Trainable() Option { return func(o *graph.Options) { o.Trainable = true } }
 
 // Load loads a model from a file, and from the files of its external data, which must lie in or below
-// its folder. The weights belong to s. If the model has operators that ebb lacks, the error lists
-// them all and matches [errors.ErrUnsupported].
+// its folder. The weights belong to s. If the model has operators that ebb lacks, the error
+// matches [ErrOperators].
 func Load(s ebb.Scope, file string, opts ...Option) (*Model, error) {
 	return load(s, file, filepath.Base(file), onDisk(file), opts)
 }
@@ -50,6 +54,15 @@ func LoadFS(s ebb.Scope, fsys fs.FS, name string, opts ...Option) (*Model, error
 func LoadBytes(s ebb.Scope, data []byte, opts ...Option) (*Model, error) {
 	const name = "the ONNX model"
 	return load(s, name, name, inMemory(name, data), opts)
+}
+
+// Check returns the error that [Load] would give for a file's structure or its operators, or nil.
+// It reads no weights.
+func Check(file string) error {
+	s := ebb.NewScope()
+	defer s.Close()
+	_, err := Load(s, file, func(o *graph.Options) { o.CheckOnly = true })
+	return err
 }
 
 func load(s ebb.Scope, fullName, name string, open opener, opts []Option) (m *Model, err error) {
@@ -100,6 +113,9 @@ func build(s ebb.Scope, own *tensorfile.Shard, files *source, options graph.Opti
 		if !isSupported(p.Type) {
 			return nil, fmt.Errorf("%.200q is %v, which ebb cannot hold: %w", p.Name, p.Type, errors.ErrUnsupported)
 		}
+	}
+	if options.CheckOnly {
+		return new(Model), nil
 	}
 	if err := optimize.Model(g); err != nil {
 		return nil, err

@@ -22,6 +22,8 @@ const (
 type Options struct {
 	Name      string
 	Trainable bool
+	// CheckOnly has the loader stop before it reads the weights.
+	CheckOnly bool
 	// IsBuiltIn reports whether ebb has an operator, which then takes the place of a function
 	// with its name.
 	IsBuiltIn func(op string, opset int) bool

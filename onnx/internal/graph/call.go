@@ -159,7 +159,9 @@ func (c *Call) StringsOf(v *Value) []string {
 
 // NewStrings returns a tensor of strings.
 func (c *Call) NewStrings(texts []string, shape ...int) *Value {
-	return c.NewValue(onnxfile.String, c.run.strings.tensor(c.Scope, texts, shape))
+	positions := c.run.strings.tensor(c.Scope, texts, shape)
+	c.run.strings.afford(c.Scope)
+	return c.NewValue(onnxfile.String, positions)
 }
 
 // NewValue returns a value for a tensor that has the carrier of a type. The value must then be given

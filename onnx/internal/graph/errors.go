@@ -16,7 +16,10 @@ func (e *UnsupportedError) Error() string {
 	return "ebb does not support these operators: " + strings.Join(e.Operators, "; ")
 }
 
-func (*UnsupportedError) Unwrap() error { return errors.ErrUnsupported }
+func (*UnsupportedError) Unwrap() error { return ErrOperators }
+
+// ErrOperators is the kind of an [UnsupportedError].
+var ErrOperators = fmt.Errorf("ebb may lack its operators: %w", errors.ErrUnsupported)
 
 // A failure is the panic with which a builder, a rewrite or a kernel stops.
 type failure struct{ err error }

@@ -167,6 +167,26 @@ type stringTable struct {
 	base      *stringTable
 	list      []string
 	positions map[string]int64
+	// bytes is what the strings take of Go's heap, and checked what that was when the budget last had room for it.
+	bytes, checked int
+}
+
+const (
+	entryBytes     = 64
+	maxStringBytes = 1 << 30
+)
+
+// afford stops a run whose strings would not fit in its budget. They are kept until the run ends.
+func (t *stringTable) afford(s ebb.Scope) {
+	if t.bytes > maxStringBytes {
+		fail("%w: the strings take more than the limit of 1 GiB", ebb.ErrOutOfMemory)
+	} else if t.bytes < 2*t.checked+64<<10 {
+		return
+	}
+	t.checked = t.bytes
+	if err := s.Do(func(s ebb.Scope) error { return s.Zeros(ebb.Uint8, t.bytes).Err() }); err != nil {
+		fail("the strings take %d bytes: %w", t.bytes, err)
+	}
 }
 
 func (t *stringTable) first() int64 {
@@ -188,7 +208,7 @@ func (t *stringTable) position(s string) int64 {
 			t.positions = map[string]int64{}
 		}
 		at = t.first() + int64(len(t.list))
-		t.positions[s], t.list = at, append(t.list, s)
+		t.positions[s], t.list, t.bytes = at, append(t.list, s), t.bytes+len(s)+entryBytes
 	}
 	return at
 }

@@ -3,7 +3,6 @@ package ops
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -58,7 +57,7 @@ func CheckVersions(opsets map[string]int) error {
 	for domain, latest := range newest {
 		if opsets[domain] > latest {
 			return fmt.Errorf("it needs version %d of the operator set %q, and ebb has versions up to %d: %w",
-				opsets[domain], cmp.Or(domain, "ai.onnx"), latest, errors.ErrUnsupported)
+				opsets[domain], cmp.Or(domain, "ai.onnx"), latest, graph.ErrOperators)
 		}
 	}
 	return nil
