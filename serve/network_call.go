@@ -1,12 +1,13 @@
 package serve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -33,7 +34,13 @@ func (n *network) infer(x *exchange, r *inferRequest) (err error) {
 	}
 	c := &networkCall{network: n, x: x, request: r}
 	for _, in := range r.Inputs {
-		c.inputBytes += int64(mem.RoundUp(int(in.len) * datatypes[in.Datatype].dtype.Size()))
+		held := cmp.Or(datatypes[in.Datatype].Element().DType, ebb.Int64) // as a string is
+		if in.Datatype == bytesType {
+			if in.strings, err = x.readStrings(in, c.binary(in)); err != nil {
+				return in.explain(err)
+			}
+		}
+		c.inputBytes += int64(mem.RoundUp(int(in.len) * held.Size()))
 		if err := x.checkFits(c.inputBytes); err != nil {
 			return err
 		}
@@ -57,7 +64,7 @@ func (c *networkCall) try(s ebb.Scope) error {
 		c.room = guess // others ran out while this one waited
 		return errNeedsMore
 	}
-	inputs, err := readTensors(s, c.request, io.NewSectionReader(&c.x.body, c.x.decoded, c.request.binaryBytes))
+	inputs, err := c.readInputs(s)
 	if err != nil {
 		return err
 	}
@@ -89,47 +96,63 @@ func (c *networkCall) try(s ebb.Scope) error {
 	return c.x.sendOutputs(c.request, outputs)
 }
 
-// readTensors returns the inputs in the network's order.
-func readTensors(s ebb.Scope, r *inferRequest, binary io.Reader) (inputs []ebb.Tensor, err error) {
-	inputs = make([]ebb.Tensor, len(r.Inputs))
-	for _, in := range r.Inputs {
-		if t := datatypes[in.Datatype]; in.binary() {
-			inputs[in.place], err = ebb.FromReader(s, binary, t.dtype, in.shape...)
-		} else {
-			inputs[in.place] = s.Zeros(t.dtype, in.shape...)
-			err = t.fill(inputs[in.place], in)
+// binary returns an input's binary data.
+func (c *networkCall) binary(in *inferInput) io.Reader {
+	return io.NewSectionReader(&c.x.body, c.x.decoded+in.offset, valueOr(in.Parameters.BinaryBytes, 0))
+}
+
+// readInputs returns them in the network's order.
+func (c *networkCall) readInputs(s ebb.Scope) (inputs [][]array.Array, err error) {
+	inputs = make([][]array.Array, len(c.signature.inputs))
+	for _, in := range c.request.Inputs {
+		t := datatypes[in.Datatype]
+		a := array.Array{Name: in.Name, Type: t.Type, Shape: in.shape}
+		switch {
+		case in.Datatype == bytesType:
+			a.Type, a.Strings = array.String, in.strings
+		case in.binary():
+			a.Tensor, err = t.Element().Read(s, c.binary(in), in.shape)
+		default:
+			a.Tensor = s.Zeros(t.Element().DType, in.shape...)
+			err = t.fill(a.Tensor, in)
 		}
 		if err != nil {
 			return nil, in.explain(err)
 		}
+		inputs[in.place] = []array.Array{a}
 	}
 	return inputs, nil
 }
 
 // run returns the wanted outputs, dense and owned by s.
-func (c *networkCall) run(s ebb.Scope, inputs []ebb.Tensor) (outputs []ebb.Tensor, err error) {
-	n := c.Network
-	if e, ok := n.(elastic); ok {
-		n = e.Within(c.room, func(bytes int64) int64 {
+func (c *networkCall) run(s ebb.Scope, inputs [][]array.Array) (outputs []output, err error) {
+	n := c.arrays
+	if e, ok := c.Network.(elastic); ok {
+		n = array.Tensors(e.Within(c.room, func(bytes int64) int64 {
 			c.room = c.x.job.widen(c.inputBytes+bytes) - c.inputBytes
 			return c.room
-		})
+		}).ForwardAll, c.inputs, c.outputs)
 	}
 	err = s.Do(func(s ebb.Scope) error {
 		// The inputs must outlast a network that releases them, for a second run.
-		shared := make([]ebb.Tensor, len(inputs))
-		for i, t := range inputs {
-			shared[i] = s.Share(t)
-		}
-		all := n.ForwardAll(s, shared, nil)
-		if i := slices.IndexFunc(all, func(t ebb.Tensor) bool { return t.DType() == 0 }); i >= 0 {
-			return all[i].Err()
-		}
-		if len(all) != len(c.signature.outputs) {
-			return fmt.Errorf("the network gave %d outputs, and is said to have %d", len(all), len(c.signature.outputs))
+		all, err := n.Run(s, each(inputs, func(arrays []array.Array) []array.Array {
+			return each(arrays, func(a array.Array) array.Array {
+				if a.Type != array.String {
+					a.Tensor = s.Share(a.Tensor)
+				}
+				return a
+			})
+		}))
+		if err != nil {
+			return err
 		}
 		for _, want := range c.request.wanted {
-			outputs = append(outputs, s.Keep(s.Contiguous(all[want.place])))
+			for _, a := range all[want.place] {
+				if a.Type != array.String {
+					a.Tensor = s.Keep(s.Contiguous(a.Tensor))
+				}
+				outputs = append(outputs, output{a, want.binary})
+			}
 		}
 		return nil
 	})

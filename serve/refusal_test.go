@@ -113,7 +113,7 @@ func TestBadRequests(t *testing.T) {
 		{floats, x("FP32", "[2]", `[1,"2"]`), 400, "value 1"},
 		{floats, x("FP32", "[1]", "[1e39]"), 400, "value 0"},
 		{floats, x("FP64", "[1]", "[1]"), 400, "must be FP32"},
-		{floats, x("UINT16", "[1]", "[1]"), 400, "is not one of"},
+		{floats, x("FP8", "[1]", "[1]"), 400, "is not one of"},
 		{inferPath("FP16"), x("FP16", "[1]", "[70000]"), 400, "value 0"},
 		{inferPath("UINT8"), x("UINT8", "[1]", "[256]"), 400, "value 0"},
 		{inferPath("BOOL"), x("BOOL", "[1]", "[1]"), 400, "value 0"},

@@ -18,6 +18,7 @@ type signature struct {
 type tensorSpec struct {
 	name, datatype string
 	shape          []int // -1 where a size varies, and nil if the number of axes does
+	optional       bool
 }
 
 // errBroken names no model, since readiness needs no token.

@@ -37,7 +37,7 @@ func (in *inferInput) deduceShape(declared []int, bytes int64) error {
 	if slices.Contains(in.shape, -1) {
 		return invalidf("", "more than one size varies in %v, so the request needs JSON that gives the shape", declared)
 	}
-	width := int64(datatypes[in.Datatype].dtype.Size())
+	width := int64(datatypes[in.Datatype].Element().Size)
 	n, err := tensorfile.Len(in.shape)
 	if free >= 0 && n > 0 {
 		in.shape[free] = int(bytes / width / n)

@@ -45,14 +45,15 @@ type inferInput struct {
 		Others      parameters `json:",embed"` //nolint:staticcheck // it knows only the tags of encoding/json
 	} `json:"parameters"`
 
-	bare  bool // it is the whole body, so a text has no length before it
-	place int  // among the model's inputs
-	shape []int
-	len   int64
+	bare    bool // it is the whole body, so a text has no length before it
+	place   int  // among the model's inputs
+	shape   []int
+	len     int64
+	offset  int64    // in the binary data
+	strings []string // once they are read
 }
 
 type wantedOutput struct {
-	name   string
 	place  int
 	binary bool
 }
@@ -127,6 +128,7 @@ func (x *exchange) readInferRequest() (r *inferRequest, err error) {
 		if in.binary() && header == "" {
 			return nil, in.explain(invalidf("", "it has binary data, and the header %s is missing", jsonLengthHeader))
 		}
+		in.offset = r.binaryBytes
 		if r.binaryBytes += valueOr(in.Parameters.BinaryBytes, 0); r.binaryBytes < 0 {
 			return nil, invalidf("", "the sizes of the binary data overflow")
 		}
@@ -165,8 +167,8 @@ func (in *inferInput) check() (err error) {
 		return invalidf("", `it needs either "data" or the parameter "binary_data_size"`)
 	case bytes < 0:
 		return invalidf("", `"binary_data_size" is negative`)
-	case in.binary() && known && bytes != in.len*int64(t.dtype.Size()):
-		return invalidf("", `the shape %v takes %d bytes of %s, and "binary_data_size" is %d`, in.shape, in.len*int64(t.dtype.Size()), in.Datatype, bytes)
+	case in.binary() && known && bytes != in.len*int64(t.Element().Size):
+		return invalidf("", `the shape %v takes %d bytes of %s, and "binary_data_size" is %d`, in.shape, in.len*int64(t.Element().Size), in.Datatype, bytes)
 	case in.binary():
 		return nil
 	}
@@ -190,8 +192,10 @@ func (r *inferRequest) match(s signature) error {
 		}
 		given[in.place] = true
 	}
-	if missing := slices.Index(given, false); missing >= 0 {
-		return invalidf("", "the input %q is missing", s.inputs[missing].name)
+	for i, spec := range s.inputs {
+		if !given[i] && !spec.optional {
+			return invalidf("", "the input %q is missing", spec.name)
+		}
 	}
 	for _, out := range r.Outputs {
 		place := placeOf(s.outputs, out.Name)
@@ -201,11 +205,11 @@ func (r *inferRequest) match(s signature) error {
 		if slices.ContainsFunc(r.wanted, func(w wantedOutput) bool { return w.place == place }) {
 			return invalidf("", "the output %q is asked for twice", out.Name)
 		}
-		r.wanted = append(r.wanted, wantedOutput{out.Name, place, valueOr(out.Parameters.Binary, r.Parameters.Binary)})
+		r.wanted = append(r.wanted, wantedOutput{place, valueOr(out.Parameters.Binary, r.Parameters.Binary)})
 	}
 	if len(r.Outputs) == 0 {
-		for place, spec := range s.outputs {
-			r.wanted = append(r.wanted, wantedOutput{spec.name, place, r.Parameters.Binary})
+		for place := range s.outputs {
+			r.wanted = append(r.wanted, wantedOutput{place, r.Parameters.Binary})
 		}
 	}
 	return nil

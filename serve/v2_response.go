@@ -11,20 +11,25 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 )
 
-// sendOutputs answers with dense tensors, one for each of r.wanted.
-func (x *exchange) sendOutputs(r *inferRequest, outputs []ebb.Tensor) error {
+// An output is an array of strings or a dense one of numbers, to be sent as JSON or as binary data.
+type output struct {
+	array.Array
+	binary bool
+}
+
+func (x *exchange) sendOutputs(r *inferRequest, outputs []output) error {
 	var binaryBytes int64
-	for i, want := range r.wanted {
-		if t := outputs[i]; want.binary {
-			binaryBytes += byteSize(t)
-		} else if !datatypes[nameOf(t.DType())].fitsJSON(t) {
-			return failf(http.StatusUnprocessableEntity, "the output %q has NaN or infinite values, which JSON cannot hold; ask for it as binary data", want.name)
+	for _, out := range outputs {
+		if out.binary {
+			binaryBytes += out.byteSize()
+		} else if out.Type != array.String && !datatypes[nameOf(out.Type)].fitsJSON(out.Tensor) {
+			return failf(http.StatusUnprocessableEntity, "the output %q has NaN or infinite values, which JSON cannot hold; ask for it as binary data", out.Name)
 		}
 	}
-	if !slices.ContainsFunc(r.wanted, func(w wantedOutput) bool { return w.binary }) {
+	if !slices.ContainsFunc(outputs, func(out output) bool { return out.binary }) {
 		x.start(http.StatusOK, "application/json")
 		return x.writeOutputsJSON(x, r, outputs)
 	}
@@ -37,15 +42,26 @@ func (x *exchange) sendOutputs(r *inferRequest, outputs []ebb.Tensor) error {
 	x.response.Header().Set("Content-Length", strconv.FormatInt(int64(length)+binaryBytes, 10))
 	x.start(http.StatusOK, "application/octet-stream")
 	err := x.writeOutputsJSON(x, r, outputs)
-	for i, want := range r.wanted {
-		if err == nil && want.binary {
-			_, err = outputs[i].WriteTo(x)
+	for _, out := range outputs {
+		switch {
+		case err != nil || !out.binary:
+		case out.Type == array.String:
+			err = writeStringsBinary(x, out.Strings)
+		default:
+			err = out.WriteNumbers(x)
 		}
 	}
 	return err
 }
 
-func byteSize(t ebb.Tensor) int64 { return int64(t.Len()) * int64(t.DType().Size()) }
+func (out output) byteSize() int64 {
+	if out.Type != array.String {
+		return int64(out.Tensor.Len()) * int64(out.Type.Element().Size)
+	}
+	var size byteCounter
+	_ = writeStringsBinary(&size, out.Strings)
+	return int64(size)
+}
 
 type byteCounter int64
 
@@ -54,7 +70,7 @@ func (c *byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (x *exchange) writeOutputsJSON(to io.Writer, r *inferRequest, outputs []ebb.Tensor) error {
+func (x *exchange) writeOutputsJSON(to io.Writer, r *inferRequest, outputs []output) error {
 	w := bufio.NewWriterSize(to, 8<<10)
 	// begin writes an object but for its end, so that more members can follow.
 	begin := func(members object, more string) error {
@@ -67,17 +83,21 @@ func (x *exchange) writeOutputsJSON(to io.Writer, r *inferRequest, outputs []ebb
 	if err := begin(object{"model_name": x.slot.name, "model_version": onlyVersion, "id": r.ID}, `"outputs":[`); err != nil {
 		return err
 	}
-	for i, want := range r.wanted {
-		t, name := outputs[i], nameOf(outputs[i].DType())
+	for i, out := range outputs {
+		name := nameOf(out.Type)
 		if i > 0 {
 			fmt.Fprint(w, ",")
 		}
-		members := object{"name": want.name, "datatype": name, "shape": t.Shape()}
+		members := object{"name": out.Name, "datatype": name, "shape": out.Shape}
 		var err error
-		if want.binary {
-			err = begin(members, fmt.Sprintf(`"parameters":{"binary_data_size":%d}}`, byteSize(t)))
+		if out.binary {
+			err = begin(members, fmt.Sprintf(`"parameters":{"binary_data_size":%d}}`, out.byteSize()))
 		} else if err = begin(members, `"data":[`); err == nil {
-			err = datatypes[name].write(w, t)
+			if name == bytesType {
+				err = writeStringsJSON(w, out.Strings)
+			} else {
+				err = datatypes[name].write(w, out.Tensor)
+			}
 			fmt.Fprint(w, "]}")
 		}
 		if err != nil {

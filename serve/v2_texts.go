@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/models/task"
 )
 
@@ -20,8 +21,8 @@ func (m *taskModel) describe() signature {
 	}
 	return signature{
 		platform: "ebb_embeddings",
-		inputs:   []tensorSpec{{"text", bytesType, []int{-1}}},
-		outputs:  []tensorSpec{{"embedding", "FP32", []int{-1, cmp.Or(m.width, -1)}}, {"truncated", "BOOL", []int{-1}}},
+		inputs:   []tensorSpec{{"text", bytesType, []int{-1}, false}},
+		outputs:  []tensorSpec{{"embedding", "FP32", []int{-1, cmp.Or(m.width, -1)}, false}, {"truncated", "BOOL", []int{-1}, false}},
 	}
 }
 
@@ -65,9 +66,9 @@ func (m *taskModel) infer(x *exchange, r *inferRequest) error {
 		ebb.Borrow(scope, vectors, len(texts), width),
 		ebb.Borrow(scope, each(results, func(e task.Embedding) bool { return e.Truncated }), len(texts)),
 	}
-	var outputs []ebb.Tensor
+	var outputs []output
 	for _, want := range r.wanted {
-		outputs = append(outputs, all[want.place])
+		outputs = append(outputs, output{array.Of(s.outputs[want.place].name, all[want.place]), want.binary})
 	}
 	return x.sendOutputs(r, outputs)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/half"
 )
 
@@ -20,7 +21,7 @@ const bytesType = "BYTES"
 
 // A datatype moves the elements of dense tensors to and from JSON.
 type datatype struct {
-	dtype ebb.DType
+	array.Type
 	fill  func(ebb.Tensor, *inferInput) error
 	write func(*bufio.Writer, ebb.Tensor) error
 	// fitsJSON is false if there is a NaN or an infinity.
@@ -28,11 +29,18 @@ type datatype struct {
 }
 
 var datatypes = map[string]datatype{
-	"BOOL":  newDatatype(ebb.Bool, parseBool, strconv.AppendBool, nil),
-	"UINT8": intType[uint8](ebb.Uint8),
-	"INT8":  intType[int8](ebb.Int8),
-	"INT32": intType[int32](ebb.Int32),
-	"INT64": intType[int64](ebb.Int64),
+	"BOOL":   newDatatype(array.TypeOf(ebb.Bool), parseBool, strconv.AppendBool, nil),
+	"UINT8":  intType[uint8](ebb.Uint8),
+	"INT8":   intType[int8](ebb.Int8),
+	"INT32":  intType[int32](ebb.Int32),
+	"INT64":  intType[int64](ebb.Int64),
+	"INT16":  carried[int16, int32](array.Int16),
+	"UINT16": carried[uint16, int32](array.Uint16),
+	"UINT32": carried[uint32, int64](array.Uint32),
+	"UINT64": newDatatype(array.Uint64, func(r raw) (int64, error) {
+		v, err := strconv.ParseUint(string(r), 10, 64)
+		return int64(v), err
+	}, func(to []byte, v int64) []byte { return strconv.AppendUint(to, uint64(v), 10) }, nil),
 	"FP16": floatType(ebb.Float16, 32,
 		func(v float64) ebb.F16 { return ebb.F16(half.ToFloat16(float32(v))) }, func(v ebb.F16) float64 { return float64(v.Float32()) }),
 	"BF16": floatType(ebb.BFloat16, 32,
@@ -46,9 +54,12 @@ func datatypeNames() string {
 }
 
 // nameOf returns "" for what is no element type.
-func nameOf(dt ebb.DType) string {
+func nameOf(of array.Type) string {
+	if of == array.String {
+		return bytesType
+	}
 	for name, t := range datatypes {
-		if t.dtype == dt {
+		if t.Type == of {
 			return name
 		}
 	}
@@ -65,7 +76,7 @@ func parseBool(r raw) (bool, error) {
 }
 
 type integer interface {
-	uint8 | int8 | int32 | int64 | int
+	uint8 | int8 | int32 | int64 | int | int16 | uint16 | uint32
 }
 
 func parseInt[T integer](r raw) (T, error) {
@@ -76,8 +87,17 @@ func parseInt[T integer](r raw) (T, error) {
 	return T(v), err
 }
 
-func intType[T integer](dt ebb.DType) datatype {
-	return newDatatype(dt, parseInt[T], func(to []byte, v T) []byte { return strconv.AppendInt(to, int64(v), 10) }, nil)
+func intType[T uint8 | int8 | int32 | int64](dt ebb.DType) datatype {
+	return carried[T, T](array.TypeOf(dt))
+}
+
+// carried returns the datatype of integers of type T, which tensors hold as Held.
+func carried[T integer, Held uint8 | int8 | int32 | int64](t array.Type) datatype {
+	parse := func(r raw) (Held, error) {
+		v, err := parseInt[T](r)
+		return Held(v), err
+	}
+	return newDatatype(t, parse, func(to []byte, v Held) []byte { return strconv.AppendInt(to, int64(v), 10) }, nil)
 }
 
 func floatType[T ebb.Element](dt ebb.DType, bits int, narrow func(float64) T, widen func(T) float64) datatype {
@@ -89,10 +109,10 @@ func floatType[T ebb.Element](dt ebb.DType, bits int, narrow func(float64) T, wi
 		}
 		return narrow(v), err
 	}
-	return newDatatype(dt, parse, func(to []byte, v T) []byte { return strconv.AppendFloat(to, widen(v), 'g', -1, bits) }, bad)
+	return newDatatype(array.TypeOf(dt), parse, func(to []byte, v T) []byte { return strconv.AppendFloat(to, widen(v), 'g', -1, bits) }, bad)
 }
 
-func newDatatype[T ebb.Element](dt ebb.DType, parse func(raw) (T, error), format func([]byte, T) []byte, bad func(T) bool) datatype {
+func newDatatype[T ebb.Element](of array.Type, parse func(raw) (T, error), format func([]byte, T) []byte, bad func(T) bool) datatype {
 	fill := func(t ebb.Tensor, in *inferInput) (err error) {
 		unusable := ebb.With(t, func(values []T) {
 			i := 0
@@ -123,7 +143,7 @@ func newDatatype[T ebb.Element](dt ebb.DType, parse func(raw) (T, error), format
 		}
 		return fits
 	}
-	return datatype{dt, fill, write, fitsJSON}
+	return datatype{of, fill, write, fitsJSON}
 }
 
 // eachValue visits the JSON data, which is flat or nested as the shape is, and calls f
