@@ -140,6 +140,24 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	return path, nil
 }
 
+// Has reports whether the model has a file. It goes by the hub's list of the files, and downloads
+// the file only from a mirror that gives no list.
+func (r *Repo) Has(ctx context.Context, name string) (bool, error) {
+	if r.check() == nil && r.remote != nil && isRelativePath(name) && !isFile(filepath.Join(r.dir, name)) {
+		if !r.remote.unconfirmed {
+			r.remote.keepListing(ctx)
+		}
+		if l := r.remote.cache.listing(r.remote.commit); l != nil {
+			return l.has(name), nil
+		}
+	}
+	_, err := fs.Stat(r.FS(ctx), name)
+	if isAbsent(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 var errBadName = fmt.Errorf("the name must be a path inside the model's folder, with forward slashes: %w", fs.ErrInvalid)
 
 func (r *Repo) file(ctx context.Context, name string) (string, error) {

@@ -4,8 +4,9 @@
 //	finder, err := models.LoadEntityFinder(ctx, s, repo)
 //	entities, err := finder.FindEntities(ctx, texts)
 //
-// Loading downloads what it needs. The model lives until it or its scope closes. If the
-// architecture is unknown, or the checkpoint is for another task, the error says so and matches
+// Loading downloads what it needs. The model lives until it or its scope closes. A model whose
+// architecture is not built in, or that has no safetensors weights, runs from its ONNX export: see
+// [WithONNX]. If it has none, or the checkpoint is for another task, the error says so and matches
 // [errors.ErrUnsupported], and no weights are downloaded.
 package models
 

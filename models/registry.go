@@ -11,6 +11,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/models/bert"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
@@ -65,9 +66,11 @@ func Types() (types []string) {
 	return types
 }
 
-// Tasks lists what a model can do, its main task first. It downloads no weights.
-func Tasks(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
-	m, err := identify(ctx, repo)
+// Tasks lists what a model can do, its main task first. It downloads no weights. Of the options,
+// only [WithONNX] and [WithExport] change the list.
+func Tasks(ctx context.Context, repo *hub.Repo, opts ...task.Option) ([]task.Kind, error) {
+	export, _ := takeExport(opts)
+	m, err := identify(ctx, repo, export)
 	return m.tasks, err
 }
 
@@ -76,9 +79,11 @@ type identity struct {
 	family       task.Family
 	architecture string
 	tasks        []task.Kind
+	isExport     bool
 }
 
-func identify(ctx context.Context, repo *hub.Repo) (identity, error) {
+// identify chooses the usual export by itself if export is nil, and ebb cannot run the model otherwise.
+func identify(ctx context.Context, repo *hub.Repo, export exportOption) (identity, error) {
 	if ctx == nil {
 		return identity{}, errors.New("models: the context is nil")
 	}
@@ -92,13 +97,24 @@ func identify(ctx context.Context, repo *hub.Repo) (identity, error) {
 	mu.RLock()
 	family, known := familyOf(modelType)
 	mu.RUnlock()
-	if !known {
-		config.Unsupportedf("model_type is %.80q, and ebb has %s; an ONNX export of the model would run in package engine/onnx, or in ebb serve",
-			modelType, strings.Join(Types(), ", "))
+	if export == nil && !known && !hasAny(ctx, repo, onnxfile.UsualNames...) {
+		config.Unsupportedf("model_type is %.80q, and ebb has %s; a text encoder or an image model of any type runs from its ONNX export, "+
+			"which this one lacks at %s", modelType, strings.Join(Types(), ", "), onnxfile.UsualNames[0])
 		return identity{}, config.Err()
 	}
-	m.family = family
-	if m.tasks, err = family.Tasks(ctx, repo); err == nil && len(m.tasks) == 0 {
+	if export == nil && known {
+		m.family = family
+		m.tasks, err = family.Tasks(ctx, repo)
+	}
+	// The graph of an export has the settings that a family refuses.
+	if m.isExport = export != nil || !known || errors.Is(err, errors.ErrUnsupported) && hasOnlyExport(ctx, repo); m.isExport {
+		if export == nil {
+			export = usingONNX("")
+		}
+		m.family = export.family(ctx, repo, config)
+		m.tasks, err = m.family.Tasks(ctx, repo)
+	}
+	if err == nil && len(m.tasks) == 0 {
 		err = fmt.Errorf("the model is a %.80s, for which there is no task: %w", m.architecture, errors.ErrUnsupported)
 	}
 	if err != nil {
@@ -122,11 +138,12 @@ var runners = map[task.Kind]string{
 
 // load takes the model's main task if kind is empty.
 func load[T any](ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, opts []task.Option) (none T, err error) {
-	o, err := task.Collect(opts...)
+	export, rest := takeExport(opts)
+	o, err := task.Collect(rest...)
 	if err != nil {
 		return none, err
 	}
-	m, err := identify(ctx, repo)
+	m, err := identify(ctx, repo, export)
 	if err != nil {
 		return none, err
 	}
@@ -136,7 +153,9 @@ func load[T any](ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kin
 			m.architecture, main, kind, cmp.Or(runners[main], "models.Load"), errors.ErrUnsupported)
 	}
 	loaded, err := m.family.Load(ctx, s, repo, kind, o)
-	if err != nil {
+	if !m.isExport && kind != task.Generate && errors.Is(err, hub.ErrNotFound) && hasOnlyExport(ctx, repo) {
+		return load[T](ctx, s, repo, kind, append(rest, WithONNX("")))
+	} else if err != nil {
 		return none, err
 	}
 	model, ok := loaded.(T)

@@ -33,11 +33,13 @@ func newClassifier[In any](ctx context.Context, s ebb.Scope, repo *hub.Repo, hea
 	if err = cmp.Or(err, checkHead(head)); err != nil {
 		return nil, fmt.Errorf("models: %w", err)
 	}
-	m, err := identify(ctx, repo)
+	m, err := identify(ctx, repo, nil)
 	if err != nil {
 		return nil, err
 	}
-	if of(m.family) == nil {
+	if m.isExport {
+		return nil, fmt.Errorf("ebb runs this %.80s only from its ONNX export, which cannot be given a head; onnx.Trainable trains the export as it is: %w", m.architecture, errors.ErrUnsupported)
+	} else if of(m.family) == nil {
 		return nil, fmt.Errorf("the model is a %.80s, which is no %s encoder: %w", m.architecture, kind, errors.ErrUnsupported)
 	}
 	if head.Labels == nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
@@ -39,6 +40,10 @@ type config struct {
 	// the row before it is for padding, and has the number of the padding token.
 	firstPosition int
 
+	// export, if it is set, loads what runs in place of the model's own weights, and there is no family.
+	export       func(ebb.Scope) (ExportedEncoder, error)
+	masksPadding bool
+
 	labels          modelconfig.Labels
 	scoreActivation string                     // of a reranker
 	all             map[string]json.RawMessage // every key of the file, for saving
@@ -57,6 +62,11 @@ func loadConfig(ctx context.Context, repo *hub.Repo) (*config, error) {
 func (c *config) read(s *jsonfile.Settings, modelType string) {
 	c.family, c.all = families[modelType](), s.Raw()
 	c.family.read(c, s)
+	c.readHead(s)
+	s.Ignore("hidden_dropout_prob attention_probs_dropout_prob classifier_dropout") // there is no dropout
+}
+
+func (c *config) readHead(s *jsonfile.Settings) {
 	c.labels = modelconfig.ReadLabels(s)
 	s.Take("sbert_ce_default_activation_function", &c.scoreActivation)
 	own := s.Object("sentence_transformers")
@@ -65,7 +75,6 @@ func (c *config) read(s *jsonfile.Settings, modelType string) {
 	}
 	own.Take("activation_fn", &c.scoreActivation)
 	own.Ignore("version")
-	s.Ignore("hidden_dropout_prob attention_probs_dropout_prob classifier_dropout") // there is no dropout
 }
 
 func (c *config) check() error {
@@ -98,6 +107,14 @@ const (
 	tokenHead    head = "ForTokenClassification"
 	spanHead     head = "ForQuestionAnswering"
 )
+
+// logits returns how many the head gives for a text, or for a token.
+func (c *config) logits() int {
+	if c.head() == spanHead {
+		return 2
+	}
+	return c.labels.Count
+}
 
 func (c *config) head() head {
 	for _, h := range []head{sequenceHead, tokenHead, spanHead} {

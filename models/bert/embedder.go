@@ -48,21 +48,34 @@ type Embedder struct {
 // none, gives the mean of its tokens' states, not normalised. The model lives until s
 // or the embedder closes.
 func LoadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Embedder, error) {
-	e, err := loadEmbedder(ctx, s, repo, opts, false, func(s ebb.Scope, c *config, o task.Options) (states, error) {
-		return loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
-	})
+	return source{}.embedder(ctx, s, repo, opts)
+}
+
+func (from source) embedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Embedder, error) {
+	e, err := from.loadEmbedder(ctx, s, repo, opts)
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
 	}
 	return e, nil
 }
 
-func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option, exported bool, load func(ebb.Scope, *config, task.Options) (states, error)) (*Embedder, error) {
+func loadStates(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (states, error) {
+	if c.export == nil {
+		return loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
+	}
+	e, err := loadExported(s, c, o)
+	if err == nil {
+		e.want("last_hidden_state", tokenStates)
+	}
+	return e, err
+}
+
+func (from source) loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Embedder, error) {
 	o, err := task.Collect(opts...)
 	if err != nil {
 		return nil, err
 	}
-	c, err := loadConfig(ctx, repo)
+	c, err := from.config(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +92,7 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 		return nil, err
 	}
 	width, widest := p.widths(c)
-	r := &runner{reader: text, layout: layout{config: c, width: min(width, p.maxWidth), widest: widest, exported: exported}}
+	r := &runner{reader: text, layout: layout{config: c, width: min(width, p.maxWidth), widest: widest}}
 	if err := r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
 		// These come first, since they are small, and older models have them only as pickles.
 		for _, d := range p.dense {
@@ -87,7 +100,7 @@ func loadEmbedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.
 				return nil, err
 			}
 		}
-		encoder, err := load(s, c, o)
+		encoder, err := loadStates(ctx, s, repo, c, o)
 		return &embeddingNetwork{encoder, p, len(p.modes) * c.Width, r.width}, err
 	}); err != nil {
 		return nil, err

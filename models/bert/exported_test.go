@@ -108,7 +108,7 @@ func TestAnExportedModelOfAnotherKindIsRefused(t *testing.T) {
 		return bert.LoadExportedEmbedder(t.Context(), ebbtest.Scope(t), open(t, tinyEmbedder),
 			func(ebb.Scope) (bert.ExportedEncoder, error) { return encoder, nil })
 	}
-	for _, inputs := range []fakeEncoder{{"input_ids"}, {"attention_mask"}, {"input_ids", "attention_mask", "position_ids"}} {
+	for _, inputs := range []fakeEncoder{{"input_ids"}, {"attention_mask"}, {"input_ids", "attention_mask", "past"}} {
 		if _, err := load(inputs); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), inputs[len(inputs)-1]+`"]`) {
 			t.Errorf("%q gave %v", inputs, err)
 		}

@@ -32,10 +32,7 @@ func loadHeadFrom(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o
 	if err := c.labels.Check(); err != nil {
 		return nil, err
 	}
-	n = &headNetwork{perToken: c.head() != sequenceHead, labels: c.labels.Count}
-	if c.head() == spanHead {
-		n.labels = 2
-	}
+	n = &headNetwork{perToken: c.head() != sequenceHead, labels: c.logits()}
 	n.Encoder, err = loadEncoder(ctx, s, repo, c, o, func(w weights.Source) { c.family.head(n, c, choose(w)) })
 	if err == nil {
 		n.origin.Suffix, n.origin.Network = string(c.head()), pretrained.Prefixed(c.family.prefix(), n.parameters)
@@ -64,17 +61,26 @@ func (n *headNetwork) forward(s ebb.Scope, inputs []ebb.Tensor) ebb.Tensor {
 		if !n.perToken {
 			return n.top.Forward(s, summarize(s, n.Encoder, inputs, n.config.Width, n.pool))
 		}
-		time := 0
-		if len(inputs) > 0 {
-			time = inputs[0].Dim(1)
-		}
-		rows := summarize(s, n.Encoder, inputs, time*n.labels, func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
-			logits := n.top.Forward(s, n.hidden(s, in, b, false))
+		return labelTokens(s, n.Encoder, inputs, n.labels, func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
+			return n.top.Forward(s, n.hidden(s, in, b, false))
+		})
+	})
+}
+
+// labelTokens is [summarize] for an f that gives [tokens, labels]. It returns [batch, time, labels].
+func labelTokens(s ebb.Scope, e states, inputs []ebb.Tensor, labels int, f summary) ebb.Tensor {
+	time := 0
+	if len(inputs) > 0 {
+		time = inputs[0].Dim(1)
+	}
+	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		rows := summarize(s, e, inputs, time*labels, func(s ebb.Scope, in tokens, b *encoder.Batch) ebb.Tensor {
+			logits := f(s, in, b)
 			return b.Map(s, func(s ebb.Scope, g encoder.Group) ebb.Tensor {
 				return s.Reshape(s.Pad(g.Of(s, logits), 1, 0, time-g.Length, 0), g.Count, -1)
 			})
 		})
-		return s.Reshape(rows, -1, time, n.labels)
+		return s.Reshape(rows, -1, time, labels)
 	})
 }
 

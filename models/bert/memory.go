@@ -8,7 +8,6 @@ type layout struct {
 	width    int  // of the values for a text, or for a token
 	widest   int  // of anything that is computed for a text after the layers
 	perToken bool // there are values for each token
-	exported bool
 }
 
 // memory returns a budget under which the network runs a batch of texts that have so many tokens
@@ -21,7 +20,7 @@ func (l *layout) memory(texts, tokens, longest int) int64 {
 		// The families that have gates also rotate their queries and keys.
 		perToken += int64(4*c.Width + 2*c.Inner)
 	}
-	if l.exported {
+	if c.export != nil {
 		// A graph pads, spells attention out, and keeps buffers for later nodes.
 		tokens, perToken = texts*longest, 2*perToken+3*int64(c.Heads)*time
 	}

@@ -41,10 +41,10 @@ func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary)
 			in.mask = s.Contiguous(s.Cast(in.mask, ebb.Bool))
 		}
 		var all ebb.Tensor
-		_, pads := e.(*exported)
+		export, _ := e.(*exported)
 		for start, batch := 0, in.ids.Dim(0); start < batch; {
 			b := encoder.NewBatch()
-			holes, err := in.fill(b, start, pads)
+			holes, err := in.fill(b, start, export)
 			end := start + b.Sequences()
 			run := func(s ebb.Scope) ebb.Tensor { return f(s, in.part(s, start, b, holes), b) }
 			switch {
@@ -67,12 +67,16 @@ func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary)
 	})
 }
 
-// fill adds texts to b, from start until it has about partTokens, counting their padding if the
-// encoder pads. It reports whether any has a masked token before its end.
-func (in tokens) fill(b *encoder.Batch, start int, pads bool) (holes bool, err error) {
+// fill adds texts to b, from start until it has about partTokens, counting their padding if they
+// are for an export. It reports whether any has a masked token before its end.
+func (in tokens) fill(b *encoder.Batch, start int, export *exported) (holes bool, err error) {
 	batch, time := in.ids.Dim(0), in.ids.Dim(1)
 	if in.mask == none {
-		b.Add(min(batch-start, max(partTokens/time, 1)), time)
+		count := max(partTokens/time, 1)
+		if export != nil && !export.joins(time, time) {
+			count = 1
+		}
+		b.Add(min(batch-start, count), time)
 		return false, nil
 	}
 	err = ebb.With(in.mask, func(mask []bool) {
@@ -81,11 +85,11 @@ func (in tokens) fill(b *encoder.Batch, start int, pads bool) (holes bool, err e
 			for length > 1 && !mask[row*time+length-1] {
 				length--
 			}
-			size := b.Tokens() + length
-			if longest = max(longest, length); pads {
+			size, joins := b.Tokens()+length, export == nil || export.joins(longest, length)
+			if longest = max(longest, length); export != nil {
 				size = (row + 1 - start) * longest
 			}
-			if row > start && size > partTokens {
+			if row > start && (size > partTokens || !joins) {
 				break
 			}
 			b.Add(1, length)

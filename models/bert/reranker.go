@@ -51,19 +51,23 @@ type Reranker struct {
 // label's logit after the activation that the model names, or else a sigmoid. The
 // model lives until s or the reranker closes.
 func LoadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option) (*Reranker, error) {
-	r, err := loadReranker(ctx, s, repo, opts)
+	return source{}.reranker(ctx, s, repo, opts)
+}
+
+func (from source) reranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Reranker, error) {
+	r, err := from.loadReranker(ctx, s, repo, opts)
 	if err != nil {
 		return nil, fmt.Errorf("loading BERT: %w", err)
 	}
 	return r, nil
 }
 
-func loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Reranker, error) {
+func (from source) loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts []task.Option) (*Reranker, error) {
 	o, err := task.Collect(opts...)
 	if err != nil {
 		return nil, err
 	}
-	c, err := loadConfig(ctx, repo)
+	c, err := from.config(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +182,9 @@ func (r *Reranker) Tokenizer() *tokenizer.Tokenizer {
 	return r.runner.tokenizer
 }
 
+// Healthy reports whether the model can run at present. See [infer.Healthy].
+func (r *Reranker) Healthy() bool { return r.loaded() && r.runner.Healthy() }
+
 // TokenLimit returns MaxTokens.
 func (r *Reranker) TokenLimit() int {
 	if !r.loaded() {
@@ -197,10 +204,13 @@ func (r *Reranker) Close() error {
 
 // A scoringNetwork gives a score for each pair.
 type scoringNetwork struct {
-	logits     *headNetwork
+	logits     infer.Network
 	activation nn.Func
 }
 
 func (n *scoringNetwork) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tensor {
-	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor { return n.activation(s, n.logits.forward(s, inputs)) }))
+	// The list has room for the logits, so that a warm prediction allocates none.
+	return append(outputs, s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		return n.activation(s, n.logits.ForwardAll(s, inputs, outputs)[len(outputs)])
+	}))
 }

@@ -46,17 +46,24 @@ func (r *runner) start(s ebb.Scope, o task.Options, load func(ebb.Scope) (infer.
 }
 
 // loadHeadRunner loads a checkpoint whose values are the logits of its head.
-func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, text reader, o task.Options) (r *runner, n *headNetwork, err error) {
-	r = &runner{reader: text, layout: layout{config: c}}
+func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, text reader, o task.Options) (r *runner, n infer.Network, err error) {
+	if err := c.labels.Check(); err != nil {
+		return nil, nil, err
+	}
+	r = &runner{reader: text, layout: layout{config: c, width: c.logits(), widest: max(c.logits(), c.Width), perToken: c.head() != sequenceHead}}
 	err = r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
-		if n, err = loadHead(ctx, s, repo, c, o); err != nil {
-			return nil, err
+		if c.export != nil {
+			n, err = loadExportedHead(s, c, o)
+		} else {
+			n, err = loadHead(ctx, s, repo, c, o)
 		}
-		r.width, r.widest, r.perToken = n.labels, max(n.labels, c.Width), n.perToken
-		return n, nil
+		return n, err
 	})
 	return r, n, err
 }
+
+// Healthy reports whether the model can run at present. See [infer.Healthy].
+func (r *runner) Healthy() bool { return r.model.Healthy() }
 
 // Tokenizer returns the tokenizer that the model reads texts with.
 func (r *runner) Tokenizer() *tokenizer.Tokenizer { return r.tokenizer }

@@ -14,7 +14,7 @@ import (
 )
 
 // Family loads the text encoders for package models.
-var Family = task.Family{Types: modelTypes, Tasks: tasksOf, Load: loadFor, NewTextClassifier: newClassifier}
+var Family = task.Family{Types: modelTypes, Tasks: source{}.tasks, Load: source{}.loadFor, NewTextClassifier: newClassifier}
 
 var (
 	_ task.TokenEmbedder      = (*Embedder)(nil)
@@ -28,8 +28,8 @@ var (
 // baseModels end the names of the architectures whose encoder was trained for no one task.
 var baseModels = []string{"Model", "ForMaskedLM", "ForPreTraining", "ForNextSentencePrediction", "ForCausalLM"}
 
-func tasksOf(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
-	c, err := loadConfig(ctx, repo)
+func (from source) tasks(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
+	c, err := from.config(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +41,8 @@ func tasksOf(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 		return []task.Kind{task.Embed}, nil
 	case modules != nil && kind != "CrossEncoder":
 		return nil, unsupported("the model is a %.80q of sentence-transformers, not a SentenceTransformer or a CrossEncoder", kind)
+	case modules == nil && c.export != nil && (strings.HasSuffix(c.architecture(), "ForCausalLM") || strings.HasSuffix(c.architecture(), "LMHeadModel")):
+		return nil, unsupported("the model is a %.80s, and an ONNX export is not for generating text", c.architecture())
 	case modules == nil && slices.ContainsFunc(baseModels, func(end string) bool { return strings.HasSuffix(c.architecture(), end) }):
 		return []task.Kind{task.Embed}, nil
 	}
@@ -61,21 +63,21 @@ func tasksOf(ctx context.Context, repo *hub.Repo) ([]task.Kind, error) {
 		}
 		return []task.Kind{task.Classify}, nil
 	}
-	return nil, unsupported("the model is a %.80s, and no task has that head; bert.LoadEncoder loads its encoder, and package engine/onnx runs an ONNX export of it", c.architecture())
+	return nil, unsupported("the model is a %.80s, and no task has that head; bert.LoadEncoder loads its encoder, and package onnx runs an ONNX export of it", c.architecture())
 }
 
-func loadFor(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
+func (from source) loadFor(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
 	switch kind {
 	case task.Embed:
-		return LoadEmbedder(ctx, s, repo, o)
+		return from.embedder(ctx, s, repo, []task.Option{o})
 	case task.Rerank:
-		r, err := LoadReranker(ctx, s, repo, o)
+		r, err := from.reranker(ctx, s, repo, []task.Option{o})
 		if err != nil {
 			return nil, err
 		}
 		return rankingClassifier{r, &classifier{r.runner, r.runner.config.labels.List()}}, nil
 	}
-	model, err := loadHeadTask(ctx, s, repo, kind, o)
+	model, err := from.loadHeadTask(ctx, s, repo, kind, o)
 	if err != nil {
 		return nil, fmt.Errorf("loading a model for %s: %w", kind, err)
 	}
@@ -89,8 +91,8 @@ type rankingClassifier struct {
 }
 
 // loadHeadTask loads a task as transformers' pipelines do, which read no file of sentence-transformers.
-func loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
-	c, err := loadConfig(ctx, repo)
+func (from source) loadHeadTask(ctx context.Context, s ebb.Scope, repo *hub.Repo, kind task.Kind, o task.Options) (io.Closer, error) {
+	c, err := from.config(ctx, repo)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 		{"vit", processor, `{"size": {"height": 24}}`, "size must be", false},
 		{"vit", processor, `{"do_pad": true, "pad_size": 30}`, "pad_size", true},
 		{"vit", processor, `{"crop_pct": 0.9}`, "crop_pct", true},
-		{"vit", processor, `{"image_processor_type": "CLIPImageProcessor"}`, "CLIPImageProcessor", true},
+		{"vit", processor, `{"image_processor_type": "LevitImageProcessor"}`, "LevitImageProcessor", true},
 		{"dinov2", config, `{"mlp_ratio": 1e30}`, "feed-forward", false},
 		{"dinov2", config, `{"image_size": [28, 32]}`, "only from a square", false},
 		{"dinov2", config, `{"model_type": "dinov2_with_registers"}`, "dinov2_with_registers", true},

@@ -68,6 +68,14 @@ func Read(ctx context.Context, repo *hub.Repo, types []string, read func(s *json
 	return s.FinishOpen(s)
 }
 
+// CheckExportWeights refuses to hold an export's weights in another type than its own.
+func CheckExportWeights(p nn.Precision) error {
+	if p != nil && p != ebb.Float32 {
+		return fmt.Errorf("an export keeps its own weights, which cannot be rounded to %v; choose a quantized export: %w", p, errors.ErrUnsupported)
+	}
+	return nil
+}
+
 var activations = map[string]nn.Func{
 	"gelu":              ebb.Scope.Gelu,
 	"gelu_fast":         ebb.Scope.GeluTanh,

@@ -26,7 +26,7 @@ type Config struct {
 
 // ReadConfig reads those keys.
 func ReadConfig(s *jsonfile.Settings, modelType string) Config {
-	c := Config{Channels: 3, Processor: defaultClasses[modelType], Labels: modelconfig.ReadLabels(s), all: s.Raw()}
+	c := Config{Channels: 3, Processor: defaultClass(modelType), Labels: modelconfig.ReadLabels(s), all: s.Raw()}
 	s.Decode(&c)
 	s.Ignore("stage_names out_features out_indices _out_features _out_indices") // a backbone's outputs
 	return c
@@ -38,7 +38,7 @@ func (c *Config) Shared() *Config { return c }
 // Classifies reports whether the checkpoint has a classification head. One that does not name
 // its architecture is taken to have one.
 func (c *Config) Classifies() bool {
-	return c.Labels.Count != 0 && (len(c.Architectures) == 0 || strings.HasSuffix(c.Architectures[0], "ForImageClassification"))
+	return c.Labels.Count != 0 && (len(c.Architectures) == 0 || strings.Contains(c.Architectures[0], "ForImageClassification"))
 }
 
 // Check refuses settings that no image model here can have.

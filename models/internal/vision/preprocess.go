@@ -127,8 +127,12 @@ func (p *preprocessor) write(ctx context.Context, dst []float32, img image.Image
 		}
 	}
 	for c := range p.levels {
+		sample := c
+		if p.reversed {
+			sample = len(p.levels) - 1 - c
+		}
 		for i := range area {
-			dst[c*area+i] = p.levels[c][rgb[3*i+c]]
+			dst[c*area+i] = p.levels[c][rgb[3*i+sample]]
 		}
 	}
 	return nil

@@ -37,6 +37,9 @@ type settings struct {
 	convNext bool
 	share    float64
 
+	// MobileViTImageProcessor never normalises, and by default gives blue, green and red.
+	mobileViT, reversed bool
+
 	crops bool
 	crop  image.Point
 
@@ -48,18 +51,44 @@ type settings struct {
 // A perChannel has a value for each channel, or one for all.
 type perChannel = modelconfig.List[float32]
 
+var (
+	half                            = perChannel{0.5}
+	clipMean, clipDeviation         = perChannel{0.48145466, 0.4578275, 0.40821073}, perChannel{0.26862954, 0.26130258, 0.27577711}
+	imageNetMean, imageNetDeviation = perChannel{0.485, 0.456, 0.406}, perChannel{0.229, 0.224, 0.225}
+
+	usualSize = image.Pt(224, 224)
+	clip      = settings{edge: 224, filter: 3, crops: true, crop: usualSize, mean: clipMean, deviation: clipDeviation}
+	mobileNet = settings{edge: 256, filter: 2, crops: true, crop: usualSize, mean: half, deviation: half}
+)
+
 // classes has the defaults of each image processor.
 var classes = map[string]settings{
-	"ViTImageProcessor":      {size: image.Pt(224, 224), square: true, filter: 2, mean: perChannel{0.5}, deviation: perChannel{0.5}},
-	"ConvNextImageProcessor": {edge: warpEdge, convNext: true, share: 0.875, filter: 3, mean: perChannel{0.5}, deviation: perChannel{0.5}},
-	"BitImageProcessor": {
-		edge: 224, filter: 3, crops: true, crop: image.Pt(224, 224),
-		mean: perChannel{0.48145466, 0.4578275, 0.40821073}, deviation: perChannel{0.26862954, 0.26130258, 0.27577711},
-	},
+	"ViTImageProcessor":         {size: usualSize, square: true, filter: 2, mean: half, deviation: half},
+	"ConvNextImageProcessor":    {edge: warpEdge, convNext: true, share: 0.875, filter: 3, mean: half, deviation: half},
+	"BitImageProcessor":         clip,
+	"CLIPImageProcessor":        clip,
+	"MobileNetV1ImageProcessor": mobileNet,
+	"MobileNetV2ImageProcessor": mobileNet,
+	"MobileViTImageProcessor":   {edge: 224, filter: 3, crops: true, crop: image.Pt(256, 256), mobileViT: true, mean: half, deviation: half},
+	"DeiTImageProcessor":        {size: image.Pt(256, 256), square: true, filter: 3, crops: true, crop: usualSize, mean: half, deviation: half},
+	"BeitImageProcessor":        {size: usualSize, square: true, filter: 3, crop: usualSize, mean: half, deviation: half},
+	"SiglipImageProcessor":      {size: usualSize, filter: 3, mean: half, deviation: half},
+	"PvtImageProcessor":         {size: usualSize, square: true, filter: 3, mean: imageNetMean, deviation: imageNetDeviation},
+	"SegformerImageProcessor":   {size: image.Pt(512, 512), square: true, filter: 2, mean: imageNetMean, deviation: imageNetDeviation},
 }
 
-// defaultClasses has the image processor of each model_type, for a folder that names none.
-var defaultClasses = map[string]string{"dinov2": "BitImageProcessor", "resnet": "ConvNextImageProcessor", "vit": "ViTImageProcessor"}
+// defaultClass returns the image processor of a model_type, for a folder that names none.
+func defaultClass(modelType string) string {
+	for class, types := range map[string]string{
+		"Bit": "dinov2 bit focalnet hiera", "ConvNext": "resnet convnext convnextv2 cvt regnet", "ViT": "vit vit_msn swin swinv2 swiftformer",
+		"MobileNetV1": "mobilenet_v1", "MobileNetV2": "mobilenet_v2", "DeiT": "deit", "Beit": "beit data2vec-vision",
+	} {
+		if slices.Contains(strings.Fields(types), modelType) {
+			return class + "ImageProcessor"
+		}
+	}
+	return ""
+}
 
 // olderNames turns a class's other names into the one in classes.
 var olderNames = strings.NewReplacer("FeatureExtractor", "ImageProcessor", "ProcessorFast", "Processor")
@@ -83,6 +112,8 @@ func readSettings(folder jsonfile.Folder, c *Config) (settings, error) {
 	p.readGeometry(s)
 	p.readLevels(s)
 	s.Refuse("auto_map")
+	s.Only("use_square_size", "false")
+	s.Ignore("do_reduce_labels reduce_labels") // for segmentation maps
 	s.Only("data_format", `"channels_first"`)
 	s.Only("input_data_format", `"channels_last"`)
 	// Every image is turned into RGB here. The rest choose how Python computes or returns the same pixels.
@@ -143,7 +174,11 @@ func (p *settings) readLevels(s *jsonfile.Settings) {
 	if s.Take("do_rescale", &rescales); !rescales {
 		p.factor = 1
 	}
-	if s.Take("do_normalize", &normalizes); !normalizes {
+	if p.reversed = p.mobileViT; p.mobileViT {
+		s.Take("do_flip_channel_order", &p.reversed)
+		s.Ignore("do_flip_channels") // an older name, which nothing reads
+	}
+	if s.Take("do_normalize", &normalizes); !normalizes || p.mobileViT {
 		p.mean, p.deviation = perChannel{0}, perChannel{1}
 	}
 }

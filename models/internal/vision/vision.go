@@ -99,7 +99,7 @@ func load(ctx context.Context, s ebb.Scope, repo *hub.Repo, model Architecture, 
 		return nil, err
 	}
 	e, ranker := &embedder{width: model.Features()}, new(Ranker)
-	e.refusal = jsonfile.Folder{FS: repo.FS(ctx)}.Refuse("modules.json", "modules of sentence-transformers, which ebb follows only for text")
+	e.refusal = refuseModules(ctx, repo)
 	if err = e.refusal; classifies {
 		ranker, err = newRanker(p, math.MaxInt)
 	}
@@ -124,6 +124,10 @@ func load(ctx context.Context, s ebb.Scope, repo *hub.Repo, model Architecture, 
 		return c, nil
 	}
 	return e, nil
+}
+
+func refuseModules(ctx context.Context, repo *hub.Repo) error {
+	return jsonfile.Folder{FS: repo.FS(ctx)}.Refuse("modules.json", "modules of sentence-transformers, which ebb follows only for text")
 }
 
 type closer struct{ model *infer.Model }
