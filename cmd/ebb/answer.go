@@ -39,7 +39,7 @@ With --format lines it is a line. A passage may be longer than the model's limit
 	cmd.Flags().SortFlags = false
 	modelFlag(cmd, &f.model, "distilbert/distilbert-base-cased-distilled-squad")
 	f.input.register(cmd)
-	f.runtime.register(cmd)
+	f.runtime.registerONNX(cmd)
 	return withTrace(cmd)
 }
 

@@ -119,16 +119,13 @@ func (f *classifyFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	guessTexts := f.labels != nil || slices.ContainsFunc(textFlagNames, cmd.Flags().Changed) ||
 		!slices.ContainsFunc(paths, func(path string) bool { return !isText(path) })
-	repo, images, err := chooseUse(cmd, f.model, !guessTexts, onTexts,
+	repo, images, err := f.runtime.chooseUse(cmd, f.model, !guessTexts, onTexts,
 		modelUse{task.ClassifyImages, defaultImageClassifier, func() error { return checkImageArgs(cmd, paths, "labels") }})
 	switch {
 	case err != nil:
 		return err
 	case images:
 		return f.classifyImages(cmd, s, repo, paths)
-	}
-	if err := f.runtime.refuseONNX(onTexts.kind); err != nil {
-		return err
 	}
 	return f.classifyTexts(cmd, s, repo)
 }
@@ -140,7 +137,7 @@ type classifyReport struct {
 }
 
 func (f *classifyFlags) classifyImages(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo, paths []string) error {
-	classifier, err := f.runtime.loadImageClassifier(cmd.Context(), s, repo)
+	classifier, err := models.LoadImageClassifier(cmd.Context(), s, repo, f.runtime.optionsFor(cmd.Context(), repo)...)
 	if err != nil {
 		return err
 	}
@@ -174,7 +171,7 @@ func (f *classifyFlags) classifyTexts(cmd *cobra.Command, s ebb.Scope, repo *hub
 		},
 	}
 	if f.labels == nil {
-		classifier, err := models.LoadClassifier(cmd.Context(), s, repo, f.runtime.options())
+		classifier, err := models.LoadClassifier(cmd.Context(), s, repo, f.runtime.optionsFor(cmd.Context(), repo)...)
 		if err != nil {
 			return err
 		}
@@ -182,7 +179,7 @@ func (f *classifyFlags) classifyTexts(cmd *cobra.Command, s ebb.Scope, repo *hub
 		job.model, job.predict = classifier, classifier.Classify
 		return job.run(cmd)
 	}
-	classifier, err := models.LoadZeroShotClassifier(cmd.Context(), s, repo, f.runtime.options())
+	classifier, err := models.LoadZeroShotClassifier(cmd.Context(), s, repo, f.runtime.optionsFor(cmd.Context(), repo)...)
 	if err != nil {
 		return err
 	}

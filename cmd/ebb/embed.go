@@ -49,7 +49,7 @@ truncated, and is reported. The default model is
   ebb embed --model intfloat/e5-small-v2 --prompt "passage: " --output vectors.npy sentences.txt
   ebb embed --prompt-name query --dimensions 128 --text "When is low tide?"
   ebb embed photos/*.jpg
-  ebb embed --engine onnx --model Xenova/all-MiniLM-L6-v2 sentences.txt`,
+  ebb embed --model Xenova/all-MiniLM-L6-v2 --onnx-file onnx/model_quantized.onnx sentences.txt`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
@@ -90,7 +90,7 @@ func (f *embedFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	defer s.Close()
-	repo, images, err := chooseUse(cmd, f.model, slices.ContainsFunc(paths, isImage),
+	repo, images, err := f.runtime.chooseUse(cmd, f.model, slices.ContainsFunc(paths, isImage),
 		modelUse{task.Embed, defaultEmbedder, func() error {
 			if len(paths) > 1 && !isImage(paths[0]) {
 				return usagef("expected at most one FILE, with the texts on its lines, and got %.200q; for a text itself, use --text", paths[:min(len(paths), 4)])
@@ -113,7 +113,7 @@ type identifiedVector struct {
 }
 
 func (f *embedFlags) embedTexts(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo) error {
-	embedder, err := f.runtime.loadEmbedder(cmd.Context(), s, repo)
+	embedder, err := models.LoadEmbedder(cmd.Context(), s, repo, f.runtime.optionsFor(cmd.Context(), repo)...)
 	if err != nil {
 		return err
 	}
@@ -157,10 +157,7 @@ type imageVector struct {
 }
 
 func (f *embedFlags) embedImages(cmd *cobra.Command, s ebb.Scope, repo *hub.Repo, paths []string) error {
-	if err := f.runtime.refuseONNX(task.EmbedImages); err != nil {
-		return err
-	}
-	embedder, err := models.LoadImageEmbedder(cmd.Context(), s, repo, f.runtime.options())
+	embedder, err := models.LoadImageEmbedder(cmd.Context(), s, repo, f.runtime.optionsFor(cmd.Context(), repo)...)
 	if err != nil {
 		return err
 	}

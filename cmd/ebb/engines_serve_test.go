@@ -27,7 +27,7 @@ func TestServeEmbedsWithONNX(t *testing.T) {
 		}
 	}
 	code, _, stderr := runApart(t, "", "serve", "--engine", "onnx", "--model", "gpt="+tinyGPT2, "--listen", "127.0.0.1:0")
-	if code != exitUsage || !strings.Contains(stderr, "not for generating text") {
+	if code != exitFailure || !strings.Contains(stderr, "not for generating text") {
 		t.Errorf("exit %d with %q", code, stderr)
 	}
 }

@@ -89,7 +89,6 @@ func TestEachEngineRunsTheSubcommands(t *testing.T) {
 // See reference/onnx_models.py.
 func TestEmbedWithARealONNXModel(t *testing.T) {
 	const model = "Xenova/all-MiniLM-L6-v2"
-	succeed(t, "", "inspect", "../../engine/onnx/testdata/layers.onnx")
 	testmodel.File(t, model, "onnx/model.onnx")
 	var vectors [][]float32
 	data, err := os.ReadFile(tinyBERT + "/../expected_onnx.json")
@@ -97,7 +96,9 @@ func TestEmbedWithARealONNXModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	lines, _ := embedCases(t)
-	wantVectors(t, succeed(t, strings.Join(lines, "\n"), "embed", "--engine", "onnx", "--model", model), vectors)
+	for _, engine := range []string{builtInEngine, "onnx"} {
+		wantVectors(t, succeed(t, strings.Join(lines, "\n"), "embed", "--engine", engine, "--model", model), vectors)
+	}
 }
 
 // onnxOnly returns the tiny BERT with no safetensors, and its export under this name.
@@ -113,17 +114,20 @@ func onnxOnly(t *testing.T, name string) string {
 func TestFindingAModelsONNXFile(t *testing.T) {
 	lines, vectors := embedCases(t)
 	top, other := onnxOnly(t, "model.onnx"), onnxOnly(t, "other.onnx")
-	wantVectors(t, succeed(t, lines[0], "embed", "--engine", "onnx", "--model", top), vectors[:1])
-	wantVectors(t, succeed(t, lines[0], "embed", "--engine", "onnx", "--model", other, "--onnx-file", "other.onnx"), vectors[:1])
+	for _, engine := range []string{builtInEngine, "onnx"} {
+		wantVectors(t, succeed(t, lines[0], "embed", "--engine", engine, "--model", top), vectors[:1])
+		wantVectors(t, succeed(t, lines[0], "embed", "--engine", engine, "--model", other, "--onnx-file", "other.onnx"), vectors[:1])
+	}
 	if got := succeed(t, "", "inspect", top); !strings.Contains(got, "last_hidden_state") {
 		t.Errorf("inspect printed %q", got)
 	}
 	for mention, args := range map[string][]string{
 		"no ONNX export at onnx/model.onnx or model.onnx": {"--engine", "onnx", "--model", other},
-		"add --engine onnx":               {"--model", top},
-		"--onnx-file needs --engine onnx": {"--model", top, "--onnx-file", "model.onnx"},
-		"cannot change an ONNX export":    {"--engine", "onnx", "--model", top, "--weights", "int8"},
-		"out of memory":                   {"--engine", "onnx", "--model", top, "--budget", "10kB"},
+		"no safetensors weights":                          {"--model", other},
+		"no ONNX export at absent.onnx":                   {"--model", top, "--onnx-file", "absent.onnx"},
+		"cannot be rounded":                               {"--model", top, "--weights", "int8"},
+		"cannot change an ONNX export":                    {"--engine", "onnx", "--model", top, "--weights", "int8"},
+		"out of memory":                                   {"--engine", "onnx", "--model", top, "--budget", "10kB"},
 	} {
 		if code, _, stderr := runApart(t, "tide", append([]string{"embed"}, args...)...); code == 0 || !strings.Contains(stderr, mention) {
 			t.Errorf("%q: exit %d with %q", args, code, stderr)
@@ -139,7 +143,7 @@ input   shift   float32  [? 3]
 output  scores  float32  [? 3]
 output  best    int64    [?]
 
-ONNX model, for the engine onnx
+ONNX model, for the engine cpu
 `,
 		"tensorflow/testdata/scorer": `ROLE    NAME    TYPE     SHAPE
 input   ids     int64    [?]

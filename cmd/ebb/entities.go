@@ -35,7 +35,7 @@ run across lines. A text may be longer than the model's limit.` + inputHelp,
 	cmd.Flags().SortFlags = false
 	modelFlag(cmd, &f.model, "dslim/bert-base-NER")
 	f.input.register(cmd)
-	f.runtime.register(cmd)
+	f.runtime.registerONNX(cmd)
 	return withTrace(cmd)
 }
 

@@ -55,7 +55,7 @@ type modelUse struct {
 
 // chooseUse opens the model, and says whether it is to read images. The model decides, unless
 // none is named or it has both tasks or neither. Then the guess from the command line does.
-func chooseUse(cmd *cobra.Command, name string, guessImages bool, onTexts, onImages modelUse) (repo *hub.Repo, images bool, err error) {
+func (f *runtimeFlags) chooseUse(cmd *cobra.Command, name string, guessImages bool, onTexts, onImages modelUse) (repo *hub.Repo, images bool, err error) {
 	ctx, uses := cmd.Context(), map[bool]modelUse{false: onTexts, true: onImages}
 	if !cmd.Flags().Changed("model") {
 		if err = uses[guessImages].check(); err == nil {
@@ -66,7 +66,7 @@ func chooseUse(cmd *cobra.Command, name string, guessImages bool, onTexts, onIma
 	if repo, err = openModel(ctx, name, cmd.ErrOrStderr()); err != nil {
 		return nil, false, err
 	}
-	kinds, err := models.Tasks(ctx, repo)
+	kinds, err := models.Tasks(ctx, repo, f.optionsFor(ctx, repo)...)
 	if err != nil {
 		return nil, false, err
 	}

@@ -32,8 +32,9 @@ downloaded first unless they are cached.
 
 For an exported model, list its inputs and outputs, with ? for a size that varies.
 That is an .onnx or .pt2 file, a SavedModel's folder, MXNet's -symbol.json or
-.params file, or a Hugging Face model with only an ONNX export. Its engine loads it,
-which can run code that it holds, so inspect only a model that you trust.`,
+.params file, or a Hugging Face model with only an ONNX export. An .onnx file is only
+read. Any other is loaded by its engine, which can run code that it holds, so inspect
+only one that you trust.`,
 		Example: `  ebb inspect model.safetensors
   ebb inspect model-Q4_K_M.gguf
   ebb inspect arrays.npz
@@ -49,7 +50,9 @@ which can run code that it holds, so inspect only a model that you trust.`,
 			if err != nil {
 				return err
 			}
-			if e := exported.For(path); e != nil {
+			if isONNX(path) {
+				return inspectONNX(cmd.OutOrStdout(), path)
+			} else if e := exported.For(path); e != nil {
 				return inspectExported(cmd.OutOrStdout(), e, path, signature)
 			}
 			list := listSafetensors

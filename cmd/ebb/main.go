@@ -35,6 +35,7 @@ func subcommands() []*cobra.Command {
 		inspectCommand(),
 		plotCommand(),
 		rerankCommand(),
+		runCommand(),
 		serveCommand(),
 	}
 }
@@ -64,6 +65,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
   ebb embed --output vectors.npy lines.txt
   ebb classify photo.jpg
   ebb answer "Who signed it?" letter.txt
+  ebb run model.onnx --input x=x.npy --output y.npz
   source <(ebb completion bash)`,
 		Version:       version.String(),
 		SilenceErrors: true,
@@ -98,7 +100,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitUsage
 	}
 	// The library's own errors start with its name too, wrapped or not.
-	fmt.Fprintln(stderr, strings.Replace("ebb: "+err.Error(), ": ebb: ", ": ", 1))
+	fmt.Fprintln(stderr, strings.Replace("ebb: "+suggestONNXRuntime(err).Error(), ": ebb: ", ": ", 1))
 	return exitFailure
 }
 

@@ -44,7 +44,7 @@ Lines. One that is over the model's limit is truncated, and is reported.` + inpu
 	modelFlag(cmd, &f.model, "cross-encoder/ms-marco-MiniLM-L6-v2")
 	cmd.Flags().IntVar(&f.top, "top", 10, "how many passages to print, or 0 for all, which are then held in memory")
 	f.input.register(cmd)
-	f.runtime.register(cmd)
+	f.runtime.registerONNX(cmd)
 	return withTrace(cmd)
 }
 

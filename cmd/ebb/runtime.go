@@ -39,7 +39,7 @@ type runtimeFlags struct {
 func (f *runtimeFlags) register(cmd *cobra.Command) {
 	flags, names := cmd.Flags(), engineNames(f.takesONNX)
 	f.weights.register(cmd)
-	flags.StringVar(&f.budget, "budget", "", "the `size` that tensors may take, such as 512MiB or 2GB; float32 weights are free")
+	flags.StringVar(&f.budget, "budget", "", "the `size` that tensors may take, such as 512MiB or 2GB; float32 safetensors weights are free")
 	flags.IntVar(&f.threads, "threads", 0, "threads to compute with (default one for each processor)")
 	flags.StringVar(&f.engine, "engine", builtInEngine, "the `name` of the engine that runs the model: "+strings.Join(names, ", "))
 	completeFlag(cmd, "engine", names...)
@@ -58,7 +58,7 @@ func withModel[M io.Closer](cmd *cobra.Command, f *runtimeFlags, name string,
 	if err != nil {
 		return err
 	}
-	model, err := load(cmd.Context(), s, repo, f.options())
+	model, err := load(cmd.Context(), s, repo, f.optionsFor(cmd.Context(), repo)...)
 	if err != nil {
 		return err
 	}
@@ -119,12 +119,14 @@ func (f *runtimeFlags) openEngine(cmd *cobra.Command) (ebb.Engine, error) {
 	switch {
 	case e == nil && f.engine != builtInEngine:
 		return nil, unknownEngine(f.engine, f.takesONNX)
-	case f.onnxFile != "" && !f.runsONNX():
-		return nil, usagef("--onnx-file needs --engine onnx")
+	case cmd.Flags().Changed("onnx-file") && !hasExtension(f.onnxFile, ".onnx", ".ort"):
+		return nil, usagef("--onnx-file is %q, and must name an .onnx file in the model's folder, such as onnx/model.onnx", f.onnxFile)
+	case (f.usesONNXRuntime() || f.onnxFile != "") && f.weights.rounds():
+		return nil, usagef("--weights %s cannot change an ONNX export; choose a quantized export with --onnx-file", f.weights)
 	case e == nil:
 		return ebb.CPU(), nil
 	case e.Open != nil:
-		return e.Open(engine.WithThreads(f.threads))
+		return e.Open(f.nativeThreads())
 	case !f.takesONNX:
 		return nil, usagef("%s runs only whole exported models, and %s needs an engine that runs operations: %s",
 			e.Name, cmd.Name(), english.OxfordWordSeries(engineNames(false), "or"))
@@ -133,6 +135,8 @@ func (f *runtimeFlags) openEngine(cmd *cobra.Command) (ebb.Engine, error) {
 	_, err := e.Find()
 	return ebb.CPU(), err
 }
+
+func (f *runtimeFlags) nativeThreads() engine.Option { return engine.WithThreads(f.threads) }
 
 func (f *runtimeFlags) loadInWorker(ctx context.Context, s ebb.Scope, path, signature string) (*worker.Model, error) {
 	return worker.Load(ctx, s, worker.Spec{Path: path, Signature: signature, Threads: f.threads}, f.workerLog)

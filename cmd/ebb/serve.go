@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/ebbdebug"
+	"github.com/ebbml/ebb/engine/exported"
 	"github.com/ebbml/ebb/serve"
 )
 
@@ -106,6 +108,9 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 	models, err := parseModels(f.models, f.signatures)
 	if err != nil {
 		return err
+	}
+	if f.runtime.onnxFile != "" && !slices.ContainsFunc(models, func(m servedModel) bool { return !exported.Is(m.source) }) {
+		return usagef("--onnx-file chooses among the files of a folder or a hub model, and no --model is one")
 	}
 	config, err := f.config(cmd)
 	if err != nil {

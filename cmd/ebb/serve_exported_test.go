@@ -23,14 +23,24 @@ import (
 )
 
 func TestServeExportedModels(t *testing.T) {
-	_, err := onnx.Find()
-	enginetest.Need(t, err)
+	t.Run("interpreter", func(t *testing.T) {
+		hideEngines(t)
+		serveExportedModels(t, builtInEngine)
+	})
+	t.Run("runtime", func(t *testing.T) {
+		_, err := onnx.Find()
+		enginetest.Need(t, err)
+		serveExportedModels(t, "onnx")
+	})
+}
+
+func serveExportedModels(t *testing.T, engine string) {
 	const models = "../../engine/onnx/testdata/" // from reference/onnxruntime_cases.py
 	file := filepath.Join(t.TempDir(), "lookup.onnx")
 	model, err := os.ReadFile(models + "lookup.onnx")
 	noError(t, err)
 	noError(t, os.WriteFile(file, model, 0o600))
-	p := startServer(t, "--model", "spread="+models+"spread.onnx", "--model", "lookup="+file, "--budget", "64MiB",
+	p := startServer(t, "--engine", engine, "--model", "spread="+models+"spread.onnx", "--model", "lookup="+file, "--budget", "64MiB",
 		"--model", "layers="+models+"layers.onnx", "--model", "fickle="+models+"fickle.onnx")
 	if text := p.want("/v2/models/lookup", "", 200); !strings.Contains(text, `{"datatype":"FP32","name":"rows","shape":[-1,4]}`) {
 		t.Errorf("the metadata is %s", text)
@@ -66,6 +76,9 @@ func TestServeExportedModels(t *testing.T) {
 	p.awaitLog("reload failed")
 	checkLookup()
 
+	if engine == builtInEngine {
+		return // which needs no memory for this model
+	}
 	// The runtime's own workspace, of 1 MiB for each row here, comes from the budget.
 	spread := func(rows, status int) {
 		request := fmt.Sprintf(`{"inputs": [{"name": "shape", "datatype": "INT64", "shape": [2], "data": [%d, 262144]}]}`, rows)

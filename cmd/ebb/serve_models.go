@@ -58,10 +58,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	source, runtime := served.source, f.runtime
 	runtime.workerLog = f.runtime.workerLog.With("model", served.name)
 	if exported.Is(source) {
-		if runtime.weights.rounds() {
-			return nil, usagef("--weights %s cannot change %s, which is an exported model; export it with such weights, or serve it apart", runtime.weights, source)
-		}
-		m, err := runtime.loadInWorker(ctx, s, source, served.signature)
+		m, err := runtime.loadExported(ctx, s, source, served.signature)
 		if err != nil {
 			return nil, suggestFlag(err, "--signature "+served.name+"=SIGNATURE")
 		}
@@ -74,7 +71,7 @@ func (f *serveFlags) load(ctx context.Context, s ebb.Scope, served servedModel, 
 	if _, err := fs.Stat(repo.FS(ctx), "config.json"); errors.Is(err, hub.ErrNotFound) {
 		return nil, fmt.Errorf("%w\nif it is an exported model, name its file, as in FOLDER/model.onnx", err)
 	}
-	model, err := runtime.loadMain(ctx, s, repo)
+	model, err := models.Load(ctx, s, repo, runtime.optionsFor(ctx, repo)...)
 	if generator, ok := model.(task.Generator); ok && err == nil {
 		model = withTemplate(s, generator, repo.FS(ctx), runtime.workerLog)
 	}
@@ -94,23 +91,4 @@ func withTemplate(s ebb.Scope, generator task.Generator, files fs.FS, log *slog.
 		log.Warn("the chat template cannot be used, so the model only continues texts", "error", err)
 	}
 	return generator
-}
-
-// loadMain loads a model for its main task, in the form that --engine runs.
-func (f *runtimeFlags) loadMain(ctx context.Context, s ebb.Scope, repo *hub.Repo) (io.Closer, error) {
-	if !f.runsONNX() {
-		model, err := models.Load(ctx, s, repo, f.options())
-		return model, suggestONNX(err)
-	}
-	tasks, err := models.Tasks(ctx, repo)
-	if err != nil {
-		return nil, err
-	}
-	switch tasks[0] {
-	case task.Embed:
-		return f.loadEmbedder(ctx, s, repo)
-	case task.ClassifyImages:
-		return f.loadImageClassifier(ctx, s, repo)
-	}
-	return nil, f.refuseONNX(tasks[0])
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/ebbml/ebb/internal/test/enginetest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/internal/test/testmodel"
+	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/serve"
 )
 
@@ -110,8 +111,8 @@ func serveBothWays(b *testing.B) (url string) {
 	testkit.Must(b, err)
 	for name, flags := range map[string]*runtimeFlags{"inside": {engine: "onnx"}, "apart": {engine: "onnx", workerLog: log}} {
 		testkit.Must(b, server.Load(b.Context(), name, func(ctx context.Context, s ebb.Scope) (serve.Model, error) {
-			embedder, err := flags.loadEmbedder(ctx, s, repo)
-			return serve.Embeddings(embedder), err
+			embedder, err := models.LoadEmbedder(ctx, s, repo, flags.optionsFor(ctx, repo)...)
+			return serve.Tasks(embedder), err
 		}))
 		testkit.Must(b, server.Load(b.Context(), name+"-tensors", func(ctx context.Context, s ebb.Scope) (serve.Model, error) {
 			if flags.workerLog == nil {

@@ -94,7 +94,7 @@ func (p *serverProcess) meanwhile(path, body string) (stop func()) {
 func startDivider(t *testing.T) (p *serverProcess, path, good string) {
 	_, err := onnx.Find()
 	enginetest.Need(t, err)
-	p = startServer(t, "--model", "divide="+onnxCases+"divide.onnx")
+	p = startServer(t, "--engine", "onnx", "--model", "divide="+onnxCases+"divide.onnx")
 	return p, "/v2/models/divide/infer", inferBody(vectorInput("a", "INT64", 42, -9), vectorInput("b", "INT64", 7, 3))
 }
 

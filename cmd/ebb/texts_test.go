@@ -354,7 +354,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"is an image, and this model": {"embed", tinyBERT, []string{goodPhoto, goodPhoto}},
 		"--prompt is for texts":       {"embed", tinyDINO, []string{"--prompt", "a", goodPhoto}},
 		"--labels is for texts":       {"classify", resnetData + "tiny", []string{"--labels", "a,b", goodPhoto}},
-		"runs only whole exported":    {"rerank", tinyReranker, []string{"--engine", "onnx", "tide", lines}},
+		"must name an .onnx file":     {"rerank", tinyReranker, []string{"--onnx-file", "quantized", "tide", lines}},
 	} {
 		if code, stdout, stderr := runTask(t, c.subcommand, cmp.Or(c.model, tinyReranker), c.args...); code == 0 || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%v: exit %d with %q and %q, want %q", c, code, stdout, stderr, want)
