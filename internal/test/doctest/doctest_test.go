@@ -72,21 +72,26 @@ func TestTheCodeCompiles(t *testing.T) {
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatal("the packages do not load: ", err)
 	}
-	known, header := importer{}, "package page\n"
+	known := importer{}
 	for _, p := range loaded {
 		if p.Name != "main" && !strings.Contains(p.PkgPath, "/internal/") {
-			known[p.PkgPath], header = p.Types, header+fmt.Sprintf("import %q\n", p.PkgPath)
+			known[p.PkgPath] = p.Types
 		}
 	}
 	forEachPage(t, func(t *testing.T, path, text string) {
 		if filepath.Base(path) != "CHANGELOG.md" { // whose upgrade steps name what is gone
-			checkNames(t, text, known)
+			checkNames(t, path, text, known)
 		}
 		if example, ok := excerpts[filepath.Base(path)]; ok {
 			checkExcerpts(t, text, read(t, filepath.Join(root, example)))
 			return
 		}
-		files := token.NewFileSet()
+		files, header := token.NewFileSet(), "package page\n"
+		for imported := range known {
+			if isMeant(imported, path) {
+				header += fmt.Sprintf("import %q\n", imported)
+			}
+		}
 		file, err := parser.ParseFile(files, "", header+program(filepath.Base(path), text), 0)
 		if err != nil {
 			t.Fatal(err)
@@ -100,13 +105,19 @@ func TestTheCodeCompiles(t *testing.T) {
 	})
 }
 
+// isMeant chooses between the two packages called onnx. Only the pages about native engines mean the engine.
+func isMeant(imported, page string) bool {
+	aboutEngines := strings.Contains(page, "engines") || strings.Contains(page, "exported-models")
+	return !strings.HasSuffix(imported, "/onnx") || strings.Contains(imported, "/engine/") == aboutEngines
+}
+
 // checkNames looks up each name such as `nn.Save` in the text. It leaves out torch, which
 // is also what other libraries call their package.
-func checkNames(t *testing.T, page string, known importer) {
+func checkNames(t *testing.T, path, page string, known importer) {
 	for _, span := range inlineCode.FindAllString(code.ReplaceAllString(page, ""), -1) {
 		for _, match := range qualified.FindAllStringSubmatch(span, -1) {
 			for _, p := range known {
-				if p.Name() == match[1] && p.Name() != "torch" && p.Scope().Lookup(match[2]) == nil {
+				if p.Name() == match[1] && p.Name() != "torch" && isMeant(p.Path(), path) && p.Scope().Lookup(match[2]) == nil {
 					t.Errorf("%s names %s, which package %s lacks", span, match[2], p.Name())
 				}
 			}

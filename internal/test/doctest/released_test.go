@@ -96,7 +96,7 @@ func recordPrograms(t *testing.T, folder string) {
 			if page := read(t, file); code.MatchString(page) {
 				body, header := program(entry.Name(), page), "package page\n"
 				for _, p := range public {
-					if strings.Contains(body, p.Name+".") {
+					if strings.Contains(body, p.Name+".") && isMeant(p.PkgPath, name) {
 						header += fmt.Sprintf("import %q\n", p.PkgPath)
 					}
 				}
