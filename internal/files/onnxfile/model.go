@@ -199,11 +199,11 @@ func (d *decoder) attribute(message field) *Attribute {
 		case 1:
 			a.Name = d.word(f)
 		case 2, 7:
-			a.Floats = d.floats(a.Floats, f)
+			a.Floats = appendRun(d, d.floats(a.Floats, f), f, message, protowire.Fixed32Type, consumeFloat)
 		case 3, 8:
-			a.Ints = slices.AppendSeq(a.Ints, d.integers(f))
+			a.Ints = appendRun(d, slices.AppendSeq(a.Ints, d.integers(f)), f, message, protowire.VarintType, consumeInteger)
 		case 4, 9:
-			a.Strings = append(a.Strings, d.word(f))
+			a.Strings = appendRun(d, append(a.Strings, d.word(f)), f, message, protowire.BytesType, d.consumeWord)
 		case 5:
 			a.Tensor = d.tensor(f)
 		case 6:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -39,6 +40,9 @@ type decoder struct {
 	size   int64
 	window []byte
 	start  int64 // of the window
+
+	// taken counts the bytes after the current field that [appendRun] has read.
+	taken int64
 
 	depth, messages int
 	words           map[string]string
@@ -89,7 +93,7 @@ func (d *decoder) fields(message field) iter.Seq[field] {
 			if d.err != nil || !yield(f) {
 				return
 			}
-			at = f.offset + f.size
+			at, d.taken = f.offset+f.size+d.taken, 0
 		}
 	}
 }
@@ -142,13 +146,54 @@ func (d *decoder) word(f field) string {
 	if !d.expect(f, protowire.BytesType) {
 		return ""
 	}
-	b := d.peek(f.span)
+	return d.intern(d.peek(f.span))
+}
+
+func (d *decoder) intern(b []byte) string {
 	w, known := d.words[string(b)]
 	if !known {
 		w = string(b)
 		d.words[w] = w
 	}
 	return w
+}
+
+// appendRun appends the values of the fields that follow f with the same tag, as far as the window holds
+// them, and makes [decoder.fields] skip those. An attribute's lists are not packed, and those of
+// a forest have millions of entries. It leaves a damaged field for fields to report.
+func appendRun[T any](d *decoder, list []T, f, message field, wire protowire.Type, consume func([]byte) (T, int)) []T {
+	at, end, tag := f.offset+f.size, message.offset+message.size, protowire.EncodeTag(f.number, wire)
+	if d.err != nil {
+		return list
+	}
+	run, before := d.peek(span{at, min(end-at, max(d.start+int64(len(d.window))-at, 0))}), len(list)
+	for rest := run; len(rest) > 0 && uint64(rest[0]) == tag; d.taken = int64(len(run) - len(rest)) {
+		v, n := consume(rest[1:])
+		if n < 0 {
+			break
+		}
+		list, rest = append(list, v), rest[1+n:]
+	}
+	if count := int64(len(list) - before); count > 256 && cap(list)-len(list) < int(count) {
+		// The rest of the message is likely to be more of the same.
+		list = slices.Grow(list, int(min((end-at-d.taken)*count/d.taken*9/8, 16*int64(len(list))+1<<20)))
+	}
+	return list
+}
+
+func consumeInteger(b []byte) (int64, int) {
+	v, n := protowire.ConsumeVarint(b)
+	return int64(v), n
+}
+
+func consumeFloat(b []byte) (float32, int) {
+	v, n := protowire.ConsumeFixed32(b)
+	return math.Float32frombits(v), n
+}
+
+func (d *decoder) consumeWord(b []byte) (string, int) {
+	text, n := protowire.ConsumeBytes(b)
+	return d.intern(text), n
 }
 
 // integers yields those of a repeated field, packed or not.

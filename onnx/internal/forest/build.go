@@ -117,6 +117,7 @@ type Forest struct {
 	columns   []column
 	base      []float64
 	aggregate Aggregate
+	isScalar  bool // there is one target, and one entry in each leaf
 }
 
 // Tables hold the nodes and the leaves, which the caller keeps where its budget counts them.
@@ -184,6 +185,7 @@ type compiler[K key] struct {
 
 func compile[K key, W float](f *Forest, s *Spec, parents []int32) Tables {
 	entries, starts := layLeaves[W](s)
+	f.isScalar = f.Targets == 1 && !slices.ContainsFunc(entries, func(e entry[W]) bool { return e.target < 0 })
 	resolve := func(child int32) int32 {
 		if child < 0 {
 			return ^starts[^child]
@@ -306,12 +308,12 @@ func (c *compiler[K]) search(s Split, members []float64) node[K] {
 
 // keyOf returns an integer with the order of a number, such that neighbouring floats of K's size have
 // neighbouring keys.
-func keyOf[K key](v float64) K {
+func keyOf[K key, X float](v X) K {
 	if unsafe.Sizeof(K(0)) == 4 {
 		bits := int32(math.Float32bits(float32(v)))
 		return K((bits&math.MaxInt32 ^ bits>>31) - bits>>31)
 	}
-	bits := int64(math.Float64bits(v))
+	bits := int64(math.Float64bits(float64(v)))
 	return K((bits&math.MaxInt64 ^ bits>>63) - bits>>63)
 }
 

@@ -2,6 +2,7 @@ package forest
 
 import (
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu/parallel"
@@ -84,6 +85,8 @@ func (j *job[K, W, X]) Do(worker, block int) {
 		for tree := range trees {
 			if leaves := d.reached[tree*rows:][:rows]; j.aggregate >= Min {
 				takeExtremes(scores, j.Targets, leaves, j.entries, j.aggregate == Max)
+			} else if j.isScalar {
+				addScalars(scores, leaves, j.entries)
 			} else {
 				addVotes(scores, j.Targets, leaves, j.entries)
 			}
@@ -96,13 +99,13 @@ func (j *job[K, W, X]) Do(worker, block int) {
 func makeKeys[K key, X float](keys []K, columns []column, row []X) {
 	nan := nanKey[K]()
 	for i, col := range columns {
-		v := float64(row[col.feature])
+		v := row[col.feature]
 		k := keyOf[K](v)
-		if unsafe.Sizeof(k) < unsafe.Sizeof(row[0]) {
-			rounded := float64(float32(v))
+		if unsafe.Sizeof(k) < unsafe.Sizeof(v) {
+			rounded := X(float32(v))
 			k += K(bit(rounded < v)&^bit(col.roundsDown)) - K(bit(rounded > v)&bit(col.roundsDown))
 		}
-		if math.IsNaN(v) {
+		if math.IsNaN(float64(v)) {
 			k = nan * (2*K(bit(col.nanIsHigh)) - 1)
 		}
 		keys[i] = k
@@ -136,19 +139,38 @@ func (d *descent) start(roots []int32, rows, columns int) (active int) {
 	return active
 }
 
-// step moves the active lanes down, and returns how many are still active. It is kept apart so that
-// its loop has every register.
+// step moves the active lanes down, and returns how many are still active.
+func step[K key](d *descent, active int, nodes []node[K], keys []K) int {
+	// Going backwards, a lane that fills a gap has taken its step already.
+	for end := active; end > 0; end -= 64 {
+		for arrived := advance(d.active[max(end-64, 0):end], nodes, keys); arrived != 0; arrived &= arrived - 1 {
+			lane := &d.active[uint8(end-1-bits.TrailingZeros64(arrived))]
+			active--
+			d.reached[uint8(*lane>>32)], *lane = int32(*lane), d.active[uint8(active)]
+		}
+	}
+	return active
+}
+
+// advance moves up to 64 lanes down, and sets a bit for each that reaches a leaf: the lowest for the
+// last. No store's address depends on a load, since some processors hold back later loads until they know it.
 //
 //go:noinline
-func step[K key](d *descent, active int, nodes []node[K], keys []K) (left int) {
-	for _, lane := range d.active[:active] {
+func advance[K key](group []uint64, nodes []node[K], keys []K) (arrived uint64) {
+	for i, lane := range group {
 		n := &nodes[uint32(lane)]
-		next := n.children[bit(keys[lane>>40+uint64(n.column)] > n.threshold)&1]
-		d.reached[uint8(lane>>32)] = next
-		d.active[uint8(left)] = lane&^math.MaxUint32 | uint64(uint32(next))
-		left += int(uint32(^next) >> 31)
+		next := uint64(uint32(n.children[bit(keys[lane>>40+uint64(n.column)] > n.threshold)&1]))
+		group[i] = lane>>32<<32 | next
+		arrived = arrived<<1 + next>>31
 	}
-	return left
+	return arrived
+}
+
+// addScalars is addVotes for one target and one entry in each leaf.
+func addScalars[W, X float](scores []X, leaves []int32, entries []entry[W]) {
+	for row, leaf := range leaves[:len(scores)] {
+		scores[row] += X(entries[^leaf].weight)
+	}
 }
 
 func addVotes[W, X float](scores []X, targets int, leaves []int32, entries []entry[W]) {

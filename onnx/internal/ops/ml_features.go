@@ -1,12 +1,14 @@
 package ops
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
@@ -55,20 +57,28 @@ func buildScaler(n *graph.Node) graph.Kernel {
 
 func buildNormalizer(n *graph.Node) graph.Kernel {
 	kind := n.Choice("norm", "MAX", "L1", "L2")
-	return func(c *graph.Call) {
-		x := featureRows(c, ebb.Float32)
-		var norm ebb.Tensor
-		switch kind {
-		case "MAX":
-			norm = c.Max(x, 1)
-		case "L1":
-			norm = c.Sum(c.Abs(x), 1)
-		case "L2":
-			norm = c.Norm(x, 1)
-		}
-		norm = c.MaskedFill(norm, c.Equal(norm, c.Zeros(ebb.Float32)), 1)
-		c.Set(0, c.Reshape(c.Div(x, c.Unsqueeze(norm, 1)), c.Shape(0)...))
+	norm := map[string]func(row []float32) float64{
+		"MAX": func(row []float32) float64 { return float64(slices.Max(row)) },
+		"L2":  func(row []float32) float64 { return math.Sqrt(vec.SumSquares(row, 0)) },
+		"L1": func(row []float32) (sum float64) {
+			for _, v := range row {
+				sum += math.Abs(float64(v))
+			}
+			return sum
+		},
+	}[kind]
+	// Classifiers end with one, and for a few scores a loop is several times as fast as eight operations.
+	loop := func(k *op.Call) error {
+		x, out, width := graph.Elements[float32](&k.In[0]), graph.Elements[float32](&k.Out[0]), k.In[0].Shape[1]
+		return everyRow(k, k.In[0].Shape[0], width, func(i int) {
+			row := x[i*width:][:width]
+			by := cmp.Or(float32(norm(row)), 1)
+			for j, v := range row {
+				out[i*width+j] = v / by
+			}
+		})
 	}
+	return func(c *graph.Call) { c.Set(0, c.Loop(loop, ebb.Float32, c.Shape(0), featureRows(c, ebb.Float32))) }
 }
 
 func buildImputer(n *graph.Node) graph.Kernel {

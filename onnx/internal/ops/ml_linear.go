@@ -22,10 +22,14 @@ var linearModelOps = table{
 type rowMap func(c *graph.Call, x ebb.Tensor) ebb.Tensor
 
 // rowTable makes a matrix of an attribute that has a row for each of count things.
-func rowTable(n *graph.Node, name string, count int) ebb.Tensor {
+func rowTable[T float32 | float64](n *graph.Node, name string, count int) ebb.Tensor {
 	list := n.Floats(name)
 	n.Need(count > 0 && len(list) > 0 && len(list)%count == 0, "its %d %s do not make %d rows", len(list), name, count)
-	return graph.Table(n, list, count, len(list)/count)
+	values := make([]T, len(list))
+	for i, v := range list {
+		values[i] = T(v)
+	}
+	return graph.Table(n, values, count, len(list)/count)
 }
 
 func needFeatures(c *graph.Call, x, table ebb.Tensor) {
@@ -35,7 +39,7 @@ func needFeatures(c *graph.Call, x, table ebb.Tensor) {
 }
 
 func linearMap(n *graph.Node, targets int, intercepts []float32) rowMap {
-	weights := rowTable(n, "coefficients", targets)
+	weights := rowTable[float32](n, "coefficients", targets)
 	n.Need(len(intercepts) <= 1 || len(intercepts) == targets, "it has %d intercepts for %d targets", len(intercepts), targets)
 	if len(intercepts) == 0 {
 		intercepts = []float32{0}
@@ -64,11 +68,10 @@ func buildLinearClassifier(n *graph.Node) graph.Kernel {
 	return func(c *graph.Call) {
 		scores := score(c, featureRows(c, ebb.Float32))
 		if !isSingle {
-			classify(c, labels, c.ArgMax(scores, 1), scores, transform)
+			classify(c, labels, scores, scores, transform)
 			return
 		}
-		class := c.ArgMax(bothClasses(c, scores, false), 1)
-		classify(c, labels, class, bothClasses(c, scores, transform == "NONE" || transform == "PROBIT"), transform)
+		classify(c, labels, bothClasses(c, scores, false), bothClasses(c, scores, transform == "NONE" || transform == "PROBIT"), transform)
 	}
 }
 
@@ -96,16 +99,17 @@ func inBlocks(c *graph.Call, x ebb.Tensor, width int, f rowMap) (all ebb.Tensor)
 	return all
 }
 
-// squaredDistances returns a function that gives those from each of some rows to each of the points.
-// It works in Float64, since it subtracts numbers that are far larger than the distance of near points.
-func squaredDistances(c *graph.Call, points ebb.Tensor) rowMap {
-	points = c.Cast(points, ebb.Float64)
-	squares := c.Sum(c.Square(points), 1)
-	return func(c *graph.Call, x ebb.Tensor) ebb.Tensor {
-		wide := c.Cast(x, ebb.Float64)
-		own := c.Unsqueeze(c.Sum(c.Square(wide), 1), 1)
-		return c.Cast(c.Relu(c.Add(c.Add(c.MatMul(c.Scale(wide, -2), c.Transpose(points)), squares), own)), x.DType())
-	}
+// widePoints returns points as Float64, and the square of the length of each.
+func widePoints(c *graph.Call, points ebb.Tensor) (wide, squares ebb.Tensor) {
+	wide = c.Cast(points, ebb.Float64)
+	return wide, c.Sum(c.Square(wide), 1)
+}
+
+// squaredDistances gives those from each row to each of some [widePoints]. It works in Float64, since it
+// subtracts numbers that are far larger than the distance of near points.
+func squaredDistances(c *graph.Call, x, points, squares ebb.Tensor) ebb.Tensor {
+	wide, own := widePoints(c, x)
+	return c.Cast(c.Relu(c.Add(c.Add(c.MatMul(c.Scale(wide, -2), c.Transpose(points)), squares), c.Unsqueeze(own, 1))), x.DType())
 }
 
 func buildCDist(n *graph.Node) graph.Kernel {
@@ -114,7 +118,8 @@ func buildCDist(n *graph.Node) graph.Kernel {
 		x, points := floatInput(c, 0), floatInput(c, 1)
 		c.Need(x.Rank() == 2 && points.Rank() == 2, "its inputs must be matrices")
 		needFeatures(c, x, points)
-		distances := inBlocks(c, x, points.Dim(0), squaredDistances(c, points))
+		points, squares := widePoints(c, points)
+		distances := inBlocks(c, x, points.Dim(0), func(c *graph.Call, x ebb.Tensor) ebb.Tensor { return squaredDistances(c, x, points, squares) })
 		if !isSquared {
 			distances = c.Sqrt(distances)
 		}
@@ -132,13 +137,20 @@ func supportMap(n *graph.Node, count int, decide rowMap) rowMap {
 	n.Need(len(parameters) == 0 || len(parameters) == 3, "it has %d kernel_params, not 3", len(parameters))
 	parameters = append(slices.Clone(parameters), 0, 0, 0)
 	gamma, offset, degree := float64(parameters[0]), float64(parameters[1]), float64(parameters[2])
-	vectors := rowTable(n, "support_vectors", count)
+	var vectors ebb.Tensor
+	var compare rowMap
+	if kind == "RBF" {
+		vectors = rowTable[float64](n, "support_vectors", count)
+		squares := n.Prepare(func(c *graph.Call) { c.Set(0, c.Sum(c.Square(vectors), 1)) })
+		compare = func(c *graph.Call, x ebb.Tensor) ebb.Tensor {
+			return squaredDistances(c, x, vectors, c.TensorOf(squares))
+		}
+	} else {
+		vectors = rowTable[float32](n, "support_vectors", count)
+		compare = func(c *graph.Call, x ebb.Tensor) ebb.Tensor { return c.MatMul(x, c.Transpose(vectors)) }
+	}
 	return func(c *graph.Call, x ebb.Tensor) ebb.Tensor {
 		needFeatures(c, x, vectors)
-		compare := func(c *graph.Call, x ebb.Tensor) ebb.Tensor { return c.MatMul(x, c.Transpose(vectors)) }
-		if kind == "RBF" {
-			compare = squaredDistances(c, vectors)
-		}
 		return inBlocks(c, x, count, func(c *graph.Call, x ebb.Tensor) ebb.Tensor {
 			k := compare(c, x)
 			switch kind {
@@ -196,7 +208,7 @@ func buildSVMClassifier(n *graph.Node) graph.Kernel {
 		score := linearMap(n, p.classes, p.rho[:min(pairs, 1)])
 		return func(c *graph.Call) {
 			scores := score(c, featureRows(c, ebb.Float32))
-			classify(c, labels, c.ArgMax(scores, 1), scores, transform)
+			classify(c, labels, scores, scores, transform)
 		}
 	}
 	n.Need(p.classes >= 2 && p.classes <= maxSVMClasses, "it has %d classes, and must have from 2 to %d", p.classes, maxSVMClasses)
@@ -210,7 +222,7 @@ func buildSVMClassifier(n *graph.Node) graph.Kernel {
 		} else if p.classes == 2 {
 			scores = bothClasses(c, decisions, false)
 		}
-		classify(c, labels, c.Loop(p.vote, ebb.Int64, []int{rows}, decisions), scores, transform)
+		classify(c, labels, c.Loop(p.vote, ebb.Float32, []int{rows, p.classes}, decisions), scores, transform)
 	}
 }
 
@@ -242,18 +254,17 @@ func (p *pairwise) decide(k *op.Call) error {
 	})
 }
 
-// vote finds the first class that wins the most pairs.
+// vote counts the pairs that each class wins.
 func (p *pairwise) vote(k *op.Call) error {
-	decisions, winners, wins := graph.Elements[float32](&k.In[0]), graph.Elements[int64](&k.Out[0]), make([]int, p.classes)
-	return everyRow(k, len(winners), len(p.rho), func(row int) {
-		clear(wins)
+	decisions, wins := graph.Elements[float32](&k.In[0]), graph.Elements[float32](&k.Out[0])
+	clear(wins)
+	return everyRow(k, k.Out[0].Shape[0], len(p.rho), func(row int) {
 		p.eachPair(func(pair, i, j int) {
 			if decisions[row*len(p.rho)+pair] > 0 {
 				j = i
 			}
-			wins[j]++
+			wins[row*p.classes+j]++
 		})
-		winners[row] = int64(slices.Index(wins, slices.Max(wins)))
 	})
 }
 

@@ -101,14 +101,32 @@ func bothClasses(c *graph.Call, second ebb.Tensor, isProbability bool) ebb.Tenso
 	return c.Concat(1, first, second)
 }
 
-// classify sets the outputs of a classifier, given the position of each row's class.
-func classify(c *graph.Call, labels *graph.Value, class, scores ebb.Tensor, transform string) {
+// classify sets the outputs of a classifier. Each row gets the first label with its highest merit.
+func classify(c *graph.Call, labels *graph.Value, merits, scores ebb.Tensor, transform string) {
 	if c.Wants(0) {
-		c.SetAs(0, labels.Type, c.Take(c.TensorOf(labels), 0, class))
+		loop := chooseLabels[float32]
+		if merits.DType() == ebb.Float64 {
+			loop = chooseLabels[float64]
+		}
+		c.SetAs(0, labels.Type, c.Loop(loop, ebb.Int64, []int{merits.Dim(0)}, merits, c.TensorOf(labels)))
 	}
 	if c.Wants(1) {
 		c.Set(1, asType(c, transformScores(c, scores, transform), ebb.Float32))
 	}
+}
+
+func chooseLabels[T float32 | float64](k *op.Call) error {
+	merits, labels, out := graph.Elements[T](&k.In[0]), graph.Elements[int64](&k.In[1]), graph.Elements[int64](&k.Out[0])
+	for i := range out {
+		row, best := merits[i*len(labels):][:len(labels)], 0
+		for class, merit := range row {
+			if merit > row[best] {
+				best = class
+			}
+		}
+		out[i] = labels[best]
+	}
+	return nil
 }
 
 // everyRow calls f for each of some rows, until the loop is cancelled. A row takes about cost steps.

@@ -18,33 +18,50 @@ var treeOps = table{
 	"ai.onnx.ml.TreeEnsembleClassifier": buildTreeClassifier,
 }
 
-// compileForest returns a function that scores the rows of the first input, as Float64 if the trees
-// or the rows need that. name describes a split as the file knows it.
-func compileForest(n *graph.Node, spec *forest.Spec, name func(split int32) string) func(*graph.Call) ebb.Tensor {
+// A treeModel scores rows with a forest.
+type treeModel struct {
+	*forest.Forest
+	nodes, leaves ebb.Tensor
+	// complement, unless it is nil, gives a first class its score from the forest's only one.
+	complement func(second float64) float64
+}
+
+// compileForest takes a function that describes a split as the file knows it.
+func compileForest(n *graph.Node, spec *forest.Spec, name func(split int32) string) *treeModel {
 	f, tables, err := forest.Compile(spec)
 	if split, is := errors.AsType[forest.CycleError](err); is {
 		n.Need(false, "its trees have a cycle through %s", name(int32(split)))
 	}
 	n.Need(err == nil, "%w", err)
-	nodes, leaves := graph.Table(n, tables.Nodes, len(tables.Nodes)), graph.Table(n, tables.Leaves, len(tables.Leaves))
-	loop := func(k *op.Call) error {
-		x, tables := &k.In[0], forest.Tables{Nodes: graph.Elements[byte](&k.In[1]), Leaves: graph.Elements[byte](&k.In[2])}
-		if x.DType == op.Float64 {
-			return forest.Run(f, tables, graph.Elements[float64](x), graph.Elements[float64](&k.Out[0]), x.Shape[1], k.Host)
-		}
-		return forest.Run(f, tables, graph.Elements[float32](x), graph.Elements[float32](&k.Out[0]), x.Shape[1], k.Host)
+	return &treeModel{Forest: f, nodes: graph.Table(n, tables.Nodes, len(tables.Nodes)), leaves: graph.Table(n, tables.Leaves, len(tables.Leaves))}
+}
+
+// score takes the rows of the first input, and gives Float64 if they or the trees need that.
+func (m *treeModel) score(c *graph.Call) ebb.Tensor {
+	dt, loop, width := ebb.Float32, func(k *op.Call) error { return scoreRows[float32](m, k) }, m.Targets
+	if m.IsWide || c.Tensor(0).DType() == ebb.Float64 {
+		dt, loop = ebb.Float64, func(k *op.Call) error { return scoreRows[float64](m, k) }
 	}
-	return func(c *graph.Call) ebb.Tensor {
-		dt := ebb.Float32
-		if f.IsWide || c.Tensor(0).DType() == ebb.Float64 {
-			dt = ebb.Float64
-		}
-		x := featureRows(c, dt)
-		if x.Dim(1) < f.Features {
-			c.Stop(ebb.ErrIndex, "a tree tests feature %d, and a row has %d features", f.Features-1, x.Dim(1))
-		}
-		return c.Loop(loop, dt, []int{x.Dim(0), f.Targets}, x, nodes, leaves)
+	x := featureRows(c, dt)
+	if x.Dim(1) < m.Features {
+		c.Stop(ebb.ErrIndex, "a tree tests feature %d, and a row has %d features", m.Features-1, x.Dim(1))
+	} else if m.complement != nil {
+		width = 2
 	}
+	return c.Loop(loop, dt, []int{x.Dim(0), width}, x, m.nodes, m.leaves)
+}
+
+func scoreRows[X float32 | float64](m *treeModel, k *op.Call) error {
+	x, out := &k.In[0], graph.Elements[X](&k.Out[0])
+	tables := forest.Tables{Nodes: graph.Elements[byte](&k.In[1]), Leaves: graph.Elements[byte](&k.In[2])}
+	scores := out[len(out)-x.Shape[0]*m.Targets:]
+	err := forest.Run(m.Forest, tables, graph.Elements[X](x), scores, x.Shape[1], k.Host)
+	if m.complement != nil {
+		for row, second := range scores {
+			out[2*row], out[2*row+1] = X(m.complement(float64(second))), second
+		}
+	}
+	return err
 }
 
 // sameLengths stops the load unless lists that describe the same things all have want elements.
@@ -118,9 +135,9 @@ func buildTreeEnsemble(n *graph.Node) graph.Kernel {
 	for _, root := range n.Int64s("tree_roots") {
 		spec.Roots = append(spec.Roots, child(root, 0))
 	}
-	score := compileForest(n, spec, func(split int32) string { return fmt.Sprint("node ", split) })
+	trees := compileForest(n, spec, func(split int32) string { return fmt.Sprint("node ", split) })
 	return func(c *graph.Call) {
-		returnAs(c, transformScores(c, score(c), scoreTransforms[transform]))
+		returnAs(c, transformScores(c, trees.score(c), scoreTransforms[transform]))
 	}
 }
 
@@ -128,7 +145,7 @@ func buildTreeRegressor(n *graph.Node) graph.Kernel {
 	spec, name := readTrees(n, "target", checkTargets(n, n.Int("n_targets", 1)))
 	spec.Aggregate = map[string]forest.Aggregate{"SUM": forest.Sum, "AVERAGE": forest.Average, "MIN": forest.Min, "MAX": forest.Max}[n.Choice("aggregate_function", "SUM", "AVERAGE", "MIN", "MAX")]
 	n.Need(len(spec.Base) == 0 || len(spec.Base) == spec.Targets, "it has %d base values for %d targets", len(spec.Base), spec.Targets)
-	score, transform := compileForest(n, spec, name), n.Choice("post_transform", scoreTransforms...)
+	trees, transform := compileForest(n, spec, name), n.Choice("post_transform", scoreTransforms...)
 	// The operator gives float32, but for float64 rows skl2onnx declares a result of float64.
 	dt, g := ebb.Float32, n.Model().Graph
 	for i, e := range g.Outputs() {
@@ -139,7 +156,7 @@ func buildTreeRegressor(n *graph.Node) graph.Kernel {
 			dt = ebb.Float64
 		}
 	}
-	return func(c *graph.Call) { c.Set(0, asType(c, transformScores(c, score(c), transform), dt)) }
+	return func(c *graph.Call) { c.Set(0, asType(c, transformScores(c, trees.score(c), transform), dt)) }
 }
 
 func buildTreeClassifier(n *graph.Node) graph.Kernel {
@@ -155,13 +172,15 @@ func buildTreeClassifier(n *graph.Node) graph.Kernel {
 	if len(spec.Base) > 0 {
 		spec.Base = append(spec.Base, make([]float64, spec.Targets-len(spec.Base))...)
 	}
-	score := compileForest(n, spec, name)
+	trees := compileForest(n, spec, name)
+	if isSingle && isProbability {
+		trees.complement = func(second float64) float64 { return 1 - second }
+	} else if isSingle {
+		trees.complement = func(second float64) float64 { return -second }
+	}
 	return func(c *graph.Call) {
-		scores := score(c)
-		if isSingle {
-			scores = bothClasses(c, scores, isProbability)
-		}
-		classify(c, labels, c.ArgMax(scores, 1), scores, transform)
+		scores := trees.score(c)
+		classify(c, labels, scores, scores, transform)
 	}
 }
 
