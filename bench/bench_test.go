@@ -62,7 +62,7 @@ func TestEverySideHasItsWork(t *testing.T) {
 // A step that leaked would be timed on a heap that grows.
 func TestStepsHoldNothingMore(t *testing.T) {
 	for _, r := range rows {
-		if r.model != "" || r.name == "cancel-matmul" || r.section == "limits" || slices.Contains(engineRows, r) {
+		if r.model != "" || r.name == "cancel-matmul" || r.section == "limits" || slices.Contains(engineRows, r) || slices.Contains(onnxRows, r) {
 			continue
 		}
 		s := ebb.NewScope()

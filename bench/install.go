@@ -30,13 +30,14 @@ const (
 // installs finds the peers. Each is where an option says, or else is installed in the
 // user's cache folder on first use.
 type installs struct {
-	python, llama, llamaNative, djlTorch string
+	python, exporters, llama, llamaNative, djlTorch string
 
 	failed map[string]error // so that an install is tried once in a run
 }
 
 func (in *installs) register(flags *flag.FlagSet) {
 	flags.StringVar(&in.python, "python", "", "a virtual environment's `folder`, with "+pythonFolder+"/requirements.txt")
+	flags.StringVar(&in.exporters, "exporters", "", "a virtual environment's `folder`, with "+exportRequirements)
 	flags.StringVar(&in.llama, "llama", "", "a conda environment's `folder`, with llama.cpp")
 	flags.StringVar(&in.llamaNative, "llama-native", "", "the `folder` of a libllama and a llama-server that were compiled for this processor")
 	flags.StringVar(&in.djlTorch, "djl-torch", "", "a virtual environment's `folder`, with torch "+djlTorch)
@@ -46,6 +47,7 @@ func (in *installs) register(flags *flag.FlagSet) {
 func (in *installs) check() error {
 	for _, o := range []struct{ name, folder, file string }{
 		{"python", in.python, interpreter(in.python)},
+		{"exporters", in.exporters, interpreter(in.exporters)},
 		{"djl-torch", in.djlTorch, interpreter(in.djlTorch)},
 		{"llama", in.llama, llamaLibrary(filepath.Join(in.llama, "lib"))},
 		{"llama-native", in.llamaNative, llamaLibrary(in.llamaNative)},

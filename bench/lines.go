@@ -165,16 +165,18 @@ func figure(name string, unit float64) gauge {
 	}
 }
 
-// meanLines judge the matrix products as a whole.
-func meanLines(products []outcome) (lines []line) {
-	for _, t := range []target{{ratio: 1}, {0.9, pytorch.name}} {
-		l := line{title: fmt.Sprintf("Geometric mean of these %d", len(products)), ratio: 1, against: choose(t.against == "", "the fastest", t.against)}
-		for _, o := range products {
+// meanTargets holds what the sections that are judged as a whole are held to.
+var meanTargets = map[string][]target{"products": {{ratio: 1}, {0.9, pytorch.name}}, "onnx": {{1, onnxRuntime.name}}}
+
+func meanLines(group []outcome, targets []target) (lines []line) {
+	for _, t := range targets {
+		l := line{title: fmt.Sprintf("Geometric mean of these %d", len(group)), ratio: 1, against: choose(t.against == "", "the fastest", t.against)}
+		for _, o := range group {
 			if o.Failure != "" || o.speedLine(t).against == "" {
 				l.against = ""
 				break
 			}
-			l.ratio *= math.Pow(o.speedLine(t).ratio, 1/float64(len(products)))
+			l.ratio *= math.Pow(o.speedLine(t).ratio, 1/float64(len(group)))
 		}
 		l.atLeast(t.ratio)
 		lines = append(lines, l)

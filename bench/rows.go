@@ -24,9 +24,9 @@ const (
 )
 
 // sections are the parts of the results page that hold tables.
-var sections = []string{"limits", "products", "decoding", "chat", "serving", "quality", "models", "tokenizing", "operations", "numerics", "loops", "heap", "training", "engines", "goroutines", "growth"}
+var sections = []string{"limits", "products", "decoding", "chat", "serving", "quality", "models", "onnx", "loading", "tokenizing", "operations", "numerics", "loops", "heap", "training", "engines", "goroutines", "growth"}
 
-var rows = slices.Concat(limitRows, productRows, decodingRows, chatRows, servingRows, modelRows, tokenizerRows, operationRows, numericRows, loopRows, heapRows, trainingRows, engineRows, goroutineRows, growthRows)
+var rows = slices.Concat(limitRows, productRows, decodingRows, chatRows, servingRows, modelRows, onnxRows, tokenizerRows, operationRows, numericRows, loopRows, heapRows, trainingRows, engineRows, goroutineRows, growthRows)
 
 var limitRows = []*row{
 	{

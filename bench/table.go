@@ -38,8 +38,8 @@ func groupLines(group []outcome) (lines []line) {
 			lines[first].title += " †"
 		}
 	}
-	if group[0].section == "products" && len(group) > 1 {
-		lines = append(lines, meanLines(group)...)
+	if targets := meanTargets[group[0].section]; len(group) > 1 {
+		lines = append(lines, meanLines(group, targets)...)
 	}
 	return lines
 }

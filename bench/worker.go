@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
 
 	"github.com/ebbml/ebb"
@@ -51,8 +52,9 @@ var works = map[string]func(*env) (job, error){
 	"prompt": readPrompt, "perplexity": perplexity, "first_token": timeFirstToken, "encode": encode, "classify": classify(resnet.Load),
 	"vit": classify(vit.Load), "tokenize": tokenize,
 	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt, servingWork: chatRequests,
-	"unet":      unet,
+	"unet":  unet,
 	"solve": solve, "cholesky": cholesky, "fft": complexFFT, "rfft": realFFT,
+	"run_file": runFile, "load_file": loadFile,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
 	"lora":       loraStep,
@@ -73,7 +75,7 @@ func prepare(ctx context.Context, s ebb.Scope, o worker.Order) (j job, err error
 	if work == nil {
 		return j, fmt.Errorf("there is no work %q", o.Work)
 	}
-	if o.Model != "" && o.Library == "" {
+	if o.Model != "" && filepath.Ext(o.Model) != ".onnx" && o.Library == "" {
 		if e.repo, err = hub.Open(ctx, o.Model); err != nil {
 			return j, err
 		}

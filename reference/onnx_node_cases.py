@@ -22,7 +22,10 @@ from onnx_fixture import Case, case, write
 def forms(test: Any) -> Iterator[Case]:
     name = test.name.removeprefix("test_")
     ports = list(test.model.graph.input)
-    runs = [(dict(zip((p.name for p in ports), inputs)), outputs) for inputs, outputs in test.data_sets]
+    runs = [
+        (dict(zip((p.name for p in ports), inputs)), outputs)
+        for inputs, outputs in test.data_sets
+    ]
     yield case(name, test.model, runs, test.rtol, test.atol)
     for suffix, fixed in (("weights", ports[1:]), ("constants", ports)):
         model = onnx.ModelProto()
@@ -32,12 +35,21 @@ def forms(test: Any) -> Iterator[Case]:
             if port.type.HasField("tensor_type") and port.name in inputs:
                 value = inputs.pop(port.name)
                 tensor = model.graph.initializer.add()
-                tensor.CopyFrom(value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(np.asarray(value)))
+                tensor.CopyFrom(
+                    value
+                    if isinstance(value, onnx.TensorProto)
+                    else numpy_helper.from_array(np.asarray(value))
+                )
                 tensor.name = port.name
         if len(inputs) < len(runs[0][0]):
-            yield case(f"{name}+{suffix}", model, [(inputs, runs[0][1])], test.rtol, test.atol)
+            yield case(
+                f"{name}+{suffix}", model, [(inputs, runs[0][1])], test.rtol, test.atol
+            )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    write(Path(sys.argv[1]), (each for test in load_model_tests(kind="node") for each in forms(test)))
+    write(
+        Path(sys.argv[1]),
+        (each for test in load_model_tests(kind="node") for each in forms(test)),
+    )

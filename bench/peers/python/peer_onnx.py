@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from export_onnx import FLOAT, Graph
 from worker import PROMPT, Job, aligned, floats, forward, integers, order, serve
 
 # GPT-2's keys and values: two for each layer, of [batch, heads, time, width].
@@ -32,6 +31,11 @@ def bound(session: Any, **inputs: Any) -> Job:
 
 
 def product(batch: int, m: int, k: int, n: int, flip_a: int, flip_b: int) -> Job:
+    from export_onnx import (
+        FLOAT,
+        Graph,
+    )  # which would add to the resident size of other rows
+
     lead = [batch] if batch > 1 else []
     a = floats(1, *lead, *((k, m) if flip_a else (m, k)))
     b = floats(2, *lead, *((n, k) if flip_b else (k, n)))
@@ -54,6 +58,19 @@ def classify(*shape: int) -> Job:
 
 def vit(*shape: int) -> Job:
     return classify(*shape)
+
+
+def run_file() -> Job:
+    session, arrays = (
+        start(order["Model"]),
+        np.load(order["Model"].removesuffix("onnx") + "npz"),
+    )
+    inputs = {port.name: arrays[port.name] for port in session.get_inputs()}
+    return forward(lambda: session.run(None, inputs)[0])
+
+
+def load_file() -> Job:
+    return forward(lambda: len(start(order["Model"]).get_outputs()))
 
 
 class Decoder:

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/ebbml/ebb/bench/internal/worker"
+)
+
+const (
+	exportScript       = "../reference/onnx_exports.py"
+	exportRequirements = "../reference/requirements-current.txt"
+)
+
+// onnxExports are named as in the script, which also chooses their inputs.
+var onnxExports = []struct {
+	name, title string
+	tolerance   float64
+}{
+	{"minilm", "MiniLM, 128 tokens", 1e-4},
+	{"minilm-int8", "MiniLM, dynamically quantised", 0.05},
+	{"resnet", "ResNet-50", 1e-4},
+	{"mobilenet", "MobileNetV3", 1e-4},
+	{"vit", "ViT-B/16", 1e-4},
+	{"vit-dynamo", "ViT-B/16, from the dynamo exporter", 1e-4},
+	{"detr", "DETR, 640 × 480", 1e-4},
+	{"whisper-encoder", "Whisper tiny's encoder", 1e-3},
+	{"whisper-decoder-dynamo", "Whisper tiny's decoder, one token", 1e-4},
+	{"t5-encoder-dynamo", "T5 small's encoder, 128 tokens", 1e-4},
+	{"t5-decoder", "T5 small's decoder, one token", 1e-4},
+	{"piper", "A Piper voice, 101 phonemes", 2e-3},
+}
+
+var onnxRows = func() (runs []*row) {
+	var loads []*row
+	for _, e := range onnxExports {
+		sides := []side{{name: ours.name, start: withExport(e.name, startSelf)}, {name: onnxRuntime.name, start: withExport(e.name, python("peer_onnx.py"))}}
+		runs = append(runs, &row{
+			name: "onnx-" + e.name, title: e.title, section: "onnx", sides: sides, work: "run_file", tolerance: e.tolerance,
+			speed: []target{{ratio: 0.8}}, resident: []target{{ratio: 0.5}}, growth: []target{{}},
+		})
+		loads = append(loads, &row{
+			name: "load-" + e.name, title: e.title, section: "loading", sides: sides, work: "load_file", speed: []target{{ratio: 1}}, rounds: 3,
+		})
+	}
+	return append(runs, loads...)
+}()
+
+// withExport gives a side one of the script's files as its model.
+func withExport(name string, start starter) starter {
+	return func(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
+		python, err := in.venv(ctx, in.exporters, "exporters", []string{exportRequirements}, "--requirement", exportRequirements)
+		if err != nil {
+			return nil, err
+		}
+		folder, err := in.cached("onnx-"+name, "", []string{exportScript}, func(folder string) error {
+			return runShown(ctx, nil, python, exportScript, filepath.Join(folder, "cases.jsonl.gz"), name)
+		})
+		if o.Model = filepath.Join(folder, name+".onnx"); err != nil {
+			return nil, err
+		}
+		return start(ctx, in, o)
+	}
+}

@@ -1,0 +1,87 @@
+package onnx_test
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/test/testkit"
+	"github.com/ebbml/ebb/nn"
+	"github.com/ebbml/ebb/onnx"
+	"github.com/ebbml/ebb/optim"
+)
+
+func TestFineTuningFollowsPyTorch(t *testing.T) {
+	var want struct {
+		IDs, Labels []int64
+		Losses      []float64
+		Names       []string
+	}
+	text, err := os.ReadFile("testdata/tagger.json")
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(text, &want))
+
+	s := testkit.Scope(t)
+	model, err := onnx.Load(s, "testdata/tagger.onnx", onnx.Trainable())
+	testkit.Must(t, err)
+	var names []string
+	for _, p := range nn.Parameters(model) {
+		names = append(names, p.Name)
+	}
+	if !slices.Equal(names, want.Names) {
+		t.Fatalf("the parameters are %v, want %v", names, want.Names)
+	}
+	optimizer, err := optim.New(s, nn.Parameters(model), optim.SGD{LR: 0.1, Momentum: 0.9})
+	testkit.Must(t, err)
+	ids, labels := ebb.FromSlice(s, want.IDs, len(want.Labels), -1), ebb.FromSlice(s, want.Labels, -1)
+	var warm ebb.Stats
+	for step, wanted := range want.Losses {
+		loss := s.Backward(func(s ebb.Scope) ebb.Tensor { return nn.CrossEntropy(s, model.Forward(s, ids), labels) })
+		got, err := ebb.Item[float32](loss)
+		if err != nil || math.Abs(float64(got)-wanted) > 1e-4 {
+			t.Fatalf("step %d: the loss is %v, %v; want %v", step, got, err, wanted)
+		}
+		loss.Release()
+		testkit.Must(t, optimizer.Step())
+		optimizer.ZeroGrad()
+		if now := testkit.Holdings(s.Stats()); step == 1 {
+			warm = now
+		} else if step > 1 && now != warm {
+			t.Fatalf("step %d holds %+v, and step 1 held %+v", step, now, warm)
+		}
+	}
+
+	saved := filepath.Join(t.TempDir(), "tuned.safetensors")
+	testkit.Must(t, nn.Save(saved, model))
+	again, err := onnx.Load(s, "testdata/tagger.onnx", onnx.Trainable())
+	testkit.Must(t, err)
+	testkit.Must(t, nn.Load(s, saved, again))
+	tuned, err := ebb.ToSlice[float32](model.Forward(s, ids))
+	testkit.Must(t, err)
+	testkit.WantValues(t, again.Forward(s, ids), tuned...)
+}
+
+// A model that is not trainable has merged and packed weights, and gradients must still pass through it.
+func TestGradientsReachInputs(t *testing.T) {
+	for _, c := range readCases(t, "testdata/rewrite.jsonl.gz") {
+		if !slices.Contains([]string{"packed", "batch_norm", "layer_norm", "layer_norm_over_channels", "gelu_tanh", "if_known"}, c.Name) {
+			continue
+		}
+		s := testkit.Scope(t)
+		model, err := c.load(s)
+		testkit.Must(t, err)
+		x := c.Runs[0].Inputs["x"].tensor(s)
+		f := func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Sum(s.Square(model.Forward(s, x))) }
+		direction := s.Scale(s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, x.Shape()...), 1e-3)
+		got := elements[float64](s, s.Sum(s.Mul(s.Gradient(x, f), direction)), ebb.Float64)
+		want := elements[float64](s, s.Scale(s.Sub(f(s, s.Add(x, direction)), f(s, s.Sub(x, direction))), 0.5), ebb.Float64)
+		if testkit.Must(t, s.Err()); math.Abs(got[0]-want[0]) > 0.02*math.Abs(want[0]) {
+			t.Errorf("%s: the gradient gives a change of %v, and finite differences %v", c.Name, got, want)
+		}
+		testkit.Must(t, s.Close())
+	}
+}
