@@ -46,8 +46,8 @@ func TestFineTuningFollowsPyTorch(t *testing.T) {
 			t.Fatalf("step %d: the loss is %v, %v; want %v", step, got, err, wanted)
 		}
 		loss.Release()
-		testkit.Must(t, optimizer.Step())
-		optimizer.ZeroGrad()
+		testkit.Must(t, optimizer.Step(s))
+		optimizer.ZeroGrad(s)
 		if now := testkit.Holdings(s.Stats()); step == 1 {
 			warm = now
 		} else if step > 1 && now != warm {
@@ -75,7 +75,7 @@ func TestGradientsReachInputs(t *testing.T) {
 		model, err := c.load(s)
 		testkit.Must(t, err)
 		x := c.Runs[0].Inputs["x"].tensor(s)
-		f := func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Sum(s.Square(model.Forward(s, x))) }
+		f := func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Sum(s.Sin(model.Forward(s, x))) }
 		direction := s.Scale(s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, x.Shape()...), 1e-3)
 		got := elements[float64](s, s.Sum(s.Mul(s.Gradient(x, f), direction)), ebb.Float64)
 		want := elements[float64](s, s.Scale(s.Sub(f(s, s.Add(x, direction)), f(s, s.Sub(x, direction))), 0.5), ebb.Float64)

@@ -273,13 +273,13 @@ def products() -> Iterator[Case]:
     yield pattern(
         "tied_table", tied, {"ebb.PackedMatMul": 0}, {"x": np.array([3, -1])}, **square
     )
-    filled = "big = ConstantOfShape size; all = Add big x; y = ReduceMax all"
+    filled = "big = Range zero size one; all = Add big x; y = ReduceMax all"
     yield pattern(
         "large_constant",
         filled,
-        {"ConstantOfShape": 1},
+        {"Range": 1},
         {"x": normal(1)},
-        size=np.array([1 << 20]),
+        size=F(1 << 20),
     )
 
 

@@ -80,7 +80,7 @@ func (p polynomial) times(q polynomial) polynomial {
 
 // terms appends the edges from which a few products and sums lead to e.
 func terms(list []*graph.Edge, e *graph.Edge, depth int) []*graph.Edge {
-	if n := from(e, "Add", "Mul"); n != nil && depth > 0 {
+	if n := from(e, "Add", "Mul", "Div"); n != nil && depth > 0 {
 		for _, in := range n.In[:min(len(n.In), 2)] {
 			if in != nil && !in.IsConstant() {
 				list = terms(append(list, in), in, depth-1)
