@@ -2,6 +2,7 @@ package ebb
 
 import (
 	"fmt"
+	"os"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu"
@@ -112,6 +113,12 @@ func (internals) View(s Scope, name string, t Tensor, layout op.Layout) Tensor {
 
 // Describe returns the type and layout of t, with no address.
 func (internals) Describe(t Tensor) (op.Array, error) { return t.array() }
+
+// ReadTables is [ReadFile] for tensors of which only a few rows are ever read. It keeps the copies in
+// temporary files if it can, so that the other rows are not resident.
+func (internals) ReadTables(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
+	return s.fromFile("ReadFile", f, parts, copiedToDisk)
+}
 
 // IsShared reports whether writing to t could change anything else: another handle, a value that a
 // tape has saved, or a Go slice.

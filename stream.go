@@ -97,7 +97,7 @@ type FileTensor struct {
 // cost no budget. Copies that would take over half of the memory left under
 // [MemoryLimit] go to temporary files with no name, which are mapped.
 func ReadFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
-	return s.fromFile("ReadFile", f, parts, false)
+	return s.fromFile("ReadFile", f, parts, copied)
 }
 
 // MapFile returns tensors on parts of a file that do not overlap, reading nothing
@@ -110,10 +110,19 @@ func ReadFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
 //
 // Bools are copied, and so are parts that are not aligned as the scope's native engine needs.
 func MapFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
-	return s.fromFile("MapFile", f, parts, true)
+	return s.fromFile("MapFile", f, parts, inPlace)
 }
 
-func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, mapped bool) (ts []Tensor, err error) {
+// A placement says where the bytes of a file's tensors are kept.
+type placement int
+
+const (
+	copied       placement = iota // in memory while there is room, and then as below
+	copiedToDisk                  // in temporary files, which are mapped
+	inPlace
+)
+
+func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, where placement) (ts []Tensor, err error) {
 	defer func() {
 		if err != nil {
 			for _, t := range ts {
@@ -137,7 +146,7 @@ func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, mapped bool
 	}
 	p.expect(total)
 	var file *mem.Mapping
-	if mapped {
+	if where == inPlace {
 		if file, err = mem.Map(f, info.Size()); err != nil {
 			return nil, err
 		}
@@ -147,11 +156,11 @@ func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, mapped bool
 			file.WillReadWhole()
 		}
 	}
-	inMemory := mem.HasRoomForCopies(total)
+	inMemory := where != copiedToDisk && mem.HasRoomForCopies(total)
 	for _, part := range parts {
 		a, _ := denseArray(part.DType, part.Shape)
 		var st *queue.Storage
-		if mapped && part.DType != Bool && part.Offset%int64(op.AlignmentOf(p.engine, a.DType)) == 0 {
+		if where == inPlace && part.DType != Bool && part.Offset%int64(op.AlignmentOf(p.engine, a.DType)) == 0 {
 			st = queue.OnMapping(file, file.Bytes[part.Offset:][:a.Len()*a.DType.Size()], p.account)
 		} else {
 			if err := p.Cancelled(); err != nil {

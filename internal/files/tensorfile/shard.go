@@ -72,6 +72,7 @@ const (
 	Safely Method = iota // map a blob of the hub's cache, and copy any other file
 	ByMapping
 	ByAllocating
+	AsTables // Safely, but with the copies in temporary files
 )
 
 // LoadParts returns tensors by name, given all the shards of their checkpoint. If it fails,
@@ -124,6 +125,8 @@ func (file *Shard) load(s ebb.Scope, parts []Part, how Method, into map[string]e
 		fromFile := ebb.ReadFile
 		if len(asStored) > 0 && (how == ByMapping || file.isBlob) {
 			fromFile = ebb.MapFile
+		} else if how == AsTables {
+			fromFile = ebb.Internal(op.Key{}).ReadTables
 		}
 		loaded, err := fromFile(s, file.disk.File, asStored...)
 		if err != nil {

@@ -63,8 +63,11 @@ func (m *Model) checkStored(t *onnxfile.Tensor) (err error) {
 	return err
 }
 
-// load reads a constant or a weight, unless that is done. A table of which runs read only a few
-// rows stays in its file, if that is safe.
+// minTableBytes is the size from which a table of embeddings is worth a file of its own.
+const minTableBytes = 16 << 20
+
+// load reads a constant or a weight, unless that is done. Runs read only a few rows of a large
+// table, so that is mapped from a file.
 func (e *Edge) load(isTable bool) {
 	if e.stored == nil {
 		return
@@ -102,9 +105,9 @@ func (m *Model) read(s ebb.Scope, t *onnxfile.Tensor, isTable bool) (ebb.Tensor,
 		if err != nil {
 			return ebb.Tensor{}, err
 		}
-		if isTable && TypeOf(dt) == t.Type {
+		if isTable && t.Size >= minTableBytes && TypeOf(dt) == t.Type {
 			part := tensorfile.Part{Shard: file, Offset: t.Offset, Bytes: t.Size, Element: tensorfile.Native(dt), Shape: t.Shape}
-			loaded, err := tensorfile.LoadParts(s, []*tensorfile.Shard{file}, []tensorfile.Part{part}, tensorfile.Safely)
+			loaded, err := tensorfile.LoadParts(s, []*tensorfile.Shard{file}, []tensorfile.Part{part}, tensorfile.AsTables)
 			return loaded[""], err
 		}
 		r = io.NewSectionReader(file, t.Offset, t.Size)
