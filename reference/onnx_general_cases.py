@@ -9,6 +9,7 @@ The outputs are ONNX Runtime's, or those of ONNX's reference evaluator where the
 Where both give an answer and they differ, the case is left out, unless the table says which to believe.
 """
 
+import contextlib
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -18,10 +19,11 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 from onnx_fixture import TESTDATA, Case, case, model_of, node, write
+
+from onnx import helper
 
 FLOATS = ["float32", "float32", "float64", "float16"]
 SIGNED = ["int8", "int16", "int32", "int64"]
@@ -628,6 +630,10 @@ def scan() -> Trial:
     )
 
 
+def retired(*inputs: Any, **attributes: Any) -> Callable[[], Trial]:
+    return lambda: Trial([values("float32", [1, 2, 3, 5]), *inputs], 8, attributes)
+
+
 FUNCTIONS = """Floor Ceil Round Reciprocal Sqrt Exp Log Sin Cos Tan Tanh Erf Asin Acos Atan Sinh Cosh Asinh Acosh Atanh IsNaN
 Sigmoid Softplus Softsign HardSwish Mish"""
 FORMATS = "q4_0 q4_1 q5_0 q5_1 q8_0 q8_1 q2_k q3_k q4_k q5_k q6_k q8_k iq4_nl iq4_xs mxfp4 tq2_0 q1_0 q2_0"
@@ -670,6 +676,7 @@ TABLE: list[tuple[str, int, Callable[[], Trial]]] = [
     ("ReduceLogSum ReduceLogSumExp", 3, reduction(FLOATS, True)),
     ("ArgMax ArgMin", 5, along(INTS + FLOATS, [13], keepdims=0, select_last_index=1)),
     ("Softmax LogSoftmax Hardmax", 4, along(FLOATS, [9, 11, 13], "runtime")),
+    ("Softmax", 1, lambda: Trial([values("float32", [2, 3, 130])], 13, {"axis": 1})),
     ("LpNormalization", 3, along(FLOATS, [22], p=1)),
     ("LogCumSumExp", 2, along(FLOATS, [29])),
     ("Flatten", 2, along(ALL, [13])),
@@ -706,6 +713,11 @@ TABLE: list[tuple[str, int, Callable[[], Trial]]] = [
     ("Pack", 4, packing(False)),
     ("Unpack", 4, packing(True)),
     ("Scan", 4, scan),
+    ("Affine ScaledTanh ParametricSoftplus", 1, retired(alpha=0.5, beta=2.0)),
+    ("ImageScaler", 1, retired(scale=0.5, bias=[1.0, -2.0])),
+    ("Crop", 1, retired(border=[1, 0, 2, 1])),
+    ("Crop", 1, retired(border=[2, 1, 0, 0], scale=[1, 2])),
+    ("DynamicSlice", 1, retired(ints(1), ints(-1), ints(3))),
 ]
 
 
@@ -762,10 +774,9 @@ def case_for(name: str, op: str, trial: Trial) -> Iterator[Case]:
     answers = []
     for source, run in (("runtime", from_runtime), ("reference", from_reference)):
         if trial.believe in ("", source):
-            try:
+            # Each has many ways to say that it lacks something.
+            with contextlib.suppress(Exception):
                 answers.append(run(model, given))
-            except Exception:  # each has many ways to say that it lacks something
-                continue
     tolerance = (
         1e-2
         if any(x is not None and x.dtype == "float16" for x in trial.inputs)

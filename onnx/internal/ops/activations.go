@@ -28,7 +28,7 @@ var activationOps = table{
 	"GeGLU":           func(n *graph.Node) graph.Kernel { return gatedBy(geluOf(n)) },
 	"SwiGLU":          buildSwiGLU,
 
-	"Softmax":    alongRows(ebb.Scope.Softmax),
+	"Softmax":    alongRows(softmaxAlong),
 	"LogSoftmax": alongRows(ebb.Scope.LogSoftmax),
 	"Hardmax":    alongRows(hardmax),
 }
@@ -157,6 +157,16 @@ func alongRows(f func(s ebb.Scope, x ebb.Tensor, axis int) ebb.Tensor) graph.Bui
 			}
 		}
 	}
+}
+
+// softmaxAlong takes many short rows side by side, where ebb's kernel would pay for each in turn.
+func softmaxAlong(s ebb.Scope, x ebb.Tensor, axis int) ebb.Tensor {
+	if x.Dim(axis) > 32 || x.Len() < 256*x.Dim(axis) || x.DType() != ebb.Float32 {
+		return s.Softmax(x, axis)
+	}
+	x = s.Contiguous(s.SwapAxes(x, 0, axis))
+	powers := s.Exp(s.Sub(x, s.StopGradient(s.Max(x, 0))))
+	return s.SwapAxes(s.Div(powers, s.Sum(powers, 0)), 0, axis)
 }
 
 func hardmax(s ebb.Scope, x ebb.Tensor, axis int) ebb.Tensor {

@@ -152,6 +152,9 @@ func (mode scatterMode) scatter(c *graph.Call, t ebb.Tensor, axis int, at, updat
 	size := at.Dim(axis)
 	totals := prefixes(c, c.Gather(updates, axis, order), axis, func(earlier, later ebb.Tensor, distance int) ebb.Tensor {
 		inOneRun := c.Equal(c.Slice(at, axis, 0, size-distance), c.Slice(at, axis, distance, size))
+		if !graph.Read[bool](c, c.Any(inOneRun))[0] {
+			return ebb.Tensor{}
+		}
 		return c.Where(inOneRun, combine(earlier, later), later)
 	})
 	return c.Scatter(t, axis, at, combine(c.Gather(t, axis, at), totals))

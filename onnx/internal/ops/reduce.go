@@ -218,10 +218,14 @@ func cumulative(neutral float64, accumulate func(c *graph.Call, t ebb.Tensor, ax
 }
 
 // prefixes combines each element with all those before it along an axis, in log₂(size) steps.
-// combine is given the elements that lie a distance apart.
+// combine is given the elements that lie a distance apart, and returns the zero Tensor if nothing is left to do.
 func prefixes(c *graph.Call, t ebb.Tensor, axis int, combine func(earlier, later ebb.Tensor, distance int) ebb.Tensor) ebb.Tensor {
 	for distance, size := 1, t.Dim(axis); distance < size && t.Len() > 0; distance *= 2 {
-		t = c.Concat(axis, c.Slice(t, axis, 0, distance), combine(c.Slice(t, axis, 0, size-distance), c.Slice(t, axis, distance, size), distance))
+		rest := combine(c.Slice(t, axis, 0, size-distance), c.Slice(t, axis, distance, size), distance)
+		if rest == (ebb.Tensor{}) {
+			break
+		}
+		t = c.Concat(axis, c.Slice(t, axis, 0, distance), rest)
 	}
 	return t
 }

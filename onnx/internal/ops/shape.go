@@ -269,7 +269,7 @@ func buildSlice(n *graph.Node) graph.Kernel {
 	bounds := func(c *graph.Call) (starts, ends, axes, steps []int) {
 		return c.Ints(1), c.Ints(2), c.Ints(3), c.Ints(4)
 	}
-	if n.Opset < 10 {
+	if n.Opset < 10 && n.Op == "Slice" {
 		starts, ends, axes := n.Ints("starts"), n.Ints("ends"), n.Ints("axes")
 		bounds = func(*graph.Call) (_, _, _, _ []int) { return starts, ends, axes, nil }
 	}
@@ -310,6 +310,10 @@ func fromEnd(c *graph.Call, indices ebb.Tensor, size int) ebb.Tensor {
 	if dt := indices.DType(); dt != ebb.Int32 && dt != ebb.Int64 {
 		c.Stop(ebb.ErrDType, "its indices are %v", dt)
 	}
+	// The check of the indices waits for them anyway, and few are negative.
+	if indices.Len() == 0 || graph.Read[int64](c, c.Cast(c.Min(indices), ebb.Int64))[0] >= 0 {
+		return indices
+	}
 	counts := c.Equal(indices, c.Clamp(indices, -float64(max(size, 1)), -1))
 	return c.Where(counts, c.AddScalar(indices, float64(size)), indices)
 }
@@ -319,10 +323,15 @@ func buildGather(n *graph.Node) graph.Kernel {
 	return func(c *graph.Call) {
 		t := c.Tensor(0)
 		axis := c.Axis(given, t.Rank())
-		if index, known := knownAt(c.In, 1); known && c.Rank(1) == 0 && len(index) == 1 {
+		switch known, _ := knownAt(c.In, 1); {
+		case len(known) == 1 && c.Rank(1) == 0:
 			c.Return(c.Select(t, axis, c.Int(1)))
-			return
+		case len(known) == 1 && c.Rank(1) == 1:
+			c.Return(c.Unsqueeze(c.Select(t, axis, c.Int(1)), axis))
+		case len(known) > 0 && slices.Min(known) >= 0:
+			c.Return(c.Take(t, axis, c.Tensor(1)))
+		default:
+			c.Return(c.Take(t, axis, fromEnd(c, c.Tensor(1), t.Dim(axis))))
 		}
-		c.Return(c.Take(t, axis, fromEnd(c, c.Tensor(1), t.Dim(axis))))
 	}
 }

@@ -42,6 +42,7 @@ var builders = sync.OnceValue(func() table {
 		attentionOps,
 		lossOps,
 		packingOps,
+		retiredOps,
 		quantOps,
 	} {
 		maps.Copy(all, t)
