@@ -377,7 +377,6 @@ func (x *step) value(o *operand) (v Tensor) {
 func (x *step) recall(e *entry, o *operand) Tensor {
 	var st *queue.Storage
 	var err error
-	array, offset := *o.array, o.offset
 	if o.recipe.entry != 0 {
 		st, err = x.replay(x.at(o.recipe.entry), int(o.recipe.output))
 	} else if st = o.saved.storage; x.first != 0 {
@@ -386,17 +385,13 @@ func (x *step) recall(e *entry, o *operand) Tensor {
 	if err != nil {
 		return x.fail(e.name, err)
 	}
-	if o.recipe.entry == 0 && o.saved.isCopy {
-		array.Pack()
-		offset = 0
-	}
 	p, err := x.enter()
 	if err != nil {
 		return x.fail(e.name, err)
 	}
 	defer p.leave()
 	st.Lock()
-	t := p.newHandle(st, &array, offset, nil)
+	t := p.newHandle(st, o.array, o.offset, nil)
 	st.Unlock()
 	if err := p.list(t); err != nil {
 		return x.fail(e.name, err)

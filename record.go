@@ -178,6 +178,10 @@ func (t *taping) add(e *entry, args *op.Args, operands []operandInfo, replayable
 	e.args, e.operands = tp.internArgs(e.code, args), tp.operands.take(len(operands))
 	for i := range operands {
 		seen, o := &operands[i], &e.operands[i]
+		if seen.isCopy {
+			seen.array.Pack()
+			seen.offset = 0
+		}
 		*o = operand{array: tp.internArray(&seen.array), offset: seen.offset, flow: seen.flow}
 		out := i - int(e.ins)
 		if replayable && out >= 0 {
@@ -192,7 +196,6 @@ func (t *taping) add(e *entry, args *op.Args, operands []operandInfo, replayable
 			if o.saved, err = tp.save(seen.save, seen.version, t.region); err != nil {
 				return 0, err
 			}
-			o.saved.isCopy = seen.isCopy
 		}
 		tp.enroll(o.leaf, t.serial)
 	}

@@ -138,7 +138,6 @@ type savedValue struct {
 	ref     queue.Ref
 	version uint64
 	users   int32
-	isCopy  bool // and so dense, unlike its operand
 }
 
 // save needs the tape locked, or stopped.

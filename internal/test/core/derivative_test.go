@@ -398,6 +398,13 @@ func TestRegionsWithSeveralResults(t *testing.T) {
 	})
 }
 
+// The tape keeps a dense copy of borrowed memory, and the recorded backward pass saves views of that.
+func TestSecondDerivativeOfBorrowedMemory(t *testing.T) {
+	s := newScope(t)
+	x := s.Transpose(s.Slice(ebb.Borrow(s, []float32{9, 9, 1, 2, 3, 4}, 3, 2), 0, 1, 3))
+	wantValues(t, slope(slope(cube))(s, x), 6, 18, 12, 24)
+}
+
 type silentModel struct{}
 
 func (silentModel) RunModel(*op.Call) error { return nil }
