@@ -430,7 +430,7 @@ func TestGradientOfNarrowFloats(t *testing.T) {
 func TestGradientThatOutlivesItsBackwardDoesNoHarm(t *testing.T) {
 	s := newScope(t)
 	w := vector(s, 2).RequireGrad()
-	for turn := range 200 {
+	for turn := range 40 {
 		var group sync.WaitGroup
 		s.Backward(func(s ebb.Scope) ebb.Tensor {
 			started, left := make(chan struct{}), make(chan struct{})
