@@ -59,7 +59,7 @@ func avx2Table() *kernelTable {
 			packedDepth: 256, packedRowBytes: 1024, narrowInner: math.MaxInt, smallCache: true,
 			blockPrefetch: true, maxPrefetch: math.MaxInt,
 			cachedDepth: 1024, streamRows: maxStreamRows / 2, thinDepth: 8, pairedRows: true, gemvMaxRows: 4 * maxRowsByRows,
-			swappedRows: 48,
+			swappedRows:   48,
 			winogradLimit: 1, staging: stageAll, shortBoxRows: 4,
 			columnKeys: 128, transposeValues: true, thinBandKeys: 4,
 		},

@@ -44,7 +44,7 @@ func neonTable() *kernelTable {
 			threadCost:  1 << 18,
 			packedDepth: 256, packedRowBytes: 1024, narrowInner: math.MaxInt, smallCache: true,
 			cachedDepth: 1024, streamRows: maxStreamRows / 2, thinDepth: 8, pairedRows: true, gemvMaxRows: 4 * maxRowsByRows,
-			swappedRows: 48,
+			swappedRows:   48,
 			winogradLimit: 1, staging: stageAll,
 			columnKeys: 128, transposeValues: true, thinBandKeys: 4,
 		},
