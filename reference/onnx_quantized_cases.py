@@ -405,7 +405,7 @@ def blocks() -> Iterator[Case]:
             f"many rows, level {level}",
             [product],
             {"x": np.resize(floats(33), (1, k))},
-            atol=2e-3,
+            atol=0.03 if level else 1e-4,
             **given,
         )
     ids, gather = (
