@@ -26,7 +26,8 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 		return s.Fail("Linear", errNilBlock, x)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		y, bias := none, l.Bias
+		var y ebb.Tensor
+		bias := l.Bias
 		switch {
 		case l.Quantized != nil:
 			y, bias = l.Quantized.multiply(s, x, bias), none
