@@ -72,6 +72,10 @@ func (x *step) gatedSlope(u, stretch Tensor) Tensor {
 	return x.Mul(x.AddScalar(x.Mul(x.oneMinus(gate), stretch), 1), gate)
 }
 
+func hardSwishSlope(x *step, a Tensor) Tensor {
+	return x.unless(x.LessEqual(a, x.number(-3)), x.Where(x.Less(a, x.number(3)), x.AddScalar(x.Scale(a, 1.0/3), 0.5), x.number(1)))
+}
+
 func geluSlope(x *step, a Tensor) Tensor {
 	below := x.AddScalar(x.Scale(x.Erf(x.Scale(a, 1/math.Sqrt2)), 0.5), 0.5)
 	density := x.Scale(x.Exp(x.Scale(x.Square(a), -0.5)), 1/(math.Sqrt2*math.SqrtPi))

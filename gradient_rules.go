@@ -111,6 +111,7 @@ func init() {
 		op.Erf:        slopeAtInput(func(x *step, a Tensor) Tensor { return x.Scale(x.Exp(x.Neg(x.Square(a))), 2/math.SqrtPi) }),
 		op.Sigmoid:    slopeAtOutput(func(x *step, y Tensor) Tensor { return x.Mul(x.oneMinus(y), y) }),
 		op.Softplus:   slopeAtInput(func(x *step, a Tensor) Tensor { return x.Sigmoid(a) }),
+		op.HardSwish:  slopeAtInput(hardSwishSlope),
 		op.Silu:       slopeAtInput(func(x *step, a Tensor) Tensor { return x.gatedSlope(a, a) }),
 		op.Gelu:       slopeAtInput(geluSlope),
 		op.GeluTanh:   slopeAtInput(geluTanhSlope),

@@ -134,6 +134,9 @@ func (s Scope) Gelu(t Tensor) Tensor { return s.elementwise(op.Gelu, t) }
 // GeluTanh returns the tanh approximation of [Scope.Gelu], which GPT-2 uses.
 func (s Scope) GeluTanh(t Tensor) Tensor { return s.elementwise(op.GeluTanh, t) }
 
+// HardSwish returns t * Clamp(t/6 + 1/2, 0, 1).
+func (s Scope) HardSwish(t Tensor) Tensor { return s.elementwise(op.HardSwish, t) }
+
 // Silu returns t * Sigmoid(t).
 func (s Scope) Silu(t Tensor) Tensor { return s.elementwise(op.Silu, t) }
 

@@ -101,6 +101,7 @@ func activations(f *file) {
 	f.unary("sin", 2, shared((*machine).Sin))
 	f.unary("cos", 2, shared((*machine).Cos))
 	f.unary("sigmoid", 2, shared((*machine).Sigmoid))
+	f.unary("hardSwish", 2, shared((*machine).HardSwish))
 	f.unary("silu", 2, shared((*machine).Silu))
 	f.unary("gelu", 2, shared((*machine).Gelu))
 	f.unary("geluTanh", 2, shared((*machine).GeluTanh))

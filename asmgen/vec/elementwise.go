@@ -126,6 +126,7 @@ func activations() {
 	unary("sin", 1, shared((*machine).Sin))
 	unary("cos", 1, shared((*machine).Cos))
 	long("sigmoid", 2, shared((*machine).Sigmoid))
+	unary("hardSwish", 2, shared((*machine).HardSwish))
 	long("silu", 2, shared((*machine).Silu))
 	long("gelu", 2, shared((*machine).Gelu))
 	long("geluTanh", 2, shared((*machine).GeluTanh))

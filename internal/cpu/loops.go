@@ -73,6 +73,7 @@ func floatLoops[T float, W word]() *loopTable {
 	t[op.Sigmoid] = vector1(vec.Sigmoid[T])
 	t[op.Gelu] = vector1(vec.Gelu[T])
 	t[op.GeluTanh] = vector1(vec.GeluTanh[T])
+	t[op.HardSwish] = vector1(vec.HardSwish[T])
 	t[op.Silu] = vector1(vec.Silu[T])
 	t[op.Expm1] = scalar1[T](math.Expm1)
 	t[op.Log1p] = scalar1[T](math.Log1p)

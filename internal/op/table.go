@@ -48,6 +48,7 @@ const (
 	Gelu     // with erf
 	GeluTanh // the tanh approximation
 	Silu
+	HardSwish
 	Softplus
 	LeakyRelu // its Scalar is the slope
 	Elu       // its Scalar is alpha
@@ -274,6 +275,7 @@ var specs = [NumCodes]Spec{
 	Sigmoid:      elementwise("Sigmoid", Floats),
 	Gelu:         elementwise("Gelu", Floats),
 	GeluTanh:     elementwise("GeluTanh", Floats),
+	HardSwish:    elementwise("HardSwish", Floats),
 	Silu:         elementwise("Silu", Floats),
 	Softplus:     elementwise("Softplus", Floats),
 	LeakyRelu:    elementwise("LeakyRelu", Floats),

@@ -96,6 +96,12 @@ func (m *Machine[V]) logisticGate(x, b V, e exponential[V]) V {
 	return m.gate(x, e.Times(m.Div(m.FMA(b, e.excess, b), m.Add(e.whole(), m.constant(1)))))
 }
 
+// HardSwish is x times x/6 + 1/2, clamped to [0, 1].
+func (m *Machine[V]) HardSwish(x V) V {
+	gate := m.Mul(m.Add(x, m.constant(3)), m.constant(1.0/6))
+	return m.Mul(x, m.Min(m.constant(1), m.Max(m.constant(0), gate)))
+}
+
 // Silu is x * sigmoid(x).
 func (m *Machine[V]) Silu(x V) V {
 	b := m.minusAbs(x, expFloor)

@@ -12,7 +12,8 @@ import (
 type conv struct {
 	convBase
 	epilogueRunner
-	bias unsafe.Pointer // of the computed type, or nil
+	ranged rangedJob
+	bias   unsafe.Pointer // of the computed type, or nil
 
 	depth                int // channels in a layer
 	spans                int // the images, or 1 if blocks run on through the batch
@@ -22,6 +23,7 @@ type conv struct {
 	bScratch, tailScratch, stageScratch, cScratch int // offsets
 
 	// The plans of the other methods, if one is taken.
+	pixel   pixelConv
 	patches winograd
 	planes  depthwise
 	slabs   slabConv
@@ -43,6 +45,9 @@ func ConvThen(call *op.Call, e Epilogue) error {
 }
 
 func (c *conv) compute(call *op.Call) error {
+	if suitsPixelConv(call) {
+		return c.pixel.run(call, c.epilogue)
+	}
 	c.set(call, &call.In[0], &call.In[1], &call.Out[0])
 	if err := c.loadWeight(&call.In[1]); err != nil {
 		return err
@@ -70,11 +75,11 @@ func (c *conv) compute(call *op.Call) error {
 		c.patches.pixels.data = unsafe.Add(biases, biasBytes)
 		return c.patches.run()
 	case c.planes.conv != nil:
-		return c.run(ceilDiv(c.planes.tasks, c.planes.chunkTasks), &c.planes)
+		return c.ranged.run(&c.team, ceilDiv(c.planes.tasks, c.planes.chunkTasks), &c.planes)
 	case c.slabs.conv != nil:
 		return c.slabs.run(unsafe.Add(biases, biasBytes))
 	}
-	return c.run(ceilDiv(c.tasks, c.chunkTasks), c)
+	return c.ranged.run(&c.team, ceilDiv(c.tasks, c.chunkTasks), c)
 }
 
 // makePlan divides the work into tasks. Only the depth affects the order of summation.
@@ -105,7 +110,7 @@ func (c *conv) makePlan() {
 	p.width = c.width
 	p.cut(c.groups*c.spans, maxRows, maxCols)
 	c.rowBlocks, c.colBlocks, c.tasks = p.rowBlocks, p.colBlocks, p.tasks
-	cost := (p.blockRows + readCost) * p.blockCols * min(c.channels*taps, pollCost)
+	cost := (p.blockRows + readCost) * max(p.blockCols, readCost) * min(c.channels*taps, pollCost)
 	c.chunkTasks = max(ceilDiv(c.tasks, maxChunks), c.table.threadCost/(cost+callCost))
 
 	c.reserveWindows(p.blockCols)
@@ -150,7 +155,7 @@ func (c *conv) Do(worker, chunk int) {
 	th := c.thread(worker)
 	for task := chunk * c.chunkTasks; task < min((chunk+1)*c.chunkTasks, c.tasks); task++ {
 		th.upcoming = matrix{}
-		if next := c.likelyNext(task, c.chunkTasks); next < c.tasks {
+		if next := task + 1; next < c.tasks {
 			to, _, cols := c.locate(next)
 			th.upcoming = c.plainLayer(to.channel/c.filters*c.channels, 0, to.column, cols)
 		}

@@ -26,7 +26,8 @@ func eachProduct(c *op.Call, f func(result, pixel, weight int)) {
 	}
 }
 
-// randomConv returns a convolution of a kind: one for a depthwise kernel, a long sequence, or any.
+// randomConv returns a convolution of a kind: 0 for a depthwise kernel, 1 for a long sequence, 2 for
+// a stride of 1, 3 for any, and 4 for a single pixel.
 func (f *fixture) randomConv(dtype op.DType, kind int) *op.Call {
 	between := func(low, high int) int { return low + f.random.IntN(high-low+1) }
 	args, channels, filters := op.ConvArgs{Groups: between(1, 3)}, between(1, 4), between(1, 14)
@@ -46,11 +47,13 @@ func (f *fixture) randomConv(dtype op.DType, kind int) *op.Call {
 		}
 	case 2:
 		args.Stride = [2]uint16{1, 1}
+	case 4:
+		size, length, args.Groups, channels, filters = [2]int{1, 1}, [2]int{1, 1}, 1, between(1, 300), between(1, 300)
 	}
 	for i := range size {
 		span := (size[i]-1)*int(args.Dilation[i]) + 1
 		before, after := between(0, span), between(-1, span)
-		if kind == 1 && i == 0 {
+		if kind == 1 && i == 0 || kind == 4 {
 			before, after = 0, 0
 		}
 		args.Padding[i], args.Extra[i], length[i] = uint16(before), int32(after-before), max(length[i], span-before-after)
@@ -63,10 +66,10 @@ func (f *fixture) randomConv(dtype op.DType, kind int) *op.Call {
 func TestConvolutionAndItsGradientsAgreeWithTheDefinition(t *testing.T) {
 	eachLevel(t, func(t *testing.T) {
 		f := newFixture(t)
-		for i := range 160 {
+		for i := range 176 {
 			f.atStart = i%3 == 0
 			dtype := []op.DType{op.Float32, op.Float32, op.Float32, op.Float32, op.Float64}[i%5]
-			c := f.randomConv(dtype, []int{0, 2, 0, 3, 0, 2, 1, 3}[i%8])
+			c := f.randomConv(dtype, []int{0, 2, 0, 3, 0, 2, 1, 3, 4, 1, 3}[i%11])
 			g := f.array(dtype, c.Out[0].Layout)
 			ofX, ofW := f.call(op.Conv2DInputGradient, c.Args, g, c.In[1]), f.call(op.Conv2DWeightGradient, c.Args, g, c.In[0])
 			ofX.Out[0], ofW.Out[0] = op.Array{DType: dtype, Layout: layoutOf(rowMajor, c.In[0].Dims()...)}, c.In[1]

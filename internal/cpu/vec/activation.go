@@ -89,6 +89,18 @@ func Sigmoid[T Float](dst, x []T) {
 	}
 }
 
+// HardSwish sets dst to x times x/6 + 1/2, clamped to [0, 1].
+func HardSwish[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		hardSwishAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = v * min(max((v+3)*(1.0/6), 0), 1)
+	}
+}
+
 // Silu sets dst to x * sigmoid(x).
 func Silu[T Float](dst, x []T) {
 	x = x[:len(dst)]

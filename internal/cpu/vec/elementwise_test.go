@@ -60,6 +60,7 @@ var elementwiseCases = []elementwiseCase{
 	unary("Erf", Erf[float32], math.Erf, 3),
 	unary("Tanh", Tanh[float32], math.Tanh, 3),
 	unary("Sigmoid", Sigmoid[float32], func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, 3),
+	unary("HardSwish", HardSwish[float32], func(x float64) float64 { return x * min(max((x+3)/6, 0), 1) }, 4),
 	unary("Silu", Silu[float32], func(x float64) float64 { return x / (1 + math.Exp(-x)) }, 4),
 	unary("Gelu", Gelu[float32], func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }, 7),
 	unary("GeluTanh", GeluTanh[float32], func(x float64) float64 {

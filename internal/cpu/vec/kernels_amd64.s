@@ -4419,6 +4419,153 @@ avx512:
 	VBROADCASTSS constants<>+192(SB), Z14
 	JMP          ready
 
+// func hardSwishAsm(dst *float32, x *float32, n int, wide bool)
+// Requires: AVX, AVX512F
+TEXT ·hardSwishAsm(SB), NOSPLIT, $0-25
+	MOVB  wide+24(FP), AL
+	TESTB AL, AL
+	JNZ   avx512
+	MOVQ  x+8(FP), AX
+	MOVQ  dst+0(FP), CX
+	MOVQ  n+16(FP), BX
+	XORQ  DX, DX
+	CMPQ  BX, $0x00000010
+	JL    done2
+
+loop1:
+	VMOVUPS (AX)(DX*4), Y0
+	VADDPS  constants<>+4288(SB), Y0, Y1
+	VMULPS  constants<>+4352(SB), Y1, Y1
+	VMOVUPS constants<>+192(SB), Y2
+	VMAXPS  Y1, Y2, Y1
+	VMOVUPS constants<>+128(SB), Y2
+	VMINPS  Y1, Y2, Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 32(AX)(DX*4), Y1
+	VADDPS  constants<>+4288(SB), Y1, Y2
+	VMULPS  constants<>+4352(SB), Y2, Y2
+	VMOVUPS constants<>+192(SB), Y3
+	VMAXPS  Y2, Y3, Y2
+	VMOVUPS constants<>+128(SB), Y3
+	VMINPS  Y2, Y3, Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y0, (CX)(DX*4)
+	VMOVUPS Y1, 32(CX)(DX*4)
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS (AX)(DX*4), Y0
+	VADDPS  constants<>+4288(SB), Y0, Y1
+	VMULPS  constants<>+4352(SB), Y1, Y1
+	VMOVUPS constants<>+192(SB), Y2
+	VMAXPS  Y1, Y2, Y1
+	VMOVUPS constants<>+128(SB), Y2
+	VMINPS  Y1, Y2, Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DX*4)
+	ADDQ    $0x00000008, DX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     loop3
+
+done4:
+	TESTQ      BX, BX
+	JZ         done5
+	LEAQ       laneMasks<>+0(SB), SI
+	IMUL3Q     $-4, BX, BX
+	VMOVUPS    32(SI)(BX*1), Y0
+	VMASKMOVPS (AX)(DX*4), Y0, Y1
+	VADDPS     constants<>+4288(SB), Y1, Y2
+	VMULPS     constants<>+4352(SB), Y2, Y2
+	VMOVUPS    constants<>+192(SB), Y3
+	VMAXPS     Y2, Y3, Y2
+	VMOVUPS    constants<>+128(SB), Y3
+	VMINPS     Y2, Y3, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(DX*4)
+
+done5:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ x+8(FP), AX
+	MOVQ dst+0(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done102
+
+loop101:
+	VMOVUPS (AX)(DX*4), Z0
+	VADDPS  Z1, Z0, Z2
+	VMULPS  Z3, Z2, Z2
+	VMAXPS  Z2, Z5, Z2
+	VMINPS  Z2, Z4, Z2
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS 64(AX)(DX*4), Z2
+	VADDPS  Z1, Z2, Z6
+	VMULPS  Z3, Z6, Z6
+	VMAXPS  Z6, Z5, Z6
+	VMINPS  Z6, Z4, Z6
+	VMULPS  Z6, Z2, Z2
+	VMOVUPS Z0, (CX)(DX*4)
+	VMOVUPS Z2, 64(CX)(DX*4)
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     loop101
+
+done102:
+	CMPQ BX, $0x00000010
+	JL   done104
+
+loop103:
+	VMOVUPS (AX)(DX*4), Z0
+	VADDPS  Z1, Z0, Z2
+	VMULPS  Z3, Z2, Z2
+	VMAXPS  Z2, Z5, Z2
+	VMINPS  Z2, Z4, Z2
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(DX*4)
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop103
+
+done104:
+	TESTQ     BX, BX
+	JZ        done105
+	XORQ      SI, SI
+	BTSQ      BX, SI
+	DECQ      SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (AX)(DX*4), K1, Z0
+	VADDPS    Z1, Z0, Z1
+	VMULPS    Z3, Z1, Z1
+	VMAXPS    Z1, Z5, Z1
+	VMINPS    Z1, Z4, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(DX*4)
+
+done105:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSS constants<>+4288(SB), Z1
+	VBROADCASTSS constants<>+4352(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VBROADCASTSS constants<>+192(SB), Z5
+	JMP          ready
+
 // func siluAsm(dst *float32, x *float32, n int, wide bool)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
 TEXT ·siluAsm(SB), NOSPLIT, $0-25
@@ -4731,8 +4878,8 @@ loop1:
 	VMOVUPS     32(AX)(DX*4), Y1
 	VANDPS      constants<>+64(SB), Y0, Y2
 	VANDPS      constants<>+64(SB), Y1, Y4
-	VMOVUPS     constants<>+4288(SB), Y3
-	VMOVUPS     constants<>+4288(SB), Y5
+	VMOVUPS     constants<>+4416(SB), Y3
+	VMOVUPS     constants<>+4416(SB), Y5
 	VMINPS      Y2, Y3, Y2
 	VMINPS      Y4, Y5, Y6
 	VMULPS      constants<>+4160(SB), Y2, Y3
@@ -4843,7 +4990,7 @@ done2:
 loop3:
 	VMOVUPS     (AX)(DX*4), Y0
 	VANDPS      constants<>+64(SB), Y0, Y1
-	VMOVUPS     constants<>+4288(SB), Y2
+	VMOVUPS     constants<>+4416(SB), Y2
 	VMINPS      Y1, Y2, Y1
 	VMULPS      constants<>+4160(SB), Y1, Y2
 	VMULPS      Y2, Y1, Y3
@@ -4906,7 +5053,7 @@ done4:
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPS  (AX)(DX*4), Y0, Y1
 	VANDPS      constants<>+64(SB), Y1, Y2
-	VMOVUPS     constants<>+4288(SB), Y3
+	VMOVUPS     constants<>+4416(SB), Y3
 	VMINPS      Y2, Y3, Y2
 	VMULPS      constants<>+4160(SB), Y2, Y3
 	VMULPS      Y3, Y2, Y4
@@ -5080,7 +5227,7 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSS constants<>+4288(SB), Z1
+	VBROADCASTSS constants<>+4416(SB), Z1
 	VBROADCASTSS constants<>+64(SB), Z2
 	VBROADCASTSS constants<>+4160(SB), Z4
 	VBROADCASTSS constants<>+384(SB), Z5
@@ -5120,36 +5267,36 @@ loop1:
 	VMOVUPS     32(AX)(DX*4), Y1
 	VORPS       constants<>+2176(SB), Y0, Y2
 	VORPS       constants<>+2176(SB), Y1, Y4
-	VMOVUPS     constants<>+4352(SB), Y3
-	VMOVUPS     constants<>+4352(SB), Y5
+	VMOVUPS     constants<>+4480(SB), Y3
+	VMOVUPS     constants<>+4480(SB), Y5
 	VMAXPS      Y2, Y3, Y2
 	VMAXPS      Y4, Y5, Y6
 	VMULPS      Y2, Y2, Y3
 	VMULPS      Y6, Y6, Y7
-	VMOVUPS     constants<>+4480(SB), Y4
-	VMOVUPS     constants<>+4480(SB), Y8
-	VFMADD231PS constants<>+4416(SB), Y3, Y4
-	VFMADD231PS constants<>+4416(SB), Y7, Y8
-	VMOVUPS     constants<>+4480(SB), Y5
-	VMOVUPS     constants<>+4480(SB), Y9
+	VMOVUPS     constants<>+4608(SB), Y4
+	VMOVUPS     constants<>+4608(SB), Y8
+	VFMADD231PS constants<>+4544(SB), Y3, Y4
+	VFMADD231PS constants<>+4544(SB), Y7, Y8
+	VMOVUPS     constants<>+4608(SB), Y5
+	VMOVUPS     constants<>+4608(SB), Y9
 	VSUBPS      Y4, Y5, Y5
 	VSUBPS      Y8, Y9, Y9
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y10
-	VFMADD231PS constants<>+4416(SB), Y3, Y5
-	VFMADD231PS constants<>+4416(SB), Y7, Y10
+	VFMADD231PS constants<>+4544(SB), Y3, Y5
+	VFMADD231PS constants<>+4544(SB), Y7, Y10
 	VMOVUPS     Y3, Y9
 	VMOVUPS     Y7, Y11
 	VFMSUB231PS Y2, Y2, Y9
 	VFMSUB231PS Y6, Y6, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y10, Y10
-	VFMADD231PS constants<>+4416(SB), Y9, Y5
-	VFMADD231PS constants<>+4416(SB), Y11, Y10
-	VMOVUPS     constants<>+4544(SB), Y9
-	VMOVUPS     constants<>+4544(SB), Y11
-	VFMADD213PS constants<>+4608(SB), Y3, Y9
-	VFMADD213PS constants<>+4608(SB), Y7, Y11
+	VFMADD231PS constants<>+4544(SB), Y9, Y5
+	VFMADD231PS constants<>+4544(SB), Y11, Y10
+	VMOVUPS     constants<>+4672(SB), Y9
+	VMOVUPS     constants<>+4672(SB), Y11
+	VFMADD213PS constants<>+4736(SB), Y3, Y9
+	VFMADD213PS constants<>+4736(SB), Y7, Y11
 	VADDPS      Y9, Y5, Y3
 	VADDPS      Y11, Y10, Y9
 	VMULPS      Y4, Y2, Y5
@@ -5244,21 +5391,21 @@ done2:
 loop3:
 	VMOVUPS     (AX)(DX*4), Y0
 	VORPS       constants<>+2176(SB), Y0, Y1
-	VMOVUPS     constants<>+4352(SB), Y2
+	VMOVUPS     constants<>+4480(SB), Y2
 	VMAXPS      Y1, Y2, Y1
 	VMULPS      Y1, Y1, Y2
-	VMOVUPS     constants<>+4480(SB), Y3
-	VFMADD231PS constants<>+4416(SB), Y2, Y3
-	VMOVUPS     constants<>+4480(SB), Y4
+	VMOVUPS     constants<>+4608(SB), Y3
+	VFMADD231PS constants<>+4544(SB), Y2, Y3
+	VMOVUPS     constants<>+4608(SB), Y4
 	VSUBPS      Y3, Y4, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PS constants<>+4416(SB), Y2, Y4
+	VFMADD231PS constants<>+4544(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VFMSUB231PS Y1, Y1, Y5
 	VMOVUPS     Y4, Y4
-	VFMADD231PS constants<>+4416(SB), Y5, Y4
-	VMOVUPS     constants<>+4544(SB), Y5
-	VFMADD213PS constants<>+4608(SB), Y2, Y5
+	VFMADD231PS constants<>+4544(SB), Y5, Y4
+	VMOVUPS     constants<>+4672(SB), Y5
+	VFMADD213PS constants<>+4736(SB), Y2, Y5
 	VADDPS      Y5, Y4, Y2
 	VMULPS      Y3, Y1, Y4
 	VMOVUPS     Y4, Y5
@@ -5313,21 +5460,21 @@ done4:
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPS  (AX)(DX*4), Y0, Y1
 	VORPS       constants<>+2176(SB), Y1, Y2
-	VMOVUPS     constants<>+4352(SB), Y3
+	VMOVUPS     constants<>+4480(SB), Y3
 	VMAXPS      Y2, Y3, Y2
 	VMULPS      Y2, Y2, Y3
-	VMOVUPS     constants<>+4480(SB), Y4
-	VFMADD231PS constants<>+4416(SB), Y3, Y4
-	VMOVUPS     constants<>+4480(SB), Y5
+	VMOVUPS     constants<>+4608(SB), Y4
+	VFMADD231PS constants<>+4544(SB), Y3, Y4
+	VMOVUPS     constants<>+4608(SB), Y5
 	VSUBPS      Y4, Y5, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PS constants<>+4416(SB), Y3, Y5
+	VFMADD231PS constants<>+4544(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VFMSUB231PS Y2, Y2, Y6
 	VMOVUPS     Y5, Y5
-	VFMADD231PS constants<>+4416(SB), Y6, Y5
-	VMOVUPS     constants<>+4544(SB), Y6
-	VFMADD213PS constants<>+4608(SB), Y3, Y6
+	VFMADD231PS constants<>+4544(SB), Y6, Y5
+	VMOVUPS     constants<>+4672(SB), Y6
+	VFMADD213PS constants<>+4736(SB), Y3, Y6
 	VADDPS      Y6, Y5, Y3
 	VMULPS      Y4, Y2, Y5
 	VMOVUPS     Y5, Y6
@@ -5499,12 +5646,12 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSS constants<>+4352(SB), Z1
+	VBROADCASTSS constants<>+4480(SB), Z1
 	VBROADCASTSS constants<>+2176(SB), Z2
-	VBROADCASTSS constants<>+4416(SB), Z4
-	VBROADCASTSS constants<>+4480(SB), Z5
-	VBROADCASTSS constants<>+4544(SB), Z6
-	VBROADCASTSS constants<>+4608(SB), Z7
+	VBROADCASTSS constants<>+4544(SB), Z4
+	VBROADCASTSS constants<>+4608(SB), Z5
+	VBROADCASTSS constants<>+4672(SB), Z6
+	VBROADCASTSS constants<>+4736(SB), Z7
 	VBROADCASTSS constants<>+384(SB), Z8
 	VBROADCASTSS constants<>+448(SB), Z9
 	VBROADCASTSS constants<>+512(SB), Z10
@@ -7309,11 +7456,11 @@ TEXT ·toBFloat16Asm(SB), NOSPLIT, $0-24
 loop1:
 	VMOVUPS      (CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+4672(SB), Y1, Y1
-	VPADDD       constants<>+4736(SB), Y0, Y2
+	VANDPS       constants<>+4800(SB), Y1, Y1
+	VPADDD       constants<>+4864(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+4800(SB), Y0, Y0
+	VORPS        constants<>+4928(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -7322,11 +7469,11 @@ loop1:
 	VMOVUPS      X1, (AX)(DX*2)
 	VMOVUPS      32(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+4672(SB), Y1, Y1
-	VPADDD       constants<>+4736(SB), Y0, Y2
+	VANDPS       constants<>+4800(SB), Y1, Y1
+	VPADDD       constants<>+4864(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+4800(SB), Y0, Y0
+	VORPS        constants<>+4928(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -7335,11 +7482,11 @@ loop1:
 	VMOVUPS      X1, 16(AX)(DX*2)
 	VMOVUPS      64(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+4672(SB), Y1, Y1
-	VPADDD       constants<>+4736(SB), Y0, Y2
+	VANDPS       constants<>+4800(SB), Y1, Y1
+	VPADDD       constants<>+4864(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+4800(SB), Y0, Y0
+	VORPS        constants<>+4928(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -7348,11 +7495,11 @@ loop1:
 	VMOVUPS      X1, 32(AX)(DX*2)
 	VMOVUPS      96(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+4672(SB), Y1, Y1
-	VPADDD       constants<>+4736(SB), Y0, Y2
+	VANDPS       constants<>+4800(SB), Y1, Y1
+	VPADDD       constants<>+4864(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+4800(SB), Y0, Y0
+	VORPS        constants<>+4928(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -7371,11 +7518,11 @@ done2:
 loop3:
 	VMOVUPS      (CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+4672(SB), Y1, Y1
-	VPADDD       constants<>+4736(SB), Y0, Y2
+	VANDPS       constants<>+4800(SB), Y1, Y1
+	VPADDD       constants<>+4864(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+4800(SB), Y0, Y0
+	VORPS        constants<>+4928(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -7543,25 +7690,25 @@ TEXT ·truncateToBytesAsm(SB), NOSPLIT, $0-24
 
 loop1:
 	VCVTTPS2DQ   (CX)(DX*4), Y0
-	VANDPS       constants<>+4864(SB), Y0, Y0
+	VANDPS       constants<>+4992(SB), Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
 	VMOVQ        X1, (AX)(DX*1)
 	VCVTTPS2DQ   32(CX)(DX*4), Y0
-	VANDPS       constants<>+4864(SB), Y0, Y0
+	VANDPS       constants<>+4992(SB), Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
 	VMOVQ        X1, 8(AX)(DX*1)
 	VCVTTPS2DQ   64(CX)(DX*4), Y0
-	VANDPS       constants<>+4864(SB), Y0, Y0
+	VANDPS       constants<>+4992(SB), Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
 	VMOVQ        X1, 16(AX)(DX*1)
 	VCVTTPS2DQ   96(CX)(DX*4), Y0
-	VANDPS       constants<>+4864(SB), Y0, Y0
+	VANDPS       constants<>+4992(SB), Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
@@ -7577,7 +7724,7 @@ done2:
 
 loop3:
 	VCVTTPS2DQ   (CX)(DX*4), Y0
-	VANDPS       constants<>+4864(SB), Y0, Y0
+	VANDPS       constants<>+4992(SB), Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
@@ -9046,84 +9193,100 @@ DATA constants<>+4256(SB)/8, $0x4b4000014b400001
 DATA constants<>+4264(SB)/8, $0x4b4000014b400001
 DATA constants<>+4272(SB)/8, $0x4b4000014b400001
 DATA constants<>+4280(SB)/8, $0x4b4000014b400001
-DATA constants<>+4288(SB)/8, $0x4170000041700000
-DATA constants<>+4296(SB)/8, $0x4170000041700000
-DATA constants<>+4304(SB)/8, $0x4170000041700000
-DATA constants<>+4312(SB)/8, $0x4170000041700000
-DATA constants<>+4320(SB)/8, $0x4170000041700000
-DATA constants<>+4328(SB)/8, $0x4170000041700000
-DATA constants<>+4336(SB)/8, $0x4170000041700000
-DATA constants<>+4344(SB)/8, $0x4170000041700000
-DATA constants<>+4352(SB)/8, $0xc1380000c1380000
-DATA constants<>+4360(SB)/8, $0xc1380000c1380000
-DATA constants<>+4368(SB)/8, $0xc1380000c1380000
-DATA constants<>+4376(SB)/8, $0xc1380000c1380000
-DATA constants<>+4384(SB)/8, $0xc1380000c1380000
-DATA constants<>+4392(SB)/8, $0xc1380000c1380000
-DATA constants<>+4400(SB)/8, $0xc1380000c1380000
-DATA constants<>+4408(SB)/8, $0xc1380000c1380000
-DATA constants<>+4416(SB)/8, $0x3d9222793d922279
-DATA constants<>+4424(SB)/8, $0x3d9222793d922279
-DATA constants<>+4432(SB)/8, $0x3d9222793d922279
-DATA constants<>+4440(SB)/8, $0x3d9222793d922279
-DATA constants<>+4448(SB)/8, $0x3d9222793d922279
-DATA constants<>+4456(SB)/8, $0x3d9222793d922279
-DATA constants<>+4464(SB)/8, $0x3d9222793d922279
-DATA constants<>+4472(SB)/8, $0x3d9222793d922279
-DATA constants<>+4480(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4488(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4496(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4504(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4512(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4520(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4528(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4536(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+4544(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4552(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4560(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4568(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4576(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4584(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4592(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4600(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+4608(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4616(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4624(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4632(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4640(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4648(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4656(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4664(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+4672(SB)/8, $0x0000000100000001
-DATA constants<>+4680(SB)/8, $0x0000000100000001
-DATA constants<>+4688(SB)/8, $0x0000000100000001
-DATA constants<>+4696(SB)/8, $0x0000000100000001
-DATA constants<>+4704(SB)/8, $0x0000000100000001
-DATA constants<>+4712(SB)/8, $0x0000000100000001
-DATA constants<>+4720(SB)/8, $0x0000000100000001
-DATA constants<>+4728(SB)/8, $0x0000000100000001
-DATA constants<>+4736(SB)/8, $0x00007fff00007fff
-DATA constants<>+4744(SB)/8, $0x00007fff00007fff
-DATA constants<>+4752(SB)/8, $0x00007fff00007fff
-DATA constants<>+4760(SB)/8, $0x00007fff00007fff
-DATA constants<>+4768(SB)/8, $0x00007fff00007fff
-DATA constants<>+4776(SB)/8, $0x00007fff00007fff
-DATA constants<>+4784(SB)/8, $0x00007fff00007fff
-DATA constants<>+4792(SB)/8, $0x00007fff00007fff
-DATA constants<>+4800(SB)/8, $0x0040000000400000
-DATA constants<>+4808(SB)/8, $0x0040000000400000
-DATA constants<>+4816(SB)/8, $0x0040000000400000
-DATA constants<>+4824(SB)/8, $0x0040000000400000
-DATA constants<>+4832(SB)/8, $0x0040000000400000
-DATA constants<>+4840(SB)/8, $0x0040000000400000
-DATA constants<>+4848(SB)/8, $0x0040000000400000
-DATA constants<>+4856(SB)/8, $0x0040000000400000
-DATA constants<>+4864(SB)/8, $0x000000ff000000ff
-DATA constants<>+4872(SB)/8, $0x000000ff000000ff
-DATA constants<>+4880(SB)/8, $0x000000ff000000ff
-DATA constants<>+4888(SB)/8, $0x000000ff000000ff
-DATA constants<>+4896(SB)/8, $0x000000ff000000ff
-DATA constants<>+4904(SB)/8, $0x000000ff000000ff
-DATA constants<>+4912(SB)/8, $0x000000ff000000ff
-DATA constants<>+4920(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $4928
+DATA constants<>+4288(SB)/8, $0x4040000040400000
+DATA constants<>+4296(SB)/8, $0x4040000040400000
+DATA constants<>+4304(SB)/8, $0x4040000040400000
+DATA constants<>+4312(SB)/8, $0x4040000040400000
+DATA constants<>+4320(SB)/8, $0x4040000040400000
+DATA constants<>+4328(SB)/8, $0x4040000040400000
+DATA constants<>+4336(SB)/8, $0x4040000040400000
+DATA constants<>+4344(SB)/8, $0x4040000040400000
+DATA constants<>+4352(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4360(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4368(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4376(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4384(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4392(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4400(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4408(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+4416(SB)/8, $0x4170000041700000
+DATA constants<>+4424(SB)/8, $0x4170000041700000
+DATA constants<>+4432(SB)/8, $0x4170000041700000
+DATA constants<>+4440(SB)/8, $0x4170000041700000
+DATA constants<>+4448(SB)/8, $0x4170000041700000
+DATA constants<>+4456(SB)/8, $0x4170000041700000
+DATA constants<>+4464(SB)/8, $0x4170000041700000
+DATA constants<>+4472(SB)/8, $0x4170000041700000
+DATA constants<>+4480(SB)/8, $0xc1380000c1380000
+DATA constants<>+4488(SB)/8, $0xc1380000c1380000
+DATA constants<>+4496(SB)/8, $0xc1380000c1380000
+DATA constants<>+4504(SB)/8, $0xc1380000c1380000
+DATA constants<>+4512(SB)/8, $0xc1380000c1380000
+DATA constants<>+4520(SB)/8, $0xc1380000c1380000
+DATA constants<>+4528(SB)/8, $0xc1380000c1380000
+DATA constants<>+4536(SB)/8, $0xc1380000c1380000
+DATA constants<>+4544(SB)/8, $0x3d9222793d922279
+DATA constants<>+4552(SB)/8, $0x3d9222793d922279
+DATA constants<>+4560(SB)/8, $0x3d9222793d922279
+DATA constants<>+4568(SB)/8, $0x3d9222793d922279
+DATA constants<>+4576(SB)/8, $0x3d9222793d922279
+DATA constants<>+4584(SB)/8, $0x3d9222793d922279
+DATA constants<>+4592(SB)/8, $0x3d9222793d922279
+DATA constants<>+4600(SB)/8, $0x3d9222793d922279
+DATA constants<>+4608(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4616(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4624(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4632(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4640(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4648(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4656(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4664(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+4672(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4680(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4688(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4696(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4704(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4712(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4720(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4728(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+4736(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4744(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4752(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4760(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4768(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4776(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4784(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4792(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+4800(SB)/8, $0x0000000100000001
+DATA constants<>+4808(SB)/8, $0x0000000100000001
+DATA constants<>+4816(SB)/8, $0x0000000100000001
+DATA constants<>+4824(SB)/8, $0x0000000100000001
+DATA constants<>+4832(SB)/8, $0x0000000100000001
+DATA constants<>+4840(SB)/8, $0x0000000100000001
+DATA constants<>+4848(SB)/8, $0x0000000100000001
+DATA constants<>+4856(SB)/8, $0x0000000100000001
+DATA constants<>+4864(SB)/8, $0x00007fff00007fff
+DATA constants<>+4872(SB)/8, $0x00007fff00007fff
+DATA constants<>+4880(SB)/8, $0x00007fff00007fff
+DATA constants<>+4888(SB)/8, $0x00007fff00007fff
+DATA constants<>+4896(SB)/8, $0x00007fff00007fff
+DATA constants<>+4904(SB)/8, $0x00007fff00007fff
+DATA constants<>+4912(SB)/8, $0x00007fff00007fff
+DATA constants<>+4920(SB)/8, $0x00007fff00007fff
+DATA constants<>+4928(SB)/8, $0x0040000000400000
+DATA constants<>+4936(SB)/8, $0x0040000000400000
+DATA constants<>+4944(SB)/8, $0x0040000000400000
+DATA constants<>+4952(SB)/8, $0x0040000000400000
+DATA constants<>+4960(SB)/8, $0x0040000000400000
+DATA constants<>+4968(SB)/8, $0x0040000000400000
+DATA constants<>+4976(SB)/8, $0x0040000000400000
+DATA constants<>+4984(SB)/8, $0x0040000000400000
+DATA constants<>+4992(SB)/8, $0x000000ff000000ff
+DATA constants<>+5000(SB)/8, $0x000000ff000000ff
+DATA constants<>+5008(SB)/8, $0x000000ff000000ff
+DATA constants<>+5016(SB)/8, $0x000000ff000000ff
+DATA constants<>+5024(SB)/8, $0x000000ff000000ff
+DATA constants<>+5032(SB)/8, $0x000000ff000000ff
+DATA constants<>+5040(SB)/8, $0x000000ff000000ff
+DATA constants<>+5048(SB)/8, $0x000000ff000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $5056

@@ -2475,6 +2475,71 @@ loop6:
 skip5:
 	RET
 
+// func hardSwishAsm(dst, x *float32, n int, wide bool)
+TEXT ·hardSwishAsm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 1040(R26), F0
+	FMOVQ 1056(R26), F1
+	FMOVQ 0(R26), F2
+	FMOVQ 16(R26), F3
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F4, F5)
+	ADD $32, R1
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
+	WORD $0x4e20d4a7 // fadd v7.4s, v5.4s, v0.4s
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
+	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
+	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
+	WORD $0x4ea6f446 // fmin v6.4s, v2.4s, v6.4s
+	WORD $0x4ea7f447 // fmin v7.4s, v2.4s, v7.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	FSTPQ (F4, F5), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F4
+	ADD $16, R1
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVQ F4, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F4
+	ADD $4, R1
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVS F4, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
 // func siluAsm(dst, x *float32, n int, wide bool)
 TEXT ·siluAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
@@ -2668,7 +2733,7 @@ skip5:
 // func geluAsm(dst, x *float32, n int, wide bool)
 TEXT ·geluAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1040(R26), F0
+	FMOVQ 1072(R26), F0
 	FMOVQ 1008(R26), F1
 	FMOVQ 64(R26), F2
 	FMOVQ 80(R26), F3
@@ -2940,11 +3005,11 @@ skip5:
 // func geluTanhAsm(dst, x *float32, n int, wide bool)
 TEXT ·geluTanhAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1056(R26), F0
+	FMOVQ 1088(R26), F0
 	FMOVQ 512(R26), F1
-	FMOVQ 1072(R26), F2
-	FMOVQ 1088(R26), F3
-	FMOVQ 1104(R26), F4
+	FMOVQ 1104(R26), F2
+	FMOVQ 1120(R26), F3
+	FMOVQ 1136(R26), F4
 	FMOVQ 64(R26), F5
 	FMOVQ 80(R26), F6
 	FMOVQ 96(R26), F7
@@ -2980,8 +3045,8 @@ loop2:
 	WORD $0x4e2fcdf7 // fmla v23.4s, v15.4s, v15.4s
 	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
 	WORD $0x4e22cef5 // fmla v21.4s, v23.4s, v2.4s
-	FMOVQ 1120(R26), F22
-	FMOVQ 1120(R26), F23
+	FMOVQ 1152(R26), F22
+	FMOVQ 1152(R26), F23
 	WORD $0x4e30cc96 // fmla v22.4s, v4.4s, v16.4s
 	WORD $0x4e31cc97 // fmla v23.4s, v4.4s, v17.4s
 	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
@@ -3081,7 +3146,7 @@ loop4:
 	WORD $0x6ea0f9d1 // fneg v17.4s, v14.4s
 	WORD $0x4e2dcdb1 // fmla v17.4s, v13.4s, v13.4s
 	WORD $0x4e22ce30 // fmla v16.4s, v17.4s, v2.4s
-	FMOVQ 1120(R26), F17
+	FMOVQ 1152(R26), F17
 	WORD $0x4e2ecc91 // fmla v17.4s, v4.4s, v14.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e2fddae // fmul v14.4s, v13.4s, v15.4s
@@ -3142,7 +3207,7 @@ loop6:
 	WORD $0x6ea0f9d1 // fneg v17.4s, v14.4s
 	WORD $0x4e2dcdb1 // fmla v17.4s, v13.4s, v13.4s
 	WORD $0x4e22ce30 // fmla v16.4s, v17.4s, v2.4s
-	FMOVQ 1120(R26), F17
+	FMOVQ 1152(R26), F17
 	WORD $0x4e2ecc91 // fmla v17.4s, v4.4s, v14.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e2fddae // fmul v14.4s, v13.4s, v15.4s
@@ -4338,9 +4403,9 @@ skip1:
 // func toBFloat16Asm(dst *uint16, x *float32, n int)
 TEXT ·toBFloat16Asm(SB), NOSPLIT, $0-24
 	MOVD $constants<>(SB), R26
-	FMOVQ 1136(R26), F0
-	FMOVQ 1152(R26), F1
-	FMOVQ 1168(R26), F2
+	FMOVQ 1168(R26), F0
+	FMOVQ 1184(R26), F1
+	FMOVQ 1200(R26), F2
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -4486,7 +4551,7 @@ skip1:
 // func fromUint8Asm(dst *float32, x *uint8, n int)
 TEXT ·fromUint8Asm(SB), NOSPLIT, $0-24
 	MOVD $constants<>(SB), R26
-	FMOVQ 1184(R26), F0
+	FMOVQ 1216(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -4644,7 +4709,7 @@ skip1:
 // func lessAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1200(R26), F0
+	FMOVQ 1232(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4672,7 +4737,7 @@ skip1:
 // func lessEqualAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessEqualAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1200(R26), F0
+	FMOVQ 1232(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4945,26 +5010,30 @@ DATA constants<>+1008(SB)/8, $0xbf000000bf000000
 DATA constants<>+1016(SB)/8, $0xbf000000bf000000
 DATA constants<>+1024(SB)/8, $0x4b4000014b400001
 DATA constants<>+1032(SB)/8, $0x4b4000014b400001
-DATA constants<>+1040(SB)/8, $0x4170000041700000
-DATA constants<>+1048(SB)/8, $0x4170000041700000
-DATA constants<>+1056(SB)/8, $0xc1380000c1380000
-DATA constants<>+1064(SB)/8, $0xc1380000c1380000
-DATA constants<>+1072(SB)/8, $0x3d9222793d922279
-DATA constants<>+1080(SB)/8, $0x3d9222793d922279
-DATA constants<>+1088(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+1096(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+1104(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+1112(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+1120(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+1128(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+1136(SB)/8, $0x0000000100000001
-DATA constants<>+1144(SB)/8, $0x0000000100000001
-DATA constants<>+1152(SB)/8, $0x00007fff00007fff
-DATA constants<>+1160(SB)/8, $0x00007fff00007fff
-DATA constants<>+1168(SB)/8, $0x0040000000400000
-DATA constants<>+1176(SB)/8, $0x0040000000400000
-DATA constants<>+1184(SB)/8, $0x000000ff000000ff
-DATA constants<>+1192(SB)/8, $0x000000ff000000ff
-DATA constants<>+1200(SB)/8, $0x0101010101010101
-DATA constants<>+1208(SB)/8, $0x0101010101010101
-GLOBL constants<>(SB), RODATA|NOPTR, $1216
+DATA constants<>+1040(SB)/8, $0x4040000040400000
+DATA constants<>+1048(SB)/8, $0x4040000040400000
+DATA constants<>+1056(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1064(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1072(SB)/8, $0x4170000041700000
+DATA constants<>+1080(SB)/8, $0x4170000041700000
+DATA constants<>+1088(SB)/8, $0xc1380000c1380000
+DATA constants<>+1096(SB)/8, $0xc1380000c1380000
+DATA constants<>+1104(SB)/8, $0x3d9222793d922279
+DATA constants<>+1112(SB)/8, $0x3d9222793d922279
+DATA constants<>+1120(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+1128(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+1136(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+1144(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+1152(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+1160(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+1168(SB)/8, $0x0000000100000001
+DATA constants<>+1176(SB)/8, $0x0000000100000001
+DATA constants<>+1184(SB)/8, $0x00007fff00007fff
+DATA constants<>+1192(SB)/8, $0x00007fff00007fff
+DATA constants<>+1200(SB)/8, $0x0040000000400000
+DATA constants<>+1208(SB)/8, $0x0040000000400000
+DATA constants<>+1216(SB)/8, $0x000000ff000000ff
+DATA constants<>+1224(SB)/8, $0x000000ff000000ff
+DATA constants<>+1232(SB)/8, $0x0101010101010101
+DATA constants<>+1240(SB)/8, $0x0101010101010101
+GLOBL constants<>(SB), RODATA|NOPTR, $1248

@@ -83,6 +83,9 @@ func cosAsm(dst *float32, x *float32, n int, wide bool)
 func sigmoidAsm(dst *float32, x *float32, n int, wide bool)
 
 //go:noescape
+func hardSwishAsm(dst *float32, x *float32, n int, wide bool)
+
+//go:noescape
 func siluAsm(dst *float32, x *float32, n int, wide bool)
 
 //go:noescape

@@ -83,6 +83,9 @@ func cosAsm(dst, x *float32, n int, wide bool)
 func sigmoidAsm(dst, x *float32, n int, wide bool)
 
 //go:noescape
+func hardSwishAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
 func siluAsm(dst, x *float32, n int, wide bool)
 
 //go:noescape

@@ -108,6 +108,10 @@ func sigmoidAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }
 
+func hardSwishAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
 func siluAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }

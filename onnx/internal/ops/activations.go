@@ -13,7 +13,7 @@ var activationOps = table{
 	"Sigmoid":         direct(ebb.Scope.Sigmoid),
 	"Softplus":        composed(softplus),
 	"Softsign":        composed(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Div(x, s.AddScalar(s.Abs(x), 1)) }),
-	"HardSwish":       composed(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Mul(hardSigmoid(s, x, 1.0/6, 0.5), x) }),
+	"HardSwish":       direct(ebb.Scope.HardSwish),
 	"Mish":            composed(mish),
 	"LeakyRelu":       withAlpha(0.01, ebb.Scope.LeakyRelu),
 	"Elu":             withAlpha(1, elu),

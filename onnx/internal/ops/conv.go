@@ -49,9 +49,18 @@ func convolve(given window, groups int) graph.Kernel {
 	return func(c *graph.Call) {
 		w := given.over(c, spatial(c, 1), spatial(c, 0))
 		opts := ebb.ConvNDOptions{Stride: w.stride, Padding: w.before, PaddingAfter: w.after, Dilation: w.dilation, Groups: groups}
-		// The kernels are fastest along contiguous rows, which a Transpose does not leave.
-		c.Return(c.Conv(c.Contiguous(c.Tensor(0)), c.Tensor(1), c.Optional(2), opts))
+		c.Return(c.Conv(denseInput(c), c.Tensor(1), c.Optional(2), opts))
 	}
+}
+
+// denseInput returns the first input. The kernels are fastest along contiguous rows, which a
+// Transpose does not leave.
+func denseInput(c *graph.Call) ebb.Tensor {
+	x := c.Tensor(0)
+	if x.IsDense() {
+		return x
+	}
+	return c.Contiguous(x)
 }
 
 func buildConvTranspose(n *graph.Node) graph.Kernel {
@@ -76,7 +85,7 @@ func buildConvTranspose(n *graph.Node) graph.Kernel {
 				return total
 			})
 		}
-		c.Return(c.ConvTranspose(c.Contiguous(c.Tensor(0)), c.Tensor(1), c.Optional(2), ebb.ConvTransposeOptions{
+		c.Return(c.ConvTranspose(denseInput(c), c.Tensor(1), c.Optional(2), ebb.ConvTransposeOptions{
 			Stride: w.stride, Padding: w.before, PaddingAfter: w.after, OutputPadding: extra, Dilation: w.dilation, Groups: groups,
 		}))
 	}
