@@ -10,6 +10,7 @@ import (
 
 const (
 	exportScript       = "../reference/onnx_exports.py"
+	forestScript       = "../reference/onnx_forests.py"
 	exportRequirements = "../reference/requirements-current.txt"
 )
 
@@ -35,7 +36,7 @@ var onnxExports = []struct {
 var onnxRows = func() (runs []*row) {
 	var loads []*row
 	for _, e := range onnxExports {
-		sides := []side{{name: ours.name, start: withExport(e.name, startSelf)}, {name: onnxRuntime.name, start: withExport(e.name, python("peer_onnx.py"))}}
+		sides := fileSides(exportScript, e.name)
 		runs = append(runs, &row{
 			name: "onnx-" + e.name, title: e.title, section: "onnx", sides: sides, work: "run_file", tolerance: e.tolerance,
 			speed: []target{{ratio: 0.8}}, resident: []target{{ratio: 0.5}}, growth: []target{{}},
@@ -44,18 +45,34 @@ var onnxRows = func() (runs []*row) {
 			name: "load-" + e.name, title: e.title, section: "loading", sides: sides, work: "load_file", speed: []target{{ratio: 1}}, rounds: 3,
 		})
 	}
+	for _, f := range [][2]string{{"forest", "A random forest"}, {"xgboost", "XGBoost"}, {"lightgbm", "LightGBM"}} {
+		for _, size := range [][2]string{{"1", "one row"}, {"10000", "10,000 rows"}} {
+			name := f[0] + "-" + size[0]
+			runs = append(runs, &row{
+				name: "onnx-" + name, title: f[1] + ", " + size[1], section: "onnx", sides: fileSides(forestScript, name), work: "run_file", tolerance: 1e-5,
+				speed: []target{{ratio: 1}}, resident: []target{{ratio: 0.5}}, growth: []target{{}},
+			})
+		}
+		loads = append(loads, &row{
+			name: "load-" + f[0], title: f[1], section: "loading", sides: fileSides(forestScript, f[0]+"-1"), work: "load_file", speed: []target{{ratio: 1}}, rounds: 3,
+		})
+	}
 	return append(runs, loads...)
 }()
 
-// withExport gives a side one of the script's files as its model.
-func withExport(name string, start starter) starter {
+func fileSides(script, name string) []side {
+	return []side{{name: ours.name, start: withExport(script, name, startSelf)}, {name: onnxRuntime.name, start: withExport(script, name, python("peer_onnx.py"))}}
+}
+
+// withExport gives a side one of a script's files as its model.
+func withExport(script, name string, start starter) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
 		python, err := in.venv(ctx, in.exporters, "exporters", []string{exportRequirements}, "--requirement", exportRequirements)
 		if err != nil {
 			return nil, err
 		}
-		folder, err := in.cached("onnx-"+name, "", []string{exportScript}, func(folder string) error {
-			return runShown(ctx, nil, python, exportScript, filepath.Join(folder, "cases.jsonl.gz"), name)
+		folder, err := in.cached("onnx-"+name, "", []string{script}, func(folder string) error {
+			return runShown(ctx, nil, python, script, filepath.Join(folder, "cases.jsonl.gz"), name)
 		})
 		if o.Model = filepath.Join(folder, name+".onnx"); err != nil {
 			return nil, err

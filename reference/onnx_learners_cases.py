@@ -39,7 +39,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 
 warnings.simplefilter("ignore")
-np.random.seed(0)  # noqa: NPY002 - which scikit-learn draws from
+np.random.seed(0)  # which scikit-learn draws from
 rng = np.random.default_rng(0)
 X, NEW = (rng.normal(size=(rows, 4)).round(2).astype("f") for rows in (60, 9))
 VALUE = X @ [1, -1, 0.5, 0] + rng.normal(size=60) / 2

@@ -66,6 +66,7 @@ def transforms() -> Iterator[Case]:
             "STFT", 17, [signal, 9, None, 7], runtime=parts == 1, onesided=onesided
         )
         yield one("STFT", 17, [signal, 2], runtime=False, onesided=onesided)
+    yield one("STFT", 17, [floats(2, 23), 3, floats(8), 8])
     for op, periodic in itertools.product(("Hann", "Hamming", "Blackman"), (0, 1)):
         yield one(
             f"{op}Window",

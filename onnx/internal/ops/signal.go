@@ -76,8 +76,12 @@ func buildDFT(n *graph.Node) graph.Kernel {
 func buildSTFT(n *graph.Node) graph.Kernel {
 	oneSided := n.Flag("onesided", true)
 	return func(c *graph.Call) {
-		x, isReal := signalInput(c)
-		opts := fft.STFTOptions{Size: c.Shape(0)[c.Rank(0)-2], Hop: c.Int(1), Padding: fft.PadNone}
+		// PyTorch exports a real signal as [batch, time], with no last axis.
+		x, isReal := floatInput(c, 0), true
+		if c.Rank(0) != 2 {
+			x, isReal = signalInput(c)
+		}
+		opts := fft.STFTOptions{Size: c.Shape(0)[max(c.Rank(0)-2, 1)], Hop: c.Int(1), Padding: fft.PadNone}
 		if c.Has(2) {
 			opts.Window = healthy(c, floatInput(c, 2))
 			opts.Size = opts.Window.Len()

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -11,6 +10,9 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
+
+// maxGrams bounds the width of TfIdfVectorizer's result, for which it makes a table of weights at load.
+const maxGrams = 1 << 26
 
 // A gramTrie holds n-grams. Its root is node 0.
 type gramTrie struct {
@@ -67,7 +69,8 @@ func (t *gramTrie) count(counts []float32, tokens []int64, skips int) {
 func buildTfIdf(n *graph.Node) graph.Kernel {
 	n.Require("mode")
 	mode, skips, columns, weights := n.Choice("mode", "TF", "IDF", "TFIDF"), n.Int("max_skip_count", 0), n.Ints("ngram_indexes"), n.Floats("weights")
-	n.Need(skips >= 0 && len(columns) > 0 && slices.Min(columns) >= 0 && slices.Max(columns) < math.MaxInt32, "its max_skip_count or ngram_indexes are out of range")
+	n.Need(skips >= 0 && len(columns) > 0 && slices.Min(columns) >= 0 && slices.Max(columns) < maxGrams,
+		"its max_skip_count is negative, or its ngram_indexes are not all from 0 to %d", maxGrams-1)
 	pool, width := constantList(n, "pool_strings", "pool_int64s", ""), slices.Max(columns)+1
 	var tokens []int64
 	n.Prepare(func(c *graph.Call) { tokens = c.Int64sOf(pool) })
