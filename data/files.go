@@ -167,10 +167,13 @@ func (f *source) readTable(text io.Reader, take func(place, Record, error) bool)
 		return line, err
 	}
 	h := &header{names: names, line: line}
-	for {
+	for first := true; ; first = false {
 		row, err := table.Next()
 		if err != nil {
 			return row.Line, err
+		}
+		if first && row.Err != nil && row.Fields == nil {
+			row.Err = h.doubt(row.Err)
 		}
 		if !take(place{f.path, row.Line}, Record{header: h, fields: row.Fields}, row.Err) {
 			return 0, nil

@@ -71,6 +71,7 @@ func TestABadRecordNamesItsFileLineAndCause(t *testing.T) {
 		{"a.csv", header + "caf\xe9,1,\n", 4, "save it as UTF-8", 1},
 		{"a.csv", header + "\"c,1,\nd,2,\n", 4, "a quote is misplaced or never closed", 1},
 		{"a.csv", "body,star rating\na,1\n", 2, `no column is named "Text"; there are "body", "star rating". Line 1 is read as the header`, 0},
+		{"a.csv", "Reviews, 2024\n\ntext,star rating,score\n", 3, "Line 1 is read as the header", 0},
 		{"a.csv", "t\x00e\x00", 1, "UTF-16 with no byte-order mark", 0},
 		{"a.jsonl", first + "{\"text\": \"b\"\n" + first, 2, "not valid JSON", 2},
 		{"a.jsonl", first + `{"text": null, "star rating": 1}`, 2, `the key "text" has no value`, 1},

@@ -29,6 +29,11 @@ type header struct {
 	line  int
 }
 
+// doubt adds advice to an error that a title above the header would also cause.
+func (h *header) doubt(err error) error {
+	return fmt.Errorf("%w. Line %d is read as the header: if it is not, add one, or remove the lines above it", err, h.line)
+}
+
 // A row is a record whose columns have been listed.
 type row struct {
 	Record
@@ -138,7 +143,7 @@ func (r row) store(name string, v reflect.Value) error {
 	}
 	at, err := records.FindColumn(kind, r.names, name)
 	if err != nil && r.header != nil {
-		return fmt.Errorf("%w. Line %d is read as the header: if it is not, add one, or remove the lines above it", err, r.header.line)
+		return r.header.doubt(err)
 	} else if err != nil {
 		return err
 	}

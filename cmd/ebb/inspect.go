@@ -92,6 +92,9 @@ func findTensorFile(ctx context.Context, name string, stderr io.Writer) (string,
 	}
 	path, err := safetensors.Fetch(ctx, repo.File)
 	if lacksSafetensors(err) {
+		if path, err := repo.File(ctx, "adapter_model.safetensors"); err == nil {
+			return path, nil
+		}
 		if path, err := fetchONNX(ctx, repo, ""); !errors.Is(err, hub.ErrNotFound) {
 			return path, err
 		}

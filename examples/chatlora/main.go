@@ -144,7 +144,7 @@ func run(ctx context.Context, r *train.Run, c settings) error {
 	after, err := score(ctx, s, model.Generator(), heldOut)
 	if err == nil {
 		fmt.Fprintf(r.Stdout, "the held-out loss after training is %.4f\n", after)
-		fmt.Fprintf(r.Stdout, "try it: go run ./cmd/ebb chat --model %q \"Where can I get fuel?\"\n", r.Out)
+		fmt.Fprintf(r.Stdout, "try it: go run ./cmd/ebb chat --model %q \"Who are you?\"\n", r.Out)
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/data"
@@ -121,9 +122,9 @@ func forward(s ebb.Scope, model task.Trainable[string], batch []row) (logits, cl
 func findLabels(ctx context.Context, rows data.Dataset[row]) (labels []string, count int, err error) {
 	spellings := map[string]string{}
 	noted := data.Map(rows, func(r row) (row, error) {
-		key := strings.ToLower(r.label)
+		key := strings.TrimRight(strings.ToLower(norm.NFKC.String(r.label)), ".")
 		if first, seen := spellings[key]; seen && first != r.label {
-			return r, fmt.Errorf("the label %.60q is spelled %.60q in an earlier row; use one spelling", r.label, first)
+			return r, fmt.Errorf("the label %+.60q is spelled %+.60q in an earlier row; use one spelling", r.label, first)
 		} else if spellings[key] = r.label; len(spellings) > maxLabels {
 			return r, fmt.Errorf("there are more than %d labels; is --label-column right?", maxLabels)
 		}

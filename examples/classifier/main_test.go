@@ -68,6 +68,7 @@ func TestTheUsersFile(t *testing.T) {
 		"\ufeffID;Review;Stars\r\n1;good;5\r\n\r\n2;bad;1\r\n3;fine;5\r\n": "3 rows, with 2 labels: 1, 5",
 		"review,stars\ngood,yes\nbad,\n":                                   "a.csv, line 3: the text or the label is empty",
 		"review,stars\ngood,yes\nbad,Yes\n":                                `a.csv, line 3: the label "Yes" is spelled "yes"`,
+		"review,stars\ngood,s\u00ed\nbad,si\u0301\n":                       `is spelled "s\u00ed"`,
 		"text,label\ngood,yes\n":                                           `no column is named "review"; there are "text", "label"`,
 		"review,stars\ngood,yes\nfine,yes\n":                               "at least 2 labels",
 		"review,stars\n":                                                   "has 0 records",

@@ -310,3 +310,13 @@ func TestAnAdapterFolderServesEachTask(t *testing.T) {
 		t.Errorf("the scores are %s", got)
 	}
 }
+
+func TestLossRefusesABatchWithNothingToLearn(t *testing.T) {
+	f := unpack(t)
+	model := must(models.LoadGenerator(t.Context(), f.s, f.open("llama/base")))
+	for _, batch := range [][]generate.Example{
+		nil, {{IDs: []int{1}}}, {{IDs: []int{1, 2}, Learned: []bool{true, false}}}, {{IDs: []int{1, 2}, Learned: []bool{true}}},
+	} {
+		testkit.WantError(t, generate.Loss(f.s.Child(), model, batch).Err(), ebb.ErrShape)
+	}
+}

@@ -122,7 +122,7 @@ func (o *Origin) ReadCompanions(ctx context.Context) {
 	}
 }
 
-// CopyCompanions also removes from dir those that the model lacks, which were another model's.
+// CopyCompanions writes those that the model has.
 func (o *Origin) CopyCompanions(ctx context.Context, dir string) error {
 	for _, name := range o.Companions {
 		to := filepath.Join(dir, name)
@@ -139,9 +139,7 @@ func (o *Origin) CopyCompanions(ctx context.Context, dir string) error {
 		// Offline, a file that was never fetched looks missing, and the folder needs this one.
 		case name == o.Companions[0] && errors.Is(err, hub.ErrUnreachable):
 		case modelfile.MayBeAbsent(err), modelfile.IsMissing(err) && slices.Contains(repeats, name):
-			if err = os.Remove(to); errors.Is(err, fs.ErrNotExist) {
-				err = nil
-			}
+			err = nil
 		}
 		if err != nil {
 			return err

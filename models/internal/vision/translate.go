@@ -20,7 +20,7 @@ type Ranker struct {
 	*preprocessor
 	labels []string
 	top    int
-	head   nn.Block // nil if the network gives logits itself
+	head   nn.Block `nn:"-"` // nil if the network gives logits itself
 }
 
 // LoadRanker returns one that gives top scores for each image, or all if the model has fewer classes.
