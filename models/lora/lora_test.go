@@ -120,6 +120,7 @@ func TestClassifiersRefuseMistakes(t *testing.T) {
 	testkit.WantError(t, err, nil, "needs a generator")
 
 	s, model := f.s.Child(), f.load("bert/base", "bert/base", labels).(task.Trainable[string])
+	defer s.Close()
 	testkit.WantError(t, model.Encode(s, nil).Err(), ebb.ErrShape, "empty")
 	testkit.WantError(t, model.Forward(s, ebb.FromSlice(s, []int{2, -1, 3}, 1, 3)).Err(), ebb.ErrIndex, "padding")
 }
