@@ -22,9 +22,9 @@ type swappedProduct struct {
 	kernelSet
 	team
 	epilogueRunner
-	kernel           *quant.TileKernel
-	a, b, c          matrix
-	bands, colBlocks int
+	kernel  *quant.TileKernel
+	a, b, c matrix
+	bandTasks
 	held, band, sums int // offsets in a worker's scratch; held has the first row of its band
 }
 
@@ -46,8 +46,7 @@ func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {
 		rows /= 2
 	}
 	p.bands = ceilDiv(a.rows, rows)
-	// A worker packs a band again for each task that changes it, so narrow results get few tasks.
-	p.colBlocks = min(ceilDiv(p.width*min(max(b.cols/finishedCols, 2), 4), p.bands), ceilDiv(b.cols, groupRows))
+	p.colBlocks = min(ceilDiv(4*p.width, p.bands), ceilDiv(b.cols, groupRows))
 	p.held, p.band, p.sums = p.reserve(8), p.reserve(rows/op.PanelCols*(b.rows+1)*quant.StepBytes), p.reserve(groupRows*tileCols*4)
 	_, err := p.borrow(0)
 	for worker := 0; err == nil && worker < p.width; worker++ {
@@ -55,7 +54,7 @@ func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {
 		*(*int)(th.scratch(p.held)) = -1
 	}
 	if err == nil {
-		err = p.run(p.bands*p.colBlocks, p)
+		err = p.run(p.count(), p)
 	}
 	*p = swappedProduct{}
 	swappedProducts.Put(p)
@@ -65,8 +64,9 @@ func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {
 // Do multiplies one band by a range of columns.
 func (p *swappedProduct) Do(worker, task int) {
 	th := p.thread(worker)
-	i, rows := share(p.c.rows, op.PanelCols, task%p.bands, p.bands)
-	first, cols := share(p.c.cols, groupRows, task/p.bands, p.colBlocks)
+	i, block := p.claim(&th, task)
+	i, rows := share(p.c.rows, op.PanelCols, i, p.bands)
+	first, cols := share(p.c.cols, groupRows, block, p.colBlocks)
 	band, c := p.packBand(&th, i, rows), p.c.rowRange(i, rows).colRange(first, cols)
 	for done, j := 0, 0; j < cols; {
 		b := p.b.colRange(first+j, min(groupRows, cols-j)).transposed()

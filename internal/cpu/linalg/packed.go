@@ -35,8 +35,9 @@ type packedProduct struct {
 	panels matrix // a row for each panel, and a column for each step
 	layer  int    // steps
 
-	bands, colBlocks, tasks, chunks int
-	edge                            int // the offset in a worker's scratch of results that lack part of a panel
+	bandTasks
+	chunks int
+	edge   int // the offset in a worker's scratch of results that lack part of a panel
 	integerState
 }
 
@@ -108,8 +109,7 @@ func (p *packedProduct) cut(bandRows int) {
 		}
 		p.colBlocks = min(ceilDiv(each*p.width, p.bands), groups)
 	}
-	p.tasks = p.bands * p.colBlocks
-	p.chunks = min(p.tasks, maxChunks)
+	p.chunks = min(p.count(), maxChunks)
 }
 
 // Do runs the tasks of one chunk.
@@ -119,7 +119,7 @@ func (p *packedProduct) Do(worker, chunk int) {
 		p.boundPart(&th, chunk)
 		return
 	}
-	first, n := share(p.tasks, 1, chunk, p.chunks)
+	first, n := share(p.count(), 1, chunk, p.chunks)
 	for task := first; task < first+n; task++ {
 		if !p.runTask(&th, task) {
 			return
@@ -127,8 +127,8 @@ func (p *packedProduct) Do(worker, chunk int) {
 	}
 }
 
-func (p *packedProduct) columnsOf(task int) (first, end int) {
-	first, n := share(p.out.cols, p.groupCols(), min(task/p.bands, p.colBlocks-1), p.colBlocks)
+func (p *packedProduct) columnsOf(block int) (first, end int) {
+	first, n := share(p.out.cols, p.groupCols(), block, p.colBlocks)
 	return first, first + n
 }
 
@@ -137,15 +137,16 @@ func (p *packedProduct) address(col, step int) uintptr {
 	return uintptr(p.panels.data) + uintptr(col/op.PanelCols*p.panels.down+step*quant.StepBytes)
 }
 
-// runTask reports whether it finished. Neighbouring tasks have different bands, so that a worker tends to keep its own.
+// runTask reports whether it finished.
 func (p *packedProduct) runTask(th *thread, task int) bool {
-	i, rows := share(p.out.rows, p.kernel.Rows, task%p.bands, p.bands)
+	i, block := p.claim(th, task)
+	i, rows := share(p.out.rows, p.kernel.Rows, i, p.bands)
 	band, out := p.x.rowRange(i, rows), p.out.rowRange(i, rows)
 	if p.integers() {
 		band = p.levelsOf(th, i, rows)
 	}
-	first, last := p.columnsOf(task)
-	following, _ := p.columnsOf(p.likelyNext(task, 1))
+	first, last := p.columnsOf(block)
+	following, _ := p.columnsOf(p.following(th, block))
 	for from, width := first, evenStep(last-first, finishedCols, p.groupCols()); from < last; from += width {
 		end := min(from+width, last)
 		for step := 0; step < p.panels.cols; step += p.layer {
