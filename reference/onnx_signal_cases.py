@@ -67,6 +67,13 @@ def transforms() -> Iterator[Case]:
         )
         yield one("STFT", 17, [signal, 2], runtime=False, onesided=onesided)
     yield one("STFT", 17, [floats(2, 23), 3, floats(8), 8])
+    # As in Kokoro, most bins of a constant frame are tiny, and must not become 0.
+    level, window = np.full((1, 20), -0.098, "f"), np.hanning(21)[:20].astype("f")
+    bins = np.fft.rfft(level.astype("d") * window)[None]
+    want = np.stack([bins.real, bins.imag], -1).astype("f")
+    nodes = [node("STFT", "x step window", "y")]
+    model = model_of(nodes, {"x": level}, "y", 17, step=5, window=window)
+    yield case("STFT_faint", model, [({"x": level}, [want])], atol=1e-13)
     for op, periodic in itertools.product(("Hann", "Hamming", "Blackman"), (0, 1)):
         yield one(
             f"{op}Window",

@@ -91,6 +91,11 @@ func buildSTFT(n *graph.Node) graph.Kernel {
 			opts.Size = c.Int(3)
 		}
 		c.Need(opts.Hop > 0 && opts.Size > 0, "its frame step is %d and its frame length %d, and both must be positive", opts.Hop, opts.Size)
+		// In float32, the faint bins of a constant frame can round to exactly 0. Vocoders such as Kokoro's
+		// take the phase as atan(im / re), which is then NaN. Their frames are short, so float64 costs little.
+		if opts.Size <= 64 && c.Has(2) {
+			x, opts.Window = c.Cast(x, ebb.Float64), c.Cast(opts.Window, ebb.Float64)
+		}
 		transform := func(x ebb.Tensor) ebb.Tensor {
 			half := c.SwapAxes(fft.STFT(c.Scope, x, opts), -2, -3)
 			if oneSided {
