@@ -35,9 +35,7 @@ func (s Scope) nonZero(t Tensor, shape ...int) Tensor {
 		for len(dst) > 0 {
 			for i, flag := range flags[:shape[last]] {
 				if flag != 0 {
-					for axis, v := range index[:last] {
-						dst[axis] = v
-					}
+					copy(dst, index[:last])
 					dst[last], dst = int64(i), dst[last+1:]
 				}
 			}

@@ -93,12 +93,11 @@ func STFT(s ebb.Scope, x ebb.Tensor, opts STFTOptions) ebb.Tensor {
 		return s.Fail(name, err, x)
 	}
 	return s.Formula(name, func(s ebb.Scope) ebb.Tensor {
-		switch opts.Padding {
-		case PadReflect:
+		if opts.Padding == PadReflect {
 			x = s.Concat(-1, s.Flip(s.Slice(x, -1, 1, margin+1), -1), x, s.Flip(s.Slice(x, -1, n-1-margin, n-1), -1))
-		case PadZeros:
+		} else {
+			// Even with no margin, this copy is what remembers the parameters that x came from.
 			x = s.Pad(x, -1, margin, margin, 0)
-		case PadNone:
 		}
 		f := framing{name, opts.Size, opts.Hop, n + 2*margin}
 		frames := s.Mul(linear(s, name, x, f.split, f.overlapAdd), opts.fullWindow(s, x.DType()))

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 from onnx_fixture import TESTDATA, Case, against_runtime, case, model_of, node, write
+
+from onnx import TensorProto
 
 rng = np.random.default_rng(0)
 numbers = itertools.count()

@@ -4,6 +4,7 @@
 package kernelop
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ebbml/ebb"
@@ -40,11 +41,19 @@ func Run(s ebb.Scope, name string, kernel Kernel, inputs []ebb.Tensor, results .
 			return fail(err)
 		}
 	}
-	constants := make([]ebb.Tensor, len(inputs))
-	for i, t := range inputs {
-		constants[i] = s.StopGradient(t)
+	run := func(inputs []ebb.Tensor) ([]ebb.Tensor, error) {
+		return ebb.Internal(op.Key{}).Run(s, name, kernel, inputs[0], inputs, outs, nil)
 	}
-	made, err := ebb.Internal(op.Key{}).Run(s, name, kernel, constants[0], constants, outs, nil)
+	// Gradients are stopped only if a tape is following them. Otherwise the results would forget
+	// which parameters they came from, and a forward pass outside Backward would go unnoticed.
+	made, err := run(inputs)
+	if errors.Is(err, ebb.ErrNoGradient) {
+		constants := make([]ebb.Tensor, len(inputs))
+		for i, t := range inputs {
+			constants[i] = s.StopGradient(t)
+		}
+		made, err = run(constants)
+	}
 	if err != nil {
 		return fail(err)
 	}

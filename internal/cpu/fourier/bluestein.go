@@ -66,11 +66,11 @@ func newBluestein[T float](s *setting, n int, scale float64) (*bluestein[T], err
 			square -= 2 * n
 		}
 	}
-	b.padded.apply(0, b.filter, filter)
+	b.padded.Apply(0, b.filter, filter)
 	return b, s.host.Err()
 }
 
-func (b *bluestein[T]) apply(worker int, dst, src []pair[T]) {
+func (b *bluestein[T]) Apply(worker int, dst, src []pair[T]) {
 	n, m := len(b.chirp), len(b.filter)
 	signals := len(src) / n
 	x, y := b.buffers[worker][0][:signals*m], b.buffers[worker][1][:signals*m]
@@ -78,13 +78,13 @@ func (b *bluestein[T]) apply(worker int, dst, src []pair[T]) {
 		multiply(x[i*m:][:n], src[i*n:], b.chirp)
 		clear(x[i*m:][n:m])
 	}
-	if b.padded.apply(worker, y, x); b.host.Err() != nil {
+	if b.padded.Apply(worker, y, x); b.host.Err() != nil {
 		return
 	}
 	for i := range signals {
 		multiply(y[i*m:][:m], y[i*m:], b.filter)
 	}
-	b.padded.apply(worker, x, y)
+	b.padded.Apply(worker, x, y)
 	for i := range signals {
 		multiply(dst[i*n:][:n], x[i*m:], b.chirp)
 	}

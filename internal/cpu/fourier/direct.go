@@ -108,7 +108,7 @@ func (d *direct[T]) transform(worker, signals int) []pair[T] {
 	return src
 }
 
-func (d *direct[T]) apply(worker int, dst, src []pair[T]) {
+func (d *direct[T]) Apply(worker int, dst, src []pair[T]) {
 	signals := len(src) / d.n
 	transpose(d.input(worker, signals), lanes[T](), src, d.n, signals, d.n)
 	transpose(dst, d.n, d.transform(worker, signals), lanes[T](), d.n, signals)

@@ -47,7 +47,7 @@ func (t Transform) Run(c *op.Call) error {
 // direct transforms, and otherwise one. dst and src do not overlap. Once the call is cancelled, it
 // may leave garbage.
 type plan[T float] interface {
-	apply(worker int, dst, src []pair[T])
+	Apply(worker int, dst, src []pair[T])
 }
 
 // A setting is what the plans of one call share.
@@ -56,7 +56,7 @@ type setting struct {
 	inverse bool
 	// Threads take either signals of their own, or parts of one signal. One of these is 1.
 	outer, inner int
-	// group is the most signals in one call of apply.
+	// group is the most signals in one call of Apply.
 	group int
 	// direct is the greatest length of a direct plan.
 	direct int
@@ -132,7 +132,7 @@ func prepare[T float](s *setting, t Transform) (func(worker int, dst, src []T), 
 		return prepareOdd[T](s, t.N, t.Scale)
 	}
 	p, err := newPlan[T](s, t.N, t.Scale)
-	return func(worker int, dst, src []T) { p.apply(worker, work.Cast[pair[T]](dst), work.Cast[pair[T]](src)) }, err
+	return func(worker int, dst, src []T) { p.Apply(worker, work.Cast[pair[T]](dst), work.Cast[pair[T]](src)) }, err
 }
 
 // runStrided transforms the columns of each matrix of N rows.

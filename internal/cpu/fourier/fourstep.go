@@ -48,7 +48,7 @@ func newFourStep[T float](s *setting, n int, scale float64) (f *fourStep[T], err
 	return f, err
 }
 
-func (f *fourStep[T]) apply(worker int, dst, src []pair[T]) {
+func (f *fourStep[T]) Apply(worker int, dst, src []pair[T]) {
 	rows, cols := f.first.n, f.second.n
 	f.eachGroup(worker, cols, rows, func(worker, at, count int) {
 		out, firstRow := dst[at*rows:][:count*rows], f.firstRows[at/lanes[T]()*rows:]

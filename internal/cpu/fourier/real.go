@@ -40,12 +40,12 @@ func prepareEven[T float](s *setting, length int, scale float64) (func(worker in
 				z[0] = pair[T]{(x[0].re + x[n].re) / 2, (x[0].re - x[n].re) / 2}
 				untangle(z[1:n], x[1:n], weights)
 			}
-			p.apply(worker, work.Cast[pair[T]](dst), packed)
+			p.Apply(worker, work.Cast[pair[T]](dst), packed)
 		}, err
 	}
 	return func(worker int, dst, src []T) {
 		packed := buffers[worker][:len(src)/2]
-		p.apply(worker, packed, work.Cast[pair[T]](src))
+		p.Apply(worker, packed, work.Cast[pair[T]](src))
 		for z, x := packed, work.Cast[pair[T]](dst); len(z) > 0; z, x = z[n:], x[n+1:] {
 			x[0], x[n] = pair[T]{re: z[0].re + z[0].im}, pair[T]{re: z[0].re - z[0].im}
 			untangle(x[1:n], z[1:n], weights)
@@ -70,7 +70,7 @@ func prepareOdd[T float](s *setting, n int, scale float64) (func(worker int, dst
 					z[k], z[n-k] = x[k], x[k].conjugate()
 				}
 			}
-			p.apply(worker, signal, spectrum)
+			p.Apply(worker, signal, spectrum)
 			for i, v := range signal {
 				dst[i] = v.re
 			}
@@ -81,7 +81,7 @@ func prepareOdd[T float](s *setting, n int, scale float64) (func(worker int, dst
 		for i, v := range src {
 			signal[i] = pair[T]{re: v}
 		}
-		p.apply(worker, spectrum, signal)
+		p.Apply(worker, spectrum, signal)
 		for z, x := spectrum, work.Cast[pair[T]](dst); len(z) > 0; z, x = z[n:], x[bins:] {
 			copy(x[:bins], z)
 			x[0].im = 0

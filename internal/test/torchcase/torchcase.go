@@ -160,6 +160,16 @@ func (c testCase) checkMisuse(t *testing.T) {
 		in[i].Release()
 		refused(s.Child(), in, ebb.ErrReleased)
 	}
+	// A result from outside Backward passes no gradient on unless it is a view, and the parameter must say so.
+	leaves, other := each(c.in, func(x ebb.Tensor) ebb.Tensor { return s.Clone(x).RequireGrad() }), s.Ones(ebb.Float64).RequireGrad()
+	outside := c.f(s, leaves)
+	s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Mul(other, dot(s, outside, c.weights)) })
+	for i, leaf := range leaves {
+		if !errors.Is(leaf.GradErr(), ebb.ErrNoGradient) {
+			Compare(t, "gradient through a result from outside", []ebb.Tensor{leaf.Grad()}, c.gradients[i:i+1], 1e-12)
+		}
+	}
+
 	closed := s.Child()
 	_ = closed.Close()
 	refused(closed, c.in, ebb.ErrClosed)
