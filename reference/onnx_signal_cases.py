@@ -12,8 +12,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 from onnx_fixture import TESTDATA, Case, against_runtime, case, model_of, node, write
 
-from onnx import TensorProto
-
+DOUBLE = 11  # in TensorProto.DataType
 rng = np.random.default_rng(0)
 numbers = itertools.count()
 
@@ -57,7 +56,8 @@ def transforms() -> Iterator[Case]:
             "DFT", 17, [floats(2, 3, 5, parts, dtype=np.float64), 11], axis=-2, **flags
         )
         yield one("DFT", 20, [floats(2, 7, parts)], **flags)
-        yield one("DFT", 20, [floats(6, 2, parts), 4, 0], **flags | {"runtime": False})
+        flags["runtime"] = False
+        yield one("DFT", 20, [floats(6, 2, parts), 4, 0], **flags)
     for parts, onesided in itertools.product((1, 2), (0, 1)):
         signal = floats(2, 23, parts)
         yield one(
@@ -81,7 +81,7 @@ def transforms() -> Iterator[Case]:
             17,
             [np.int32(9)],
             periodic=periodic,
-            output_datatype=TensorProto.DOUBLE,
+            output_datatype=DOUBLE,
         )
     for bands, length, rate, low, high in (
         (80, 400, 16000, 0, 8000),
