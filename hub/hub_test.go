@@ -49,6 +49,19 @@ func TestCacheLayout(t *testing.T) {
 	}
 }
 
+func TestHasDownloadsNothing(t *testing.T) {
+	f := newFakeHub(t)
+	repo := open(t)
+	for name, want := range map[string]bool{weights: true, "onnx/model.onnx": false} {
+		if has, err := repo.Has(t.Context(), name); has != want || err != nil || f.count("GET", name) > 0 {
+			t.Errorf("%s gives %v and %v, after %q", name, has, err, f.log)
+		}
+	}
+	if has, err := (*Repo)(nil).Has(t.Context(), weights); has || err == nil {
+		t.Errorf("a nil repo gives %v and %v", has, err)
+	}
+}
+
 func TestCachedModelCostsOneQuestion(t *testing.T) {
 	f := newFakeHub(t)
 	for range 2 {

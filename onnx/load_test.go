@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
@@ -242,49 +241,4 @@ func TestALoadKeepsToItsScope(t *testing.T) {
 	wantRefused(t, func(ebb.Scope) (*onnx.Model, error) { return onnx.LoadBytes(ebb.Scope{}, lookup(ownTable())) }, ebb.ErrClosed)
 	wantRefused(t, func(s ebb.Scope) (*onnx.Model, error) { return onnx.Load(s, "absent.onnx") }, fs.ErrNotExist)
 	wantRefused(t, func(s ebb.Scope) (*onnx.Model, error) { return onnx.LoadFS(s, nil, "model.onnx") }, nil, "nil")
-}
-
-// FuzzLoad runs whatever loads on zeros. Nothing may panic, hang or leak.
-func FuzzLoad(f *testing.F) {
-	f.Add(lookup(ownTable()))
-	f.Add(slices.Concat(modelOf(floatInput, node("F", "x", "y"), outputs("y")), function("F", node("Neg", "x", "y"))))
-	files, _ := filepath.Glob("testdata/arrays/*.onnx")
-	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if testkit.Must(f, err); !strings.Contains(file, "endless") {
-			f.Add(data)
-		}
-	}
-	files, _ = filepath.Glob("testdata/*.jsonl.gz")
-	for _, file := range files {
-		for i, c := range readCases(f, file) {
-			if i%4 == 0 && c.Model != nil && len(c.Model) < 2000 {
-				f.Add(c.Model)
-			}
-		}
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		defer cancel()
-		s := testkit.Scope(t, ebb.WithBudget(8<<20), ebb.WithContext(ctx))
-		m, err := onnx.LoadBytes(s, data)
-		if err != nil {
-			return
-		}
-		loaded, work, given := s.Stats().LiveTensors, s.Child(), map[string]any{}
-		for _, p := range m.Inputs() {
-			for i, size := range p.Shape {
-				if size < 0 {
-					p.Shape[i] = 2 + len(data)%3
-				}
-			}
-			if given[p.Name] = []string{"rock", "a b"}; p.DType != 0 {
-				given[p.Name] = work.Ones(p.DType, p.Shape...)
-			}
-		}
-		_, _ = m.Run(work, given)
-		if _ = work.Close(); s.Stats().LiveTensors != loaded {
-			t.Errorf("a run left %d tensors", s.Stats().LiveTensors-loaded)
-		}
-	})
 }

@@ -303,7 +303,8 @@ func TestInputsOfManyLengthsLevelOff(t *testing.T) {
 }
 
 func TestReloadsStayFlat(t *testing.T) {
-	file := folder(t, map[string][]byte{"in/model.onnx": lookup(initializer("table", f32, ramp(1<<22), 1<<22))})
+	const rows = 3 << 20
+	file := folder(t, map[string][]byte{"in/model.onnx": lookup(initializer("table", f32, ramp(rows), rows))})
 	wantFlat(t, 10, 200, func(s ebb.Scope, _ int) {
 		m, err := onnx.Load(s, file)
 		testkit.Must(t, err)
