@@ -34,9 +34,9 @@ def fused(
     name: str,
     op: str,
     *args: Any,
-    outputs: str = "y",
+    outputs: Any = "y",
     want: Any = None,
-    tol: float = 1e-5,
+    tol: Any = 1e-5,
     **attributes: Any,
 ) -> Case:
     """An argument of None is left out."""

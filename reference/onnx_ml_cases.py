@@ -27,7 +27,7 @@ rng = np.random.default_rng(0)
 
 
 def single(
-    name: str, op: str, x: Any, outputs: str = "y", ml: int = 3, **attributes: Any
+    name: str, op: str, x: Any, outputs: Any = "y", ml: Any = 3, **attributes: Any
 ) -> Case:
     inputs = x if isinstance(x, dict) else {"x": x}
     model = model_of(
@@ -342,7 +342,7 @@ def features() -> Iterator[Case]:
     yield single(
         "vector", ML + "ZipMap", x[1].astype("f"), classlabels_int64s=[9, 2, 5]
     )
-    for name, op, given, attributes in [
+    maps: list[Any] = [
         (
             "strings",
             "DictVectorizer",
@@ -363,7 +363,8 @@ def features() -> Iterator[Case]:
             {0: 2.5, 2: 3.0},
             {"map_form": "SPARSE", "max_map": 3, "cast_to": "TO_STRING"},
         ),
-    ]:
+    ]
+    for name, op, given, attributes in maps:
         model = model_of([node(ML + op, "x", "y", **attributes)], {}, "y")
         key = TensorProto.STRING if name == "strings" else TensorProto.INT64
         port = helper.make_map_type_proto(
@@ -456,7 +457,7 @@ def strings() -> Iterator[Case]:
 
 
 def unchecked(
-    name: str, op: str, x: Any, outputs: str = "y", **attributes: Any
+    name: str, op: str, x: Any, outputs: Any = "y", **attributes: Any
 ) -> Case:
     inputs = x if isinstance(x, dict) else {"x": x}
     model = model_of(
