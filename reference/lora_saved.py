@@ -64,20 +64,30 @@ def load_adapter(folder: Path) -> tuple[Any, str]:
         return loader.from_pretrained(str(folder), **options), head
 
 
+def run_tests(package: str, scratch: str) -> None:
+    command = ["go", "test", package, "-count=1", "-run=Save", "-keep", scratch]
+    subprocess.run(command, cwd=ROOT, check=True)
+
+
+def check_gguf_tokenizers(scratch: str) -> None:
+    """Compare those that a model merged from a GGUF file is saved with to llama.cpp's ids."""
+    run_tests("./internal/files/gguf", scratch)
+    texts = json.loads((ROOT / "tokenizer/testdata/texts.json").read_text())
+    cases = json.loads((ROOT / "internal/files/gguf/testdata/ids.json").read_text())
+    for name, wanted in cases.items():
+        tokenizer = hf.AutoTokenizer.from_pretrained(Path(scratch, "gguf", name))
+        for text, ids in zip(texts, wanted, strict=True):
+            if ids is not None and tokenizer(text)["input_ids"] != ids:
+                raise SystemExit(f"{name}: {text!r} has other ids")
+        print(f"{name}: the ids are the same")
+
+
 def main() -> None:
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch:
-        test = [
-            "go",
-            "test",
-            "./models/lora",
-            "-count=1",
-            "-run=Save",
-            "-keep",
-            scratch,
-        ]
-        subprocess.run(test, cwd=ROOT, check=True)
+        check_gguf_tokenizers(scratch)
+        run_tests("./models/lora", scratch)
         inputs = load_file(Path(scratch, "inputs.safetensors"))
         folders = sorted(path.parent for path in Path(scratch).rglob("ebb.safetensors"))
         for folder in folders:

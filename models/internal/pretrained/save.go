@@ -131,6 +131,9 @@ func (o *Origin) CopyCompanions(ctx context.Context, dir string) error {
 		if !ok {
 			data, err = fs.ReadFile(o.Repo.FS(ctx), name)
 		}
+		if err == nil && name == "tokenizer.json" && o.isTranslated(ctx, name) {
+			data, err = gguf.Portable(data)
+		}
 		switch {
 		case err == nil:
 			if err = os.MkdirAll(filepath.Dir(to), 0o777); err == nil {
@@ -146,4 +149,13 @@ func (o *Origin) CopyCompanions(ctx context.Context, dir string) error {
 		}
 	}
 	return nil
+}
+
+// isTranslated reports whether a companion is made from the metadata of a GGUF file.
+func (o *Origin) isTranslated(ctx context.Context, name string) bool {
+	if file, _ := o.Base.GGUF(ctx); file == "" || o.Repo == o.Base {
+		return file != ""
+	}
+	_, err := o.Repo.File(ctx, name)
+	return err != nil
 }
