@@ -26,7 +26,7 @@ def ints(count: int, low: int, high: int) -> list[int]:
 
 
 def one(
-    op: str, opset: int, inputs: list[Any], outputs: str = "y", **attributes: Any
+    op: str, opset: int, inputs: list[Any], outputs: str = "y", /, **attributes: Any
 ) -> Case:
     """None is an input that is left out."""
     names = ["_" if x is None else f"x{i}" for i, x in enumerate(inputs)]

@@ -30,7 +30,8 @@ func (c *convGradient) spread(th *thread, weight matrix, group int, from place) 
 		c.outer(block, g.transposed(), packed, false, lookahead{start: uintptr(packed.data)})
 
 		// Windows that touch the padding go one at a time, and the others together.
-		for i, rows := first, 1; i < first+cols; i += rows {
+		var rows int
+		for i := first; i < first+cols; i += rows {
 			if rows = 1; i >= whole && i < end {
 				rows = min(end, first+cols) - i
 			}

@@ -115,11 +115,11 @@ func sourceOf[T float32 | float64](coordinates string, a *resizedAxis, i int) fl
 	case coordinates == "tf_half_pixel_for_nn":
 		at = (x + 0.5) / scale
 	case coordinates == "half_pixel_symmetric":
-		at = T(length/2*(1-size/(scale*length))) + (x+0.5)/scale - 0.5
+		at = T(length/2*(1-size/(scale*length))) + (x+0.5)/scale - 0.5 //nolint:unconvert // It forbids a fused multiply-add.
 	case coordinates == "half_pixel", coordinates == "pytorch_half_pixel" && size > 1:
 		at = (x+0.5)/scale - 0.5
 	case size > 1:
-		at = T(T(a.start)*(length-1)) + x*T(a.end-a.start)*(length-1)/(size-1)
+		at = T(T(a.start)*(length-1)) + x*T(a.end-a.start)*(length-1)/(size-1) //nolint:unconvert // It forbids a fused multiply-add.
 	case coordinates == "tf_crop_and_resize":
 		at = T(a.start+a.end) / 2 * (length - 1)
 	}
