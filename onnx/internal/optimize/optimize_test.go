@@ -29,7 +29,14 @@ func (s source) Open(location string) (*tensorfile.Shard, error) {
 
 // Package onnx checks the results of the same cases.
 func TestPatternsAreRewritten(t *testing.T) {
-	f, err := os.Open("../../testdata/rewrite.jsonl.gz")
+	for _, name := range []string{"rewrite", "quantized"} {
+		checkCounts(t, "../../testdata/"+name+".jsonl.gz")
+	}
+}
+
+func checkCounts(t *testing.T, path string) {
+	t.Helper()
+	f, err := os.Open(path)
 	testkit.Must(t, err)
 	defer f.Close()
 	r, err := gzip.NewReader(f)
