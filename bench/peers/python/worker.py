@@ -58,7 +58,7 @@ def send(message: Any) -> None:
 def serve(versions: str, works: dict[str, Any]) -> None:
     send({"Versions": versions})
     order.update(json.loads(sys.stdin.readline()))
-    step, result = works[order["Work"]](*order["Sizes"])
+    step, result = works[order["Work"]](*order["Sizes"] or [])
     send({"Result": result})
     for line in sys.stdin:
         steps = range(int(line))
