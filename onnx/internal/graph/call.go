@@ -139,6 +139,9 @@ func (c *Call) Int64sOf(v *Value) []int64 {
 
 // Read returns the elements of a tensor, which has T's type.
 func Read[T ebb.Element](c *Call, t ebb.Tensor) []T {
+	if !t.IsDense() {
+		t = c.Contiguous(t) // so that the budget refuses a huge broadcast view, before Go's heap takes it
+	}
 	list, err := ebb.ToSlice[T](t)
 	check(err)
 	return list

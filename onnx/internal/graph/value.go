@@ -158,6 +158,9 @@ func read[T int64 | float64](s ebb.Scope, t ebb.Tensor, dt ebb.DType) ([]T, erro
 	if t.DType() != dt {
 		t = s.Cast(t, dt)
 		defer t.Release()
+	} else if !t.IsDense() {
+		t = s.Contiguous(t) // as in Read
+		defer t.Release()
 	}
 	return ebb.ToSlice[T](t)
 }

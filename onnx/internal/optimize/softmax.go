@@ -17,7 +17,8 @@ func fuseSoftmax(n *graph.Node) {
 	powers := input(sum, 0)
 	z := input(from(powers, "Exp"), 0)
 	x, peak := input(from(z, "Sub"), 0), from(input(from(z, "Sub"), 1), "ReduceMax")
-	if x == nil || input(peak, 0) != x || !(isLog && n.Input(0) == z || n.Op == "Div" && n.Input(0) == powers) {
+	ends := isLog && n.Input(0) == z || n.Op == "Div" && n.Input(0) == powers
+	if !ends || x == nil || input(peak, 0) != x {
 		return
 	}
 	axes := keptAxes(sum)
