@@ -19,11 +19,10 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 from onnx_fixture import TESTDATA, Case, case, model_of, node, write
-
-from onnx import helper
 
 FLOATS = ["float32", "float32", "float64", "float16"]
 SIGNED = ["int8", "int16", "int32", "int64"]
