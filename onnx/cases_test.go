@@ -64,9 +64,9 @@ func readCases(t testing.TB, path string) (cases []testCase) {
 // generated returns the cases that a script in reference writes, which it keeps in the user's cache.
 func generated(t *testing.T, script string) []testCase {
 	t.Helper()
-	python := os.Getenv("EBB_ONNX_PYTHON")
+	python := os.Getenv("EBB_PYTHON")
 	if python == "" {
-		const need = "set EBB_ONNX_PYTHON to a Python with the packages of reference/requirements-current.txt"
+		const need = "set EBB_PYTHON to a Python with the packages of reference/requirements-current.txt"
 		if os.Getenv("EBB_REQUIRE_ENGINES") != "" {
 			t.Fatal(need)
 		}
