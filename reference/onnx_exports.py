@@ -11,7 +11,7 @@ import logging
 import shutil
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +31,9 @@ Axes = dict[str, dict[int, str]]
 class Export(NamedTuple):
     save: Callable[[Path, Inputs], None]
     inputs: Callable[..., Inputs]
-    sizes: list[tuple[int, ...]]  # the first is timed, and the last is exported with
+    sizes: Sequence[
+        tuple[int, ...]
+    ]  # the first is timed, and the last is exported with
     share: float = 1e-4  # of an output's largest value, by which results may differ
 
 

@@ -431,8 +431,10 @@ def transformers_exports() -> Iterator[Case]:
         "num_hidden_layers": 1,
         "num_attention_heads": 2,
         "max_position_embeddings": 12,
+        "intermediate_size": 16,
+        "initializer_range": 0.3,
+        "use_cache": False,
     }
-    sizes |= {"intermediate_size": 16, "initializer_range": 0.3, "use_cache": False}
     for family, activation in (
         ("bert", "ebb.Gelu"),
         ("gpt2", "ebb.GeluTanh"),
