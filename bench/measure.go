@@ -45,7 +45,7 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 			continue
 		}
 		defer p.stop()
-		if running = append(running, p); i > 0 && !s.apart {
+		if running = append(running, p); i > 0 && (s.name == t.reference || t.reference == "" && !s.apart) {
 			if err := compare(running[0].result, p.result, t.compared, t.tolerance); err != nil {
 				return m, fmt.Errorf("beside %s: %w", s.name, err)
 			}

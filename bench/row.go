@@ -19,6 +19,8 @@ type row struct {
 	// compared values count, unless that is 0.
 	tolerance float64
 	compared  int
+	// reference, if it is set, names the only side whose result is compared.
+	reference string
 
 	// subset marks the rows that run at every count of threads, and not just the first.
 	subset       bool
