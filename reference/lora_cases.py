@@ -102,7 +102,7 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "resnet/classifier": (PICTURE, {"target_modules": ["classifier.1"]}),
 }
 TASKS = {CAUSAL: "CAUSAL_LM", SEQUENCE: "SEQ_CLS", "": "FEATURE_EXTRACTION"}
-TRAINED = {
+TRAINED: dict[str, tuple[str, dict[str, Any]]] = {
     "llama/start": (CAUSAL, ALL),
     "gpt2/start": (CAUSAL, ALL | {"fan_in_fan_out": True}),
     "bert/start": (SEQUENCE, {}),
