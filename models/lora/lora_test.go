@@ -29,9 +29,10 @@ func TestNewAdaptersSaveForEveryFamily(t *testing.T) {
 	f := unpack(t)
 	f.each(append(f.bases(), "mpnet/features"), func(f fixture, name string) {
 		base, c := filepath.Dir(name)+"/base", lora.Config{Rank: 3, Alpha: 7, RankStabilized: len(name)%2 == 0, Dropout: 0.1}
-		if name == "resnet/base" {
+		switch name {
+		case "resnet/base":
 			name = "resnet/classifier"
-		} else if name == "qwen2/base" {
+		case "qwen2/base":
 			c.AlsoTrain = []string{"input_layernorm", "lm_head"}
 		}
 		model := f.load(name, base, labels)

@@ -174,7 +174,7 @@ func (p *patterns) UnmarshalJSON(data []byte) error {
 		key, _ := decoder.Token() // the text has been parsed
 		ends, err := regexp.Compile(fmt.Sprintf(`^(?:.*\.)?(?:%s)$`, key))
 		if err != nil {
-			return fmt.Errorf("%.200v: %w", err, errors.ErrUnsupported)
+			return fmt.Errorf("%.200s: %w", err.Error(), errors.ErrUnsupported)
 		}
 		var value float64
 		if err := decoder.Decode(&value); err != nil {
