@@ -34,6 +34,9 @@ func rebuildALBERT(s *fileSpec, p *pretrained) error {
 	err := rebuildUnigram(s, 1, p.AddPrefixSpace)
 	s.normalizeWith(replaceStep(patternSpec{String: "``"}, `"`), replaceStep(patternSpec{String: "''"}, `"`),
 		stepIf(!p.KeepAccents, "NFKD"), stepIf(!p.KeepAccents, "StripAccents"), stepIf(p.Lowercase, "Lowercase"), s.Normalizer)
+	if s.PostProcessor != nil { // which this class keeps
+		return err
+	}
 	return cmp.Or(err, p.surround(s, postProcessorSpec{Type: "BertProcessing"}, "cls_token", "sep_token"))
 }
 

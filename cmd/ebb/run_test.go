@@ -170,7 +170,7 @@ func TestRunNamesTheCauseAndWritesNothing(t *testing.T) {
 		"astype(str)":                         {lookup, arrayCases + "pipeline_in.npz"},
 		"and the model takes ids":             {lookup, arrayCases + "types_in.npz"},
 		"an earlier item":                     {arrayCases + "sequences.onnx", "-i", "items.1=" + ids, "-i", "last=" + ids},
-		"is given int64 [1 1]":                 {lookup, savedArray(t, "a.npy", []int64{1}, 1, 1)},
+		"is given int64 [1 1]":                {lookup, savedArray(t, "a.npy", []int64{1}, 1, 1)},
 		"99":                                  {lookup, savedArray(t, "a.npy", []int64{99}, 1)},
 		"out of memory":                       {lookup, "--budget", "100kB", savedArray(t, "a.npy", make([]int64, 10000), -1)},
 		"org.example.Ebb; org.example.Flow\n": {arrayCases + "unknown.onnx"},
