@@ -229,7 +229,8 @@ func TestAHubModelWithOnlyExports(t *testing.T) {
 	var want [][]float32
 	testkit.Must(t, errors.Join(json.Unmarshal(must(os.ReadFile("bert/testdata/expected.json")), &cases),
 		json.Unmarshal(must(os.ReadFile("bert/testdata/expected_onnx.json")), &want)))
-	for within, opts := range map[float64][]task.Option{1e-4: nil, 0.2: {models.WithONNX("onnx/model_quantized.onnx")}} {
+	// ONNX Runtime too finds the quantized file up to 0.215 from the other.
+	for within, opts := range map[float64][]task.Option{1e-4: nil, 0.25: {models.WithONNX("onnx/model_quantized.onnx")}} {
 		m := must(models.LoadEmbedder(t.Context(), testkit.Scope(t), open(t, name), opts...))
 		wantRows(t, must(m.Embed(t.Context(), cases.Texts[:2], task.EmbedOptions{})), vectorOf, want[:2], within)
 		testkit.Must(t, m.Close())
