@@ -66,7 +66,7 @@ func fromBytes(data []byte) func(ebb.Scope) (*onnx.Model, error) {
 func TestEveryPrefixIsRefused(t *testing.T) {
 	testkit.CheckHoldings(t)
 	whole := lookup(ownTable())
-	for n := range len(whole) {
+	for n := range whole {
 		wantRefused(t, fromBytes(whole[:n]), nil, "not an ONNX model")
 	}
 }
