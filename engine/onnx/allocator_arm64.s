@@ -1,4 +1,4 @@
-//go:build linux || darwin
+//go:build (linux || darwin) && !noengines
 
 #include "go_asm.h"
 #include "textflag.h"
