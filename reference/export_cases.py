@@ -142,7 +142,8 @@ def text_cases(root: Path) -> dict[str, Any]:
             {token: i for i, token in enumerate(bert + letters)}
         ),
     }
-    cases = {}
+    cases: dict[str, Any] = {}
+    settings: Any
     for model_type, head, settings in [
         ("albert", "", {}),
         ("camembert", "", {}),
@@ -234,6 +235,7 @@ def image_cases(root: Path) -> dict[str, Any]:
     }
     deit = {"image_size": 32, "patch_size": 8} | TEXT_SIZES
     labelled, cases = "ForImageClassification", {}
+    sizes: Any
 
     def add(
         name: str, model: Any, processor: str, settings: dict[str, Any], result: Any
