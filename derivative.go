@@ -14,7 +14,8 @@ import (
 // region, and returns a scalar. Gradient changes no [Tensor.Grad], and x needs no RequireGrad.
 //
 // The gradient is taken with respect to the tensor that f is given. Whatever else f uses stays
-// fixed, even x itself. If the result does not depend on that tensor, the gradient is zeros.
+// fixed, even x itself. So f gives [ErrNoGradient] if it computes no floats from that tensor, as when
+// its result was computed before the call. For a gradient of zeros, return the result of StopGradient.
 //
 // Inside [Scope.Backward] or another Gradient, the result can be differentiated in turn, with
 // respect to x and to whatever else f uses. Package autodiff builds Hessians and more on that.
@@ -28,7 +29,7 @@ func (s Scope) Gradient(x Tensor, f func(Scope, Tensor) Tensor) Tensor {
 }
 
 // Gradients is [Scope.Gradient] for a function of several tensors. It returns a gradient for each,
-// from one backward pass.
+// from one backward pass. It is zeros for those that f does not use, but f must use one.
 func (s Scope) Gradients(xs []Tensor, f func(Scope, []Tensor) Tensor) []Tensor {
 	if f == nil {
 		return slices.Repeat([]Tensor{s.fail("Gradients", errNilFunc)}, len(xs))
@@ -50,8 +51,12 @@ func (s Scope) Jacobian(x Tensor, f func(Scope, Tensor) Tensor) Tensor {
 	return xs[0]
 }
 
-var errUnusedArgument = fmt.Errorf("%w: the function uses the parameter itself, which stays fixed, and ignores the tensor "+
-	"that it is given; compute the result from that tensor", ErrNoGradient)
+var (
+	errUnusedArgument = fmt.Errorf("%w: the function ignores the tensor that it is given; compute the result from that tensor, "+
+		"inside the function, or pass the result through StopGradient if it is a constant", ErrNoGradient)
+	errFixedParameter = fmt.Errorf("%w: the function uses the parameter itself, which stays fixed, and ignores the tensor "+
+		"that it is given; compute the result from that tensor, as nn.Functional lets a block do", ErrNoGradient)
+)
 
 // A derivation is one call of Gradient or its kin. On a scope that is recording it shares that
 // tape, and its backward pass is recorded too. Elsewhere it has a tape of its own.
@@ -182,21 +187,31 @@ func (d *derivation) endForward(result Tensor) error {
 	}
 	err = t.admits(&result.h.trace)
 	t.addSources(&d.sources, result.h, st)
+	stopped := result.h.stopped || result.h.trace.stopped
 	st.Unlock()
 	o, unusable := t.inspect(result)
 	d.result = operand{array: &array, flow: o.flow}
-	return cmp.Or(err, unusable, d.checkArgumentsUsed())
+	return cmp.Or(err, unusable, d.checkArgumentsUsed(stopped))
 }
 
-// checkArgumentsUsed catches a function that is written as if for Backward, whose gradient would be
-// zeros.
-func (d *derivation) checkArgumentsUsed() error {
+// checkArgumentsUsed catches a function that is written as if for Backward or for PyTorch's
+// autograd.grad, whose gradient would be zeros.
+func (d *derivation) checkArgumentsUsed(stopped bool) error {
 	d.tape.mu.Lock()
 	defer d.tape.mu.Unlock()
+	anyUsed, anyIgnored := false, false
 	for _, v := range d.variables {
-		if v.parameter != nil && d.sources.Has(v.parameter.id) && d.result.entry != v.entry && !d.tape.entry(v.entry).used {
-			return errUnusedArgument
+		switch {
+		case d.result.entry == v.entry || d.tape.entry(v.entry).used:
+			anyUsed = true
+		case v.parameter != nil && d.sources.Has(v.parameter.id):
+			return errFixedParameter
+		case v.array.Len() > 0:
+			anyIgnored = true
 		}
+	}
+	if anyIgnored && !anyUsed && !stopped {
+		return errUnusedArgument
 	}
 	return nil
 }

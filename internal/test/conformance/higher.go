@@ -36,7 +36,8 @@ func (p program) derivative() program {
 			for n, i := range floats {
 				own[i] = xs[n]
 			}
-			total, results := s.Zeros(ebb.Float64), p.run(s, own)
+			// An empty sum uses an argument even if the operation, such as ZerosLike, does not.
+			total, results := s.Cast(s.Sum(s.Slice(s.Unsqueeze(s.Sum(xs[0]), 0), 0, 0, 0)), ebb.Float64), p.run(s, own)
 			for i, cotangent := range inputs[len(p.inputs):] {
 				total = s.Add(total, s.Sum(s.Mul(results[i], cotangent)))
 			}

@@ -293,6 +293,11 @@ func TestGradientErrors(t *testing.T) {
 		{ebb.ErrShape, "Reshape", x, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Reshape(x, 3) }},
 		{ebb.ErrNoGradient, "outside", x, func(_ ebb.Scope, x ebb.Tensor) ebb.Tensor { return root.Sum(x) }},
 		{ebb.ErrNoGradient, "ignores the tensor", w, func(s ebb.Scope, _ ebb.Tensor) ebb.Tensor { return s.Sum(w) }},
+		{ebb.ErrNoGradient, "ignores the tensor", x, func(s ebb.Scope, _ ebb.Tensor) ebb.Tensor { return s.Sum(s.Mul(x, w)) }},
+		{ebb.ErrNoGradient, "ignores the tensor", x, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+			v, _ := ebb.ToSlice[float32](x)
+			return vector(s, v[0]*v[1])
+		}},
 		{ebb.ErrNoGradient, "Backward cannot", x, func(s ebb.Scope, _ ebb.Tensor) ebb.Tensor { return s.Backward(sumOfSquares(w)) }},
 		{ebb.ErrModified, "Exp", x, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 			y := s.Exp(x)
@@ -310,6 +315,36 @@ func TestGradientErrors(t *testing.T) {
 	wantValues(t, w.Grad(), 0, 0)
 	huge := root.BroadcastTo(root.Ones(ebb.Float32), 1<<22)
 	wantError(t, root.Jacobian(huge, ebb.Scope.Neg).Err(), nil, "Jacobian")
+}
+
+// PyTorch computes a value first, and asks for its derivative afterwards.
+func TestDerivativeOfAnEarlierResultIsRefused(t *testing.T) {
+	root := newScope(t)
+	x, w := vector(root, 1, 2), vector(root, 3, 4).RequireGrad()
+	for _, derive := range []func(ebb.Scope, ebb.Tensor, unary) ebb.Tensor{
+		ebb.Scope.Gradient, ebb.Scope.Jacobian,
+		func(s ebb.Scope, x ebb.Tensor, f unary) ebb.Tensor {
+			return s.Gradients([]ebb.Tensor{x, x}, func(s ebb.Scope, xs []ebb.Tensor) ebb.Tensor { return f(s, xs[0]) })[1]
+		},
+	} {
+		loss := func(constant bool) func(ebb.Scope) ebb.Tensor {
+			return func(s ebb.Scope) ebb.Tensor {
+				u := s.Sum(s.Mul(x, w))
+				return s.Add(u, s.Sum(derive(s, x, func(s ebb.Scope, _ ebb.Tensor) ebb.Tensor {
+					if constant {
+						return s.StopGradient(u)
+					}
+					return u
+				})))
+			}
+		}
+		s := root.Child()
+		wantValues(t, loss(true)(s), 11)
+		wantValues(t, s.Backward(loss(true)), 11)
+		wantError(t, loss(false)(s).Err(), ebb.ErrNoGradient, "inside the function")
+		wantError(t, s.Backward(loss(false)).Err(), ebb.ErrNoGradient, "inside the function")
+		wantError(t, s.Close(), ebb.ErrNoGradient)
+	}
 }
 
 func TestGradientSurvivesPanicsAndCancellation(t *testing.T) {
