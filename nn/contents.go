@@ -90,9 +90,7 @@ func (c *contents) visit(v reflect.Value, name string, buffer bool) {
 		}
 	case reflect.Struct:
 		if !v.CanAddr() {
-			copied := reflect.New(v.Type()).Elem()
-			copied.Set(v)
-			v = copied
+			v = pointerToCopy(v).Elem()
 		}
 		c.visitStruct(v, name, buffer)
 	}
@@ -115,16 +113,22 @@ func (c *contents) visitStruct(v reflect.Value, name string, buffer bool) {
 	case *ebb.Generator:
 		c.generators[name] = p
 	default:
-		for field, value := range v.Fields() {
-			label, option, _ := strings.Cut(field.Tag.Get("nn"), ",")
-			if label == "" && !field.Anonymous && option != "inline" {
-				label = snakeCase(field.Name)
-			}
-			if label != "-" {
-				// A parameter in an unexported field must not be silently left untrained.
-				value = reflect.NewAt(field.Type, unsafe.Pointer(value.UnsafeAddr())).Elem()
-				c.visit(value, join(name, label), buffer || option == "buffer")
-			}
+		eachField(v, func(value reflect.Value, label, option string) {
+			c.visit(value, join(name, label), buffer || option == "buffer")
+		})
+	}
+}
+
+// eachField gives f the fields of an addressable struct that no tag leaves out.
+func eachField(v reflect.Value, f func(value reflect.Value, label, option string)) {
+	for field, value := range v.Fields() {
+		label, option, _ := strings.Cut(field.Tag.Get("nn"), ",")
+		if label == "" && !field.Anonymous && option != "inline" {
+			label = snakeCase(field.Name)
+		}
+		if label != "-" {
+			// A parameter in an unexported field must not be silently left untrained.
+			f(reflect.NewAt(field.Type, unsafe.Pointer(value.UnsafeAddr())).Elem(), label, option)
 		}
 	}
 }
@@ -159,6 +163,12 @@ func (c *contents) typeMayHold(t reflect.Type) bool {
 	}
 	c.mayHold[t] = holds
 	return holds
+}
+
+func pointerToCopy(v reflect.Value) reflect.Value {
+	p := reflect.New(v.Type())
+	p.Elem().Set(v)
+	return p
 }
 
 func keyName(key reflect.Value) string { return fmt.Sprint(key.Interface()) }
