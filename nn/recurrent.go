@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -209,14 +210,28 @@ func (r *stacked) check(x ebb.Tensor, states ...ebb.Tensor) error {
 		return fmt.Errorf("%w: the input needs 3 axes, or 2 for a single sequence", ebb.ErrShape)
 	}
 	for _, t := range states {
-		if t != none && t.DType() == 0 {
-			return t.Err()
+		if err := checkCarried(t); err != nil {
+			return err
 		} else if t != none && (t.Rank() != x.Rank() || t.Dim(0) != count) {
 			return fmt.Errorf("%w: a state has shape %v; it needs as many axes as the input, and size %d on the first, for the layers and directions",
 				ebb.ErrShape, t.Shape(), count)
 		}
 	}
 	return nil
+}
+
+// checkCarried returns an error for a state that is given, and cannot be used.
+func checkCarried(state ebb.Tensor) error {
+	if state == none || state.DType() != 0 {
+		return nil
+	}
+	_, err := ebb.Internal(op.Key{}).Describe(state)
+	// The Err of a failed tensor is that of an earlier operation, which passes on as it is.
+	if !errors.Is(err, ebb.ErrReleased) || errors.Is(err, state.Err()) {
+		return err
+	}
+	return fmt.Errorf("the state's %w; to carry one out of Backward or another region, "+
+		"start it as zeros outside the loop, and update it with Replace", err)
 }
 
 func (r *stacked) run(s ebb.Scope, x, h, c ebb.Tensor, lengths []int) (y, lastH, lastC ebb.Tensor) {

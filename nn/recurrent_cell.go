@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ebbml/ebb"
@@ -79,8 +80,12 @@ func (l *RNNCell) Step(s ebb.Scope, x, h ebb.Tensor) ebb.Tensor {
 }
 
 func (w *cellWeights) step(s ebb.Scope, name string, cell op.Cell, x, h, c ebb.Tensor) (nextH, nextC ebb.Tensor) {
+	err := cmp.Or(checkCarried(h), checkCarried(c))
 	if x.Rank() != 1 && x.Rank() != 2 {
-		h = s.Fail(name, fmt.Errorf("%w: the input must be [batch, features], or a vector", ebb.ErrShape), x)
+		err = fmt.Errorf("%w: the input must be [batch, features], or a vector", ebb.ErrShape)
+	}
+	if err != nil {
+		h = s.Fail(name, err, x)
 		return h, h
 	}
 	layer := recurrent.Layer{

@@ -134,6 +134,13 @@ func TestRecurrentErrors(t *testing.T) {
 	fails(ebb.ErrShape, "2 lengths for 5", run(x, noState, noState, 1, 2))
 	fails(ebb.ErrIndex, "sequence 4 has length 5", run(x, noState, noState, 1, 2, 3, 4, 5))
 	fails(ebb.ErrReleased, "LSTM", run(noState, noState, noState))
+	var lost ebb.Tensor
+	s.Backward(func(s ebb.Scope) ebb.Tensor {
+		_, lost, _ = lstm.Run(s, x, noState, noState)
+		return s.Sum(lost)
+	})
+	fails(ebb.ErrReleased, "Replace", run(x, lost, noState))
+	fails(ebb.ErrReleased, "Replace", func(s ebb.Scope) ebb.Tensor { return nn.NewGRUCell(s, g, 2, 3).Step(s, s.Select(x, 0, 0), lost) })
 	fails(nil, "nil", func(s ebb.Scope) ebb.Tensor { return (*nn.GRU)(nil).Forward(s, x) })
 	fails(ebb.ErrShape, "constructor", func(s ebb.Scope) ebb.Tensor { return new(nn.RNN).Forward(s, x) })
 	fails(nil, "GRUCell", func(s ebb.Scope) ebb.Tensor { return new(nn.GRUCell).Step(s, s.Select(x, 0, 0), noState) })
