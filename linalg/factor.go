@@ -83,19 +83,20 @@ func luGradient(c call, factors []ebb.Tensor, g ebb.Tensor) ebb.Tensor {
 // r is [..., k, n] and upper triangular. Signs are those of NumPy and PyTorch. The gradient needs
 // the first k columns of a to be independent.
 func QR(s ebb.Scope, a ebb.Tensor) (q, r ebb.Tensor) {
-	results := several(s, "QR", a, checkMatrix, 2, func(c call) []ebb.Tensor {
-		m, n := a.Dim(-2), a.Dim(-1)
-		k := min(m, n)
-		factors := c.run(factor.QR, a, like(a, m, k), like(a, k, n))
-		return c.attach(a, factors,
-			func(c call, qr []ebb.Tensor, g ebb.Tensor) ebb.Tensor {
-				return c.qrGradient(qr[0], qr[1], g, c.ZerosLike(qr[1]))
-			},
-			func(c call, qr []ebb.Tensor, g ebb.Tensor) ebb.Tensor {
-				return c.qrGradient(qr[0], qr[1], c.ZerosLike(qr[0]), c.Triu(g, 0))
-			})
-	})
+	results := several(s, "QR", a, checkMatrix, 2, func(c call) []ebb.Tensor { return c.qr(a) })
 	return results[0], results[1]
+}
+
+func (c call) qr(a ebb.Tensor) []ebb.Tensor {
+	m, n := a.Dim(-2), a.Dim(-1)
+	k := min(m, n)
+	return c.attach(a, c.run(factor.QR, a, like(a, m, k), like(a, k, n)),
+		func(c call, qr []ebb.Tensor, g ebb.Tensor) ebb.Tensor {
+			return c.qrGradient(qr[0], qr[1], g, c.ZerosLike(qr[1]))
+		},
+		func(c call, qr []ebb.Tensor, g ebb.Tensor) ebb.Tensor {
+			return c.qrGradient(qr[0], qr[1], c.ZerosLike(qr[0]), c.Triu(g, 0))
+		})
 }
 
 // qrGradient takes the columns of a wide matrix beyond its square as q·r2, which adds to the gradient of q.

@@ -7,24 +7,32 @@ import (
 )
 
 // LstSq returns the x that minimises the length of a·x - b, and the shortest one if there are
-// several. a is [..., m, n], of any rank, and b is as in [Solve]. Singular values of a that
-// [MatrixRank] does not count are taken as 0, and the gradient holds the rank fixed.
+// several. a is [..., m, n], of any rank, and b is as in [Solve]. The gradient holds the rank fixed.
+//
+// It takes a singular value as 0 if [MatrixRank] does not count it, and rounding the elements of a
+// could have caused it. So the columns of a Float32 regression may be in very different units.
 func LstSq(s ebb.Scope, a, b ebb.Tensor) ebb.Tensor {
 	return withRight(s, "LstSq", a, b, checkMatrix, func(c call, b ebb.Tensor) ebb.Tensor {
 		wideA, wideB := c.Cast(a, ebb.Float64), c.Cast(b, ebb.Float64)
-		factors := c.factorPinv(wideA, a.DType())
+		factors := c.factorSVD(wideA)
+		keep := c.significant(factors[0], a, a.DType())
+		if a.DType() == ebb.Float32 {
+			keep = c.Or(keep, c.aboveRounding(c.StopGradient(wideA), factors))
+		}
+		factors[0] = c.reciprocalsWhere(keep, factors[0])
 		// A failed check fails the product that it is added to.
 		zero := kernelop.Run(c.Scope, c.name, factor.CheckRight, []ebb.Tensor{b}, kernelop.Result{DType: ebb.Float64})[0]
 		return c.Cast(c.lstSq(wideA, wideB, c.Add(factors[0], zero), factors[1], factors[2]), a.DType())
 	})
 }
 
-// Pinv returns the pseudo-inverse [..., n, m] of a [..., m, n]. It treats small singular values as
-// [LstSq] does.
+// Pinv returns the pseudo-inverse [..., n, m] of a [..., m, n]. Singular values that [MatrixRank]
+// does not count are taken as 0.
 func Pinv(s ebb.Scope, a ebb.Tensor) ebb.Tensor {
 	return one(s, "Pinv", a, checkMatrix, func(c call) ebb.Tensor {
 		wide := c.Cast(a, ebb.Float64)
-		f := c.factorPinv(wide, a.DType())
+		f := c.factorSVD(wide)
+		f[0] = c.reciprocalsWhere(c.significant(f[0], a, a.DType()), f[0])
 		return c.Cast(c.apply(
 			func(c call, in []ebb.Tensor) ebb.Tensor { return in[1] },
 			func(c call, in []ebb.Tensor, p, g ebb.Tensor) []ebb.Tensor {
@@ -61,14 +69,21 @@ func (c call) significant(values, a ebb.Tensor, rounded ebb.DType) ebb.Tensor {
 	return c.Greater(values, c.Scale(largest, max(min(m, n)*epsilon(rounded), max(m, n)*epsilon(ebb.Float64))))
 }
 
-// factorPinv is factorSVD with the reciprocals of the significant values, and 0 for the others.
-func (c call) factorPinv(a ebb.Tensor, rounded ebb.DType) []ebb.Tensor {
-	f := c.factorSVD(a)
-	f[0] = c.Where(c.significant(f[0], a, rounded), c.Reciprocal(f[0]), c.number(a, 0))
-	return f
+// aboveRounding reports which singular values of a are too large to come from rounding it to Float32.
+// That moves each element by a share of itself, and so a value by at most that share of |u|ᵀ·|a|·|v|.
+func (c call) aboveRounding(a ebb.Tensor, factors []ebb.Tensor) ebb.Tensor {
+	values, u, vt := factors[0], factors[1], factors[2]
+	reach := c.Sum(c.Mul(c.MatMul(c.t(c.Abs(u)), c.Abs(a)), c.Abs(vt)), -1)
+	// The margin allows for the roundings of whatever computed a.
+	limit := c.Scale(reach, 4*float64(values.Dim(-1))*epsilon(ebb.Float32))
+	return c.And(c.Greater(values, limit), c.significant(values, a, ebb.Float64))
 }
 
-// lstSq multiplies b by the pseudo-inverse of a, given the constants of factorPinv.
+func (c call) reciprocalsWhere(keep, values ebb.Tensor) ebb.Tensor {
+	return c.Where(keep, c.Reciprocal(values), c.number(values, 0))
+}
+
+// lstSq multiplies b by the pseudo-inverse of a, given the reciprocals of its singular values, and its vectors.
 func (c call) lstSq(a, b, reciprocals, u, vt ebb.Tensor) ebb.Tensor {
 	forward := func(c call, in []ebb.Tensor) ebb.Tensor {
 		return c.MatMul(c.t(in[4]), c.Mul(c.MatMul(c.t(in[3]), in[1]), c.Unsqueeze(in[2], -1)))

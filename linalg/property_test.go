@@ -7,10 +7,12 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/autodiff"
 	"github.com/ebbml/ebb/internal/cpu/isa"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/internal/test/torchcase"
 	"github.com/ebbml/ebb/linalg"
+	"github.com/ebbml/ebb/nn"
 )
 
 // A checker tests the identities that define each result, in Float64.
@@ -65,6 +67,9 @@ func (c checker) factors(a ebb.Tensor) {
 	sorted, _ := c.Sort(c.Abs(values), -1, ebb.Descending)
 	c.same("SVDVals", linalg.SVDVals(c.Scope, a), sorted)
 
+	if max(a.Dim(-1), a.Dim(-2)) < 1000 {
+		c.fullFactors(a, u, vt)
+	}
 	if a.Dim(-1) == a.Dim(-2) {
 		a = c.Add(a, c.mT(a))
 		values, v := linalg.Eigh(c.Scope, a)
@@ -73,6 +78,20 @@ func (c checker) factors(a ebb.Tensor) {
 		sorted, _ := c.Sort(values, -1, ebb.Ascending)
 		c.same("Eigvalsh", linalg.Eigvalsh(c.Scope, a), sorted)
 	}
+}
+
+// fullFactors takes the vectors of SVD.
+func (c checker) fullFactors(a, u, vt ebb.Tensor) {
+	q, r := linalg.FullQR(c.Scope, a)
+	c.same("FullQR", c.product(q, r), a)
+	c.same("the full R is triangular", r, c.Triu(r, 0))
+	fullU, _, fullVT := linalg.FullSVD(c.Scope, a)
+	c.same("the first of the full U", c.Slice(fullU, -1, 0, u.Dim(-1)), u)
+	c.same("the first of the full V", c.Slice(fullVT, -2, 0, u.Dim(-1)), vt)
+	// Only a square matrix has orthonormal rows as well.
+	c.orthonormal("the transpose of the full Q", c.mT(q))
+	c.orthonormal("the transpose of the full U", c.mT(fullU))
+	c.orthonormal("the transpose of the full V", fullVT)
 }
 
 func (c checker) solutions(a, b ebb.Tensor) {
@@ -182,6 +201,43 @@ func TestLstSqKeepsItsRankWithManyRows(t *testing.T) {
 	a := c.Mul(c.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, 50_000, 2), ebb.FromSlice(c.Scope, []float32{1000, 1}, 2))
 	want := ebb.FromSlice(c.Scope, []float32{0.002, 3}, 2)
 	c.same("the solution", linalg.LstSq(c.Scope, a, c.MatMul(a, want)), want)
+}
+
+// An intercept, a year and a price: the least singular value is below 2⁻²³ of the largest, and yet exact.
+func TestLstSqTakesColumnsInAnyUnits(t *testing.T) {
+	c, g := newChecker(t, ebb.Float32), ebb.NewGenerator(1)
+	year, price := c.Arange(ebb.Float32, 1980, 2020, 1), c.Normal(g, ebb.Float32, 3e5, 1e5, 40)
+	b := c.AddScalar(c.Scale(year, 0.5), -900)
+	c.same("the solution", linalg.LstSq(c.Scope, c.Stack(1, c.OnesLike(year), year, price), b), ebb.FromSlice(c.Scope, []float32{-900, 0.5, 0}, 3))
+
+	// The price in other units differs only by its rounding, so the shortest solution shares their weight.
+	c.same("the shared weights", linalg.LstSq(c.Scope, c.Stack(1, price, c.Scale(price, 1.0/3)), price), ebb.FromSlice(c.Scope, []float32{0.9, 0.3}, 2))
+}
+
+// The projection onto the added vectors is I - a·a⁺, whose derivatives are compared with PyTorch's.
+func TestDerivativesOfTheAddedVectors(t *testing.T) {
+	c, g := newChecker(t, ebb.Float64), ebb.NewGenerator(1)
+	c.tolerance = 1e-10
+	a, weights := c.Normal(g, ebb.Float64, 0, 1, 2, 5, 2), c.Normal(g, ebb.Float64, 0, 1, 5, 5)
+	derivatives := func(projection nn.Func) ebb.Tensor {
+		f := func(s ebb.Scope, a ebb.Tensor) ebb.Tensor { return s.Sum(s.Mul(projection(s, a), weights)) }
+		return c.Stack(0, c.Gradient(a, f), autodiff.HVP(c.Scope, a, c.Sin(a), f))
+	}
+	want := derivatives(func(s ebb.Scope, a ebb.Tensor) ebb.Tensor { return s.Neg(s.MatMul(a, linalg.Pinv(s, a))) })
+	for name, basis := range map[string]nn.Func{
+		"Q": func(s ebb.Scope, a ebb.Tensor) ebb.Tensor { return list(linalg.FullQR(s, a))[0] },
+		"U": func(s ebb.Scope, a ebb.Tensor) ebb.Tensor { return list(linalg.FullSVD(s, a))[0] },
+		"V": func(s ebb.Scope, a ebb.Tensor) ebb.Tensor {
+			return s.SwapAxes(list(linalg.FullSVD(s, s.SwapAxes(a, 1, 2)))[2], 1, 2)
+		},
+	} {
+		c.same(name, derivatives(func(s ebb.Scope, a ebb.Tensor) ebb.Tensor {
+			added := s.Slice(basis(s, a), 2, 2, 5)
+			return s.MatMul(added, s.SwapAxes(added, 1, 2))
+		}), want)
+	}
+	q, _ := linalg.FullQR(c.Scope, c.Zeros(ebb.Float64, 3, 0))
+	c.same("Q of no columns", q, c.Eye(ebb.Float64, 3))
 }
 
 // Only the leading vector is used, so the repeated values behind it must not make the gradient NaN.

@@ -8,6 +8,7 @@ import (
 )
 
 // QR factors [batch..., m, n] into Q [batch..., m, k] and R [batch..., k, n], where k is min(m, n).
+// If the output for Q has more columns, up to m, they are orthonormal too.
 func QR(c *op.Call) error { return byType(c, qr[float32], qr[float64]) }
 
 func qr[T float](c *op.Call) error {
@@ -17,8 +18,8 @@ func qr[T float](c *op.Call) error {
 	if k == 0 {
 		return nil
 	}
-	return job[T]{m, n, 2 * float64(m) * float64(n) * float64(k), func(a *work.Arena) func(*team[T], int) error {
-		columns, basis := takeMatrix[T](a, n, m), takeMatrix[T](a, k, m)
+	return job[T]{m, max(n, qs.cols), 2 * float64(m) * float64(max(n, qs.cols)) * float64(k), func(a *work.Arena) func(*team[T], int) error {
+		columns, basis := takeMatrix[T](a, n, m), takeMatrix[T](a, qs.cols, m)
 		h := takeReflectors(a, columns.part(0, 0, k, m))
 		return func(t *team[T], item int) error {
 			columns.load(itemOf(inputs, item).transposed())
