@@ -28,6 +28,8 @@ type settings struct {
 	without                   *regexp.Regexp
 	rounds                    int
 	quick, print, list, write bool
+	sweep                     bool
+	cases                     string
 }
 
 func main() {
@@ -51,11 +53,23 @@ func parse(args []string) (*settings, error) {
 	flags.BoolVar(&set.quick, "quick", false, "only check, at tiny sizes, that every side runs and that they agree")
 	flags.BoolVar(&set.write, "write", false, "write the pages and plots from the stored results, and run nothing")
 	flags.StringVar(&set.docs, "docs", "../docs", "the manual's `folder`, which lies beside README.md")
+	flags.BoolVar(&set.sweep, "sweep", false, "time every single operation beside PyTorch, on one thread, in place of the rows")
+	flags.StringVar(&set.cases, "cases", "", "with --sweep, print the cases whose names match this `regexp`, and write nothing")
 	set.register(flags)
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	forRows := ""
+	flags.Visit(func(f *flag.Flag) {
+		if slices.Contains([]string{"rows", "threads", "without", "write"}, f.Name) {
+			forRows = f.Name
+		}
+	})
 	switch {
+	case set.sweep && forRows != "":
+		return nil, fmt.Errorf("--%s cannot go with --sweep; pick its cases with --cases", forRows)
+	case set.cases != "" && !set.sweep:
+		return nil, errors.New("--cases needs --sweep")
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; pick rows with --rows", flags.Arg(0))
 	case set.rounds < 0:
@@ -78,7 +92,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	if set.list {
+	if set.list && !set.sweep {
 		for _, t := range trials {
 			fmt.Printf("%-24s %s\n", t.key(), t.title)
 		}
@@ -97,6 +111,9 @@ func run(args []string) error {
 	// Paused workers cannot act on a signal, so they are ended through the context.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if set.sweep {
+		return sweep(ctx, set)
+	}
 	return measureAll(ctx, set, trials)
 }
 
