@@ -1,13 +1,14 @@
 """Fits the approximations in asmgen/internal/formula, and prints their coefficients.
 
-Each fit minimises the greatest relative error by Lawson's iteration. Coefficients
-are printed from the constant term up.
+Each float32 fit minimises the greatest relative error by Lawson's iteration. Coefficients
+are printed from the constant term up. It needs mpmath, which PyTorch installs.
 """
 
 import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,6 +43,19 @@ def fit(
         print("   ", ", ".join(str(np.float32(c)) for c in coefficients))
 
 
+def fit_normal_tail_in_float64() -> None:
+    """Interpolates at Chebyshev's nodes, in more digits than NumPy has."""
+
+    def tail(t: float) -> float:
+        a = 5 * (1 + t) / (1 - t)
+        return (a + 1) * mpmath.erfc(a / mpmath.sqrt(2)) * mpmath.exp(a * a / 2) / 2
+
+    with mpmath.workdps(50):
+        p, error = mpmath.chebyfit(tail, [-1, mpmath.mpf(34) / 44], 23, error=True)
+    print(f"normalTail64: absolute error {float(error):.1e}")
+    print("   ", ", ".join(str(float(c)) for c in reversed(p)))
+
+
 def main() -> None:
     fit("expTail", lambda r: (math.expm1(r) - r) / r**2, (-0.347, 0.347), (4, 0))
     fit("logTail", lambda f: (math.log1p(f) - f) / f**2, (-0.293, 0.415), (8, 0))
@@ -54,6 +68,7 @@ def main() -> None:
         (0, 15),
         (4, 5),
     )
+    fit_normal_tail_in_float64()
 
 
 if __name__ == "__main__":

@@ -48,7 +48,6 @@ func conversions(f *file) {
 	f.conversion("truncateToBytesAsm", "uint8", "float32", func(k *kernel, x value) value { return k.shrinkWords(k.do(fcvtzs, x)) })
 	f.conversion("fromInt8Asm", "float32", "int8", int8Weight.widen)
 	f.conversion("fromUint8Asm", "float32", "uint8", func(k *kernel, x value) value { return k.do(scvtf, k.do(and, k.extendBytes(x), k.bits(0xff))) })
-	f.conversion("roundAsm", "float32", "float32", func(k *kernel, x value) value { return k.do(frintn, x) })
 	f.kernel("accumulateAsm", "dst *float64, x *float32, n int", "", func(k *kernel) {
 		dst, x := k.param("dst"), k.param("x")
 		k.by(k.param("n"), 8, func() { k.put(dst, 64, k.do(faddDouble, k.load(dst, 64), k.widen(toFloat64, k.take(x, 32)))) })

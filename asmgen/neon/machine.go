@@ -9,14 +9,20 @@ func shared(f func(*machine, value) value) func(*kernel, value) value {
 	return func(k *kernel, x value) value { return f(k.machine(), x) }
 }
 
+func sharedBinary(f func(*machine, value, value) value) func(*kernel, ...value) value {
+	return func(k *kernel, in ...value) value { return f(k.machine(), in[0], in[1]) }
+}
+
 func (k *kernel) machine() *machine {
 	binary := func(o opcode) func(a, b value) value { return func(a, b value) value { return k.do(o, a, b) } }
 	return &machine{
-		Bits: k.bits, Abs: k.abs, Add: k.add, Sub: k.sub, Mul: k.mul, Div: k.div, Min: k.min, Max: k.max,
+		Abs: k.abs, Add: k.add, Sub: k.sub, Mul: k.mul, Div: k.div, Min: k.min, Max: k.max,
 		FMA: k.fma, FMS: k.fms, Polynomial: k.polynomial, PowerOfTwo: k.powerOfTwo,
 		And: binary(and), Or: binary(or), Xor: binary(xor), SubBits: binary(subWords),
 		Less: k.less, Equal: binary(fcmeq), Blend: k.blend,
 
+		Bits:        func(bits uint64) value { return k.bits(uint32(bits)) },
+		Floor:       func(a value) value { return k.do(frintm, a) },
 		ShiftLeft:   func(a value, by uint8) value { return k.do(shl(uint32(by)), a) },
 		ShiftRight:  func(a value, by uint8) value { return k.do(sshr(uint32(by)), a) },
 		FromInteger: func(a value) value { return k.do(scvtf, a) },

@@ -1,38 +1,85 @@
 package main
 
 import (
+	"strings"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
-// choices writes the kernels between bytes of truth and 32-bit words. They take
+// The kernels of this file go between bytes of truth and wider elements. They take
 // multiples of 8 elements, and have only an AVX2 form.
-func choices() {
-	for _, c := range []struct {
-		name      string
-		predicate operand.U8
-	}{{"less", less}, {"lessEqual", 0x12}} {
-		function(c.name, "(dst *bool, a, b *float32, n int)")
-		t := &target{lanes: 8}
-		dst, a, b, s := pointer("dst"), pointer("a"), pointer("b"), t.elementLoop()
-		s.by(8, func() {
-			ones := t.register()
-			build.VPSRLD(operand.U8(31), t.compare(s.address(a, 4, 0), c.predicate, s.address(b, 4, 0)), ones)
-			low, high := halves(ones)
-			build.VPACKSSDW(high, low, high)
-			build.VPACKSSWB(high, high, high)
-			build.VMOVQ(high, s.address(dst, 1, 0))
-		})
-		leave()
-	}
 
+// comparison writes a kernel whose test returns a mask, which is then inverted or not.
+func comparison(name, element string, bytes int, invert bool, test func(t *target, a, b value) value) {
+	function(name, "(dst *bool, a, b *"+element+", n int)")
+	t := &target{lanes: 32 / size()}
+	dst, a, b, s := pointer("dst"), pointer("a"), pointer("b"), t.elementLoop()
+	ones := t.copy(patternAddress(0x0101010101010101))
+	eight := func(ahead int) value {
+		mask := test(t, s.address(a, bytes, ahead), s.address(b, bytes, ahead))
+		if bytes == 8 {
+			const evenWords, evenHalvesFirst = operand.U8(0x88), operand.U8(0xd8)
+			build.VSHUFPS(evenWords, test(t, s.address(a, bytes, ahead+4), s.address(b, bytes, ahead+4)), mask, mask)
+			build.VPERMQ(evenHalvesFirst, mask, mask)
+		}
+		return mask
+	}
+	keep := map[bool]instruction{false: threeOperands(build.VPAND), true: threeOperands(build.VPANDN)}[invert]
+	s.by(32, func() {
+		packed := t.binary(build.VPACKSSWB, t.binary(build.VPACKSSDW, eight(0), eight(8)), t.binary(build.VPACKSSDW, eight(16), eight(24)))
+		// Each half of the vector now holds 4 bytes of every mask.
+		low, high := halves(t.binary(keep, packed, ones).(reg.VecVirtual))
+		for i, weave := range []instruction{build.VPUNPCKLDQ, build.VPUNPCKHDQ} {
+			woven := build.XMM()
+			weave(high, low, woven)
+			build.VMOVUPS(woven, s.address(dst, 1, 16*i))
+		}
+	})
+	s.by(8, func() {
+		low, high := halves(eight(0).(reg.VecVirtual))
+		build.VPACKSSDW(high, low, high)
+		build.VPACKSSWB(high, high, high)
+		keep(ones.AsX(), high, high)
+		build.VMOVQ(high, s.address(dst, 1, 0))
+	})
+	leave()
+}
+
+func floatComparison(name string, predicate operand.U8) {
+	comparison(name, "float32", size(), false, func(t *target, a, b value) value { return t.compare(a, predicate, b) })
+}
+
+// orderings writes the comparisons that NEON has too.
+func orderings() {
+	floatComparison("less", less)
+	floatComparison("lessEqual", lessEqual)
+}
+
+func equalities() {
+	floatComparison("equal", equal)
+	floatComparison("notEqual", notEqual)
+}
+
+func integerComparisons(element string, bytes int, isEqual, isGreater instruction) {
+	name := strings.ToUpper(element[:1]) + element[1:]
+	same := func(t *target, a, b value) value { return t.binary(isEqual, a, b) }
+	comparison("equal"+name, element, bytes, false, same)
+	comparison("notEqual"+name, element, bytes, true, same)
+	comparison("less"+name, element, bytes, false, func(t *target, a, b value) value { return t.binary(isGreater, b, a) })
+	comparison("lessEqual"+name, element, bytes, true, func(t *target, a, b value) value { return t.binary(isGreater, a, b) })
+}
+
+func where() {
 	function("where", "(dst *uint32, condition *uint8, yes, no *uint32, n int)")
-	t := &target{lanes: 8}
+	t := &target{lanes: 32 / size()}
 	dst, condition, yes, no, s := pointer("dst"), pointer("condition"), pointer("yes"), pointer("no"), t.elementLoop()
 	zero := t.copy(t.constant(0))
-	s.by(8, func() {
-		isFalse := t.binary(build.VPCMPEQD, t.unary(build.VPMOVZXBD, s.address(condition, 1, 0)), zero)
-		build.VMOVUPS(t.blend(isFalse, s.address(no, 4, 0), s.address(yes, 4, 0)), s.address(dst, 4, 0))
+	s.by(t.lanes, func() {
+		wide := t.unary(byType(build.VPMOVZXBD, build.VPMOVZXBQ), s.address(condition, 1, 0))
+		isFalse := t.binary(byType(build.VPCMPEQD, build.VPCMPEQQ), wide, zero)
+		build.VMOVUPS(t.blend(isFalse, s.address(no, size(), 0), s.address(yes, size(), 0)), s.address(dst, size(), 0))
 	})
 	leave()
 }

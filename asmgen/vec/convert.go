@@ -8,7 +8,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-var sizes = map[string]int{"int8": 1, "uint8": 1, "uint16": 2, "int32": 4, "float32": 4, "float64": 8}
+var sizes = map[string]int{"int8": 1, "uint8": 1, "uint16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
 
 // conversion writes an AVX2 kernel whose step handles count elements. It leaves
 // the elements past the last multiple of 8 to the Go twin.
@@ -69,15 +69,37 @@ func conversions() {
 	conversion("fromUint8", "float32", "uint8", 8, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.unary(build.VCVTDQ2PS, t.unary(build.VPMOVZXBD, src)), dst)
 	})
-	conversion("round", "float32", "float32", 8, func(_ *target, dst, src operand.Mem) {
-		const nearestEven = operand.U8(8)
-		whole := build.YMM()
-		build.VROUNDPS(nearestEven, src, whole)
-		build.VMOVUPS(whole, dst)
-	})
 	conversion("accumulate", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.binary(build.VADDPD, t.unary(build.VCVTPS2PD, src), dst), dst)
 	})
+}
+
+// moreConversions writes those that NEON lacks.
+func moreConversions() {
+	plain := func(name, to, from string, count int, op instruction) {
+		conversion(name, to, from, count, func(t *target, dst, src operand.Mem) { build.VMOVUPS(t.unary(op, src), dst) })
+	}
+	plain("fromInt32", "float32", "int32", 8, build.VCVTDQ2PS)
+	plain("fromInt64", "float32", "int64", 8, build.VCVTQQ2PS) // needs AVX-512
+	plain("widenInt32", "int64", "int32", 4, build.VPMOVSXDQ)
+	plain("widenUint8", "int64", "uint8", 4, build.VPMOVZXBQ)
+	conversion("multiplyBy", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
+		build.VMOVUPS(t.binary(build.VMULPD, t.unary(build.VCVTPS2PD, src), dst), dst)
+	})
+
+	// x points at the last 8 elements.
+	function("reverse", "(dst, x *uint32, n int)")
+	t := &target{lanes: 8}
+	dst, x, s := pointer("dst"), pointer("x"), t.elementLoop()
+	s.by(8, func() {
+		const backwards, swapHalves = operand.U8(0x1b), operand.U8(0x4e)
+		v := t.register()
+		build.VPERMILPS(backwards, operand.Mem{Base: x}, v)
+		build.VPERMPD(swapHalves, v, v)
+		build.VMOVUPS(v, s.address(dst, 4, 0))
+		build.SUBQ(operand.U8(32), x)
+	})
+	leave()
 }
 
 // transpose fills 8 rows of dst, n columns wide, from n rows of src. Strides are

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -98,7 +99,14 @@ func arithmetic() {
 		return t.blend(t.compare(a, unordered, b), t.constant(math.NaN()), t.and(t.max(a, b), t.max(b, a)))
 	})
 	unary("abs", 4, (*target).abs)
-	unary("sqrt", 1, func(t *target, x value) value { return t.unary(build.VSQRTPS, x) })
+	unary("sign", 2, shared((*machine).Sign))
+	for i, name := range []string{"round", "floor", "ceil", "trunc"} {
+		unary(name, 4, func(t *target, x value) value { return t.round(toNearest+operand.U8(i), x) })
+	}
+	unary("cube", 4, func(t *target, x value) value { return t.mul(t.mul(x, x), x) })
+	elementwise("floorDiv", "a b", "", 1, sharedBinary((*machine).FloorDiv))
+	elementwise("mod", "a b", "", 1, sharedBinary((*machine).Mod))
+	unary("sqrt", 1, func(t *target, x value) value { return t.unary(byType(build.VSQRTPS, build.VSQRTPD), x) })
 	unary("reciprocal", 1, func(t *target, x value) value { return t.div(t.constant(1), x) })
 	elementwise("clamp", "x", "low high", 4, func(t *target, in ...value) value { return t.min(in[2], t.max(in[1], in[0])) })
 	elementwise("subTwice", "x", "first second", 4, func(t *target, in ...value) value { return t.sub(t.sub(in[0], in[1]), in[2]) })
@@ -120,14 +128,26 @@ func activations() {
 		return t.blend(t.compare(t.constant(0), less, x), x, t.mul(x, slope))
 	})
 	long("exp", 3, shared((*machine).Exp))
-	long("log", 2, shared((*machine).Log))
+	long("log", byType(2, 1), shared((*machine).Log))
 	long("tanh", 2, shared((*machine).Tanh))
 	long("erf", 2, shared((*machine).Erf))
 	unary("sin", 1, shared((*machine).Sin))
 	unary("cos", 1, shared((*machine).Cos))
+	unary("tan", 1, shared((*machine).Tan))
+	long("expm1", 2, shared((*machine).Expm1))
+	unary("log1p", 1, shared((*machine).Log1p))
+	unary("softplus", 1, shared((*machine).Softplus))
+	elementwise("elu", "x", "alpha", 1, sharedBinary((*machine).Elu))
+	elementwise("atan2", "a b", "", 1, sharedBinary((*machine).Atan2))
 	long("sigmoid", 2, shared((*machine).Sigmoid))
 	unary("hardSwish", 2, shared((*machine).HardSwish))
 	long("silu", 2, shared((*machine).Silu))
 	long("gelu", 2, shared((*machine).Gelu))
 	long("geluTanh", 2, shared((*machine).GeluTanh))
+}
+
+// powers writes the kernels that exist only in float64.
+func powers() {
+	elementwise("pow", "a b", "", 1, sharedBinary((*machine).Pow))
+	elementwise("roughPow", "a b", "", 1, sharedBinary((*machine).RoughPow))
 }

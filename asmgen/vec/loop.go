@@ -86,20 +86,20 @@ func (s elementLoop) tailMask() value {
 	}
 	back := build.GP64()
 	build.LEAQ(laneMasks, r)
-	build.IMUL3Q(operand.I8(-4), s.left, back)
+	build.IMUL3Q(operand.I8(-size()), s.left, back)
 	return s.copy(operand.Mem{Base: r, Index: back, Scale: 1, Disp: 32})
 }
 
 // load gives zeros in the lanes past the end, which it does not read.
 func (p part) load(base reg.Register) value {
-	r, from := p.register(), p.address(base, 4, p.nth*p.lanes)
+	r, from := p.register(), p.address(base, size(), p.nth*p.lanes)
 	switch {
 	case p.mask == nil:
 		build.VMOVUPS(from, r)
 	case p.wide():
-		build.VMOVUPS_Z(from, p.mask, r)
+		byType(build.VMOVUPS_Z, build.VMOVUPD_Z)(from, p.mask, r)
 	default:
-		build.VMASKMOVPS(from, p.mask, r)
+		byType(build.VMASKMOVPS, build.VMASKMOVPD)(from, p.mask, r)
 	}
 	return r
 }
@@ -113,12 +113,12 @@ func (p part) padded(v value, with float64) value {
 }
 
 func (p part) store(base reg.Register, v value) {
-	switch to := p.address(base, 4, p.nth*p.lanes); {
+	switch to := p.address(base, size(), p.nth*p.lanes); {
 	case p.mask == nil:
 		build.VMOVUPS(v, to)
 	case p.wide():
-		build.VMOVUPS(v, p.mask, to)
+		byType(build.VMOVUPS, build.VMOVUPD)(v, p.mask, to)
 	default:
-		build.VMASKMOVPS(v, p.mask, to)
+		byType(build.VMASKMOVPS, build.VMASKMOVPD)(v, p.mask, to)
 	}
 }

@@ -10,12 +10,12 @@ import (
 
 func reductions() {
 	kernel("sum", "(x *float32, n int, wide bool) float64", func(t *target) {
-		t.sumInFloat64(func(term, sum value) { build.VADDPD(term, sum, sum) })
+		t.foldInFloat64(build.VADDPD, 0, func(term, sum value) { build.VADDPD(term, sum, sum) })
 	})
 	kernel("sumSquares", "(x *float32, n int, mean float64, wide bool) float64", func(t *target) {
 		mean := t.register()
 		build.VBROADCASTSD(slot(build.Param("mean")), mean)
-		t.sumInFloat64(func(term, sum value) {
+		t.foldInFloat64(build.VADDPD, 0, func(term, sum value) {
 			if operand.IsXMM(term) {
 				build.VSUBSD(mean.AsX(), term, term)
 				build.VFMADD231SD(term, term, sum)
@@ -27,8 +27,8 @@ func reductions() {
 	})
 	kernel("sumExp", "(x *float32, n int, shift float32, wide bool) float64", func(t *target) { t.sumExp(nil) })
 	kernel("expSum", "(dst, x *float32, n int, shift float32, wide bool) float64", func(t *target) { t.sumExp(pointer("dst")) })
-	kernel("max", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(build.VMAXPS, math.Inf(-1)) })
-	kernel("min", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(build.VMINPS, math.Inf(1)) })
+	kernel("max", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(byType(build.VMAXPS, build.VMAXPD), math.Inf(-1)) })
+	kernel("min", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(byType(build.VMINPS, build.VMINPD), math.Inf(1)) })
 	kernel("index", "(x *float32, n int, v float32, wide bool) int", (*target).index)
 }
 
@@ -74,22 +74,33 @@ func across(op instruction, size int, vectors []reg.VecVirtual) reg.VecVirtual {
 	return v
 }
 
-// sumInFloat64 widens each element of x before step adds it to a sum, which
+func product() {
+	kernel("product", "(x *float32, n int, wide bool) float64", func(t *target) {
+		t.foldInFloat64(build.VMULPD, 1, func(term, product value) { build.VMULPD(term, product, product) })
+	})
+}
+
+// foldInFloat64 widens each element of x before step adds it to a sum, which
 // costs little and leaves no rounding error that a float32 could show.
-func (t *target) sumInFloat64(step func(term, sum value)) {
-	x, s, sums, lanes := pointer("x"), t.elementLoop(), t.accumulators(8, 0), t.lanes/2
+func (t *target) foldInFloat64(join instruction, identity float64, step func(term, sum value)) {
+	x, s, sums, lanes := pointer("x"), t.elementLoop(), make([]reg.VecVirtual, 8), t.lanes*size()/8
+	for i := range sums {
+		sums[i] = t.copy(patternAddress(math.Float64bits(identity)))
+	}
 	for _, sums := range [][]reg.VecVirtual{sums, sums[:1]} {
 		s.by(len(sums)*lanes, func() {
 			for i, sum := range sums {
-				step(t.unary(build.VCVTPS2PD, s.address(x, 4, i*lanes)), sum)
+				step(t.unary(byType(build.VCVTPS2PD, build.VMOVUPD), s.address(x, size(), i*lanes)), sum)
 			}
 		})
 	}
-	total := across(build.VADDPD, 8, sums)
+	total := across(join, 8, sums)
 	s.by(1, func() {
 		term := build.XMM()
-		build.VMOVSS(s.address(x, 4, 0), term)
-		build.VCVTPS2PD(term, term)
+		byType(build.VMOVSS, build.VMOVSD)(s.address(x, size(), 0), term)
+		if !double {
+			build.VCVTPS2PD(term, term)
+		}
 		step(term, total)
 	})
 	build.VMOVSD(total, slot(build.ReturnIndex(0)))
@@ -109,6 +120,10 @@ func (t *target) sumExp(dst reg.Register) {
 				e = t.add(total, e)
 			}
 			total = e
+		}
+		if double {
+			build.VADDPD(total, sums[0], sums[0])
+			return
 		}
 		low, high := halves(total.(reg.VecVirtual))
 		build.VADDPD(t.unary(build.VCVTPS2PD, low), sums[0], sums[0])
@@ -134,13 +149,14 @@ func (t *target) extreme(op instruction, identity float64) {
 			}
 		}
 	})
-	lanes, result := t.maskBits(sawNaN), across(op, 4, best)
+	lanes, result := t.maskBits(sawNaN), across(op, size(), best)
 	end, toEnd := t.label("done")
 	build.TESTL(lanes, lanes)
 	build.JZ(toEnd)
-	build.VMOVSS(constantAddress(math.Float32bits(float32(math.NaN()))), result)
+	move := byType(build.VMOVSS, build.VMOVSD)
+	move(constantAddress(bitsOf(math.NaN())), result)
 	build.Label(end)
-	build.VMOVSS(result, slot(build.ReturnIndex(0)))
+	move(result, slot(build.ReturnIndex(0)))
 }
 
 func (t *target) include(mask, more value) {

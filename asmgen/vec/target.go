@@ -12,10 +12,15 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A value is a vector of float32 in a register or in memory.
+// A value is a vector of floats in a register or in memory.
 type value = operand.Op
 
 type instruction = func(...operand.Op)
+
+// threeOperands adapts an instruction that has no masked form.
+func threeOperands(op func(a, b, c operand.Op)) instruction {
+	return func(operands ...operand.Op) { op(operands[0], operands[1], operands[2]) }
+}
 
 // A target writes the AVX2 or the AVX-512 form of a kernel. Its methods leave
 // their arguments as they were, so kernels read as formulas.
@@ -23,8 +28,8 @@ type target struct {
 	lanes  int
 	labels int
 	// AVX-512 has the registers to hold most constants; AVX2 reads them from memory.
-	held map[uint32]value
-	used []uint32
+	held map[uint64]value
+	used []uint64
 	// recording, unless nil, takes the instructions of a formula in place of the function.
 	recording *[]func()
 }
@@ -53,7 +58,7 @@ func (t *target) abreast(n int, formula func(i int)) {
 	}
 }
 
-func (t *target) wide() bool { return t.lanes == 16 }
+func (t *target) wide() bool { return t.lanes*size() == 64 }
 
 // kernel writes both forms in one function, whose parameter wide chooses.
 func kernel(name, signature string, body func(*target)) {
@@ -61,17 +66,17 @@ func kernel(name, signature string, body func(*target)) {
 	wide := build.Load(build.Param("wide"), build.GP8())
 	build.TESTB(wide, wide)
 	build.JNZ(operand.LabelRef("avx512"))
-	body(&target{lanes: 8})
+	body(&target{lanes: 32 / size()})
 	leave()
 
-	t := &target{lanes: 16, labels: 100, held: map[uint32]value{}}
+	t := &target{lanes: 64 / size(), labels: 100, held: map[uint64]value{}}
 	build.Label("ready")
 	body(t)
 	leave()
 	// The constants are known only once the body is written.
 	build.Label("avx512")
 	for _, bits := range t.used {
-		build.VBROADCASTSS(constantAddress(bits), t.held[bits])
+		build.VBROADCASTSD(constantAddress(bits), t.held[bits])
 	}
 	build.JMP(operand.LabelRef("ready"))
 }
@@ -97,9 +102,13 @@ func (t *target) label(name string) (string, operand.LabelRef) {
 	return name, operand.LabelRef(name)
 }
 
-var constants []uint32
+var constants []uint64
 
-func constantAddress(bits uint32) operand.Mem {
+// constantAddress returns a vector of elements with the given bits.
+func constantAddress(bits uint64) operand.Mem { return patternAddress(bits | byType(bits<<32, 0)) }
+
+// patternAddress returns a vector that repeats 8 bytes.
+func patternAddress(bits uint64) operand.Mem {
 	if !slices.Contains(constants, bits) {
 		constants = append(constants, bits)
 	}
@@ -110,13 +119,13 @@ func declareConstants() {
 	build.GLOBL("constants", build.RODATA|build.NOPTR)
 	for i, bits := range constants {
 		for pair := range 8 {
-			build.DATA(64*i+8*pair, operand.U64(uint64(bits)<<32|uint64(bits)))
+			build.DATA(64*i+8*pair, operand.U64(bits))
 		}
 	}
 }
 
-func (t *target) bits(bits uint32) value {
-	const maxHeld = 20
+func (t *target) bits(bits uint64) value {
+	maxHeld := byType(20, 17)
 	if !t.wide() || t.held[bits] == nil && len(t.used) == maxHeld {
 		return constantAddress(bits)
 	}
@@ -126,7 +135,11 @@ func (t *target) bits(bits uint32) value {
 	return t.held[bits]
 }
 
-func (t *target) constant(v float64) value { return t.bits(math.Float32bits(float32(v))) }
+func (t *target) constant(v float64) value { return t.bits(bitsOf(v)) }
+
+func bitsOf(v float64) uint64 {
+	return byType(uint64(math.Float32bits(float32(v))), math.Float64bits(v))
+}
 
 func (t *target) register() reg.VecVirtual {
 	if t.wide() {
@@ -150,7 +163,7 @@ func (t *target) inRegister(a value) value {
 
 func (t *target) scalar(param string) value {
 	r := t.register()
-	build.VBROADCASTSS(slot(build.Param(param)), r)
+	byType(build.VBROADCASTSS, build.VBROADCASTSD)(slot(build.Param(param)), r)
 	return r
 }
 
@@ -170,30 +183,47 @@ func (t *target) shift(op instruction, a value, by uint8) value {
 	return t.binary(op, a, operand.U8(by))
 }
 
-func (t *target) add(a, b value) value { return t.binary(build.VADDPS, a, b) }
-func (t *target) sub(a, b value) value { return t.binary(build.VSUBPS, a, b) }
-func (t *target) mul(a, b value) value { return t.binary(build.VMULPS, a, b) }
-func (t *target) div(a, b value) value { return t.binary(build.VDIVPS, a, b) }
+func (t *target) add(a, b value) value { return t.binary(byType(build.VADDPS, build.VADDPD), a, b) }
+func (t *target) sub(a, b value) value { return t.binary(byType(build.VSUBPS, build.VSUBPD), a, b) }
+func (t *target) mul(a, b value) value { return t.binary(byType(build.VMULPS, build.VMULPD), a, b) }
+func (t *target) div(a, b value) value { return t.binary(byType(build.VDIVPS, build.VDIVPD), a, b) }
 func (t *target) and(a, b value) value { return t.binary(build.VANDPS, a, b) }
 func (t *target) or(a, b value) value  { return t.binary(build.VORPS, a, b) }
 func (t *target) xor(a, b value) value { return t.binary(build.VXORPS, a, b) }
-func (t *target) abs(a value) value    { return t.and(a, t.bits(1<<31-1)) }
+func (t *target) abs(a value) value    { return t.and(a, t.bits(1<<(8*size()-1)-1)) }
 
 // max and min give b if either is NaN, or if both are zeros.
-func (t *target) max(a, b value) value { return t.binary(build.VMAXPS, a, b) }
-func (t *target) min(a, b value) value { return t.binary(build.VMINPS, a, b) }
+func (t *target) max(a, b value) value { return t.binary(byType(build.VMAXPS, build.VMAXPD), a, b) }
+func (t *target) min(a, b value) value { return t.binary(byType(build.VMINPS, build.VMINPD), a, b) }
+
+// The modes of round, with inexact results not signalled.
+const (
+	toNearest = operand.U8(8 + iota)
+	down
+	up
+	toZero
+)
+
+func (t *target) round(mode operand.U8, a value) value {
+	op, r := threeOperands(byType(build.VROUNDPS, build.VROUNDPD)), t.register()
+	if t.wide() {
+		op = byType(build.VRNDSCALEPS, build.VRNDSCALEPD)
+	}
+	t.emit(op, mode, a, r)
+	return r
+}
 
 // fma is a*b + c, rounded once.
 func (t *target) fma(a, b, c value) value {
 	r := t.copy(c)
-	t.emit(build.VFMADD231PS, b, t.inRegister(a), r)
+	t.emit(byType(build.VFMADD231PS, build.VFMADD231PD), b, t.inRegister(a), r)
 	return r
 }
 
 // fms is a*b - c, rounded once.
 func (t *target) fms(a, b, c value) value {
 	r := t.copy(c)
-	t.emit(build.VFMSUB231PS, b, t.inRegister(a), r)
+	t.emit(byType(build.VFMSUB231PS, build.VFMSUB231PD), b, t.inRegister(a), r)
 	return r
 }
 
@@ -202,7 +232,7 @@ func (t *target) polynomial(x value, coefficients ...float64) value {
 	last := len(coefficients) - 1
 	r := t.copy(t.constant(coefficients[last]))
 	for _, c := range slices.Backward(coefficients[:last]) {
-		t.emit(build.VFMADD213PS, t.constant(c), x, r)
+		t.emit(byType(build.VFMADD213PS, build.VFMADD213PD), t.constant(c), x, r)
 	}
 	return r
 }
@@ -211,6 +241,8 @@ func (t *target) polynomial(x value, coefficients ...float64) value {
 const (
 	equal     = operand.U8(0x00)
 	less      = operand.U8(0x11)
+	lessEqual = operand.U8(0x12)
+	notEqual  = operand.U8(0x04)
 	unordered = operand.U8(0x03)
 )
 
@@ -220,16 +252,16 @@ func (t *target) compare(a value, predicate operand.U8, b value) value {
 	if t.wide() {
 		mask = build.K()
 	}
-	t.emit(build.VCMPPS, predicate, b, t.inRegister(a), mask)
+	t.emit(byType(build.VCMPPS, build.VCMPPD), predicate, b, t.inRegister(a), mask)
 	return mask
 }
 
 func (t *target) blend(mask, yes, no value) value {
 	r := t.copy(no)
 	if t.wide() {
-		build.VMOVUPS(yes, mask, r)
+		byType(build.VMOVUPS, build.VMOVUPD)(yes, mask, r)
 	} else {
-		t.emit(func(...operand.Op) { build.VBLENDVPS(mask, yes, r, r) })
+		t.emit(func(...operand.Op) { byType(build.VBLENDVPS, build.VBLENDVPD)(mask, yes, r, r) })
 	}
 	return r
 }
@@ -240,7 +272,7 @@ func (t *target) maskBits(mask value) reg.GPVirtual {
 	if t.wide() {
 		build.KMOVW(mask, r)
 	} else {
-		build.VMOVMSKPS(mask, r)
+		byType(build.VMOVMSKPS, build.VMOVMSKPD)(mask, r)
 	}
 	return r
 }

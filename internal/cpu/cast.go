@@ -11,8 +11,8 @@ import (
 // The compute types.
 type (
 	float   = vec.Float
-	integer interface{ int8 | uint8 | int32 | int64 }
-	number  interface{ float | integer }
+	integer = vec.Integer
+	number  = vec.Number
 )
 
 type cast func(dst, src unsafe.Pointer, n int)
@@ -41,9 +41,16 @@ func castsFrom[T number]() [op.NumDTypes]cast {
 
 func isFloat[T number]() bool { return T(1)/2 != 0 }
 
+func isUnsigned[T number]() bool {
+	var zero T
+	return zero-1 > 0
+}
+
 func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 	to, from := slice[To](dst, n), slice[From](src, n)
 	switch {
+	case isFloat[From]() == isFloat[To]() && unsafe.Sizeof(From(0)) == unsafe.Sizeof(To(0)):
+		copy(to, slice[To](src, n))
 	case isFloat[From]() && !isFloat[To]() && unsafe.Sizeof(From(0)) == 4 && fitInt32(slice[float32](src, n)):
 		if unsafe.Sizeof(To(0)) == 4 {
 			vec.Truncate(slice[int32](dst, n), slice[float32](src, n))
@@ -65,11 +72,19 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 	case isFloat[From]() && unsafe.Sizeof(To(0)) < unsafe.Sizeof(From(0)):
 		vec.FromFloat64(slice[float32](dst, n), slice[float64](src, n))
 	case isFloat[To]() && unsafe.Sizeof(To(0)) == 4 && unsafe.Sizeof(From(0)) == 1:
-		if zero := From(0); zero-1 < 0 {
+		if !isUnsigned[From]() {
 			vec.FromBytes(slice[float32](dst, n), slice[int8](src, n))
 		} else {
 			vec.FromBytes(slice[float32](dst, n), slice[uint8](src, n))
 		}
+	case isFloat[To]() && unsafe.Sizeof(To(0)) == 4 && unsafe.Sizeof(From(0)) == 4:
+		vec.FromInt32(slice[float32](dst, n), slice[int32](src, n))
+	case isFloat[To]() && unsafe.Sizeof(To(0)) == 4:
+		vec.FromInt64(slice[float32](dst, n), slice[int64](src, n))
+	case !isFloat[To]() && unsafe.Sizeof(To(0)) == 8 && unsafe.Sizeof(From(0)) == 4:
+		vec.WidenInt32(slice[int64](dst, n), slice[int32](src, n))
+	case !isFloat[To]() && unsafe.Sizeof(To(0)) == 8 && isUnsigned[From]():
+		vec.WidenUint8(slice[int64](dst, n), slice[uint8](src, n))
 	default:
 		for i, v := range from {
 			to[i] = To(v)
@@ -79,11 +94,11 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 
 func fitInt32(x []float32) bool { return vec.Min(x) >= -1<<31 && vec.Max(x) < 1<<31 }
 
+// zeros is a block of any type.
+var zeros [blockLen]uint64
+
 func castToBool[T number](dst, src unsafe.Pointer, n int) {
-	to := slice[uint8](dst, n)
-	for i, v := range slice[T](src, n) {
-		to[i] = bit(v != 0)
-	}
+	vec.NotEqual(slice[bool](dst, n), slice[T](src, n), slice[T](unsafe.Pointer(&zeros), blockLen))
 }
 
 // saturate truncates v to the nearest int64, and NaN to 0. Go leaves both to

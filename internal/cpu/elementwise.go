@@ -59,12 +59,23 @@ func planElementwise(j *job) error {
 	dtype := j.In[last].DType
 	j.walk.over(allAxes, &j.In[0].Layout, &j.In[min(1, last)].Layout, &j.In[last].Layout)
 	row := &j.walk.axes[0]
+	if loop := storedLoop(dtype, j.Op); loop != nil && j.walk.rank == 1 && row.steps == (steps{1, 1, 1}) {
+		j.elementwise.loop = loop
+		return j.run(plan{units: j.walk.len, cost: 1, body: mapStored})
+	}
 	direct := computeType(dtype) == dtype && row.steps == steps{1, 1, 1} && row.size >= longRow && j.Op != op.Where
 	j.elementwise = elementwiseState{loops[dtype][j.Op], blockLen}
 	if direct {
 		j.elementwise.limit = row.size
 	}
 	return j.run(plan{units: j.walk.len, cost: costs[j.Op], buffered: true, body: mapTiles})
+}
+
+// mapStored runs a storedLoop on dense operands.
+func mapStored(j *job, _ thread, from, to int) error {
+	at := func(a *op.Array) unsafe.Pointer { return operandOf(a).at(from).data }
+	j.elementwise.loop(block{at(&j.Out[0]), at(&j.In[0]), at(&j.In[len(j.In)-1]), to - from}, args{})
+	return nil
 }
 
 func mapTiles(j *job, t thread, from, to int) error {
@@ -94,9 +105,8 @@ var costs = func() (costs [op.NumCodes]int) {
 		switch code {
 		case op.Add, op.Sub, op.Mul, op.Div, op.Scale, op.AddScalar, op.Neg, op.Abs, op.Relu, op.Maximum, op.Minimum:
 			costs[code] = 1
-		case op.PowScalar, op.Expm1, op.Log1p, op.Tan, op.Softplus, op.Elu,
-			op.FloorDiv, op.Mod, op.Pow, op.Atan2:
-			costs[code] = 32
+		case op.PowScalar, op.Tan, op.Softplus, op.FloorDiv, op.Mod, op.Pow, op.Atan2:
+			costs[code] = 16
 		default:
 			costs[code] = 4
 		}
@@ -131,13 +141,4 @@ func vector1[T any](f func(dst, x []T)) loop {
 //go:noinline
 func vector2[T any](f func(dst, a, b []T)) loop {
 	return func(b block, _ args) { f(slice[T](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.b, b.n)) }
-}
-
-// scalar1 makes a loop of a function in math.
-func scalar1[T float](f func(float64) float64) loop {
-	return func(b block, _ args) { map1(b, func(x T) T { return T(f(float64(x))) }) }
-}
-
-func scalar2[T float](f func(x, y float64) float64) loop {
-	return func(b block, _ args) { map2(b, func(x, y T) T { return T(f(float64(x), float64(y))) }) }
 }

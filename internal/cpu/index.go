@@ -24,7 +24,7 @@ var (
 	pickers = indexTable{
 		op.Float32: picks[uint32](), op.Float64: picks[uint64](), op.Float16: picks[uint16](), op.BFloat16: picks[uint16](),
 		op.Int8: picks[uint8](), op.Uint8: picks[uint8](), op.Int32: picks[uint32](), op.Int64: picks[uint64](),
-		op.Bool: picks[uint8](),
+		op.Bool: {op.Int32: pickBools[int32], op.Int64: pickBools[int64]},
 	}
 	putters = indexTable{
 		op.Float32: puts[uint32](), op.Float64: puts[uint64](), op.Float16: puts[uint16](), op.BFloat16: puts[uint16](),
@@ -49,7 +49,21 @@ func adds[T number]() [op.NumDTypes]indexLoop {
 	return [op.NumDTypes]indexLoop{op.Int32: add[T, int32], op.Int64: add[T, int64]}
 }
 
+// dense reports whether the values and the positions have no gaps, as is usual. The loops
+// then need few enough registers.
+func (x *indexed) dense() bool { return x.values.step == 1 && x.positions.step == 1 }
+
 func pick[T word, P integer](x indexed) bool {
+	if x.dense() {
+		values, table, size, across, along := slice[T](x.values.data, x.values.cols), x.starts.data, uint64(x.size), x.starts.step, x.step
+		for i, pos := range slice[P](x.positions.data, len(values)) {
+			if uint64(pos) >= size {
+				return false
+			}
+			values[i] = *element[T](table, i*across+int(pos)*along)
+		}
+		return true
+	}
 	for i := range x.values.cols {
 		pos := *element[P](x.positions.data, i*x.positions.step)
 		if uint64(pos) >= uint64(x.size) {
@@ -57,13 +71,28 @@ func pick[T word, P integer](x indexed) bool {
 		}
 		*element[T](x.values.data, i*x.values.step) = *element[T](x.starts.data, i*x.starts.step+int(pos)*x.step)
 	}
-	if x.values.dtype == op.Bool {
-		moveBools(&x.values, &x.values)
+	return true
+}
+
+func pickBools[P integer](x indexed) bool {
+	if !pick[uint8, P](x) {
+		return false
 	}
+	moveBools(&x.values, &x.values)
 	return true
 }
 
 func put[T word, P integer](x indexed) bool {
+	if x.dense() {
+		values, table, size, across, along := slice[T](x.values.data, x.values.cols), x.starts.data, uint64(x.size), x.starts.step, x.step
+		for i, pos := range slice[P](x.positions.data, len(values)) {
+			if uint64(pos) >= size {
+				return false
+			}
+			*element[T](table, i*across+int(pos)*along) = values[i]
+		}
+		return true
+	}
 	for i := range x.values.cols {
 		pos := *element[P](x.positions.data, i*x.positions.step)
 		if uint64(pos) >= uint64(x.size) {
@@ -75,6 +104,16 @@ func put[T word, P integer](x indexed) bool {
 }
 
 func add[T number, P integer](x indexed) bool {
+	if x.dense() {
+		values, table, size, across, along := slice[T](x.values.data, x.values.cols), x.starts.data, uint64(x.size), x.starts.step, x.step
+		for i, pos := range slice[P](x.positions.data, len(values)) {
+			if uint64(pos) >= size {
+				return false
+			}
+			*element[T](table, i*across+int(pos)*along) += values[i]
+		}
+		return true
+	}
 	for i := range x.values.cols {
 		pos := *element[P](x.positions.data, i*x.positions.step)
 		if uint64(pos) >= uint64(x.size) {

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
@@ -26,41 +25,46 @@ var loops = [op.NumDTypes]*loopTable{
 // numberLoops holds what floats and integers share. W has the size of T.
 func numberLoops[T number, W word]() *loopTable {
 	return &loopTable{
-		op.Sign:         func(b block, _ args) { map1(b, func(x T) T { return T(int(bit(x > 0)) - int(bit(x < 0))) }) },
-		op.IsNaN:        func(b block, _ args) { map1(b, func(x T) bool { return x != x }) },
+		op.IsNaN:        func(b block, _ args) { vec.NotEqual(slice[bool](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.a, b.n)) },
 		op.IsInf:        func(b block, _ args) { map1(b, func(x T) bool { return math.Abs(float64(x)) > math.MaxFloat64 }) },
 		op.IsFinite:     func(b block, _ args) { map1(b, func(x T) bool { return math.Abs(float64(x)) <= math.MaxFloat64 }) },
-		op.Equal:        func(b block, _ args) { map2(b, func(x, y T) bool { return x == y }) },
-		op.NotEqual:     func(b block, _ args) { map2(b, func(x, y T) bool { return x != y }) },
-		op.Less:         func(b block, _ args) { map2(b, func(x, y T) bool { return x < y }) },
-		op.LessEqual:    func(b block, _ args) { map2(b, func(x, y T) bool { return x <= y }) },
-		op.Greater:      func(b block, _ args) { map2(b, func(x, y T) bool { return x > y }) },
-		op.GreaterEqual: func(b block, _ args) { map2(b, func(x, y T) bool { return x >= y }) },
-		op.Where:        where[W],
+		op.Equal:        comparing(vec.Equal[T], false),
+		op.NotEqual:     comparing(vec.NotEqual[T], false),
+		op.Less:         comparing(vec.Less[T], false),
+		op.LessEqual:    comparing(vec.LessEqual[T], false),
+		op.Greater:      comparing(vec.Less[T], true),
+		op.GreaterEqual: comparing(vec.LessEqual[T], true),
+		op.Where: func(b block, a args) {
+			vec.Where(slice[W](b.dst, b.n), slice[uint8](b.a, b.n), slice[W](b.b, b.n), slice[W](a.c, b.n))
+		},
+	}
+}
+
+//go:noinline
+func comparing[T number](f func(dst []bool, a, b []T), swapped bool) loop {
+	return func(b block, _ args) {
+		if swapped {
+			b.a, b.b = b.b, b.a
+		}
+		f(slice[bool](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.b, b.n))
 	}
 }
 
 func floatLoops[T float, W word]() *loopTable {
 	t := numberLoops[T, W]()
-	t[op.Less] = func(b block, _ args) { vec.Less(slice[bool](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.b, b.n)) }
-	t[op.Greater] = func(b block, _ args) { vec.Less(slice[bool](b.dst, b.n), slice[T](b.b, b.n), slice[T](b.a, b.n)) }
-	t[op.LessEqual] = func(b block, _ args) { vec.LessEqual(slice[bool](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.b, b.n)) }
-	t[op.GreaterEqual] = func(b block, _ args) { vec.LessEqual(slice[bool](b.dst, b.n), slice[T](b.b, b.n), slice[T](b.a, b.n)) }
+	t[op.Sign] = vector1(vec.Sign[T])
 	t[op.Neg] = func(b block, _ args) { vec.MulScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), -1) }
-	t[op.Floor] = func(b block, _ args) { map1(b, func(x T) T { return T(math.Floor(float64(x))) }) }
-	t[op.Ceil] = func(b block, _ args) { map1(b, func(x T) T { return T(math.Ceil(float64(x))) }) }
+	t[op.Floor] = vector1(vec.Floor[T])
+	t[op.Ceil] = vector1(vec.Ceil[T])
 	t[op.Round] = vector1(vec.Round[T])
-	t[op.Trunc] = func(b block, _ args) { map1(b, func(x T) T { return T(math.Trunc(float64(x))) }) }
+	t[op.Trunc] = vector1(vec.Trunc[T])
 	t[op.Scale] = func(b block, a args) { vec.MulScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
 	t[op.AddScalar] = func(b block, a args) { vec.AddScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
 	t[op.Clamp] = func(b block, a args) {
 		vec.Clamp(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Clamp().Low), T(a.Clamp().High))
 	}
 	t[op.LeakyRelu] = func(b block, a args) { vec.LeakyRelu(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
-	t[op.Elu] = func(b block, a args) {
-		alpha := a.Scalar()
-		map1(b, func(x T) T { return T(elu(float64(x), alpha)) })
-	}
+	t[op.Elu] = func(b block, a args) { vec.Elu(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(a.Scalar())) }
 	t[op.PowScalar] = func(b block, a args) { powScalar[T](b, a.Scalar()) }
 	t[op.Rsqrt] = func(b block, _ args) { powScalar[T](b, -0.5) }
 	t[op.Reciprocal] = func(b block, _ args) { powScalar[T](b, -1) }
@@ -75,23 +79,23 @@ func floatLoops[T float, W word]() *loopTable {
 	t[op.GeluTanh] = vector1(vec.GeluTanh[T])
 	t[op.HardSwish] = vector1(vec.HardSwish[T])
 	t[op.Silu] = vector1(vec.Silu[T])
-	t[op.Expm1] = scalar1[T](math.Expm1)
-	t[op.Log1p] = scalar1[T](math.Log1p)
+	t[op.Expm1] = vector1(vec.Expm1[T])
+	t[op.Log1p] = vector1(vec.Log1p[T])
 	t[op.Sin] = vector1(vec.Sin[T])
 	t[op.Cos] = vector1(vec.Cos[T])
-	t[op.Tan] = scalar1[T](math.Tan)
+	t[op.Tan] = vector1(vec.Tan[T])
 	t[op.Erf] = vector1(vec.Erf[T])
-	t[op.Softplus] = scalar1[T](softplus)
+	t[op.Softplus] = vector1(vec.Softplus[T])
 	t[op.Add] = vector2(vec.Add[T])
 	t[op.Sub] = vector2(vec.Sub[T])
 	t[op.Mul] = vector2(vec.Mul[T])
 	t[op.Div] = vector2(vec.Div[T])
 	t[op.Maximum] = vector2(vec.Maximum[T])
 	t[op.Minimum] = vector2(vec.Minimum[T])
-	t[op.FloorDiv] = func(b block, _ args) { map2(b, floorDivFloat[T]) }
-	t[op.Mod] = scalar2[T](modFloat)
-	t[op.Pow] = func(b block, _ args) { map2(b, powFloat[T]) }
-	t[op.Atan2] = scalar2[T](math.Atan2)
+	t[op.FloorDiv] = vector2(vec.FloorDiv[T])
+	t[op.Mod] = vector2(vec.Mod[T])
+	t[op.Pow] = vector2(vec.Pow[T])
+	t[op.Atan2] = vector2(vec.Atan2[T])
 	return t
 }
 
@@ -99,53 +103,81 @@ func integerLoops[T integer, W word]() *loopTable {
 	t := numberLoops[T, W]()
 	same := func(b block, _ args) { copy(slice[T](b.dst, b.n), slice[T](b.a, b.n)) }
 	t[op.Floor], t[op.Ceil], t[op.Round], t[op.Trunc] = same, same, same, same
-	t[op.Neg] = func(b block, _ args) { map1(b, func(x T) T { return -x }) }
-	t[op.Abs] = func(b block, _ args) { map1(b, func(x T) T { return T(max(int64(x), -int64(x))) }) }
-	t[op.Relu] = func(b block, _ args) { map1(b, func(x T) T { return max(x, 0) }) }
-	t[op.Scale] = func(b block, a args) {
-		factor := T(int64(a.Scalar()))
-		map1(b, func(x T) T { return x * factor })
-	}
-	t[op.AddScalar] = func(b block, a args) {
-		term := T(int64(a.Scalar()))
-		map1(b, func(x T) T { return x + term })
-	}
-	t[op.Clamp] = func(b block, a args) {
-		low, high := saturate(a.Clamp().Low), saturate(a.Clamp().High)
-		map1(b, func(x T) T { return T(min(max(int64(x), low), high)) })
-	}
-	t[op.Not] = func(b block, _ args) { map1(b, func(x T) T { return ^x }) }
-	t[op.Add] = func(b block, _ args) { map2(b, func(x, y T) T { return x + y }) }
-	t[op.Sub] = func(b block, _ args) { map2(b, func(x, y T) T { return x - y }) }
-	t[op.Mul] = func(b block, _ args) { map2(b, func(x, y T) T { return x * y }) }
+	t[op.Sign] = func(b block, _ args) { map1(b, func(x T) T { return T(int(bit(x > 0)) - int(bit(x < 0))) }) }
+	t[op.Neg], t[op.Abs] = withConstant(vec.Negate, T(0)), withConstant(vec.Magnitude, T(0))
+	t[op.Relu], t[op.Not] = withConstant(vec.Greatest, T(0)), withConstant(vec.Xor, ^T(0))
+	t[op.Scale] = func(b block, a args) { withScalar(vec.Times, b, T(int64(a.Scalar()))) }
+	t[op.AddScalar] = func(b block, a args) { withScalar(vec.Plus, b, T(int64(a.Scalar()))) }
+	t[op.Clamp] = clampIntegers[T]
+	t[op.Add], t[op.Sub], t[op.Mul] = onIntegers[T](vec.Plus), onIntegers[T](vec.Minus), onIntegers[T](vec.Times)
+	t[op.Maximum], t[op.Minimum] = onIntegers[T](vec.Greatest), onIntegers[T](vec.Least)
+	t[op.And], t[op.Or], t[op.Xor] = onIntegers[T](vec.And), onIntegers[T](vec.Or), onIntegers[T](vec.Xor)
 	t[op.FloorDiv] = func(b block, _ args) { map2(b, floorDivInt[T]) }
 	t[op.Mod] = func(b block, _ args) { map2(b, modInt[T]) }
 	t[op.Pow] = func(b block, _ args) { map2(b, powInt[T]) }
-	t[op.Maximum] = func(b block, _ args) { map2(b, func(x, y T) T { return max(x, y) }) }
-	t[op.Minimum] = func(b block, _ args) { map2(b, func(x, y T) T { return min(x, y) }) }
-	t[op.And] = func(b block, _ args) { map2(b, func(x, y T) T { return x & y }) }
-	t[op.Or] = func(b block, _ args) { map2(b, func(x, y T) T { return x | y }) }
-	t[op.Xor] = func(b block, _ args) { map2(b, func(x, y T) T { return x ^ y }) }
 	return t
 }
 
-// boolLoops relies on load, which makes every bool 0 or 1.
-func boolLoops() *loopTable {
-	t := integerLoops[uint8, uint8]()
-	t[op.Not] = func(b block, _ args) { map1(b, func(x uint8) uint8 { return x ^ 1 }) }
-	return t
+//go:noinline
+func onIntegers[T integer](code vec.IntegerOp) loop {
+	return func(b block, _ args) {
+		vec.Integers(code, slice[T](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.b, b.n))
+	}
 }
 
-// where picks with a mask, because a branch on random conditions is slow.
-func where[W word](b block, a args) {
-	if unsafe.Sizeof(W(0)) == 4 {
-		vec.Where(slice[uint32](b.dst, b.n), slice[uint8](b.a, b.n), slice[uint32](b.b, b.n), slice[uint32](a.c, b.n))
+//go:noinline
+func withConstant[T integer](code vec.IntegerOp, s T) loop {
+	return func(b block, _ args) { withScalar(code, b, s) }
+}
+
+func withScalar[T integer](code vec.IntegerOp, b block, s T) {
+	vec.IntegersScalar(code, slice[T](b.dst, b.n), slice[T](b.a, b.n), s)
+}
+
+func clampIntegers[T integer](b block, a args) {
+	low, high := saturate(a.Clamp().Low), saturate(a.Clamp().High)
+	if int64(T(low)) != low || int64(T(high)) != high {
+		map1(b, func(x T) T { return T(min(max(int64(x), low), high)) })
 		return
 	}
-	dst, yes, no := slice[W](b.dst, b.n), slice[W](b.b, b.n), slice[W](a.c, b.n)
-	for i, condition := range slice[uint8](b.a, b.n) {
-		dst[i] = no[i] ^ (no[i]^yes[i])&-W(bit(condition != 0))
+	withScalar(vec.Greatest, b, T(low))
+	withScalar(vec.Least, block{dst: b.dst, a: b.dst, n: b.n}, T(high))
+}
+
+func boolLoops() *loopTable {
+	t := integerLoops[uint8, uint8]()
+	t[op.And], t[op.Or], t[op.Xor] = onIntegers[uint8](vec.Both), onIntegers[uint8](vec.Either), onIntegers[uint8](vec.Differ)
+	t[op.Not] = withConstant(vec.Differ, uint8(1))
+	return t
+}
+
+// storedLoop returns a loop that needs its operands neither loaded nor stored, or nil. The other
+// loops on bools rely on load to make them 0 or 1.
+func storedLoop(dtype op.DType, code op.Code) loop {
+	switch {
+	case dtype == op.Bool && (code == op.And || code == op.Or || code == op.Xor || code == op.Not):
+		return loops[op.Bool][code]
+	case isHalf(dtype) && code == op.Abs:
+		return absHalves
+	case isHalf(dtype) && code == op.Neg:
+		return negHalves
 	}
+	return nil
+}
+
+// These treat two 16-bit floats as one integer, and the last apart in case it has no partner.
+
+const halfSign = 0x8000
+
+func absHalves(b block, _ args) {
+	*element[uint16](b.dst, b.n-1) = *element[uint16](b.a, b.n-1) &^ halfSign
+	withScalar(vec.And, block{dst: b.dst, a: b.a, n: b.n / 2}, int32(0x7fff7fff))
+}
+
+func negHalves(b block, _ args) {
+	last := *element[uint16](b.a, b.n-1) ^ halfSign
+	withScalar(vec.Xor, block{dst: b.dst, a: b.a, n: b.n / 2}, ^int32(0x7fff7fff))
+	*element[uint16](b.dst, b.n-1) = last
 }
 
 // powScalar treats the same exponents apart as PyTorch does, which also decides
@@ -156,7 +188,7 @@ func powScalar[T float](b block, exponent float64) {
 	case 2:
 		vec.Mul(dst, x, x)
 	case 3:
-		map1(b, func(x T) T { return x * x * x })
+		vec.Cube(dst, x)
 	case 0.5:
 		vec.Sqrt(dst, x)
 	case -0.5:
@@ -168,6 +200,6 @@ func powScalar[T float](b block, exponent float64) {
 		vec.Mul(dst, x, x)
 		vec.Reciprocal(dst, dst)
 	default:
-		map1(b, func(x T) T { return powFloat(x, T(exponent)) })
+		vec.PowScalar(dst, x, T(exponent))
 	}
 }

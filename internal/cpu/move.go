@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"encoding/binary"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/cpu/vec"
@@ -55,6 +54,8 @@ func moveWords[T word](dst, src *tile) {
 			copy(unsafe.Slice(to, n), unsafe.Slice(from, n))
 		case long && fromStep == 0:
 			repeat(unsafe.Slice(to, n), *from)
+		case long && fromStep == -1 && unsafe.Sizeof(*to) == 4:
+			vec.Reverse(slice[uint32](unsafe.Pointer(to), n), unsafe.Slice(element[uint32](unsafe.Pointer(from), 1-n), n))
 		default:
 			for i := range n {
 				*element[T](unsafe.Pointer(to), i*toStep) = *element[T](unsafe.Pointer(from), i*fromStep)
@@ -73,6 +74,10 @@ func repeat[T word](dst []T, v T) {
 		vec.Fill(slice[uint32](unsafe.Pointer(unsafe.SliceData(dst)), len(dst)), uint32(v))
 		return
 	}
+	if unsafe.Sizeof(v) == 8 {
+		vec.Fill(slice[uint64](unsafe.Pointer(unsafe.SliceData(dst)), len(dst)), uint64(v))
+		return
+	}
 	done := min(len(dst), 32)
 	for i := range done {
 		dst[i] = v
@@ -84,21 +89,18 @@ func repeat[T word](dst []T, v T) {
 
 // moveBools writes 1 for every byte that is not 0.
 func moveBools(dst, src *tile) {
-	const low7, ones = 0x7f7f7f7f7f7f7f7f, 0x0101010101010101
 	n := dst.cols
 	for row := range dst.rows {
-		to, from, i := unsafe.Add(dst.data, row*dst.rowStep), unsafe.Add(src.data, row*src.rowStep), 0
+		to, from := unsafe.Add(dst.data, row*dst.rowStep), unsafe.Add(src.data, row*src.rowStep)
 		if dst.step == 1 && src.step == 0 {
 			repeat(slice[uint8](to, n), bit(*(*uint8)(from) != 0))
 			continue
 		}
-		if dst.step == 1 && src.step == 1 {
-			for ; i+8 <= n; i += 8 {
-				v := binary.NativeEndian.Uint64(element[[8]byte](from, i/8)[:])
-				binary.NativeEndian.PutUint64(element[[8]byte](to, i/8)[:], ((v&low7+low7)|v)>>7&ones)
-			}
+		if dst.step == 1 && src.step == 1 && n >= shortRow {
+			vec.IntegersScalar(vec.Either, slice[uint8](to, n), slice[uint8](from, n), 0)
+			continue
 		}
-		for ; i < n; i++ {
+		for i := range n {
 			*element[uint8](to, i*dst.step) = bit(*element[uint8](from, i*src.step) != 0)
 		}
 	}

@@ -1,10 +1,8 @@
 package cpu
 
 import (
-	"math"
 	"unsafe"
 
-	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -37,6 +35,8 @@ const (
 	// maxPartials bounds the outputs times the segments.
 	maxPartials = 1 << 14
 	maxSegments = 64
+	// longBlockLen is how much of a dense line is folded at once, by a fold that reads it only once.
+	longBlockLen = 8 * blockLen
 	// minSegmentLen keeps joining segments cheap beside reducing them.
 	minSegmentLen = 128
 	partialBytes  = int(unsafe.Sizeof(partial{}))
@@ -45,7 +45,8 @@ const (
 func runReduction(j *job) error {
 	in, r := &j.In[0], &j.reduction
 	j.dst, j.src = operandOf(&j.Out[0]), operandOf(in)
-	if r.dtype = computeType(in.DType); op.Integers.Has(in.DType) {
+	mayWrap := j.Op == op.Sum || j.Op == op.Prod
+	if r.dtype = computeType(in.DType); op.Integers.Has(in.DType) && (mayWrap || in.DType != op.Int32) {
 		r.dtype = op.Int64
 	}
 	r.reducer = &reducers[r.dtype][j.Op]
@@ -84,9 +85,8 @@ func (j *job) chooseGroups() {
 	r := &j.reduction
 	kept, reduced := &j.walk.axes[0], &r.reduced.axes[0]
 	outer := kept.size > 1 && kept.steps[0] < reduced.steps[0]
-	rowwise := j.Op == op.Sum || j.Op == op.Mean || j.Op == op.Norm || j.Op == op.Max || j.Op == op.Min
 	switch {
-	case rowwise && r.dtype == op.Float32 && kept.size >= 2*lineGroup && (outer || reduced.size <= shortRow):
+	case combines(j.Op) && kept.size >= 2*lineGroup && (outer || reduced.size <= shortRow):
 		r.method, r.width = byRows, blockLen
 	case r.reduced.rank == 1 && reduced.steps[0] == 1 && reduced.size <= blockLen && r.dtype == j.src.dtype:
 		r.method, r.width = whereItLies, min(chunkWork/reduced.size, blockLen)
@@ -150,9 +150,13 @@ func reduceGroups(j *job, t thread, from, to int) error {
 func (j *job) foldLines(t thread, partials []partial, starts *tile, segment int) error {
 	r, pace := &j.reduction, pacer{host: j.Host}
 	from, to := r.segment(segment)
+	limit := blockLen
+	if line := &r.reduced.axes[0]; line.steps[0] == 1 && line.size >= longBlockLen && r.dtype == j.src.dtype && combines(j.Op) {
+		limit = longBlockLen
+	}
 	var c cursor
 	c.start(&r.reduced, from, to)
-	for alone := len(partials) == 1; alone && c.next(blockLen) || !alone && c.nextRun(blockLen/len(partials)); {
+	for alone := len(partials) == 1; alone && c.next(limit) || !alone && c.nextRun(blockLen/len(partials)); {
 		src, n := c.tile(0, starts.operand), c.rows*c.cols
 		if !alone {
 			src.rows, src.rowStep = len(partials), starts.step
@@ -167,59 +171,6 @@ func (j *job) foldLines(t thread, partials []partial, starts *tile, segment int)
 		}
 		if err := pace.did(src.len()); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// combineRows is foldLines for float32 sums, norms and extremes, a row of outputs at a time.
-func (j *job) combineRows(t thread, partials []partial, starts *tile, segment int) error {
-	r, n, pace := &j.reduction, len(partials), pacer{host: j.Host}
-	sums, extremes := slice[float64](t.in[1].data(), n), slice[float32](t.in[2].data(), n)
-	clear(sums)
-	from, to := r.segment(segment)
-	var c cursor
-	for c.start(&r.reduced, from, to); c.nextRun(1); {
-		src := tile{starts.at(c.offsets[0]), 1, n, 0, starts.step}
-		switch row := slice[float32](t.load(t.in[0].data(), &src), n); {
-		case j.Op == op.Sum || j.Op == op.Mean:
-			vec.Accumulate(sums, row)
-		case j.Op == op.Norm:
-			squares := extremes
-			vec.Mul(squares, row, row)
-			vec.Accumulate(sums, squares)
-		case c.pos == from:
-			copy(extremes, row)
-		case j.Op == op.Max:
-			vec.Maximum(extremes, extremes, row)
-		default:
-			vec.Minimum(extremes, extremes, row)
-		}
-		if err := pace.did(n); err != nil {
-			return err
-		}
-	}
-	if j.Op == op.Max || j.Op == op.Min {
-		castBlock[float64, float32](t.in[1].data(), t.in[2].data(), n)
-	}
-	for i, v := range sums {
-		partials[i] = partial{x: v}
-	}
-	if j.Op == op.Norm {
-		return j.refoldSquares(t, partials, starts, segment)
-	}
-	return nil
-}
-
-// refoldSquares computes again, in float64, the sums whose float32 squares may have
-// overflowed or underflowed.
-func (j *job) refoldSquares(t thread, partials []partial, starts *tile, segment int) error {
-	for i := range partials {
-		if sum := partials[i].x; sum < 0x1p-80 || sum > math.MaxFloat32 {
-			line := tile{operand: starts.at(i * starts.step)}
-			if err := j.foldLines(t, partials[i:i+1], &line, segment); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

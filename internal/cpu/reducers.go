@@ -29,6 +29,7 @@ type reducer struct {
 var reducers = [op.NumDTypes]*[op.NumCodes]reducer{
 	op.Float32: floatReducers[float32](),
 	op.Float64: floatReducers[float64](),
+	op.Int32:   integerReducers[int32](), // only for extremes
 	op.Int64:   integerReducers[int64](),
 	op.Uint8:   boolReducers(),
 }
@@ -48,7 +49,7 @@ func floatReducers[T float]() *[op.NumCodes]reducer {
 		op.Sum:  {sum, mergeSums, 0},
 		op.Mean: {sum, mergeSums, math.NaN()},
 		op.Prod: {
-			folding(func(x []T) partial { return partial{x: product[float64](x)} }),
+			folding(func(x []T) partial { return partial{x: vec.Product(x)} }),
 			func(a, b partial, _, _ int) partial { return partial{x: a.x * b.x} }, 1,
 		},
 		op.Max:       greatest,
@@ -68,35 +69,30 @@ func floatReducers[T float]() *[op.NumCodes]reducer {
 
 func integerReducers[T integer]() *[op.NumCodes]reducer {
 	greatest := reducer{
-		folding(func(x []T) partial { return partial{i: int64(slices.Max(x))} }),
+		folding(func(x []T) partial { return partial{i: int64(vec.FoldIntegers(vec.Greatest, x))} }),
 		func(a, b partial, _, _ int) partial { return partial{i: max(a.i, b.i)} }, 0,
 	}
 	least := reducer{
-		folding(func(x []T) partial { return partial{i: int64(slices.Min(x))} }),
+		folding(func(x []T) partial { return partial{i: int64(vec.FoldIntegers(vec.Least, x))} }),
 		func(a, b partial, _, _ int) partial { return partial{i: min(a.i, b.i)} }, 1,
 	}
 	return &[op.NumCodes]reducer{
 		op.Sum: {
-			folding(func(x []T) (p partial) {
-				for _, v := range x {
-					p.i += int64(v)
-				}
-				return p
-			}),
+			folding(func(x []T) partial { return partial{i: int64(vec.FoldIntegers(vec.Plus, x))} }),
 			func(a, b partial, _, _ int) partial { return partial{i: a.i + b.i} }, 0,
 		},
 		op.Prod: {
-			folding(func(x []T) partial { return partial{i: product[int64](x)} }),
+			folding(func(x []T) partial { return partial{i: product(x)} }),
 			func(a, b partial, _, _ int) partial { return partial{i: a.i * b.i} }, 1,
 		},
 		op.Max: greatest,
 		op.Min: least,
 		op.ArgMax: {merge: mergePositions, fold: folding(func(x []T) partial {
-			best := slices.Max(x)
+			best := vec.FoldIntegers(vec.Greatest, x)
 			return partial{i: int64(best), at: slices.Index(x, best)}
 		})},
 		op.ArgMin: {merge: mergePositions, fold: folding(func(x []T) partial {
-			best := slices.Min(x)
+			best := vec.FoldIntegers(vec.Least, x)
 			return partial{i: ^int64(best), at: slices.Index(x, best)}
 		})},
 	}
@@ -112,10 +108,10 @@ func boolReducers() *[op.NumCodes]reducer {
 	return t
 }
 
-func product[R, T number](x []T) R {
-	result := R(1)
+func product[T integer](x []T) int64 {
+	result := int64(1)
 	for _, v := range x {
-		result *= R(v)
+		result *= int64(v)
 	}
 	return result
 }

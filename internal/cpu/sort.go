@@ -124,13 +124,17 @@ func insertionSort[K key](entries []entry[K]) {
 // radixSort sorts stably by one byte after another, and returns whichever of
 // entries and spare holds the result.
 func radixSort[K key](j *job, entries, spare []entry[K]) ([]entry[K], error) {
+	var varying K // the bits in which some keys differ
+	if err := j.inPieces(func(from, to int) { varying |= differences(entries[from:to], entries[0].key) }); err != nil {
+		return nil, err
+	}
 	for shift := uint(0); shift < uint(unsafe.Sizeof(K(0))*8); shift += 8 {
+		if uint8(varying>>shift) == 0 {
+			continue
+		}
 		var slots [256]int
 		if err := j.inPieces(func(from, to int) { countDigits(&slots, entries[from:to], shift) }); err != nil {
 			return nil, err
-		}
-		if slots[uint8(entries[0].key>>shift)] == len(entries) {
-			continue
 		}
 		next := 0
 		for digit, count := range &slots {
@@ -142,6 +146,13 @@ func radixSort[K key](j *job, entries, spare []entry[K]) ([]entry[K], error) {
 		entries, spare = spare, entries
 	}
 	return entries, nil
+}
+
+func differences[K key](entries []entry[K], from K) (bits K) {
+	for _, e := range entries {
+		bits |= e.key ^ from
+	}
+	return bits
 }
 
 func countDigits[K key](counts *[256]int, entries []entry[K], shift uint) {

@@ -1,6 +1,9 @@
 package op
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // IndexLimit returns the size of the axis that the indices of c refer to, or 0 if it takes none.
 func IndexLimit(c *Call) int {
@@ -16,6 +19,9 @@ func CheckValues(c *Call, memory []byte) error {
 	values := c.In[1]
 	values.DropRepeats()
 	size, inRange, limit := values.DType.Size(), specs[c.Op].Check == InRange, IndexLimit(c)
+	if values.IsDense() && size >= 4 && allPass(memory[:values.Len()*size], size, inRange, limit) {
+		return nil
+	}
 	var buf [512]byte
 	for from, total := 0, values.Len(); from < total; from += len(buf) / size {
 		chunk := buf[:min(len(buf), (total-from)*size)]
@@ -37,4 +43,31 @@ func CheckValues(c *Call, memory []byte) error {
 		}
 	}
 	return nil
+}
+
+// allPass is a quick form of CheckValues for dense integers of 4 or 8 bytes. It finds no culprit.
+func allPass(memory []byte, size int, inRange bool, limit int) bool {
+	// Each check passes one range of unsigned numbers, which starts at 1 for divisors.
+	start, count := uint64(1), uint64(math.MaxUint64)
+	if inRange {
+		start, count = 0, min(uint64(limit), 1<<(8*size-1))
+	}
+	passes := func(v uint64) bool { return v-start < count }
+	for ; size == 8 && len(memory) >= 32; memory = memory[32:] {
+		if !passes(binary.NativeEndian.Uint64(memory)) || !passes(binary.NativeEndian.Uint64(memory[8:])) ||
+			!passes(binary.NativeEndian.Uint64(memory[16:])) || !passes(binary.NativeEndian.Uint64(memory[24:])) {
+			return false
+		}
+	}
+	for ; size == 8 && len(memory) >= 8; memory = memory[8:] {
+		if !passes(binary.NativeEndian.Uint64(memory)) {
+			return false
+		}
+	}
+	for ; len(memory) >= 4; memory = memory[4:] {
+		if !passes(uint64(binary.NativeEndian.Uint32(memory))) {
+			return false
+		}
+	}
+	return true
 }

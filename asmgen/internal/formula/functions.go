@@ -2,25 +2,6 @@ package formula
 
 import "math"
 
-// reference/vec_coefficients.py fits these.
-var (
-	// (exp(r) - 1 - r) / r², for |r| up to ln(2)/2
-	expTail = []float64{0.5, 0.16666576, 0.041666854, 0.008363213, 0.0013901315}
-	// (log(1+f) - f) / f², for 1+f between √½ and √2
-	logTail = []float64{
-		-0.49999997, 0.33333325, -0.25000784, 0.20001604, -0.16626824,
-		0.14196843, -0.13117808, 0.12773298, -0.077611886,
-	}
-	// (sin(r)/r - 1) / r² and (cos(r) - 1) / r², in r², for |r| up to 0.8
-	sinTail = []float64{-0.16666664, 0.0083327, -0.00019577832}
-	cosTail = []float64{-0.5, 0.04166665, -0.001388748, 2.4450082e-05}
-	// erf(x) / x, in x², for |x| up to 1
-	erfNearZero = []float64{1.1283791, -0.37612626, 0.112835854, -0.026853813, 0.0051883277, -0.00080101937, 7.853861e-05}
-	// Φ(-a) * exp(a²/2), for a up to 15, as a quotient
-	normalTailTop    = []float64{0.5, 0.43928483, 0.18397015, 0.040881466, 0.004153278}
-	normalTailBottom = []float64{1, 1.6764547, 1.2055526, 0.47141138, 0.10248076, 0.010410612}
-)
-
 // ln(2) in two parts. The first has few bits, so its multiples are exact.
 const (
 	ln2High = 0.693359375
@@ -35,11 +16,10 @@ type exponential[V any] struct {
 	excess V
 }
 
-// exponential splits exp of x plus the rest, where |x| < 170, and the rest is tiny.
+// exponential splits exp of x plus the rest, where |x| is at most a little past expFloor,
+// and the rest is tiny.
 func (m *Machine[V]) exponential(x V, rest ...V) exponential[V] {
-	// Adding this rounds to a whole number, and leaves that number plus twice the
-	// exponent bias in the low bits.
-	rounder := m.constant(3<<22 + 2*127)
+	rounder := m.rounder(byType(m, 2*127.0, 2*1023)) // twice the exponent bias
 	rounded := m.FMA(x, m.constant(math.Log2E), rounder)
 	n := m.Sub(rounded, rounder)
 	r := m.FMA(n, m.constant(-ln2High), x)
@@ -47,40 +27,73 @@ func (m *Machine[V]) exponential(x V, rest ...V) exponential[V] {
 		r = m.Add(r, tiny)
 	}
 	r = m.FMA(n, m.constant(-ln2Low), r)
-	excess := m.FMA(m.Mul(r, r), m.Polynomial(r, expTail...), r)
+	excess := m.FMA(m.Mul(r, r), m.Polynomial(r, byType(m, expTail, expTail64)...), r)
 	return exponential[V]{m, m.PowerOfTwo(n, rounded), excess}
 }
 
 func (e exponential[V]) whole() V { return e.Times(e.Add(e.excess, e.constant(1))) }
 
+// lessOne is accurate near 0 too, but overflows a little early.
+func (e exponential[V]) lessOne() V {
+	power := e.Value()
+	return e.FMA(power, e.excess, e.Sub(power, e.constant(1)))
+}
+
 // expFloor is where exp(x), and x * exp(x) too, have long since rounded to 0.
-const expFloor = -120
+func (m *Machine[V]) expFloor() V { return m.either(-120, -760) }
+
+// capped lowers an x whose exp overflows to one that only just does.
+func (m *Machine[V]) capped(x V) V { return m.Min(m.either(90, 711), x) }
 
 // Exp is e to the power x.
-func (m *Machine[V]) Exp(x V) V { return m.ExpBelow(m.Min(m.constant(90), x)) }
+func (m *Machine[V]) Exp(x V) V { return m.ExpBelow(m.capped(x)) }
 
 // ExpBelow is exp for an x that is not huge.
 func (m *Machine[V]) ExpBelow(x V) V {
-	return m.exponential(m.Max(m.constant(expFloor), x)).whole()
+	return m.exponential(m.Max(m.expFloor(), x)).whole()
+}
+
+// Expm1 is exp(x) - 1.
+func (m *Machine[V]) Expm1(x V) V {
+	e := m.exponential(m.Max(m.constant(-50), m.capped(x)))
+	return m.Or(m.Blend(m.Less(m.constant(50), x), e.whole(), e.lessOne()), m.sign(x))
+}
+
+// Elu is x above 0, and alpha * (exp(x) - 1) elsewhere.
+func (m *Machine[V]) Elu(x, alpha V) V {
+	below := m.Or(m.exponential(m.minusAbs(x, m.constant(-50))).lessOne(), m.sign(x))
+	return m.Blend(m.Less(m.constant(0), x), x, m.Mul(alpha, below))
+}
+
+// Softplus is log(1 + exp(x)), and x above 20, as in PyTorch.
+func (m *Machine[V]) Softplus(x V) V {
+	e := m.exponential(m.minusAbs(x, m.expFloor())).whole()
+	u := m.Add(e, m.constant(1))
+	y := m.Add(m.Max(m.constant(0), x), m.Add(m.logOf(m.split(u)), m.lostFromLog(e, u)))
+	return m.Blend(m.Less(m.constant(20), x), x, y)
+}
+
+// Sign is -1, 0 or 1, and 0 for NaN.
+func (m *Machine[V]) Sign(x V) V {
+	zero := m.constant(0)
+	return m.Blend(m.Less(zero, x), m.constant(1), m.Blend(m.Less(x, zero), m.constant(-1), zero))
 }
 
 // minusAbs returns -|x|, but no less than floor. NaN stays.
-func (m *Machine[V]) minusAbs(x V, floor float64) V {
-	return m.Max(m.constant(floor), m.Or(x, m.Bits(signBit)))
+func (m *Machine[V]) minusAbs(x, floor V) V {
+	return m.Max(floor, m.Or(x, m.signBit()))
 }
 
 // Tanh is d / (d + 2) for d = exp(2|x|) - 1, which is accurate near 0 too.
 func (m *Machine[V]) Tanh(x V) V {
-	a := m.Min(m.constant(10), m.Abs(x))
-	e := m.exponential(m.Add(a, a))
-	power := e.Value()
-	d := m.FMA(power, e.excess, m.Sub(power, m.constant(1)))
+	a := m.Min(m.either(10, 20), m.Abs(x))
+	d := m.exponential(m.Add(a, a)).lessOne()
 	return m.Or(m.Div(d, m.Add(d, m.constant(2))), m.sign(x))
 }
 
 // Sigmoid is 1 / (1 + exp(-x)).
 func (m *Machine[V]) Sigmoid(x V) V {
-	e := m.exponential(m.minusAbs(x, expFloor)).whole()
+	e := m.exponential(m.minusAbs(x, m.expFloor())).whole()
 	return m.Div(m.Blend(m.Less(x, m.constant(0)), e, m.constant(1)), m.Add(e, m.constant(1)))
 }
 
@@ -104,7 +117,7 @@ func (m *Machine[V]) HardSwish(x V) V {
 
 // Silu is x * sigmoid(x).
 func (m *Machine[V]) Silu(x V) V {
-	b := m.minusAbs(x, expFloor)
+	b := m.minusAbs(x, m.expFloor())
 	return m.logisticGate(x, b, m.exponential(b))
 }
 
@@ -114,7 +127,7 @@ func (m *Machine[V]) GeluTanh(x V) V {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
 	const cubic = linear * 0.044715
 	linearHigh, cubicHigh := math.Round(linear*0x1p20)*0x1p-20, float64(float32(cubic))
-	b := m.minusAbs(x, -11.5)
+	b := m.minusAbs(x, m.either(-11.5, -22))
 	square := m.Mul(b, b)
 	factor := m.FMA(square, m.constant(cubicHigh), m.constant(linearHigh))
 	lost := m.FMA(square, m.constant(cubicHigh), m.Sub(m.constant(linearHigh), factor))
@@ -124,64 +137,32 @@ func (m *Machine[V]) GeluTanh(x V) V {
 	return m.logisticGate(x, b, m.exponential(u, m.FMA(b, lost, m.FMS(b, factor, u))))
 }
 
+// normalTail is Φ(-a) * exp(a²/2).
+func (m *Machine[V]) normalTail(a V) V {
+	if !m.Double {
+		return m.Div(m.Polynomial(a, normalTailTop...), m.Polynomial(a, normalTailBottom...))
+	}
+	t := m.Div(m.Sub(a, m.constant(5)), m.Add(a, m.constant(5)))
+	return m.Div(m.Polynomial(t, normalTail64...), m.Add(a, m.constant(1)))
+}
+
 // Gelu is x * Φ(x).
 func (m *Machine[V]) Gelu(x V) V {
-	a := m.Min(m.constant(15), m.Abs(x))
+	a := m.Min(m.either(15, 39), m.Abs(x))
 	minusHalf := m.Mul(a, m.constant(-0.5))
 	power := m.Mul(a, minusHalf)
 	e := m.exponential(power, m.FMS(a, minusHalf, power))
-	b := m.Or(a, m.Bits(signBit))
-	ratio := m.Div(m.Polynomial(a, normalTailTop...), m.Polynomial(a, normalTailBottom...))
+	b := m.Or(a, m.signBit())
+	ratio := m.normalTail(a)
 	return m.gate(x, e.Times(m.Mul(m.FMA(b, e.excess, b), ratio)))
 }
 
 // Erf is the error function.
 func (m *Machine[V]) Erf(x V) V {
-	a := m.Min(m.constant(4), m.Abs(x))
+	a := m.Min(m.either(4, 6), m.Abs(x))
 	square, z := m.Mul(a, a), m.Mul(a, m.constant(math.Sqrt2))
-	ratio := m.Div(m.Polynomial(z, normalTailTop...), m.Polynomial(z, normalTailBottom...))
+	ratio := m.normalTail(z)
 	tail := m.Mul(m.exponential(m.Sub(m.constant(0), square)).whole(), ratio)
-	near, far := m.Mul(a, m.Polynomial(square, erfNearZero...)), m.FMA(tail, m.constant(-2), m.constant(1))
+	near, far := m.Mul(a, m.Polynomial(square, byType(m, erfNearZero, erfNearZero64)...)), m.FMA(tail, m.constant(-2), m.constant(1))
 	return m.Or(m.Blend(m.Less(a, m.constant(1)), near, far), m.sign(x))
-}
-
-// sine returns sin(x + quarters * π/2).
-func (m *Machine[V]) sine(x V, quarters float64) V {
-	// π/2 as the sum of three float32 values
-	const high, middle = 0x1.921fb6p0, -0x1.777a5cp-25
-	const low = math.Pi/2 - high - middle
-	rounder := m.constant(3<<22 + quarters)
-	rounded := m.FMA(x, m.constant(2/math.Pi), rounder)
-	n, r := m.Sub(rounded, rounder), x
-	for _, part := range []float64{high, middle, low} {
-		r = m.FMA(n, m.constant(-part), r)
-	}
-	square := m.Mul(r, r)
-	sin := m.FMA(m.Mul(r, square), m.Polynomial(square, sinTail...), r)
-	cos := m.FMA(square, m.Polynomial(square, cosTail...), m.constant(1))
-	// The two lowest bits of rounded are the quadrant.
-	odd := m.Odd(rounded)
-	return m.Xor(m.Blend(odd, cos, sin), m.sign(m.ShiftLeft(rounded, 30)))
-}
-
-// Sin is for |x| up to vec's maxAngle, as Cos is.
-func (m *Machine[V]) Sin(x V) V { return m.Xor(m.sine(m.Abs(x), 0), m.sign(x)) }
-
-// Cos is the cosine.
-func (m *Machine[V]) Cos(x V) V { return m.sine(x, 1) }
-
-// Log is the natural logarithm.
-func (m *Machine[V]) Log(x V) V {
-	zero, infinity := m.constant(0), m.constant(math.Inf(1))
-	denormal := m.Less(x, m.constant(0x1p-126))
-	normal := m.Blend(denormal, m.Mul(x, m.constant(0x1p23)), x)
-	// Taking the bits of √½ away leaves the exponent that brings x between √½ and √2.
-	whole := m.ShiftRight(m.SubBits(normal, m.constant(math.Sqrt2/2)), 23)
-	f := m.Sub(m.SubBits(normal, m.ShiftLeft(whole, 23)), m.constant(1))
-	n := m.SubWhere(denormal, m.FromInteger(whole), 23)
-	small := m.FMA(m.Mul(f, f), m.Polynomial(f, logTail...), m.Mul(n, m.constant(ln2Low)))
-	y := m.FMA(n, m.constant(ln2High), m.Add(f, small))
-	y = m.Blend(m.Less(x, infinity), y, x)
-	y = m.NaNWhere(m.Less(x, zero), y)
-	return m.Blend(m.Equal(x, zero), m.constant(math.Inf(-1)), y)
 }

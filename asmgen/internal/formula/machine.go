@@ -1,18 +1,18 @@
-// Package formula writes the float32 functions, such as exp and tanh, once for every
-// instruction set.
+// Package formula writes functions such as exp and tanh once for every instruction set,
+// and for both float32 and float64.
 package formula
 
 import "math"
 
-const signBit = 1 << 31
-
-// A Machine emits instructions on vectors V of float32. Each function returns a new
+// A Machine emits instructions on vectors V of floats. Each function returns a new
 // vector, and leaves its arguments as they were.
 type Machine[V any] struct {
+	// Double says that the elements are float64, and not float32.
+	Double bool
 	// Bits is a constant, given as the bits of each element.
-	Bits func(uint32) V
+	Bits func(uint64) V
 
-	Abs                func(a V) V
+	Abs, Floor         func(a V) V
 	Add, Sub, Mul, Div func(a, b V) V
 	// Min and Max give NaN if b is one.
 	Min, Max func(a, b V) V
@@ -24,7 +24,8 @@ type Machine[V any] struct {
 	// exponent bias.
 	PowerOfTwo func(n, biased V) Power[V]
 
-	// These treat the elements as 32-bit integers. ShiftRight keeps the sign.
+	// These treat the elements as integers. In float32, ShiftRight keeps the sign.
+	// In float64 it does not, and there is no FromInteger.
 	And, Or, Xor, SubBits func(a, b V) V
 	ShiftLeft, ShiftRight func(a V, by uint8) V
 	FromInteger           func(a V) V
@@ -38,12 +39,34 @@ type Machine[V any] struct {
 	NaNWhere func(mask, a V) V
 }
 
-// A Power is a power of two, which may lie outside the range of float32.
+// A Power is a power of two, which may lie outside the range of the type.
 type Power[V any] struct {
 	Times func(V) V
 	Value func() V
 }
 
-func (m *Machine[V]) constant(x float64) V { return m.Bits(math.Float32bits(float32(x))) }
+// byType returns the argument for the machine's type.
+func byType[T, V any](m *Machine[V], single, double T) T {
+	if m.Double {
+		return double
+	}
+	return single
+}
 
-func (m *Machine[V]) sign(x V) V { return m.And(x, m.Bits(signBit)) }
+func (m *Machine[V]) constant(x float64) V {
+	return m.Bits(byType(m, uint64(math.Float32bits(float32(x))), math.Float64bits(x)))
+}
+
+// either is a constant that depends on the type.
+func (m *Machine[V]) either(single, double float64) V { return m.constant(byType(m, single, double)) }
+
+// rounder rounds what it is added to, and leaves that whole number plus offset in the low bits.
+func (m *Machine[V]) rounder(offset float64) V { return m.either(3<<22+offset, 3<<51+offset) }
+
+func (m *Machine[V]) signBit() V { return m.Bits(byType[uint64](m, 1<<31, 1<<63)) }
+
+func (m *Machine[V]) sign(x V) V { return m.And(x, m.signBit()) }
+
+// only keeps x where the mask is true, and gives NaN elsewhere. With NaN, a kernel
+// leaves an element to its Go twin.
+func (m *Machine[V]) only(mask, x V) V { return m.Blend(mask, x, m.constant(math.NaN())) }

@@ -9,6 +9,10 @@ func Relu[T Float](dst, x []T) {
 		reluAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		reluDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = relu(v)
 	}
@@ -19,6 +23,10 @@ func LeakyRelu[T Float](dst, x []T, slope T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		leakyReluAsm(ptr(dst), ptr(x), len(dst), float32(slope), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		leakyReluDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(slope), wide())
 		return
 	}
 	for i, v := range x {
@@ -36,6 +44,10 @@ func Exp[T Float](dst, x []T) {
 		expAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		expDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(exp(float64(v)))
 	}
@@ -48,8 +60,79 @@ func Log[T Float](dst, x []T) {
 		logAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		logDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(log(float64(v)))
+	}
+}
+
+// Expm1 sets dst to exp(x) - 1.
+func Expm1[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		expm1Asm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		expm1DoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = T(math.Expm1(float64(v)))
+	}
+}
+
+// Log1p sets dst to log(1 + x).
+func Log1p[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		log1pAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		log1pDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = T(math.Log1p(float64(v)))
+	}
+}
+
+// Softplus sets dst to log(1 + exp(x)), and to x above 20.
+func Softplus[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		softplusAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		softplusDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = T(softplus(float64(v)))
+	}
+}
+
+// Elu sets dst to x where that is above 0, and to alpha * (exp(x) - 1) elsewhere.
+func Elu[T Float](dst, x []T, alpha T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		eluAsm(ptr(dst), ptr(x), len(dst), float32(alpha), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		eluDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(alpha), wide())
+		return
+	}
+	for i, v := range x {
+		if v <= 0 {
+			v = T(float64(alpha) * math.Expm1(float64(v)))
+		}
+		dst[i] = v
 	}
 }
 
@@ -58,6 +141,10 @@ func Tanh[T Float](dst, x []T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		tanhAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		tanhDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
 		return
 	}
 	for i, v := range x {
@@ -72,6 +159,10 @@ func Erf[T Float](dst, x []T) {
 		erfAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		erfDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(math.Erf(float64(v)))
 	}
@@ -82,6 +173,10 @@ func Sigmoid[T Float](dst, x []T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		sigmoidAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		sigmoidDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
 		return
 	}
 	for i, v := range x {
@@ -96,6 +191,10 @@ func HardSwish[T Float](dst, x []T) {
 		hardSwishAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		hardSwishDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = v * min(max((v+3)*(1.0/6), 0), 1)
 	}
@@ -106,6 +205,10 @@ func Silu[T Float](dst, x []T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		siluAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		siluDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
 		return
 	}
 	for i, v := range x {
@@ -120,6 +223,10 @@ func Gelu[T Float](dst, x []T) {
 		geluAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		geluDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(gelu(float64(v)))
 	}
@@ -130,6 +237,10 @@ func GeluTanh[T Float](dst, x []T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		geluTanhAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		geluTanhDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
 		return
 	}
 	for i, v := range x {
@@ -158,6 +269,14 @@ func log(x float64) float64 {
 		return math.Log(x*0x1p52) - 52*math.Ln2
 	}
 	return math.Log(x)
+}
+
+func softplus(x float64) float64 {
+	const linearFrom = 20 // PyTorch's default threshold
+	if x > linearFrom {
+		return x
+	}
+	return math.Log1p(math.Exp(x))
 }
 
 func sigmoid(x float64) float64 {

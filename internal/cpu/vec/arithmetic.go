@@ -9,6 +9,10 @@ func Add[T Float](dst, a, b []T) {
 		addAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		addDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
+		return
+	}
 	for i := range dst {
 		dst[i] = a[i] + b[i]
 	}
@@ -19,6 +23,10 @@ func Sub[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	if inAsm[T]() {
 		subAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		subDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
 		return
 	}
 	for i := range dst {
@@ -33,6 +41,10 @@ func Mul[T Float](dst, a, b []T) {
 		mulAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		mulDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
+		return
+	}
 	for i := range dst {
 		dst[i] = a[i] * b[i]
 	}
@@ -43,6 +55,10 @@ func Div[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	if inAsm[T]() {
 		divAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		divDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
 		return
 	}
 	for i := range dst {
@@ -57,6 +73,10 @@ func Maximum[T Float](dst, a, b []T) {
 		maximumAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		maximumDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
+		return
+	}
 	for i := range dst {
 		dst[i] = max(a[i], b[i])
 	}
@@ -67,6 +87,10 @@ func Minimum[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	if inAsm[T]() {
 		minimumAsm(ptr(dst), ptr(a), ptr(b), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		minimumDoubleAsm(ptr64(dst), ptr64(a), ptr64(b), len(dst), wide())
 		return
 	}
 	for i := range dst {
@@ -81,6 +105,10 @@ func AddScalar[T Float](dst, x []T, s T) {
 		addScalarAsm(ptr(dst), ptr(x), len(dst), float32(s), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		addScalarDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(s), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = v + s
 	}
@@ -91,6 +119,10 @@ func MulScalar[T Float](dst, x []T, s T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		mulScalarAsm(ptr(dst), ptr(x), len(dst), float32(s), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		mulScalarDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(s), wide())
 		return
 	}
 	for i, v := range x {
@@ -105,6 +137,10 @@ func Sqrt[T Float](dst, x []T) {
 		sqrtAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		sqrtDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(math.Sqrt(float64(v)))
 	}
@@ -117,6 +153,10 @@ func Reciprocal[T Float](dst, x []T) {
 		reciprocalAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		reciprocalDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = 1 / v
 	}
@@ -127,6 +167,10 @@ func Clamp[T Float](dst, x []T, low, high T) {
 	x = x[:len(dst)]
 	if inAsm[T]() {
 		clampAsm(ptr(dst), ptr(x), len(dst), float32(low), float32(high), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		clampDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(low), float64(high), wide())
 		return
 	}
 	for i, v := range x {
@@ -146,7 +190,50 @@ func Abs[T Float](dst, x []T) {
 		absAsm(ptr(dst), ptr(x), len(dst), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		absDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = T(math.Abs(float64(v)))
 	}
+}
+
+// Cube sets dst to x * x * x.
+func Cube[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		cubeAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		cubeDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = v * v * v
+	}
+}
+
+// Sign sets dst to -1, 0 or 1. NaN gives 0.
+func Sign[T Float](dst, x []T) {
+	x = x[:len(dst)]
+	if inAsm[T]() {
+		signAsm(ptr(dst), ptr(x), len(dst), wide())
+		return
+	}
+	if inDoubleAsm[T]() {
+		signDoubleAsm(ptr64(dst), ptr64(x), len(dst), wide())
+		return
+	}
+	for i, v := range x {
+		dst[i] = T(bit(v > 0) - bit(v < 0))
+	}
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }

@@ -1,7 +1,6 @@
 package vec
 
 import (
-	"math"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/half"
@@ -117,19 +116,6 @@ func TruncateToBytes(dst []uint8, x []float32) {
 	}
 }
 
-// Round rounds to the nearest whole number, ties to even.
-func Round[T Float](dst, x []T) {
-	x = x[:len(dst)]
-	done := 0
-	if inAsm[T]() && len(dst) >= 8 {
-		done = eights(len(dst))
-		roundAsm(ptr(dst), ptr(x), done)
-	}
-	for i := done; i < len(dst); i++ {
-		dst[i] = T(math.RoundToEven(float64(x[i])))
-	}
-}
-
 // Accumulate adds x to dst.
 func Accumulate(dst []float64, x []float32) {
 	x = x[:len(dst)]
@@ -139,5 +125,65 @@ func Accumulate(dst []float64, x []float32) {
 	}
 	for i := done; i < len(dst); i++ {
 		dst[i] += float64(x[i])
+	}
+}
+
+// MultiplyBy multiplies dst by x.
+func MultiplyBy(dst []float64, x []float32) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		multiplyByAsm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] *= float64(x[i])
+	}
+}
+
+// FromInt32 rounds to the nearest float32.
+func FromInt32(dst []float32, x []int32) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		fromInt32Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = float32(x[i])
+	}
+}
+
+// FromInt64 rounds to the nearest float32.
+func FromInt64(dst []float32, x []int64) {
+	x = x[:len(dst)]
+	done := eights(len(dst)) * bit(wide())
+	if done > 0 {
+		fromInt64Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = float32(x[i])
+	}
+}
+
+// WidenInt32 converts x.
+func WidenInt32(dst []int64, x []int32) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		widenInt32Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = int64(x[i])
+	}
+}
+
+// WidenUint8 converts x.
+func WidenUint8(dst []int64, x []uint8) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		widenUint8Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = int64(x[i])
 	}
 }

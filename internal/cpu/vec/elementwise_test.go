@@ -57,6 +57,32 @@ var elementwiseCases = []elementwiseCase{
 	unary("Log", Log[float32], math.Log, 1.5),
 	unary("Sin", Sin[float32], math.Sin, 2),
 	unary("Cos", Cos[float32], math.Cos, 2),
+	unary("Tan", Tan[float32], math.Tan, 4),
+	unary("Expm1", Expm1[float32], math.Expm1, 2.5),
+	unary("Log1p", Log1p[float32], math.Log1p, 2),
+	unary("Softplus", Softplus[float32], softplus, 3),
+	unary("Elu", func(dst, x []float32) { Elu(dst, x, 0.75) }, func(x float64) float64 {
+		if x > 0 {
+			return x
+		}
+		return 0.75 * math.Expm1(x)
+	}, 3),
+	unary("Floor", Floor[float32], math.Floor, 0),
+	unary("Ceil", Ceil[float32], math.Ceil, 0),
+	unary("Trunc", Trunc[float32], math.Trunc, 0),
+	unary("Cube", Cube[float32], func(x float64) float64 { return float64(float32(x*x)) * x }, 0),
+	unary("Sign", Sign[float32], func(x float64) float64 { return float64(bit(x > 0) - bit(x < 0)) }, 0),
+	unary("PowScalar", func(dst, x []float32) { PowScalar(dst, x, -5) }, func(x float64) float64 { return math.Pow(x, -5) }, 0.51),
+	{"Pow", Pow[float32], math.Pow, 0.51},
+	{"Atan2", Atan2[float32], math.Atan2, 3},
+	{"FloorDiv", FloorDiv[float32], func(a, b float64) float64 { return float64(floorDiv(float32(a), float32(b))) }, 0},
+	{"Mod", Mod[float32], func(a, b float64) float64 {
+		r := math.Mod(a, b)
+		if r != 0 && r < 0 != (b < 0) {
+			return r + b
+		}
+		return r
+	}, 0},
 	unary("Erf", Erf[float32], math.Erf, 3),
 	unary("Tanh", Tanh[float32], math.Tanh, 3),
 	unary("Sigmoid", Sigmoid[float32], func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, 3),
@@ -90,6 +116,7 @@ func TestAccuracyOverTheWholeRange(t *testing.T) {
 		// Spacing by bits alone would put few points where functions bend and underflow.
 		even := float32((r.Float64() - 0.5) * 256 / float64(int(1)<<r.IntN(6)))
 		a, b = append(a, math.Float32frombits(uint32(bits)), even), append(b, math.Float32frombits(r.Uint32()), even*3)
+		a, b = append(a, even), append(b, float32(r.NormFloat64()))
 	}
 	got := make([]float32, len(a))
 	forElementwiseCases(t, func(t *testing.T, c elementwiseCase) {

@@ -525,6 +525,564 @@ loop6:
 skip5:
 	RET
 
+// func signAsm(dst, x *float32, n int, wide bool)
+TEXT ·signAsm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 0(R26), F0
+	FMOVQ 16(R26), F1
+	FMOVQ 32(R26), F2
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F3, F4)
+	FLDPQ 32(R1), (F5, F6)
+	ADD $64, R1
+	WORD $0x6ea0e467 // fcmgt v7.4s, v3.4s, v0.4s
+	WORD $0x6ea0e488 // fcmgt v8.4s, v4.4s, v0.4s
+	WORD $0x6ea0e4a9 // fcmgt v9.4s, v5.4s, v0.4s
+	WORD $0x6ea0e4ca // fcmgt v10.4s, v6.4s, v0.4s
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6ea4e404 // fcmgt v4.4s, v0.4s, v4.4s
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	WORD $0x6ea6e406 // fcmgt v6.4s, v0.4s, v6.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x6e601c44 // bsl v4.16b, v2.16b, v0.16b
+	WORD $0x6e601c45 // bsl v5.16b, v2.16b, v0.16b
+	WORD $0x6e601c46 // bsl v6.16b, v2.16b, v0.16b
+	WORD $0x6e631c27 // bsl v7.16b, v1.16b, v3.16b
+	WORD $0x6e641c28 // bsl v8.16b, v1.16b, v4.16b
+	WORD $0x6e651c29 // bsl v9.16b, v1.16b, v5.16b
+	WORD $0x6e661c2a // bsl v10.16b, v1.16b, v6.16b
+	FSTPQ (F7, F8), 0(R0)
+	FSTPQ (F9, F10), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F3
+	ADD $16, R1
+	WORD $0x6ea0e464 // fcmgt v4.4s, v3.4s, v0.4s
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x6e631c24 // bsl v4.16b, v1.16b, v3.16b
+	FMOVQ F4, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F3
+	ADD $4, R1
+	WORD $0x6ea0e464 // fcmgt v4.4s, v3.4s, v0.4s
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x6e631c24 // bsl v4.16b, v1.16b, v3.16b
+	FMOVS F4, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func roundAsm(dst, x *float32, n int, wide bool)
+TEXT ·roundAsm(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x4e218800 // frintn v0.4s, v0.4s
+	WORD $0x4e218821 // frintn v1.4s, v1.4s
+	WORD $0x4e218842 // frintn v2.4s, v2.4s
+	WORD $0x4e218863 // frintn v3.4s, v3.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F0
+	ADD $16, R1
+	WORD $0x4e218800 // frintn v0.4s, v0.4s
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F0
+	ADD $4, R1
+	WORD $0x4e218800 // frintn v0.4s, v0.4s
+	FMOVS F0, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func floorAsm(dst, x *float32, n int, wide bool)
+TEXT ·floorAsm(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x4e219800 // frintm v0.4s, v0.4s
+	WORD $0x4e219821 // frintm v1.4s, v1.4s
+	WORD $0x4e219842 // frintm v2.4s, v2.4s
+	WORD $0x4e219863 // frintm v3.4s, v3.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F0
+	ADD $16, R1
+	WORD $0x4e219800 // frintm v0.4s, v0.4s
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F0
+	ADD $4, R1
+	WORD $0x4e219800 // frintm v0.4s, v0.4s
+	FMOVS F0, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func ceilAsm(dst, x *float32, n int, wide bool)
+TEXT ·ceilAsm(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x4ea18800 // frintp v0.4s, v0.4s
+	WORD $0x4ea18821 // frintp v1.4s, v1.4s
+	WORD $0x4ea18842 // frintp v2.4s, v2.4s
+	WORD $0x4ea18863 // frintp v3.4s, v3.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F0
+	ADD $16, R1
+	WORD $0x4ea18800 // frintp v0.4s, v0.4s
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F0
+	ADD $4, R1
+	WORD $0x4ea18800 // frintp v0.4s, v0.4s
+	FMOVS F0, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func truncAsm(dst, x *float32, n int, wide bool)
+TEXT ·truncAsm(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x4ea19800 // frintz v0.4s, v0.4s
+	WORD $0x4ea19821 // frintz v1.4s, v1.4s
+	WORD $0x4ea19842 // frintz v2.4s, v2.4s
+	WORD $0x4ea19863 // frintz v3.4s, v3.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F0
+	ADD $16, R1
+	WORD $0x4ea19800 // frintz v0.4s, v0.4s
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F0
+	ADD $4, R1
+	WORD $0x4ea19800 // frintz v0.4s, v0.4s
+	FMOVS F0, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func cubeAsm(dst, x *float32, n int, wide bool)
+TEXT ·cubeAsm(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $16, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	FLDPQ 32(R1), (F2, F3)
+	ADD $64, R1
+	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
+	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
+	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	ADD $64, R0
+	SUB $16, R2
+	CMP $16, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F0
+	ADD $16, R1
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F0
+	ADD $4, R1
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	FMOVS F0, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func floorDivAsm(dst, a, b *float32, n int, wide bool)
+TEXT ·floorDivAsm(SB), NOSPLIT, $0-33
+	MOVD $constants<>(SB), R26
+	FMOVQ 48(R26), F0
+	FMOVQ 64(R26), F1
+	FMOVQ 80(R26), F2
+	FMOVQ 0(R26), F3
+	FMOVQ 16(R26), F4
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD n+24(FP), R3
+	CMP $8, R3
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F5, F6)
+	ADD $32, R1
+	FLDPQ 0(R2), (F7, F8)
+	ADD $32, R2
+	WORD $0x6e201ce9 // eor v9.16b, v7.16b, v0.16b
+	WORD $0x6e201d0a // eor v10.16b, v8.16b, v0.16b
+	WORD $0x6e27fcab // fdiv v11.4s, v5.4s, v7.4s
+	WORD $0x6e28fccc // fdiv v12.4s, v6.4s, v8.4s
+	WORD $0x4e21996b // frintm v11.4s, v11.4s
+	WORD $0x4e21998c // frintm v12.4s, v12.4s
+	WORD $0x4ea0f96d // fabs v13.4s, v11.4s
+	WORD $0x4ea0f98e // fabs v14.4s, v12.4s
+	WORD $0x6eade42d // fcmgt v13.4s, v1.4s, v13.4s
+	WORD $0x6eaee42e // fcmgt v14.4s, v1.4s, v14.4s
+	WORD $0x6e621d6d // bsl v13.16b, v11.16b, v2.16b
+	WORD $0x6e621d8e // bsl v14.16b, v12.16b, v2.16b
+	VMOV V5.B16, V11.B16
+	VMOV V6.B16, V12.B16
+	WORD $0x4e29cdab // fmla v11.4s, v13.4s, v9.4s
+	WORD $0x4e2acdcc // fmla v12.4s, v14.4s, v10.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x6e271d67 // eor v7.16b, v11.16b, v7.16b
+	WORD $0x6e281d88 // eor v8.16b, v12.16b, v8.16b
+	WORD $0x6ea7e467 // fcmgt v7.4s, v3.4s, v7.4s
+	WORD $0x6ea8e468 // fcmgt v8.4s, v3.4s, v8.4s
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
+	WORD $0x4ea7d5a7 // fsub v7.4s, v13.4s, v7.4s
+	WORD $0x4ea8d5c8 // fsub v8.4s, v14.4s, v8.4s
+	WORD $0x4e29cce5 // fmla v5.4s, v7.4s, v9.4s
+	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e621ce5 // bsl v5.16b, v7.16b, v2.16b
+	WORD $0x6e621d06 // bsl v6.16b, v8.16b, v2.16b
+	FSTPQ (F5, F6), 0(R0)
+	ADD $32, R0
+	SUB $8, R3
+	CMP $8, R3
+	BGE loop2
+skip1:
+	CMP $4, R3
+	BLT skip3
+loop4:
+	FMOVQ (R1), F5
+	ADD $16, R1
+	FMOVQ (R2), F6
+	ADD $16, R2
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x6e26fca8 // fdiv v8.4s, v5.4s, v6.4s
+	WORD $0x4e219908 // frintm v8.4s, v8.4s
+	WORD $0x4ea0f909 // fabs v9.4s, v8.4s
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e261d06 // eor v6.16b, v8.16b, v6.16b
+	WORD $0x6ea6e466 // fcmgt v6.4s, v3.4s, v6.4s
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e621cc5 // bsl v5.16b, v6.16b, v2.16b
+	FMOVQ F5, (R0)
+	ADD $16, R0
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+skip3:
+	CMP $1, R3
+	BLT skip5
+loop6:
+	FMOVS (R1), F5
+	ADD $4, R1
+	FMOVS (R2), F6
+	ADD $4, R2
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x6e26fca8 // fdiv v8.4s, v5.4s, v6.4s
+	WORD $0x4e219908 // frintm v8.4s, v8.4s
+	WORD $0x4ea0f909 // fabs v9.4s, v8.4s
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e261d06 // eor v6.16b, v8.16b, v6.16b
+	WORD $0x6ea6e466 // fcmgt v6.4s, v3.4s, v6.4s
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e621cc5 // bsl v5.16b, v6.16b, v2.16b
+	FMOVS F5, (R0)
+	ADD $4, R0
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop6
+skip5:
+	RET
+
+// func modAsm(dst, a, b *float32, n int, wide bool)
+TEXT ·modAsm(SB), NOSPLIT, $0-33
+	MOVD $constants<>(SB), R26
+	FMOVQ 48(R26), F0
+	FMOVQ 64(R26), F1
+	FMOVQ 80(R26), F2
+	FMOVQ 0(R26), F3
+	FMOVQ 16(R26), F4
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD n+24(FP), R3
+	CMP $8, R3
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F5, F6)
+	ADD $32, R1
+	FLDPQ 0(R2), (F7, F8)
+	ADD $32, R2
+	WORD $0x6e201ce9 // eor v9.16b, v7.16b, v0.16b
+	WORD $0x6e201d0a // eor v10.16b, v8.16b, v0.16b
+	WORD $0x6e27fcab // fdiv v11.4s, v5.4s, v7.4s
+	WORD $0x6e28fccc // fdiv v12.4s, v6.4s, v8.4s
+	WORD $0x4e21996b // frintm v11.4s, v11.4s
+	WORD $0x4e21998c // frintm v12.4s, v12.4s
+	WORD $0x4ea0f96d // fabs v13.4s, v11.4s
+	WORD $0x4ea0f98e // fabs v14.4s, v12.4s
+	WORD $0x6eade42d // fcmgt v13.4s, v1.4s, v13.4s
+	WORD $0x6eaee42e // fcmgt v14.4s, v1.4s, v14.4s
+	WORD $0x6e621d6d // bsl v13.16b, v11.16b, v2.16b
+	WORD $0x6e621d8e // bsl v14.16b, v12.16b, v2.16b
+	VMOV V5.B16, V11.B16
+	VMOV V6.B16, V12.B16
+	WORD $0x4e29cdab // fmla v11.4s, v13.4s, v9.4s
+	WORD $0x4e2acdcc // fmla v12.4s, v14.4s, v10.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x6e271d67 // eor v7.16b, v11.16b, v7.16b
+	WORD $0x6e281d88 // eor v8.16b, v12.16b, v8.16b
+	WORD $0x6ea7e467 // fcmgt v7.4s, v3.4s, v7.4s
+	WORD $0x6ea8e468 // fcmgt v8.4s, v3.4s, v8.4s
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
+	WORD $0x4ea7d5a7 // fsub v7.4s, v13.4s, v7.4s
+	WORD $0x4ea8d5c8 // fsub v8.4s, v14.4s, v8.4s
+	VMOV V5.B16, V11.B16
+	VMOV V6.B16, V12.B16
+	WORD $0x4e29cceb // fmla v11.4s, v7.4s, v9.4s
+	WORD $0x4e2acd0c // fmla v12.4s, v8.4s, v10.4s
+	WORD $0x4e23e567 // fcmeq v7.4s, v11.4s, v3.4s
+	WORD $0x4e23e588 // fcmeq v8.4s, v12.4s, v3.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e6b1ca7 // bsl v7.16b, v5.16b, v11.16b
+	WORD $0x6e6c1cc8 // bsl v8.16b, v6.16b, v12.16b
+	FSTPQ (F7, F8), 0(R0)
+	ADD $32, R0
+	SUB $8, R3
+	CMP $8, R3
+	BGE loop2
+skip1:
+	CMP $4, R3
+	BLT skip3
+loop4:
+	FMOVQ (R1), F5
+	ADD $16, R1
+	FMOVQ (R2), F6
+	ADD $16, R2
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x6e26fca8 // fdiv v8.4s, v5.4s, v6.4s
+	WORD $0x4e219908 // frintm v8.4s, v8.4s
+	WORD $0x4ea0f909 // fabs v9.4s, v8.4s
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e261d06 // eor v6.16b, v8.16b, v6.16b
+	WORD $0x6ea6e466 // fcmgt v6.4s, v3.4s, v6.4s
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x4e23e506 // fcmeq v6.4s, v8.4s, v3.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e681ca6 // bsl v6.16b, v5.16b, v8.16b
+	FMOVQ F6, (R0)
+	ADD $16, R0
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+skip3:
+	CMP $1, R3
+	BLT skip5
+loop6:
+	FMOVS (R1), F5
+	ADD $4, R1
+	FMOVS (R2), F6
+	ADD $4, R2
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x6e26fca8 // fdiv v8.4s, v5.4s, v6.4s
+	WORD $0x4e219908 // frintm v8.4s, v8.4s
+	WORD $0x4ea0f909 // fabs v9.4s, v8.4s
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e261d06 // eor v6.16b, v8.16b, v6.16b
+	WORD $0x6ea6e466 // fcmgt v6.4s, v3.4s, v6.4s
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	VMOV V5.B16, V8.B16
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x4e23e506 // fcmeq v6.4s, v8.4s, v3.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e681ca6 // bsl v6.16b, v5.16b, v8.16b
+	FMOVS F6, (R0)
+	ADD $4, R0
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop6
+skip5:
+	RET
+
 // func sqrtAsm(dst, x *float32, n int, wide bool)
 TEXT ·sqrtAsm(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
@@ -572,7 +1130,7 @@ skip5:
 // func reciprocalAsm(dst, x *float32, n int, wide bool)
 TEXT ·reciprocalAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 0(R26), F0
+	FMOVQ 16(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -980,7 +1538,7 @@ skip5:
 // func reluAsm(dst, x *float32, n int, wide bool)
 TEXT ·reluAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 16(R26), F0
+	FMOVQ 0(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -1036,7 +1594,7 @@ skip5:
 // func leakyReluAsm(dst, x *float32, n int, slope float32, wide bool)
 TEXT ·leakyReluAsm(SB), NOSPLIT, $0-29
 	MOVD $constants<>(SB), R26
-	FMOVQ 16(R26), F0
+	FMOVQ 0(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	FMOVS slope+24(FP), F1
@@ -1100,14 +1658,14 @@ skip5:
 // func expAsm(dst, x *float32, n int, wide bool)
 TEXT ·expAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 32(R26), F0
-	FMOVQ 48(R26), F1
-	FMOVQ 64(R26), F2
-	FMOVQ 80(R26), F3
-	FMOVQ 96(R26), F4
-	FMOVQ 112(R26), F5
-	FMOVQ 128(R26), F6
-	FMOVQ 0(R26), F7
+	FMOVQ 96(R26), F0
+	FMOVQ 112(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 16(R26), F7
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -1149,34 +1707,34 @@ loop2:
 	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
 	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
-	FMOVQ 144(R26), F20
-	FMOVQ 144(R26), F21
-	FMOVQ 144(R26), F22
-	FMOVQ 144(R26), F23
+	FMOVQ 208(R26), F20
+	FMOVQ 208(R26), F21
+	FMOVQ 208(R26), F22
+	FMOVQ 208(R26), F23
 	WORD $0x4e28ccd4 // fmla v20.4s, v6.4s, v8.4s
 	WORD $0x4e29ccd5 // fmla v21.4s, v6.4s, v9.4s
 	WORD $0x4e2accd6 // fmla v22.4s, v6.4s, v10.4s
 	WORD $0x4e2bccd7 // fmla v23.4s, v6.4s, v11.4s
-	FMOVQ 160(R26), F24
-	FMOVQ 160(R26), F25
-	FMOVQ 160(R26), F26
-	FMOVQ 160(R26), F27
+	FMOVQ 224(R26), F24
+	FMOVQ 224(R26), F25
+	FMOVQ 224(R26), F26
+	FMOVQ 224(R26), F27
 	WORD $0x4e28ce98 // fmla v24.4s, v20.4s, v8.4s
 	WORD $0x4e29ceb9 // fmla v25.4s, v21.4s, v9.4s
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
 	WORD $0x4e2bcefb // fmla v27.4s, v23.4s, v11.4s
-	FMOVQ 176(R26), F20
-	FMOVQ 176(R26), F21
-	FMOVQ 176(R26), F22
-	FMOVQ 176(R26), F23
+	FMOVQ 240(R26), F20
+	FMOVQ 240(R26), F21
+	FMOVQ 240(R26), F22
+	FMOVQ 240(R26), F23
 	WORD $0x4e28cf14 // fmla v20.4s, v24.4s, v8.4s
 	WORD $0x4e29cf35 // fmla v21.4s, v25.4s, v9.4s
 	WORD $0x4e2acf56 // fmla v22.4s, v26.4s, v10.4s
 	WORD $0x4e2bcf77 // fmla v23.4s, v27.4s, v11.4s
-	FMOVQ 192(R26), F24
-	FMOVQ 192(R26), F25
-	FMOVQ 192(R26), F26
-	FMOVQ 192(R26), F27
+	FMOVQ 256(R26), F24
+	FMOVQ 256(R26), F25
+	FMOVQ 256(R26), F26
+	FMOVQ 256(R26), F27
 	WORD $0x4e28ce98 // fmla v24.4s, v20.4s, v8.4s
 	WORD $0x4e29ceb9 // fmla v25.4s, v21.4s, v9.4s
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
@@ -1233,13 +1791,13 @@ loop4:
 	WORD $0x4e24cd48 // fmla v8.4s, v10.4s, v4.4s
 	WORD $0x4e25cd48 // fmla v8.4s, v10.4s, v5.4s
 	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
-	FMOVQ 144(R26), F11
+	FMOVQ 208(R26), F11
 	WORD $0x4e28cccb // fmla v11.4s, v6.4s, v8.4s
-	FMOVQ 160(R26), F12
+	FMOVQ 224(R26), F12
 	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	FMOVQ 176(R26), F11
+	FMOVQ 240(R26), F11
 	WORD $0x4e28cd8b // fmla v11.4s, v12.4s, v8.4s
-	FMOVQ 192(R26), F12
+	FMOVQ 256(R26), F12
 	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
 	WORD $0x4e2ccd48 // fmla v8.4s, v10.4s, v12.4s
 	WORD $0x6f3f052a // ushr v10.4s, v9.4s, #1
@@ -1268,13 +1826,13 @@ loop6:
 	WORD $0x4e24cd48 // fmla v8.4s, v10.4s, v4.4s
 	WORD $0x4e25cd48 // fmla v8.4s, v10.4s, v5.4s
 	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
-	FMOVQ 144(R26), F11
+	FMOVQ 208(R26), F11
 	WORD $0x4e28cccb // fmla v11.4s, v6.4s, v8.4s
-	FMOVQ 160(R26), F12
+	FMOVQ 224(R26), F12
 	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	FMOVQ 176(R26), F11
+	FMOVQ 240(R26), F11
 	WORD $0x4e28cd8b // fmla v11.4s, v12.4s, v8.4s
-	FMOVQ 192(R26), F12
+	FMOVQ 256(R26), F12
 	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
 	WORD $0x4e2ccd48 // fmla v8.4s, v10.4s, v12.4s
 	WORD $0x6f3f052a // ushr v10.4s, v9.4s, #1
@@ -1295,17 +1853,17 @@ skip5:
 // func logAsm(dst, x *float32, n int, wide bool)
 TEXT ·logAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 16(R26), F0
-	FMOVQ 208(R26), F1
-	FMOVQ 224(R26), F2
-	FMOVQ 240(R26), F3
-	FMOVQ 256(R26), F4
-	FMOVQ 0(R26), F5
-	FMOVQ 272(R26), F6
-	FMOVQ 288(R26), F7
-	FMOVQ 432(R26), F8
-	FMOVQ 448(R26), F9
-	FMOVQ 464(R26), F10
+	FMOVQ 272(R26), F0
+	FMOVQ 288(R26), F1
+	FMOVQ 304(R26), F2
+	FMOVQ 16(R26), F3
+	FMOVQ 320(R26), F4
+	FMOVQ 336(R26), F5
+	FMOVQ 480(R26), F6
+	FMOVQ 496(R26), F7
+	FMOVQ 0(R26), F8
+	FMOVQ 512(R26), F9
+	FMOVQ 528(R26), F10
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -1314,82 +1872,82 @@ TEXT ·logAsm(SB), NOSPLIT, $0-25
 loop2:
 	FLDPQ 0(R1), (F11, F12)
 	ADD $32, R1
-	WORD $0x6eabe44d // fcmgt v13.4s, v2.4s, v11.4s
-	WORD $0x6eace44e // fcmgt v14.4s, v2.4s, v12.4s
-	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
-	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6eabe40d // fcmgt v13.4s, v0.4s, v11.4s
+	WORD $0x6eace40e // fcmgt v14.4s, v0.4s, v12.4s
+	WORD $0x6e21dd6f // fmul v15.4s, v11.4s, v1.4s
+	WORD $0x6e21dd90 // fmul v16.4s, v12.4s, v1.4s
 	VMOV V13.B16, V17.B16
 	VMOV V14.B16, V18.B16
 	WORD $0x6e6b1df1 // bsl v17.16b, v15.16b, v11.16b
 	WORD $0x6e6c1e12 // bsl v18.16b, v16.16b, v12.16b
-	WORD $0x6ea4862f // sub v15.4s, v17.4s, v4.4s
-	WORD $0x6ea48650 // sub v16.4s, v18.4s, v4.4s
+	WORD $0x6ea2862f // sub v15.4s, v17.4s, v2.4s
+	WORD $0x6ea28650 // sub v16.4s, v18.4s, v2.4s
 	WORD $0x4f2905ef // sshr v15.4s, v15.4s, #23
 	WORD $0x4f290610 // sshr v16.4s, v16.4s, #23
 	WORD $0x4f3755f3 // shl v19.4s, v15.4s, #23
 	WORD $0x4f375614 // shl v20.4s, v16.4s, #23
 	WORD $0x6eb38631 // sub v17.4s, v17.4s, v19.4s
 	WORD $0x6eb48652 // sub v18.4s, v18.4s, v20.4s
-	WORD $0x4ea5d631 // fsub v17.4s, v17.4s, v5.4s
-	WORD $0x4ea5d652 // fsub v18.4s, v18.4s, v5.4s
+	WORD $0x4ea3d631 // fsub v17.4s, v17.4s, v3.4s
+	WORD $0x4ea3d652 // fsub v18.4s, v18.4s, v3.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
-	WORD $0x4e261dce // and v14.16b, v14.16b, v6.16b
+	WORD $0x4e241dad // and v13.16b, v13.16b, v4.16b
+	WORD $0x4e241dce // and v14.16b, v14.16b, v4.16b
 	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
 	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
 	WORD $0x6e31de2f // fmul v15.4s, v17.4s, v17.4s
 	WORD $0x6e32de50 // fmul v16.4s, v18.4s, v18.4s
-	FMOVQ 304(R26), F19
-	FMOVQ 304(R26), F20
-	WORD $0x4e31ccf3 // fmla v19.4s, v7.4s, v17.4s
-	WORD $0x4e32ccf4 // fmla v20.4s, v7.4s, v18.4s
-	FMOVQ 320(R26), F21
-	FMOVQ 320(R26), F22
+	FMOVQ 352(R26), F19
+	FMOVQ 352(R26), F20
+	WORD $0x4e31ccb3 // fmla v19.4s, v5.4s, v17.4s
+	WORD $0x4e32ccb4 // fmla v20.4s, v5.4s, v18.4s
+	FMOVQ 368(R26), F21
+	FMOVQ 368(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	FMOVQ 336(R26), F19
-	FMOVQ 336(R26), F20
+	FMOVQ 384(R26), F19
+	FMOVQ 384(R26), F20
 	WORD $0x4e31ceb3 // fmla v19.4s, v21.4s, v17.4s
 	WORD $0x4e32ced4 // fmla v20.4s, v22.4s, v18.4s
-	FMOVQ 352(R26), F21
-	FMOVQ 352(R26), F22
+	FMOVQ 400(R26), F21
+	FMOVQ 400(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	FMOVQ 368(R26), F19
-	FMOVQ 368(R26), F20
+	FMOVQ 416(R26), F19
+	FMOVQ 416(R26), F20
 	WORD $0x4e31ceb3 // fmla v19.4s, v21.4s, v17.4s
 	WORD $0x4e32ced4 // fmla v20.4s, v22.4s, v18.4s
-	FMOVQ 384(R26), F21
-	FMOVQ 384(R26), F22
+	FMOVQ 432(R26), F21
+	FMOVQ 432(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	FMOVQ 400(R26), F19
-	FMOVQ 400(R26), F20
+	FMOVQ 448(R26), F19
+	FMOVQ 448(R26), F20
 	WORD $0x4e31ceb3 // fmla v19.4s, v21.4s, v17.4s
 	WORD $0x4e32ced4 // fmla v20.4s, v22.4s, v18.4s
-	FMOVQ 416(R26), F21
-	FMOVQ 416(R26), F22
+	FMOVQ 464(R26), F21
+	FMOVQ 464(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	WORD $0x6e28ddb3 // fmul v19.4s, v13.4s, v8.4s
-	WORD $0x6e28ddd4 // fmul v20.4s, v14.4s, v8.4s
+	WORD $0x6e26ddb3 // fmul v19.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd4 // fmul v20.4s, v14.4s, v6.4s
 	WORD $0x4e35cdf3 // fmla v19.4s, v15.4s, v21.4s
 	WORD $0x4e36ce14 // fmla v20.4s, v16.4s, v22.4s
 	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
 	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
-	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
-	WORD $0x4e29cdd2 // fmla v18.4s, v14.4s, v9.4s
-	WORD $0x6eabe42d // fcmgt v13.4s, v1.4s, v11.4s
-	WORD $0x6eace42e // fcmgt v14.4s, v1.4s, v12.4s
+	WORD $0x4e27cdb1 // fmla v17.4s, v13.4s, v7.4s
+	WORD $0x4e27cdd2 // fmla v18.4s, v14.4s, v7.4s
+	WORD $0x6eabe52d // fcmgt v13.4s, v9.4s, v11.4s
+	WORD $0x6eace52e // fcmgt v14.4s, v9.4s, v12.4s
 	WORD $0x6e6b1e2d // bsl v13.16b, v17.16b, v11.16b
 	WORD $0x6e6c1e4e // bsl v14.16b, v18.16b, v12.16b
-	WORD $0x6eabe40f // fcmgt v15.4s, v0.4s, v11.4s
-	WORD $0x6eace410 // fcmgt v16.4s, v0.4s, v12.4s
+	WORD $0x6eabe50f // fcmgt v15.4s, v8.4s, v11.4s
+	WORD $0x6eace510 // fcmgt v16.4s, v8.4s, v12.4s
 	WORD $0x4eaf1dad // orr v13.16b, v13.16b, v15.16b
 	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e20e56b // fcmeq v11.4s, v11.4s, v0.4s
-	WORD $0x4e20e58c // fcmeq v12.4s, v12.4s, v0.4s
+	WORD $0x4e28e56b // fcmeq v11.4s, v11.4s, v8.4s
+	WORD $0x4e28e58c // fcmeq v12.4s, v12.4s, v8.4s
 	WORD $0x6e6d1d4b // bsl v11.16b, v10.16b, v13.16b
 	WORD $0x6e6e1d4c // bsl v12.16b, v10.16b, v14.16b
 	FSTPQ (F11, F12), 0(R0)
@@ -1403,44 +1961,44 @@ skip1:
 loop4:
 	FMOVQ (R1), F11
 	ADD $16, R1
-	WORD $0x6eabe44c // fcmgt v12.4s, v2.4s, v11.4s
-	WORD $0x6e23dd6d // fmul v13.4s, v11.4s, v3.4s
+	WORD $0x6eabe40c // fcmgt v12.4s, v0.4s, v11.4s
+	WORD $0x6e21dd6d // fmul v13.4s, v11.4s, v1.4s
 	VMOV V12.B16, V14.B16
 	WORD $0x6e6b1dae // bsl v14.16b, v13.16b, v11.16b
-	WORD $0x6ea485cd // sub v13.4s, v14.4s, v4.4s
+	WORD $0x6ea285cd // sub v13.4s, v14.4s, v2.4s
 	WORD $0x4f2905ad // sshr v13.4s, v13.4s, #23
 	WORD $0x4f3755af // shl v15.4s, v13.4s, #23
 	WORD $0x6eaf85ce // sub v14.4s, v14.4s, v15.4s
-	WORD $0x4ea5d5ce // fsub v14.4s, v14.4s, v5.4s
+	WORD $0x4ea3d5ce // fsub v14.4s, v14.4s, v3.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
 	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
 	WORD $0x6e2eddcd // fmul v13.4s, v14.4s, v14.4s
-	FMOVQ 304(R26), F15
-	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
-	FMOVQ 320(R26), F16
+	FMOVQ 352(R26), F15
+	WORD $0x4e2eccaf // fmla v15.4s, v5.4s, v14.4s
+	FMOVQ 368(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 336(R26), F15
+	FMOVQ 384(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 352(R26), F16
+	FMOVQ 400(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 368(R26), F15
+	FMOVQ 416(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 384(R26), F16
+	FMOVQ 432(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 400(R26), F15
+	FMOVQ 448(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 416(R26), F16
+	FMOVQ 464(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	WORD $0x6e28dd8f // fmul v15.4s, v12.4s, v8.4s
+	WORD $0x6e26dd8f // fmul v15.4s, v12.4s, v6.4s
 	WORD $0x4e30cdaf // fmla v15.4s, v13.4s, v16.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-	WORD $0x4e29cd8e // fmla v14.4s, v12.4s, v9.4s
-	WORD $0x6eabe42c // fcmgt v12.4s, v1.4s, v11.4s
+	WORD $0x4e27cd8e // fmla v14.4s, v12.4s, v7.4s
+	WORD $0x6eabe52c // fcmgt v12.4s, v9.4s, v11.4s
 	WORD $0x6e6b1dcc // bsl v12.16b, v14.16b, v11.16b
-	WORD $0x6eabe40d // fcmgt v13.4s, v0.4s, v11.4s
+	WORD $0x6eabe50d // fcmgt v13.4s, v8.4s, v11.4s
 	WORD $0x4ead1d8c // orr v12.16b, v12.16b, v13.16b
-	WORD $0x4e20e56b // fcmeq v11.4s, v11.4s, v0.4s
+	WORD $0x4e28e56b // fcmeq v11.4s, v11.4s, v8.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	FMOVQ F11, (R0)
 	ADD $16, R0
@@ -1453,44 +2011,44 @@ skip3:
 loop6:
 	FMOVS (R1), F11
 	ADD $4, R1
-	WORD $0x6eabe44c // fcmgt v12.4s, v2.4s, v11.4s
-	WORD $0x6e23dd6d // fmul v13.4s, v11.4s, v3.4s
+	WORD $0x6eabe40c // fcmgt v12.4s, v0.4s, v11.4s
+	WORD $0x6e21dd6d // fmul v13.4s, v11.4s, v1.4s
 	VMOV V12.B16, V14.B16
 	WORD $0x6e6b1dae // bsl v14.16b, v13.16b, v11.16b
-	WORD $0x6ea485cd // sub v13.4s, v14.4s, v4.4s
+	WORD $0x6ea285cd // sub v13.4s, v14.4s, v2.4s
 	WORD $0x4f2905ad // sshr v13.4s, v13.4s, #23
 	WORD $0x4f3755af // shl v15.4s, v13.4s, #23
 	WORD $0x6eaf85ce // sub v14.4s, v14.4s, v15.4s
-	WORD $0x4ea5d5ce // fsub v14.4s, v14.4s, v5.4s
+	WORD $0x4ea3d5ce // fsub v14.4s, v14.4s, v3.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
 	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
 	WORD $0x6e2eddcd // fmul v13.4s, v14.4s, v14.4s
-	FMOVQ 304(R26), F15
-	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
-	FMOVQ 320(R26), F16
+	FMOVQ 352(R26), F15
+	WORD $0x4e2eccaf // fmla v15.4s, v5.4s, v14.4s
+	FMOVQ 368(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 336(R26), F15
+	FMOVQ 384(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 352(R26), F16
+	FMOVQ 400(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 368(R26), F15
+	FMOVQ 416(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 384(R26), F16
+	FMOVQ 432(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	FMOVQ 400(R26), F15
+	FMOVQ 448(R26), F15
 	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
-	FMOVQ 416(R26), F16
+	FMOVQ 464(R26), F16
 	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
-	WORD $0x6e28dd8f // fmul v15.4s, v12.4s, v8.4s
+	WORD $0x6e26dd8f // fmul v15.4s, v12.4s, v6.4s
 	WORD $0x4e30cdaf // fmla v15.4s, v13.4s, v16.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-	WORD $0x4e29cd8e // fmla v14.4s, v12.4s, v9.4s
-	WORD $0x6eabe42c // fcmgt v12.4s, v1.4s, v11.4s
+	WORD $0x4e27cd8e // fmla v14.4s, v12.4s, v7.4s
+	WORD $0x6eabe52c // fcmgt v12.4s, v9.4s, v11.4s
 	WORD $0x6e6b1dcc // bsl v12.16b, v14.16b, v11.16b
-	WORD $0x6eabe40d // fcmgt v13.4s, v0.4s, v11.4s
+	WORD $0x6eabe50d // fcmgt v13.4s, v8.4s, v11.4s
 	WORD $0x4ead1d8c // orr v12.16b, v12.16b, v13.16b
-	WORD $0x4e20e56b // fcmeq v11.4s, v11.4s, v0.4s
+	WORD $0x4e28e56b // fcmeq v11.4s, v11.4s, v8.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	FMOVS F11, (R0)
 	ADD $4, R0
@@ -1503,15 +2061,15 @@ skip5:
 // func tanhAsm(dst, x *float32, n int, wide bool)
 TEXT ·tanhAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 480(R26), F0
-	FMOVQ 64(R26), F1
-	FMOVQ 80(R26), F2
-	FMOVQ 96(R26), F3
-	FMOVQ 112(R26), F4
-	FMOVQ 128(R26), F5
-	FMOVQ 0(R26), F6
-	FMOVQ 496(R26), F7
-	FMOVQ 512(R26), F8
+	FMOVQ 544(R26), F0
+	FMOVQ 128(R26), F1
+	FMOVQ 144(R26), F2
+	FMOVQ 160(R26), F3
+	FMOVQ 176(R26), F4
+	FMOVQ 192(R26), F5
+	FMOVQ 16(R26), F6
+	FMOVQ 560(R26), F7
+	FMOVQ 48(R26), F8
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -1538,20 +2096,20 @@ loop2:
 	WORD $0x4e24ce0c // fmla v12.4s, v16.4s, v4.4s
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
-	FMOVQ 144(R26), F17
-	FMOVQ 144(R26), F18
+	FMOVQ 208(R26), F17
+	FMOVQ 208(R26), F18
 	WORD $0x4e2bccb1 // fmla v17.4s, v5.4s, v11.4s
 	WORD $0x4e2cccb2 // fmla v18.4s, v5.4s, v12.4s
-	FMOVQ 160(R26), F19
-	FMOVQ 160(R26), F20
+	FMOVQ 224(R26), F19
+	FMOVQ 224(R26), F20
 	WORD $0x4e2bce33 // fmla v19.4s, v17.4s, v11.4s
 	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
-	FMOVQ 176(R26), F17
-	FMOVQ 176(R26), F18
+	FMOVQ 240(R26), F17
+	FMOVQ 240(R26), F18
 	WORD $0x4e2bce71 // fmla v17.4s, v19.4s, v11.4s
 	WORD $0x4e2cce92 // fmla v18.4s, v20.4s, v12.4s
-	FMOVQ 192(R26), F19
-	FMOVQ 192(R26), F20
+	FMOVQ 256(R26), F19
+	FMOVQ 256(R26), F20
 	WORD $0x4e2bce33 // fmla v19.4s, v17.4s, v11.4s
 	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
 	WORD $0x4e33cdeb // fmla v11.4s, v15.4s, v19.4s
@@ -1598,13 +2156,13 @@ loop4:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -1638,13 +2196,13 @@ loop6:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -1669,20 +2227,20 @@ skip5:
 // func erfAsm(dst, x *float32, n int, wide bool)
 TEXT ·erfAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 528(R26), F0
-	FMOVQ 544(R26), F1
-	FMOVQ 560(R26), F2
-	FMOVQ 624(R26), F3
-	FMOVQ 16(R26), F4
-	FMOVQ 64(R26), F5
-	FMOVQ 80(R26), F6
-	FMOVQ 96(R26), F7
-	FMOVQ 112(R26), F8
-	FMOVQ 128(R26), F9
-	FMOVQ 0(R26), F10
-	FMOVQ 704(R26), F11
-	FMOVQ 816(R26), F12
-	FMOVQ 512(R26), F13
+	FMOVQ 576(R26), F0
+	FMOVQ 592(R26), F1
+	FMOVQ 608(R26), F2
+	FMOVQ 672(R26), F3
+	FMOVQ 0(R26), F4
+	FMOVQ 128(R26), F5
+	FMOVQ 144(R26), F6
+	FMOVQ 160(R26), F7
+	FMOVQ 176(R26), F8
+	FMOVQ 192(R26), F9
+	FMOVQ 16(R26), F10
+	FMOVQ 752(R26), F11
+	FMOVQ 864(R26), F12
+	FMOVQ 48(R26), F13
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -1699,40 +2257,40 @@ loop2:
 	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
 	WORD $0x6e21de14 // fmul v20.4s, v16.4s, v1.4s
 	WORD $0x6e21de35 // fmul v21.4s, v17.4s, v1.4s
-	FMOVQ 576(R26), F22
-	FMOVQ 576(R26), F23
+	FMOVQ 624(R26), F22
+	FMOVQ 624(R26), F23
 	WORD $0x4e34cc56 // fmla v22.4s, v2.4s, v20.4s
 	WORD $0x4e35cc57 // fmla v23.4s, v2.4s, v21.4s
-	FMOVQ 592(R26), F24
-	FMOVQ 592(R26), F25
+	FMOVQ 640(R26), F24
+	FMOVQ 640(R26), F25
 	WORD $0x4e34ced8 // fmla v24.4s, v22.4s, v20.4s
 	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	FMOVQ 608(R26), F22
-	FMOVQ 608(R26), F23
+	FMOVQ 656(R26), F22
+	FMOVQ 656(R26), F23
 	WORD $0x4e34cf16 // fmla v22.4s, v24.4s, v20.4s
 	WORD $0x4e35cf37 // fmla v23.4s, v25.4s, v21.4s
-	FMOVQ 192(R26), F24
-	FMOVQ 192(R26), F25
+	FMOVQ 256(R26), F24
+	FMOVQ 256(R26), F25
 	WORD $0x4e34ced8 // fmla v24.4s, v22.4s, v20.4s
 	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	FMOVQ 640(R26), F22
-	FMOVQ 640(R26), F23
+	FMOVQ 688(R26), F22
+	FMOVQ 688(R26), F23
 	WORD $0x4e34cc76 // fmla v22.4s, v3.4s, v20.4s
 	WORD $0x4e35cc77 // fmla v23.4s, v3.4s, v21.4s
-	FMOVQ 656(R26), F26
-	FMOVQ 656(R26), F27
+	FMOVQ 704(R26), F26
+	FMOVQ 704(R26), F27
 	WORD $0x4e34ceda // fmla v26.4s, v22.4s, v20.4s
 	WORD $0x4e35cefb // fmla v27.4s, v23.4s, v21.4s
-	FMOVQ 672(R26), F22
-	FMOVQ 672(R26), F23
+	FMOVQ 720(R26), F22
+	FMOVQ 720(R26), F23
 	WORD $0x4e34cf56 // fmla v22.4s, v26.4s, v20.4s
 	WORD $0x4e35cf77 // fmla v23.4s, v27.4s, v21.4s
-	FMOVQ 688(R26), F26
-	FMOVQ 688(R26), F27
+	FMOVQ 736(R26), F26
+	FMOVQ 736(R26), F27
 	WORD $0x4e34ceda // fmla v26.4s, v22.4s, v20.4s
 	WORD $0x4e35cefb // fmla v27.4s, v23.4s, v21.4s
-	FMOVQ 0(R26), F22
-	FMOVQ 0(R26), F23
+	FMOVQ 16(R26), F22
+	FMOVQ 16(R26), F23
 	WORD $0x4e34cf56 // fmla v22.4s, v26.4s, v20.4s
 	WORD $0x4e35cf77 // fmla v23.4s, v27.4s, v21.4s
 	WORD $0x6e36ff16 // fdiv v22.4s, v24.4s, v22.4s
@@ -1751,20 +2309,20 @@ loop2:
 	WORD $0x4e28cf75 // fmla v21.4s, v27.4s, v8.4s
 	WORD $0x6e34de9a // fmul v26.4s, v20.4s, v20.4s
 	WORD $0x6e35debb // fmul v27.4s, v21.4s, v21.4s
-	FMOVQ 144(R26), F28
-	FMOVQ 144(R26), F29
+	FMOVQ 208(R26), F28
+	FMOVQ 208(R26), F29
 	WORD $0x4e34cd3c // fmla v28.4s, v9.4s, v20.4s
 	WORD $0x4e35cd3d // fmla v29.4s, v9.4s, v21.4s
-	FMOVQ 160(R26), F30
-	FMOVQ 160(R26), F31
+	FMOVQ 224(R26), F30
+	FMOVQ 224(R26), F31
 	WORD $0x4e34cf9e // fmla v30.4s, v28.4s, v20.4s
 	WORD $0x4e35cfbf // fmla v31.4s, v29.4s, v21.4s
-	FMOVQ 176(R26), F28
-	FMOVQ 176(R26), F29
+	FMOVQ 240(R26), F28
+	FMOVQ 240(R26), F29
 	WORD $0x4e34cfdc // fmla v28.4s, v30.4s, v20.4s
 	WORD $0x4e35cffd // fmla v29.4s, v31.4s, v21.4s
-	FMOVQ 192(R26), F30
-	FMOVQ 192(R26), F31
+	FMOVQ 256(R26), F30
+	FMOVQ 256(R26), F31
 	WORD $0x4e34cf9e // fmla v30.4s, v28.4s, v20.4s
 	WORD $0x4e35cfbf // fmla v31.4s, v29.4s, v21.4s
 	WORD $0x4e3ecf54 // fmla v20.4s, v26.4s, v30.4s
@@ -1785,28 +2343,28 @@ loop2:
 	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
 	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
 	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
-	FMOVQ 720(R26), F22
-	FMOVQ 720(R26), F23
+	FMOVQ 768(R26), F22
+	FMOVQ 768(R26), F23
 	WORD $0x4e32cd76 // fmla v22.4s, v11.4s, v18.4s
 	WORD $0x4e33cd77 // fmla v23.4s, v11.4s, v19.4s
-	FMOVQ 736(R26), F24
-	FMOVQ 736(R26), F25
+	FMOVQ 784(R26), F24
+	FMOVQ 784(R26), F25
 	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
 	WORD $0x4e33cef9 // fmla v25.4s, v23.4s, v19.4s
-	FMOVQ 752(R26), F22
-	FMOVQ 752(R26), F23
+	FMOVQ 800(R26), F22
+	FMOVQ 800(R26), F23
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf37 // fmla v23.4s, v25.4s, v19.4s
-	FMOVQ 768(R26), F24
-	FMOVQ 768(R26), F25
+	FMOVQ 816(R26), F24
+	FMOVQ 816(R26), F25
 	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
 	WORD $0x4e33cef9 // fmla v25.4s, v23.4s, v19.4s
-	FMOVQ 784(R26), F22
-	FMOVQ 784(R26), F23
+	FMOVQ 832(R26), F22
+	FMOVQ 832(R26), F23
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf37 // fmla v23.4s, v25.4s, v19.4s
-	FMOVQ 800(R26), F24
-	FMOVQ 800(R26), F25
+	FMOVQ 848(R26), F24
+	FMOVQ 848(R26), F25
 	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
 	WORD $0x4e33cef9 // fmla v25.4s, v23.4s, v19.4s
 	WORD $0x6e38de18 // fmul v24.4s, v16.4s, v24.4s
@@ -1838,23 +2396,23 @@ loop4:
 	WORD $0x4eaff40f // fmin v15.4s, v0.4s, v15.4s
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e21ddf1 // fmul v17.4s, v15.4s, v1.4s
-	FMOVQ 576(R26), F18
+	FMOVQ 624(R26), F18
 	WORD $0x4e31cc52 // fmla v18.4s, v2.4s, v17.4s
-	FMOVQ 592(R26), F19
+	FMOVQ 640(R26), F19
 	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
-	FMOVQ 608(R26), F18
+	FMOVQ 656(R26), F18
 	WORD $0x4e31ce72 // fmla v18.4s, v19.4s, v17.4s
-	FMOVQ 192(R26), F19
+	FMOVQ 256(R26), F19
 	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
-	FMOVQ 640(R26), F18
+	FMOVQ 688(R26), F18
 	WORD $0x4e31cc72 // fmla v18.4s, v3.4s, v17.4s
-	FMOVQ 656(R26), F20
+	FMOVQ 704(R26), F20
 	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
-	FMOVQ 672(R26), F18
+	FMOVQ 720(R26), F18
 	WORD $0x4e31ce92 // fmla v18.4s, v20.4s, v17.4s
-	FMOVQ 688(R26), F20
+	FMOVQ 736(R26), F20
 	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
-	FMOVQ 0(R26), F18
+	FMOVQ 16(R26), F18
 	WORD $0x4e31ce92 // fmla v18.4s, v20.4s, v17.4s
 	WORD $0x6e32fe72 // fdiv v18.4s, v19.4s, v18.4s
 	WORD $0x4eb0d491 // fsub v17.4s, v4.4s, v16.4s
@@ -1864,13 +2422,13 @@ loop4:
 	WORD $0x4e27ce91 // fmla v17.4s, v20.4s, v7.4s
 	WORD $0x4e28ce91 // fmla v17.4s, v20.4s, v8.4s
 	WORD $0x6e31de34 // fmul v20.4s, v17.4s, v17.4s
-	FMOVQ 144(R26), F21
+	FMOVQ 208(R26), F21
 	WORD $0x4e31cd35 // fmla v21.4s, v9.4s, v17.4s
-	FMOVQ 160(R26), F22
+	FMOVQ 224(R26), F22
 	WORD $0x4e31ceb6 // fmla v22.4s, v21.4s, v17.4s
-	FMOVQ 176(R26), F21
+	FMOVQ 240(R26), F21
 	WORD $0x4e31ced5 // fmla v21.4s, v22.4s, v17.4s
-	FMOVQ 192(R26), F22
+	FMOVQ 256(R26), F22
 	WORD $0x4e31ceb6 // fmla v22.4s, v21.4s, v17.4s
 	WORD $0x4e36ce91 // fmla v17.4s, v20.4s, v22.4s
 	WORD $0x6f3f0674 // ushr v20.4s, v19.4s, #1
@@ -1881,17 +2439,17 @@ loop4:
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	FMOVQ 720(R26), F18
+	FMOVQ 768(R26), F18
 	WORD $0x4e30cd72 // fmla v18.4s, v11.4s, v16.4s
-	FMOVQ 736(R26), F19
+	FMOVQ 784(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	FMOVQ 752(R26), F18
+	FMOVQ 800(R26), F18
 	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	FMOVQ 768(R26), F19
+	FMOVQ 816(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	FMOVQ 784(R26), F18
+	FMOVQ 832(R26), F18
 	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	FMOVQ 800(R26), F19
+	FMOVQ 848(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
 	WORD $0x6e33ddf3 // fmul v19.4s, v15.4s, v19.4s
 	VMOV V10.B16, V16.B16
@@ -1915,23 +2473,23 @@ loop6:
 	WORD $0x4eaff40f // fmin v15.4s, v0.4s, v15.4s
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e21ddf1 // fmul v17.4s, v15.4s, v1.4s
-	FMOVQ 576(R26), F18
+	FMOVQ 624(R26), F18
 	WORD $0x4e31cc52 // fmla v18.4s, v2.4s, v17.4s
-	FMOVQ 592(R26), F19
+	FMOVQ 640(R26), F19
 	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
-	FMOVQ 608(R26), F18
+	FMOVQ 656(R26), F18
 	WORD $0x4e31ce72 // fmla v18.4s, v19.4s, v17.4s
-	FMOVQ 192(R26), F19
+	FMOVQ 256(R26), F19
 	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
-	FMOVQ 640(R26), F18
+	FMOVQ 688(R26), F18
 	WORD $0x4e31cc72 // fmla v18.4s, v3.4s, v17.4s
-	FMOVQ 656(R26), F20
+	FMOVQ 704(R26), F20
 	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
-	FMOVQ 672(R26), F18
+	FMOVQ 720(R26), F18
 	WORD $0x4e31ce92 // fmla v18.4s, v20.4s, v17.4s
-	FMOVQ 688(R26), F20
+	FMOVQ 736(R26), F20
 	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
-	FMOVQ 0(R26), F18
+	FMOVQ 16(R26), F18
 	WORD $0x4e31ce92 // fmla v18.4s, v20.4s, v17.4s
 	WORD $0x6e32fe72 // fdiv v18.4s, v19.4s, v18.4s
 	WORD $0x4eb0d491 // fsub v17.4s, v4.4s, v16.4s
@@ -1941,13 +2499,13 @@ loop6:
 	WORD $0x4e27ce91 // fmla v17.4s, v20.4s, v7.4s
 	WORD $0x4e28ce91 // fmla v17.4s, v20.4s, v8.4s
 	WORD $0x6e31de34 // fmul v20.4s, v17.4s, v17.4s
-	FMOVQ 144(R26), F21
+	FMOVQ 208(R26), F21
 	WORD $0x4e31cd35 // fmla v21.4s, v9.4s, v17.4s
-	FMOVQ 160(R26), F22
+	FMOVQ 224(R26), F22
 	WORD $0x4e31ceb6 // fmla v22.4s, v21.4s, v17.4s
-	FMOVQ 176(R26), F21
+	FMOVQ 240(R26), F21
 	WORD $0x4e31ced5 // fmla v21.4s, v22.4s, v17.4s
-	FMOVQ 192(R26), F22
+	FMOVQ 256(R26), F22
 	WORD $0x4e31ceb6 // fmla v22.4s, v21.4s, v17.4s
 	WORD $0x4e36ce91 // fmla v17.4s, v20.4s, v22.4s
 	WORD $0x6f3f0674 // ushr v20.4s, v19.4s, #1
@@ -1958,17 +2516,17 @@ loop6:
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	FMOVQ 720(R26), F18
+	FMOVQ 768(R26), F18
 	WORD $0x4e30cd72 // fmla v18.4s, v11.4s, v16.4s
-	FMOVQ 736(R26), F19
+	FMOVQ 784(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	FMOVQ 752(R26), F18
+	FMOVQ 800(R26), F18
 	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	FMOVQ 768(R26), F19
+	FMOVQ 816(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	FMOVQ 784(R26), F18
+	FMOVQ 832(R26), F18
 	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	FMOVQ 800(R26), F19
+	FMOVQ 848(R26), F19
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
 	WORD $0x6e33ddf3 // fmul v19.4s, v15.4s, v19.4s
 	VMOV V10.B16, V16.B16
@@ -1988,15 +2546,15 @@ skip5:
 // func sinAsm(dst, x *float32, n int, wide bool)
 TEXT ·sinAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 832(R26), F0
-	FMOVQ 848(R26), F1
-	FMOVQ 864(R26), F2
-	FMOVQ 880(R26), F3
-	FMOVQ 896(R26), F4
-	FMOVQ 912(R26), F5
-	FMOVQ 960(R26), F6
-	FMOVQ 0(R26), F7
-	FMOVQ 512(R26), F8
+	FMOVQ 880(R26), F0
+	FMOVQ 896(R26), F1
+	FMOVQ 912(R26), F2
+	FMOVQ 928(R26), F3
+	FMOVQ 944(R26), F4
+	FMOVQ 960(R26), F5
+	FMOVQ 1008(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 48(R26), F8
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2023,26 +2581,26 @@ loop2:
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
 	WORD $0x6e2fdd71 // fmul v17.4s, v11.4s, v15.4s
 	WORD $0x6e30dd92 // fmul v18.4s, v12.4s, v16.4s
-	FMOVQ 928(R26), F19
-	FMOVQ 928(R26), F20
+	FMOVQ 976(R26), F19
+	FMOVQ 976(R26), F20
 	WORD $0x4e2fccb3 // fmla v19.4s, v5.4s, v15.4s
 	WORD $0x4e30ccb4 // fmla v20.4s, v5.4s, v16.4s
-	FMOVQ 944(R26), F21
-	FMOVQ 944(R26), F22
+	FMOVQ 992(R26), F21
+	FMOVQ 992(R26), F22
 	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
 	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
 	WORD $0x4e35ce2b // fmla v11.4s, v17.4s, v21.4s
 	WORD $0x4e36ce4c // fmla v12.4s, v18.4s, v22.4s
-	FMOVQ 976(R26), F17
-	FMOVQ 976(R26), F18
+	FMOVQ 1024(R26), F17
+	FMOVQ 1024(R26), F18
 	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
 	WORD $0x4e30ccd2 // fmla v18.4s, v6.4s, v16.4s
-	FMOVQ 992(R26), F19
-	FMOVQ 992(R26), F20
+	FMOVQ 1040(R26), F19
+	FMOVQ 1040(R26), F20
 	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
 	WORD $0x4e30ce54 // fmla v20.4s, v18.4s, v16.4s
-	FMOVQ 1008(R26), F17
-	FMOVQ 1008(R26), F18
+	FMOVQ 1056(R26), F17
+	FMOVQ 1056(R26), F18
 	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
 	WORD $0x4e30ce92 // fmla v18.4s, v20.4s, v16.4s
 	VMOV V7.B16, V19.B16
@@ -2085,16 +2643,16 @@ loop4:
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
 	WORD $0x6e2cdd4d // fmul v13.4s, v10.4s, v12.4s
-	FMOVQ 928(R26), F14
+	FMOVQ 976(R26), F14
 	WORD $0x4e2cccae // fmla v14.4s, v5.4s, v12.4s
-	FMOVQ 944(R26), F15
+	FMOVQ 992(R26), F15
 	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
 	WORD $0x4e2fcdaa // fmla v10.4s, v13.4s, v15.4s
-	FMOVQ 976(R26), F13
+	FMOVQ 1024(R26), F13
 	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
-	FMOVQ 992(R26), F14
+	FMOVQ 1040(R26), F14
 	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
-	FMOVQ 1008(R26), F13
+	FMOVQ 1056(R26), F13
 	WORD $0x4e2ccdcd // fmla v13.4s, v14.4s, v12.4s
 	VMOV V7.B16, V14.B16
 	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
@@ -2126,16 +2684,16 @@ loop6:
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
 	WORD $0x6e2cdd4d // fmul v13.4s, v10.4s, v12.4s
-	FMOVQ 928(R26), F14
+	FMOVQ 976(R26), F14
 	WORD $0x4e2cccae // fmla v14.4s, v5.4s, v12.4s
-	FMOVQ 944(R26), F15
+	FMOVQ 992(R26), F15
 	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
 	WORD $0x4e2fcdaa // fmla v10.4s, v13.4s, v15.4s
-	FMOVQ 976(R26), F13
+	FMOVQ 1024(R26), F13
 	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
-	FMOVQ 992(R26), F14
+	FMOVQ 1040(R26), F14
 	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
-	FMOVQ 1008(R26), F13
+	FMOVQ 1056(R26), F13
 	WORD $0x4e2ccdcd // fmla v13.4s, v14.4s, v12.4s
 	VMOV V7.B16, V14.B16
 	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
@@ -2158,15 +2716,15 @@ skip5:
 // func cosAsm(dst, x *float32, n int, wide bool)
 TEXT ·cosAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1024(R26), F0
-	FMOVQ 848(R26), F1
-	FMOVQ 864(R26), F2
-	FMOVQ 880(R26), F3
-	FMOVQ 896(R26), F4
-	FMOVQ 912(R26), F5
-	FMOVQ 960(R26), F6
-	FMOVQ 0(R26), F7
-	FMOVQ 512(R26), F8
+	FMOVQ 1072(R26), F0
+	FMOVQ 896(R26), F1
+	FMOVQ 912(R26), F2
+	FMOVQ 928(R26), F3
+	FMOVQ 944(R26), F4
+	FMOVQ 960(R26), F5
+	FMOVQ 1008(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 48(R26), F8
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2191,26 +2749,26 @@ loop2:
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
 	WORD $0x6e2ddd2f // fmul v15.4s, v9.4s, v13.4s
 	WORD $0x6e2edd50 // fmul v16.4s, v10.4s, v14.4s
-	FMOVQ 928(R26), F17
-	FMOVQ 928(R26), F18
+	FMOVQ 976(R26), F17
+	FMOVQ 976(R26), F18
 	WORD $0x4e2dccb1 // fmla v17.4s, v5.4s, v13.4s
 	WORD $0x4e2eccb2 // fmla v18.4s, v5.4s, v14.4s
-	FMOVQ 944(R26), F19
-	FMOVQ 944(R26), F20
+	FMOVQ 992(R26), F19
+	FMOVQ 992(R26), F20
 	WORD $0x4e2dce33 // fmla v19.4s, v17.4s, v13.4s
 	WORD $0x4e2ece54 // fmla v20.4s, v18.4s, v14.4s
 	WORD $0x4e33cde9 // fmla v9.4s, v15.4s, v19.4s
 	WORD $0x4e34ce0a // fmla v10.4s, v16.4s, v20.4s
-	FMOVQ 976(R26), F15
-	FMOVQ 976(R26), F16
+	FMOVQ 1024(R26), F15
+	FMOVQ 1024(R26), F16
 	WORD $0x4e2dcccf // fmla v15.4s, v6.4s, v13.4s
 	WORD $0x4e2eccd0 // fmla v16.4s, v6.4s, v14.4s
-	FMOVQ 992(R26), F17
-	FMOVQ 992(R26), F18
+	FMOVQ 1040(R26), F17
+	FMOVQ 1040(R26), F18
 	WORD $0x4e2dcdf1 // fmla v17.4s, v15.4s, v13.4s
 	WORD $0x4e2ece12 // fmla v18.4s, v16.4s, v14.4s
-	FMOVQ 1008(R26), F15
-	FMOVQ 1008(R26), F16
+	FMOVQ 1056(R26), F15
+	FMOVQ 1056(R26), F16
 	WORD $0x4e2dce2f // fmla v15.4s, v17.4s, v13.4s
 	WORD $0x4e2ece50 // fmla v16.4s, v18.4s, v14.4s
 	VMOV V7.B16, V17.B16
@@ -2248,16 +2806,16 @@ loop4:
 	WORD $0x4e24cd69 // fmla v9.4s, v11.4s, v4.4s
 	WORD $0x6e29dd2b // fmul v11.4s, v9.4s, v9.4s
 	WORD $0x6e2bdd2c // fmul v12.4s, v9.4s, v11.4s
-	FMOVQ 928(R26), F13
+	FMOVQ 976(R26), F13
 	WORD $0x4e2bccad // fmla v13.4s, v5.4s, v11.4s
-	FMOVQ 944(R26), F14
+	FMOVQ 992(R26), F14
 	WORD $0x4e2bcdae // fmla v14.4s, v13.4s, v11.4s
 	WORD $0x4e2ecd89 // fmla v9.4s, v12.4s, v14.4s
-	FMOVQ 976(R26), F12
+	FMOVQ 1024(R26), F12
 	WORD $0x4e2bcccc // fmla v12.4s, v6.4s, v11.4s
-	FMOVQ 992(R26), F13
+	FMOVQ 1040(R26), F13
 	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
-	FMOVQ 1008(R26), F12
+	FMOVQ 1056(R26), F12
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
 	VMOV V7.B16, V13.B16
 	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
@@ -2286,16 +2844,16 @@ loop6:
 	WORD $0x4e24cd69 // fmla v9.4s, v11.4s, v4.4s
 	WORD $0x6e29dd2b // fmul v11.4s, v9.4s, v9.4s
 	WORD $0x6e2bdd2c // fmul v12.4s, v9.4s, v11.4s
-	FMOVQ 928(R26), F13
+	FMOVQ 976(R26), F13
 	WORD $0x4e2bccad // fmla v13.4s, v5.4s, v11.4s
-	FMOVQ 944(R26), F14
+	FMOVQ 992(R26), F14
 	WORD $0x4e2bcdae // fmla v14.4s, v13.4s, v11.4s
 	WORD $0x4e2ecd89 // fmla v9.4s, v12.4s, v14.4s
-	FMOVQ 976(R26), F12
+	FMOVQ 1024(R26), F12
 	WORD $0x4e2bcccc // fmla v12.4s, v6.4s, v11.4s
-	FMOVQ 992(R26), F13
+	FMOVQ 1040(R26), F13
 	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
-	FMOVQ 1008(R26), F12
+	FMOVQ 1056(R26), F12
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
 	VMOV V7.B16, V13.B16
 	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
@@ -2313,18 +2871,1226 @@ loop6:
 skip5:
 	RET
 
+// func tanAsm(dst, x *float32, n int, wide bool)
+TEXT ·tanAsm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 880(R26), F0
+	FMOVQ 896(R26), F1
+	FMOVQ 912(R26), F2
+	FMOVQ 928(R26), F3
+	FMOVQ 944(R26), F4
+	FMOVQ 960(R26), F5
+	FMOVQ 1008(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 48(R26), F8
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F9, F10)
+	ADD $32, R1
+	WORD $0x4ea0f92b // fabs v11.4s, v9.4s
+	WORD $0x4ea0f94c // fabs v12.4s, v10.4s
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	WORD $0x4e21cd6d // fmla v13.4s, v11.4s, v1.4s
+	WORD $0x4e21cd8e // fmla v14.4s, v12.4s, v1.4s
+	WORD $0x4ea0d5af // fsub v15.4s, v13.4s, v0.4s
+	WORD $0x4ea0d5d0 // fsub v16.4s, v14.4s, v0.4s
+	WORD $0x4e22cdeb // fmla v11.4s, v15.4s, v2.4s
+	WORD $0x4e22ce0c // fmla v12.4s, v16.4s, v2.4s
+	WORD $0x4e23cdeb // fmla v11.4s, v15.4s, v3.4s
+	WORD $0x4e23ce0c // fmla v12.4s, v16.4s, v3.4s
+	WORD $0x4e24cdeb // fmla v11.4s, v15.4s, v4.4s
+	WORD $0x4e24ce0c // fmla v12.4s, v16.4s, v4.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2fdd71 // fmul v17.4s, v11.4s, v15.4s
+	WORD $0x6e30dd92 // fmul v18.4s, v12.4s, v16.4s
+	FMOVQ 976(R26), F19
+	FMOVQ 976(R26), F20
+	WORD $0x4e2fccb3 // fmla v19.4s, v5.4s, v15.4s
+	WORD $0x4e30ccb4 // fmla v20.4s, v5.4s, v16.4s
+	FMOVQ 992(R26), F21
+	FMOVQ 992(R26), F22
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
+	WORD $0x4e35ce2b // fmla v11.4s, v17.4s, v21.4s
+	WORD $0x4e36ce4c // fmla v12.4s, v18.4s, v22.4s
+	FMOVQ 1024(R26), F17
+	FMOVQ 1024(R26), F18
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4e30ccd2 // fmla v18.4s, v6.4s, v16.4s
+	FMOVQ 1040(R26), F19
+	FMOVQ 1040(R26), F20
+	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
+	WORD $0x4e30ce54 // fmla v20.4s, v18.4s, v16.4s
+	FMOVQ 1056(R26), F17
+	FMOVQ 1056(R26), F18
+	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
+	WORD $0x4e30ce92 // fmla v18.4s, v20.4s, v16.4s
+	VMOV V7.B16, V19.B16
+	VMOV V7.B16, V20.B16
+	WORD $0x4e31cdf3 // fmla v19.4s, v15.4s, v17.4s
+	WORD $0x4e32ce14 // fmla v20.4s, v16.4s, v18.4s
+	WORD $0x4f3f55ad // shl v13.4s, v13.4s, #31
+	WORD $0x4f3f55ce // shl v14.4s, v14.4s, #31
+	WORD $0x4f2105ad // sshr v13.4s, v13.4s, #31
+	WORD $0x4f2105ce // sshr v14.4s, v14.4s, #31
+	WORD $0x6e281e6f // eor v15.16b, v19.16b, v8.16b
+	WORD $0x6e281e90 // eor v16.16b, v20.16b, v8.16b
+	VMOV V13.B16, V17.B16
+	VMOV V14.B16, V18.B16
+	WORD $0x6e6b1df1 // bsl v17.16b, v15.16b, v11.16b
+	WORD $0x6e6c1e12 // bsl v18.16b, v16.16b, v12.16b
+	WORD $0x6e731d6d // bsl v13.16b, v11.16b, v19.16b
+	WORD $0x6e741d8e // bsl v14.16b, v12.16b, v20.16b
+	WORD $0x6e2dfe2d // fdiv v13.4s, v17.4s, v13.4s
+	WORD $0x6e2efe4e // fdiv v14.4s, v18.4s, v14.4s
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x6e291da9 // eor v9.16b, v13.16b, v9.16b
+	WORD $0x6e2a1dca // eor v10.16b, v14.16b, v10.16b
+	FSTPQ (F9, F10), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F9
+	ADD $16, R1
+	WORD $0x4ea0f92a // fabs v10.4s, v9.4s
+	VMOV V0.B16, V11.B16
+	WORD $0x4e21cd4b // fmla v11.4s, v10.4s, v1.4s
+	WORD $0x4ea0d56c // fsub v12.4s, v11.4s, v0.4s
+	WORD $0x4e22cd8a // fmla v10.4s, v12.4s, v2.4s
+	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
+	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
+	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
+	WORD $0x6e2cdd4d // fmul v13.4s, v10.4s, v12.4s
+	FMOVQ 976(R26), F14
+	WORD $0x4e2cccae // fmla v14.4s, v5.4s, v12.4s
+	FMOVQ 992(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	WORD $0x4e2fcdaa // fmla v10.4s, v13.4s, v15.4s
+	FMOVQ 1024(R26), F13
+	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
+	FMOVQ 1040(R26), F14
+	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
+	FMOVQ 1056(R26), F13
+	WORD $0x4e2ccdcd // fmla v13.4s, v14.4s, v12.4s
+	VMOV V7.B16, V14.B16
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	WORD $0x4f3f556b // shl v11.4s, v11.4s, #31
+	WORD $0x4f21056b // sshr v11.4s, v11.4s, #31
+	WORD $0x6e281dcc // eor v12.16b, v14.16b, v8.16b
+	VMOV V11.B16, V13.B16
+	WORD $0x6e6a1d8d // bsl v13.16b, v12.16b, v10.16b
+	WORD $0x6e6e1d4b // bsl v11.16b, v10.16b, v14.16b
+	WORD $0x6e2bfdab // fdiv v11.4s, v13.4s, v11.4s
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6e291d69 // eor v9.16b, v11.16b, v9.16b
+	FMOVQ F9, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F9
+	ADD $4, R1
+	WORD $0x4ea0f92a // fabs v10.4s, v9.4s
+	VMOV V0.B16, V11.B16
+	WORD $0x4e21cd4b // fmla v11.4s, v10.4s, v1.4s
+	WORD $0x4ea0d56c // fsub v12.4s, v11.4s, v0.4s
+	WORD $0x4e22cd8a // fmla v10.4s, v12.4s, v2.4s
+	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
+	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
+	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
+	WORD $0x6e2cdd4d // fmul v13.4s, v10.4s, v12.4s
+	FMOVQ 976(R26), F14
+	WORD $0x4e2cccae // fmla v14.4s, v5.4s, v12.4s
+	FMOVQ 992(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	WORD $0x4e2fcdaa // fmla v10.4s, v13.4s, v15.4s
+	FMOVQ 1024(R26), F13
+	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
+	FMOVQ 1040(R26), F14
+	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
+	FMOVQ 1056(R26), F13
+	WORD $0x4e2ccdcd // fmla v13.4s, v14.4s, v12.4s
+	VMOV V7.B16, V14.B16
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	WORD $0x4f3f556b // shl v11.4s, v11.4s, #31
+	WORD $0x4f21056b // sshr v11.4s, v11.4s, #31
+	WORD $0x6e281dcc // eor v12.16b, v14.16b, v8.16b
+	VMOV V11.B16, V13.B16
+	WORD $0x6e6a1d8d // bsl v13.16b, v12.16b, v10.16b
+	WORD $0x6e6e1d4b // bsl v11.16b, v10.16b, v14.16b
+	WORD $0x6e2bfdab // fdiv v11.4s, v13.4s, v11.4s
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x6e291d69 // eor v9.16b, v11.16b, v9.16b
+	FMOVS F9, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func expm1Asm(dst, x *float32, n int, wide bool)
+TEXT ·expm1Asm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 1088(R26), F0
+	FMOVQ 96(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 1104(R26), F7
+	FMOVQ 16(R26), F8
+	FMOVQ 48(R26), F9
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F10, F11)
+	ADD $32, R1
+	WORD $0x4eaaf42c // fmin v12.4s, v1.4s, v10.4s
+	WORD $0x4eabf42d // fmin v13.4s, v1.4s, v11.4s
+	WORD $0x4e2cf40c // fmax v12.4s, v0.4s, v12.4s
+	WORD $0x4e2df40d // fmax v13.4s, v0.4s, v13.4s
+	VMOV V2.B16, V14.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e23cd8e // fmla v14.4s, v12.4s, v3.4s
+	WORD $0x4e23cdaf // fmla v15.4s, v13.4s, v3.4s
+	WORD $0x4ea2d5d0 // fsub v16.4s, v14.4s, v2.4s
+	WORD $0x4ea2d5f1 // fsub v17.4s, v15.4s, v2.4s
+	WORD $0x4e24ce0c // fmla v12.4s, v16.4s, v4.4s
+	WORD $0x4e24ce2d // fmla v13.4s, v17.4s, v4.4s
+	WORD $0x4e25ce0c // fmla v12.4s, v16.4s, v5.4s
+	WORD $0x4e25ce2d // fmla v13.4s, v17.4s, v5.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	FMOVQ 208(R26), F18
+	FMOVQ 208(R26), F19
+	WORD $0x4e2cccd2 // fmla v18.4s, v6.4s, v12.4s
+	WORD $0x4e2dccd3 // fmla v19.4s, v6.4s, v13.4s
+	FMOVQ 224(R26), F20
+	FMOVQ 224(R26), F21
+	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
+	WORD $0x4e2dce75 // fmla v21.4s, v19.4s, v13.4s
+	FMOVQ 240(R26), F18
+	FMOVQ 240(R26), F19
+	WORD $0x4e2cce92 // fmla v18.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	FMOVQ 256(R26), F20
+	FMOVQ 256(R26), F21
+	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
+	WORD $0x4e2dce75 // fmla v21.4s, v19.4s, v13.4s
+	WORD $0x4e34ce0c // fmla v12.4s, v16.4s, v20.4s
+	WORD $0x4e35ce2d // fmla v13.4s, v17.4s, v21.4s
+	WORD $0x6f3f05d0 // ushr v16.4s, v14.4s, #1
+	WORD $0x6f3f05f1 // ushr v17.4s, v15.4s, #1
+	WORD $0x4f375612 // shl v18.4s, v16.4s, #23
+	WORD $0x4f375633 // shl v19.4s, v17.4s, #23
+	WORD $0x6eb085ce // sub v14.4s, v14.4s, v16.4s
+	WORD $0x6eb185ef // sub v15.4s, v15.4s, v17.4s
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x6ea7e550 // fcmgt v16.4s, v10.4s, v7.4s
+	WORD $0x6ea7e571 // fcmgt v17.4s, v11.4s, v7.4s
+	WORD $0x4e28d594 // fadd v20.4s, v12.4s, v8.4s
+	WORD $0x4e28d5b5 // fadd v21.4s, v13.4s, v8.4s
+	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
+	WORD $0x6e33deb5 // fmul v21.4s, v21.4s, v19.4s
+	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x4ea8d5d2 // fsub v18.4s, v14.4s, v8.4s
+	WORD $0x4ea8d5f3 // fsub v19.4s, v15.4s, v8.4s
+	WORD $0x4e2ccdd2 // fmla v18.4s, v14.4s, v12.4s
+	WORD $0x4e2dcdf3 // fmla v19.4s, v15.4s, v13.4s
+	WORD $0x6e721e90 // bsl v16.16b, v20.16b, v18.16b
+	WORD $0x6e731eb1 // bsl v17.16b, v21.16b, v19.16b
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4e291d6b // and v11.16b, v11.16b, v9.16b
+	WORD $0x4eaa1e0a // orr v10.16b, v16.16b, v10.16b
+	WORD $0x4eab1e2b // orr v11.16b, v17.16b, v11.16b
+	FSTPQ (F10, F11), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F10
+	ADD $16, R1
+	WORD $0x4eaaf42b // fmin v11.4s, v1.4s, v10.4s
+	WORD $0x4e2bf40b // fmax v11.4s, v0.4s, v11.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e23cd6c // fmla v12.4s, v11.4s, v3.4s
+	WORD $0x4ea2d58d // fsub v13.4s, v12.4s, v2.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	WORD $0x4e25cdab // fmla v11.4s, v13.4s, v5.4s
+	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
+	FMOVQ 208(R26), F14
+	WORD $0x4e2bccce // fmla v14.4s, v6.4s, v11.4s
+	FMOVQ 224(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	FMOVQ 240(R26), F14
+	WORD $0x4e2bcdee // fmla v14.4s, v15.4s, v11.4s
+	FMOVQ 256(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
+	WORD $0x6f3f058d // ushr v13.4s, v12.4s, #1
+	WORD $0x4f3755ae // shl v14.4s, v13.4s, #23
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6ea7e54d // fcmgt v13.4s, v10.4s, v7.4s
+	WORD $0x4e28d56f // fadd v15.4s, v11.4s, v8.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4ea8d58e // fsub v14.4s, v12.4s, v8.4s
+	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
+	WORD $0x6e6e1ded // bsl v13.16b, v15.16b, v14.16b
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4eaa1daa // orr v10.16b, v13.16b, v10.16b
+	FMOVQ F10, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F10
+	ADD $4, R1
+	WORD $0x4eaaf42b // fmin v11.4s, v1.4s, v10.4s
+	WORD $0x4e2bf40b // fmax v11.4s, v0.4s, v11.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e23cd6c // fmla v12.4s, v11.4s, v3.4s
+	WORD $0x4ea2d58d // fsub v13.4s, v12.4s, v2.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	WORD $0x4e25cdab // fmla v11.4s, v13.4s, v5.4s
+	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
+	FMOVQ 208(R26), F14
+	WORD $0x4e2bccce // fmla v14.4s, v6.4s, v11.4s
+	FMOVQ 224(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	FMOVQ 240(R26), F14
+	WORD $0x4e2bcdee // fmla v14.4s, v15.4s, v11.4s
+	FMOVQ 256(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
+	WORD $0x6f3f058d // ushr v13.4s, v12.4s, #1
+	WORD $0x4f3755ae // shl v14.4s, v13.4s, #23
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6ea7e54d // fcmgt v13.4s, v10.4s, v7.4s
+	WORD $0x4e28d56f // fadd v15.4s, v11.4s, v8.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4ea8d58e // fsub v14.4s, v12.4s, v8.4s
+	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
+	WORD $0x6e6e1ded // bsl v13.16b, v15.16b, v14.16b
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4eaa1daa // orr v10.16b, v13.16b, v10.16b
+	FMOVS F10, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func log1pAsm(dst, x *float32, n int, wide bool)
+TEXT ·log1pAsm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 16(R26), F0
+	FMOVQ 304(R26), F1
+	FMOVQ 336(R26), F2
+	FMOVQ 480(R26), F3
+	FMOVQ 496(R26), F4
+	FMOVQ 0(R26), F5
+	FMOVQ 512(R26), F6
+	FMOVQ 528(R26), F7
+	FMOVQ 48(R26), F8
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F9, F10)
+	ADD $32, R1
+	WORD $0x4e20d52b // fadd v11.4s, v9.4s, v0.4s
+	WORD $0x4e20d54c // fadd v12.4s, v10.4s, v0.4s
+	WORD $0x6ea1856d // sub v13.4s, v11.4s, v1.4s
+	WORD $0x6ea1858e // sub v14.4s, v12.4s, v1.4s
+	WORD $0x4f2905ad // sshr v13.4s, v13.4s, #23
+	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
+	WORD $0x4f3755af // shl v15.4s, v13.4s, #23
+	WORD $0x4f3755d0 // shl v16.4s, v14.4s, #23
+	WORD $0x6eaf856f // sub v15.4s, v11.4s, v15.4s
+	WORD $0x6eb08590 // sub v16.4s, v12.4s, v16.4s
+	WORD $0x4ea0d5ef // fsub v15.4s, v15.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e30de12 // fmul v18.4s, v16.4s, v16.4s
+	FMOVQ 352(R26), F19
+	FMOVQ 352(R26), F20
+	WORD $0x4e2fcc53 // fmla v19.4s, v2.4s, v15.4s
+	WORD $0x4e30cc54 // fmla v20.4s, v2.4s, v16.4s
+	FMOVQ 368(R26), F21
+	FMOVQ 368(R26), F22
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
+	FMOVQ 384(R26), F19
+	FMOVQ 384(R26), F20
+	WORD $0x4e2fceb3 // fmla v19.4s, v21.4s, v15.4s
+	WORD $0x4e30ced4 // fmla v20.4s, v22.4s, v16.4s
+	FMOVQ 400(R26), F21
+	FMOVQ 400(R26), F22
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
+	FMOVQ 416(R26), F19
+	FMOVQ 416(R26), F20
+	WORD $0x4e2fceb3 // fmla v19.4s, v21.4s, v15.4s
+	WORD $0x4e30ced4 // fmla v20.4s, v22.4s, v16.4s
+	FMOVQ 432(R26), F21
+	FMOVQ 432(R26), F22
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
+	FMOVQ 448(R26), F19
+	FMOVQ 448(R26), F20
+	WORD $0x4e2fceb3 // fmla v19.4s, v21.4s, v15.4s
+	WORD $0x4e30ced4 // fmla v20.4s, v22.4s, v16.4s
+	FMOVQ 464(R26), F21
+	FMOVQ 464(R26), F22
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
+	WORD $0x6e23ddb3 // fmul v19.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd4 // fmul v20.4s, v14.4s, v3.4s
+	WORD $0x4e35ce33 // fmla v19.4s, v17.4s, v21.4s
+	WORD $0x4e36ce54 // fmla v20.4s, v18.4s, v22.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4e24cdd0 // fmla v16.4s, v14.4s, v4.4s
+	WORD $0x4ea0d56d // fsub v13.4s, v11.4s, v0.4s
+	WORD $0x4ea0d58e // fsub v14.4s, v12.4s, v0.4s
+	WORD $0x4eadd52d // fsub v13.4s, v9.4s, v13.4s
+	WORD $0x4eaed54e // fsub v14.4s, v10.4s, v14.4s
+	WORD $0x6e2bfdad // fdiv v13.4s, v13.4s, v11.4s
+	WORD $0x6e2cfdce // fdiv v14.4s, v14.4s, v12.4s
+	WORD $0x4e2dd5ed // fadd v13.4s, v15.4s, v13.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x6eabe4cf // fcmgt v15.4s, v6.4s, v11.4s
+	WORD $0x6eace4d0 // fcmgt v16.4s, v6.4s, v12.4s
+	WORD $0x6e6b1daf // bsl v15.16b, v13.16b, v11.16b
+	WORD $0x6e6c1dd0 // bsl v16.16b, v14.16b, v12.16b
+	WORD $0x6eabe4ad // fcmgt v13.4s, v5.4s, v11.4s
+	WORD $0x6eace4ae // fcmgt v14.4s, v5.4s, v12.4s
+	WORD $0x4ead1ded // orr v13.16b, v15.16b, v13.16b
+	WORD $0x4eae1e0e // orr v14.16b, v16.16b, v14.16b
+	WORD $0x4e25e56b // fcmeq v11.4s, v11.4s, v5.4s
+	WORD $0x4e25e58c // fcmeq v12.4s, v12.4s, v5.4s
+	WORD $0x6e6d1ceb // bsl v11.16b, v7.16b, v13.16b
+	WORD $0x6e6e1cec // bsl v12.16b, v7.16b, v14.16b
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x4ea91d69 // orr v9.16b, v11.16b, v9.16b
+	WORD $0x4eaa1d8a // orr v10.16b, v12.16b, v10.16b
+	FSTPQ (F9, F10), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F9
+	ADD $16, R1
+	WORD $0x4e20d52a // fadd v10.4s, v9.4s, v0.4s
+	WORD $0x6ea1854b // sub v11.4s, v10.4s, v1.4s
+	WORD $0x4f29056b // sshr v11.4s, v11.4s, #23
+	WORD $0x4f37556c // shl v12.4s, v11.4s, #23
+	WORD $0x6eac854c // sub v12.4s, v10.4s, v12.4s
+	WORD $0x4ea0d58c // fsub v12.4s, v12.4s, v0.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
+	FMOVQ 352(R26), F14
+	WORD $0x4e2ccc4e // fmla v14.4s, v2.4s, v12.4s
+	FMOVQ 368(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 384(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 400(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 416(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 432(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 448(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 464(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	WORD $0x6e23dd6e // fmul v14.4s, v11.4s, v3.4s
+	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
+	WORD $0x4ea0d54b // fsub v11.4s, v10.4s, v0.4s
+	WORD $0x4eabd52b // fsub v11.4s, v9.4s, v11.4s
+	WORD $0x6e2afd6b // fdiv v11.4s, v11.4s, v10.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x6eaae4cc // fcmgt v12.4s, v6.4s, v10.4s
+	WORD $0x6e6a1d6c // bsl v12.16b, v11.16b, v10.16b
+	WORD $0x6eaae4ab // fcmgt v11.4s, v5.4s, v10.4s
+	WORD $0x4eab1d8b // orr v11.16b, v12.16b, v11.16b
+	WORD $0x4e25e54a // fcmeq v10.4s, v10.4s, v5.4s
+	WORD $0x6e6b1cea // bsl v10.16b, v7.16b, v11.16b
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	FMOVQ F9, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F9
+	ADD $4, R1
+	WORD $0x4e20d52a // fadd v10.4s, v9.4s, v0.4s
+	WORD $0x6ea1854b // sub v11.4s, v10.4s, v1.4s
+	WORD $0x4f29056b // sshr v11.4s, v11.4s, #23
+	WORD $0x4f37556c // shl v12.4s, v11.4s, #23
+	WORD $0x6eac854c // sub v12.4s, v10.4s, v12.4s
+	WORD $0x4ea0d58c // fsub v12.4s, v12.4s, v0.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
+	FMOVQ 352(R26), F14
+	WORD $0x4e2ccc4e // fmla v14.4s, v2.4s, v12.4s
+	FMOVQ 368(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 384(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 400(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 416(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 432(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 448(R26), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	FMOVQ 464(R26), F15
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	WORD $0x6e23dd6e // fmul v14.4s, v11.4s, v3.4s
+	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
+	WORD $0x4ea0d54b // fsub v11.4s, v10.4s, v0.4s
+	WORD $0x4eabd52b // fsub v11.4s, v9.4s, v11.4s
+	WORD $0x6e2afd6b // fdiv v11.4s, v11.4s, v10.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x6eaae4cc // fcmgt v12.4s, v6.4s, v10.4s
+	WORD $0x6e6a1d6c // bsl v12.16b, v11.16b, v10.16b
+	WORD $0x6eaae4ab // fcmgt v11.4s, v5.4s, v10.4s
+	WORD $0x4eab1d8b // orr v11.16b, v12.16b, v11.16b
+	WORD $0x4e25e54a // fcmeq v10.4s, v10.4s, v5.4s
+	WORD $0x6e6b1cea // bsl v10.16b, v7.16b, v11.16b
+	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	FMOVS F9, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func softplusAsm(dst, x *float32, n int, wide bool)
+TEXT ·softplusAsm(SB), NOSPLIT, $0-25
+	MOVD $constants<>(SB), R26
+	FMOVQ 112(R26), F0
+	FMOVQ 48(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 0(R26), F8
+	FMOVQ 304(R26), F9
+	FMOVQ 336(R26), F10
+	FMOVQ 480(R26), F11
+	FMOVQ 496(R26), F12
+	FMOVQ 1120(R26), F13
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $4, R2
+	BLT skip1
+loop2:
+	FMOVQ (R1), F14
+	ADD $16, R1
+	WORD $0x4ea11dcf // orr v15.16b, v14.16b, v1.16b
+	WORD $0x4e2ff40f // fmax v15.4s, v0.4s, v15.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e23cdf0 // fmla v16.4s, v15.4s, v3.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	FMOVQ 208(R26), F18
+	WORD $0x4e2fccd2 // fmla v18.4s, v6.4s, v15.4s
+	FMOVQ 224(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	FMOVQ 240(R26), F18
+	WORD $0x4e2fce72 // fmla v18.4s, v19.4s, v15.4s
+	FMOVQ 256(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	WORD $0x4e33ce2f // fmla v15.4s, v17.4s, v19.4s
+	WORD $0x6f3f0611 // ushr v17.4s, v16.4s, #1
+	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e27d5f0 // fadd v16.4s, v15.4s, v7.4s
+	WORD $0x4e2ef511 // fmax v17.4s, v8.4s, v14.4s
+	WORD $0x6ea98612 // sub v18.4s, v16.4s, v9.4s
+	WORD $0x4f290652 // sshr v18.4s, v18.4s, #23
+	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
+	WORD $0x6eb38613 // sub v19.4s, v16.4s, v19.4s
+	WORD $0x4ea7d673 // fsub v19.4s, v19.4s, v7.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	FMOVQ 352(R26), F21
+	WORD $0x4e33cd55 // fmla v21.4s, v10.4s, v19.4s
+	FMOVQ 368(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 384(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 400(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 416(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 432(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 448(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 464(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x6e2bde55 // fmul v21.4s, v18.4s, v11.4s
+	WORD $0x4e36ce95 // fmla v21.4s, v20.4s, v22.4s
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
+	WORD $0x4ea7d612 // fsub v18.4s, v16.4s, v7.4s
+	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e2fd62f // fadd v15.4s, v17.4s, v15.4s
+	WORD $0x6eade5d0 // fcmgt v16.4s, v14.4s, v13.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	FMOVQ F16, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F14
+	ADD $16, R1
+	WORD $0x4ea11dcf // orr v15.16b, v14.16b, v1.16b
+	WORD $0x4e2ff40f // fmax v15.4s, v0.4s, v15.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e23cdf0 // fmla v16.4s, v15.4s, v3.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	FMOVQ 208(R26), F18
+	WORD $0x4e2fccd2 // fmla v18.4s, v6.4s, v15.4s
+	FMOVQ 224(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	FMOVQ 240(R26), F18
+	WORD $0x4e2fce72 // fmla v18.4s, v19.4s, v15.4s
+	FMOVQ 256(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	WORD $0x4e33ce2f // fmla v15.4s, v17.4s, v19.4s
+	WORD $0x6f3f0611 // ushr v17.4s, v16.4s, #1
+	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e27d5f0 // fadd v16.4s, v15.4s, v7.4s
+	WORD $0x4e2ef511 // fmax v17.4s, v8.4s, v14.4s
+	WORD $0x6ea98612 // sub v18.4s, v16.4s, v9.4s
+	WORD $0x4f290652 // sshr v18.4s, v18.4s, #23
+	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
+	WORD $0x6eb38613 // sub v19.4s, v16.4s, v19.4s
+	WORD $0x4ea7d673 // fsub v19.4s, v19.4s, v7.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	FMOVQ 352(R26), F21
+	WORD $0x4e33cd55 // fmla v21.4s, v10.4s, v19.4s
+	FMOVQ 368(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 384(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 400(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 416(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 432(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 448(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 464(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x6e2bde55 // fmul v21.4s, v18.4s, v11.4s
+	WORD $0x4e36ce95 // fmla v21.4s, v20.4s, v22.4s
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
+	WORD $0x4ea7d612 // fsub v18.4s, v16.4s, v7.4s
+	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e2fd62f // fadd v15.4s, v17.4s, v15.4s
+	WORD $0x6eade5d0 // fcmgt v16.4s, v14.4s, v13.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	FMOVQ F16, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F14
+	ADD $4, R1
+	WORD $0x4ea11dcf // orr v15.16b, v14.16b, v1.16b
+	WORD $0x4e2ff40f // fmax v15.4s, v0.4s, v15.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e23cdf0 // fmla v16.4s, v15.4s, v3.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	FMOVQ 208(R26), F18
+	WORD $0x4e2fccd2 // fmla v18.4s, v6.4s, v15.4s
+	FMOVQ 224(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	FMOVQ 240(R26), F18
+	WORD $0x4e2fce72 // fmla v18.4s, v19.4s, v15.4s
+	FMOVQ 256(R26), F19
+	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
+	WORD $0x4e33ce2f // fmla v15.4s, v17.4s, v19.4s
+	WORD $0x6f3f0611 // ushr v17.4s, v16.4s, #1
+	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e27d5f0 // fadd v16.4s, v15.4s, v7.4s
+	WORD $0x4e2ef511 // fmax v17.4s, v8.4s, v14.4s
+	WORD $0x6ea98612 // sub v18.4s, v16.4s, v9.4s
+	WORD $0x4f290652 // sshr v18.4s, v18.4s, #23
+	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
+	WORD $0x6eb38613 // sub v19.4s, v16.4s, v19.4s
+	WORD $0x4ea7d673 // fsub v19.4s, v19.4s, v7.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	FMOVQ 352(R26), F21
+	WORD $0x4e33cd55 // fmla v21.4s, v10.4s, v19.4s
+	FMOVQ 368(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 384(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 400(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 416(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 432(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	FMOVQ 448(R26), F21
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	FMOVQ 464(R26), F22
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x6e2bde55 // fmul v21.4s, v18.4s, v11.4s
+	WORD $0x4e36ce95 // fmla v21.4s, v20.4s, v22.4s
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
+	WORD $0x4ea7d612 // fsub v18.4s, v16.4s, v7.4s
+	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e2fd62f // fadd v15.4s, v17.4s, v15.4s
+	WORD $0x6eade5d0 // fcmgt v16.4s, v14.4s, v13.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	FMOVS F16, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func eluAsm(dst, x *float32, n int, alpha float32, wide bool)
+TEXT ·eluAsm(SB), NOSPLIT, $0-29
+	MOVD $constants<>(SB), R26
+	FMOVQ 1088(R26), F0
+	FMOVQ 48(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 0(R26), F8
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	FMOVS alpha+24(FP), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F10, F11)
+	ADD $32, R1
+	WORD $0x4ea11d4c // orr v12.16b, v10.16b, v1.16b
+	WORD $0x4ea11d6d // orr v13.16b, v11.16b, v1.16b
+	WORD $0x4e2cf40c // fmax v12.4s, v0.4s, v12.4s
+	WORD $0x4e2df40d // fmax v13.4s, v0.4s, v13.4s
+	VMOV V2.B16, V14.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e23cd8e // fmla v14.4s, v12.4s, v3.4s
+	WORD $0x4e23cdaf // fmla v15.4s, v13.4s, v3.4s
+	WORD $0x4ea2d5d0 // fsub v16.4s, v14.4s, v2.4s
+	WORD $0x4ea2d5f1 // fsub v17.4s, v15.4s, v2.4s
+	WORD $0x4e24ce0c // fmla v12.4s, v16.4s, v4.4s
+	WORD $0x4e24ce2d // fmla v13.4s, v17.4s, v4.4s
+	WORD $0x4e25ce0c // fmla v12.4s, v16.4s, v5.4s
+	WORD $0x4e25ce2d // fmla v13.4s, v17.4s, v5.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	FMOVQ 208(R26), F18
+	FMOVQ 208(R26), F19
+	WORD $0x4e2cccd2 // fmla v18.4s, v6.4s, v12.4s
+	WORD $0x4e2dccd3 // fmla v19.4s, v6.4s, v13.4s
+	FMOVQ 224(R26), F20
+	FMOVQ 224(R26), F21
+	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
+	WORD $0x4e2dce75 // fmla v21.4s, v19.4s, v13.4s
+	FMOVQ 240(R26), F18
+	FMOVQ 240(R26), F19
+	WORD $0x4e2cce92 // fmla v18.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	FMOVQ 256(R26), F20
+	FMOVQ 256(R26), F21
+	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
+	WORD $0x4e2dce75 // fmla v21.4s, v19.4s, v13.4s
+	WORD $0x4e34ce0c // fmla v12.4s, v16.4s, v20.4s
+	WORD $0x4e35ce2d // fmla v13.4s, v17.4s, v21.4s
+	WORD $0x6f3f05d0 // ushr v16.4s, v14.4s, #1
+	WORD $0x6f3f05f1 // ushr v17.4s, v15.4s, #1
+	WORD $0x4f375612 // shl v18.4s, v16.4s, #23
+	WORD $0x4f375633 // shl v19.4s, v17.4s, #23
+	WORD $0x6eb085ce // sub v14.4s, v14.4s, v16.4s
+	WORD $0x6eb185ef // sub v15.4s, v15.4s, v17.4s
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x4ea7d5d0 // fsub v16.4s, v14.4s, v7.4s
+	WORD $0x4ea7d5f1 // fsub v17.4s, v15.4s, v7.4s
+	WORD $0x4e2ccdd0 // fmla v16.4s, v14.4s, v12.4s
+	WORD $0x4e2dcdf1 // fmla v17.4s, v15.4s, v13.4s
+	WORD $0x4e211d4c // and v12.16b, v10.16b, v1.16b
+	WORD $0x4e211d6d // and v13.16b, v11.16b, v1.16b
+	WORD $0x4eac1e0c // orr v12.16b, v16.16b, v12.16b
+	WORD $0x4ead1e2d // orr v13.16b, v17.16b, v13.16b
+	WORD $0x6ea8e54e // fcmgt v14.4s, v10.4s, v8.4s
+	WORD $0x6ea8e56f // fcmgt v15.4s, v11.4s, v8.4s
+	WORD $0x6e2cdd2c // fmul v12.4s, v9.4s, v12.4s
+	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
+	WORD $0x6e6c1d4e // bsl v14.16b, v10.16b, v12.16b
+	WORD $0x6e6d1d6f // bsl v15.16b, v11.16b, v13.16b
+	FSTPQ (F14, F15), 0(R0)
+	ADD $32, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	CMP $4, R2
+	BLT skip3
+loop4:
+	FMOVQ (R1), F10
+	ADD $16, R1
+	WORD $0x4ea11d4b // orr v11.16b, v10.16b, v1.16b
+	WORD $0x4e2bf40b // fmax v11.4s, v0.4s, v11.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e23cd6c // fmla v12.4s, v11.4s, v3.4s
+	WORD $0x4ea2d58d // fsub v13.4s, v12.4s, v2.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	WORD $0x4e25cdab // fmla v11.4s, v13.4s, v5.4s
+	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
+	FMOVQ 208(R26), F14
+	WORD $0x4e2bccce // fmla v14.4s, v6.4s, v11.4s
+	FMOVQ 224(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	FMOVQ 240(R26), F14
+	WORD $0x4e2bcdee // fmla v14.4s, v15.4s, v11.4s
+	FMOVQ 256(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
+	WORD $0x6f3f058d // ushr v13.4s, v12.4s, #1
+	WORD $0x4f3755ae // shl v14.4s, v13.4s, #23
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4ea7d58d // fsub v13.4s, v12.4s, v7.4s
+	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
+	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
+	WORD $0x4eab1dab // orr v11.16b, v13.16b, v11.16b
+	WORD $0x6ea8e54c // fcmgt v12.4s, v10.4s, v8.4s
+	WORD $0x6e2bdd2b // fmul v11.4s, v9.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	FMOVQ F12, (R0)
+	ADD $16, R0
+	SUB $4, R2
+	CMP $4, R2
+	BGE loop4
+skip3:
+	CMP $1, R2
+	BLT skip5
+loop6:
+	FMOVS (R1), F10
+	ADD $4, R1
+	WORD $0x4ea11d4b // orr v11.16b, v10.16b, v1.16b
+	WORD $0x4e2bf40b // fmax v11.4s, v0.4s, v11.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e23cd6c // fmla v12.4s, v11.4s, v3.4s
+	WORD $0x4ea2d58d // fsub v13.4s, v12.4s, v2.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	WORD $0x4e25cdab // fmla v11.4s, v13.4s, v5.4s
+	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
+	FMOVQ 208(R26), F14
+	WORD $0x4e2bccce // fmla v14.4s, v6.4s, v11.4s
+	FMOVQ 224(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	FMOVQ 240(R26), F14
+	WORD $0x4e2bcdee // fmla v14.4s, v15.4s, v11.4s
+	FMOVQ 256(R26), F15
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
+	WORD $0x6f3f058d // ushr v13.4s, v12.4s, #1
+	WORD $0x4f3755ae // shl v14.4s, v13.4s, #23
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4ea7d58d // fsub v13.4s, v12.4s, v7.4s
+	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
+	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
+	WORD $0x4eab1dab // orr v11.16b, v13.16b, v11.16b
+	WORD $0x6ea8e54c // fcmgt v12.4s, v10.4s, v8.4s
+	WORD $0x6e2bdd2b // fmul v11.4s, v9.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	FMOVS F12, (R0)
+	ADD $4, R0
+	SUB $1, R2
+	CMP $1, R2
+	BGE loop6
+skip5:
+	RET
+
+// func atan2Asm(dst, a, b *float32, n int, wide bool)
+TEXT ·atan2Asm(SB), NOSPLIT, $0-33
+	MOVD $constants<>(SB), R26
+	FMOVQ 1136(R26), F0
+	FMOVQ 1152(R26), F1
+	FMOVQ 80(R26), F2
+	FMOVQ 1168(R26), F3
+	FMOVQ 1184(R26), F4
+	FMOVQ 1312(R26), F5
+	FMOVQ 1328(R26), F6
+	FMOVQ 0(R26), F7
+	FMOVQ 1344(R26), F8
+	FMOVQ 48(R26), F9
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD n+24(FP), R3
+	CMP $8, R3
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F10, F11)
+	ADD $32, R1
+	FLDPQ 0(R2), (F12, F13)
+	ADD $32, R2
+	WORD $0x4ea0f98e // fabs v14.4s, v12.4s
+	WORD $0x4ea0f9af // fabs v15.4s, v13.4s
+	WORD $0x4ea0f950 // fabs v16.4s, v10.4s
+	WORD $0x4ea0f971 // fabs v17.4s, v11.4s
+	WORD $0x6eaee612 // fcmgt v18.4s, v16.4s, v14.4s
+	WORD $0x6eafe633 // fcmgt v19.4s, v17.4s, v15.4s
+	VMOV V18.B16, V20.B16
+	VMOV V19.B16, V21.B16
+	WORD $0x6e701dd4 // bsl v20.16b, v14.16b, v16.16b
+	WORD $0x6e711df5 // bsl v21.16b, v15.16b, v17.16b
+	VMOV V18.B16, V22.B16
+	VMOV V19.B16, V23.B16
+	WORD $0x6e6e1e16 // bsl v22.16b, v16.16b, v14.16b
+	WORD $0x6e6f1e37 // bsl v23.16b, v17.16b, v15.16b
+	WORD $0x6ea0e6ce // fcmgt v14.4s, v22.4s, v0.4s
+	WORD $0x6ea0e6ef // fcmgt v15.4s, v23.4s, v0.4s
+	WORD $0x6eb6e430 // fcmgt v16.4s, v1.4s, v22.4s
+	WORD $0x6eb7e431 // fcmgt v17.4s, v1.4s, v23.4s
+	WORD $0x6e621ed0 // bsl v16.16b, v22.16b, v2.16b
+	WORD $0x6e621ef1 // bsl v17.16b, v23.16b, v2.16b
+	WORD $0x6e621e0e // bsl v14.16b, v16.16b, v2.16b
+	WORD $0x6e621e2f // bsl v15.16b, v17.16b, v2.16b
+	WORD $0x6e23ddd0 // fmul v16.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf1 // fmul v17.4s, v15.4s, v3.4s
+	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
+	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
+	WORD $0x4eaed696 // fsub v22.4s, v20.4s, v14.4s
+	WORD $0x4eafd6b7 // fsub v23.4s, v21.4s, v15.4s
+	VMOV V16.B16, V24.B16
+	VMOV V17.B16, V25.B16
+	WORD $0x6e741ed8 // bsl v24.16b, v22.16b, v20.16b
+	WORD $0x6e751ef9 // bsl v25.16b, v23.16b, v21.16b
+	WORD $0x4e2ed694 // fadd v20.4s, v20.4s, v14.4s
+	WORD $0x4e2fd6b5 // fadd v21.4s, v21.4s, v15.4s
+	VMOV V16.B16, V22.B16
+	VMOV V17.B16, V23.B16
+	WORD $0x6e6e1e96 // bsl v22.16b, v20.16b, v14.16b
+	WORD $0x6e6f1eb7 // bsl v23.16b, v21.16b, v15.16b
+	WORD $0x6e36ff16 // fdiv v22.4s, v24.4s, v22.4s
+	WORD $0x6e37ff37 // fdiv v23.4s, v25.4s, v23.4s
+	WORD $0x6e36dece // fmul v14.4s, v22.4s, v22.4s
+	WORD $0x6e37deef // fmul v15.4s, v23.4s, v23.4s
+	WORD $0x6e2eded4 // fmul v20.4s, v22.4s, v14.4s
+	WORD $0x6e2fdef5 // fmul v21.4s, v23.4s, v15.4s
+	FMOVQ 1200(R26), F24
+	FMOVQ 1200(R26), F25
+	WORD $0x4e2ecc98 // fmla v24.4s, v4.4s, v14.4s
+	WORD $0x4e2fcc99 // fmla v25.4s, v4.4s, v15.4s
+	FMOVQ 1216(R26), F26
+	FMOVQ 1216(R26), F27
+	WORD $0x4e2ecf1a // fmla v26.4s, v24.4s, v14.4s
+	WORD $0x4e2fcf3b // fmla v27.4s, v25.4s, v15.4s
+	FMOVQ 1232(R26), F24
+	FMOVQ 1232(R26), F25
+	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
+	WORD $0x4e2fcf79 // fmla v25.4s, v27.4s, v15.4s
+	FMOVQ 1248(R26), F26
+	FMOVQ 1248(R26), F27
+	WORD $0x4e2ecf1a // fmla v26.4s, v24.4s, v14.4s
+	WORD $0x4e2fcf3b // fmla v27.4s, v25.4s, v15.4s
+	FMOVQ 1264(R26), F24
+	FMOVQ 1264(R26), F25
+	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
+	WORD $0x4e2fcf79 // fmla v25.4s, v27.4s, v15.4s
+	FMOVQ 1280(R26), F26
+	FMOVQ 1280(R26), F27
+	WORD $0x4e2ecf1a // fmla v26.4s, v24.4s, v14.4s
+	WORD $0x4e2fcf3b // fmla v27.4s, v25.4s, v15.4s
+	FMOVQ 1296(R26), F24
+	FMOVQ 1296(R26), F25
+	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
+	WORD $0x4e2fcf79 // fmla v25.4s, v27.4s, v15.4s
+	WORD $0x4e38ce96 // fmla v22.4s, v20.4s, v24.4s
+	WORD $0x4e39ceb7 // fmla v23.4s, v21.4s, v25.4s
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e31 // and v17.16b, v17.16b, v5.16b
+	WORD $0x4eb0d6d0 // fsub v16.4s, v22.4s, v16.4s
+	WORD $0x4eb1d6f1 // fsub v17.4s, v23.4s, v17.4s
+	WORD $0x4eb0d4ce // fsub v14.4s, v6.4s, v16.4s
+	WORD $0x4eb1d4cf // fsub v15.4s, v6.4s, v17.4s
+	WORD $0x6e701dd2 // bsl v18.16b, v14.16b, v16.16b
+	WORD $0x6e711df3 // bsl v19.16b, v15.16b, v17.16b
+	WORD $0x6eace4ec // fcmgt v12.4s, v7.4s, v12.4s
+	WORD $0x6eade4ed // fcmgt v13.4s, v7.4s, v13.4s
+	WORD $0x4eb2d50e // fsub v14.4s, v8.4s, v18.4s
+	WORD $0x4eb3d50f // fsub v15.4s, v8.4s, v19.4s
+	WORD $0x6e721dcc // bsl v12.16b, v14.16b, v18.16b
+	WORD $0x6e731ded // bsl v13.16b, v15.16b, v19.16b
+	WORD $0x4ea0f98c // fabs v12.4s, v12.4s
+	WORD $0x4ea0f9ad // fabs v13.4s, v13.4s
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4e291d6b // and v11.16b, v11.16b, v9.16b
+	WORD $0x4eaa1d8a // orr v10.16b, v12.16b, v10.16b
+	WORD $0x4eab1dab // orr v11.16b, v13.16b, v11.16b
+	FSTPQ (F10, F11), 0(R0)
+	ADD $32, R0
+	SUB $8, R3
+	CMP $8, R3
+	BGE loop2
+skip1:
+	CMP $4, R3
+	BLT skip3
+loop4:
+	FMOVQ (R1), F10
+	ADD $16, R1
+	FMOVQ (R2), F11
+	ADD $16, R2
+	WORD $0x4ea0f96c // fabs v12.4s, v11.4s
+	WORD $0x4ea0f94d // fabs v13.4s, v10.4s
+	WORD $0x6eace5ae // fcmgt v14.4s, v13.4s, v12.4s
+	VMOV V14.B16, V15.B16
+	WORD $0x6e6d1d8f // bsl v15.16b, v12.16b, v13.16b
+	VMOV V14.B16, V16.B16
+	WORD $0x6e6c1db0 // bsl v16.16b, v13.16b, v12.16b
+	WORD $0x6ea0e60c // fcmgt v12.4s, v16.4s, v0.4s
+	WORD $0x6eb0e42d // fcmgt v13.4s, v1.4s, v16.4s
+	WORD $0x6e621e0d // bsl v13.16b, v16.16b, v2.16b
+	WORD $0x6e621dac // bsl v12.16b, v13.16b, v2.16b
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	WORD $0x6eade5ed // fcmgt v13.4s, v15.4s, v13.4s
+	WORD $0x4eacd5f0 // fsub v16.4s, v15.4s, v12.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x6e6f1e11 // bsl v17.16b, v16.16b, v15.16b
+	WORD $0x4e2cd5ef // fadd v15.4s, v15.4s, v12.4s
+	VMOV V13.B16, V16.B16
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	WORD $0x6e30de0c // fmul v12.4s, v16.4s, v16.4s
+	WORD $0x6e2cde0f // fmul v15.4s, v16.4s, v12.4s
+	FMOVQ 1200(R26), F17
+	WORD $0x4e2ccc91 // fmla v17.4s, v4.4s, v12.4s
+	FMOVQ 1216(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1232(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	FMOVQ 1248(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1264(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	FMOVQ 1280(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1296(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x4e251dad // and v13.16b, v13.16b, v5.16b
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	WORD $0x4eadd4cc // fsub v12.4s, v6.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x6eabe4eb // fcmgt v11.4s, v7.4s, v11.4s
+	WORD $0x4eaed50c // fsub v12.4s, v8.4s, v14.4s
+	WORD $0x6e6e1d8b // bsl v11.16b, v12.16b, v14.16b
+	WORD $0x4ea0f96b // fabs v11.4s, v11.4s
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4eaa1d6a // orr v10.16b, v11.16b, v10.16b
+	FMOVQ F10, (R0)
+	ADD $16, R0
+	SUB $4, R3
+	CMP $4, R3
+	BGE loop4
+skip3:
+	CMP $1, R3
+	BLT skip5
+loop6:
+	FMOVS (R1), F10
+	ADD $4, R1
+	FMOVS (R2), F11
+	ADD $4, R2
+	WORD $0x4ea0f96c // fabs v12.4s, v11.4s
+	WORD $0x4ea0f94d // fabs v13.4s, v10.4s
+	WORD $0x6eace5ae // fcmgt v14.4s, v13.4s, v12.4s
+	VMOV V14.B16, V15.B16
+	WORD $0x6e6d1d8f // bsl v15.16b, v12.16b, v13.16b
+	VMOV V14.B16, V16.B16
+	WORD $0x6e6c1db0 // bsl v16.16b, v13.16b, v12.16b
+	WORD $0x6ea0e60c // fcmgt v12.4s, v16.4s, v0.4s
+	WORD $0x6eb0e42d // fcmgt v13.4s, v1.4s, v16.4s
+	WORD $0x6e621e0d // bsl v13.16b, v16.16b, v2.16b
+	WORD $0x6e621dac // bsl v12.16b, v13.16b, v2.16b
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	WORD $0x6eade5ed // fcmgt v13.4s, v15.4s, v13.4s
+	WORD $0x4eacd5f0 // fsub v16.4s, v15.4s, v12.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x6e6f1e11 // bsl v17.16b, v16.16b, v15.16b
+	WORD $0x4e2cd5ef // fadd v15.4s, v15.4s, v12.4s
+	VMOV V13.B16, V16.B16
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	WORD $0x6e30de0c // fmul v12.4s, v16.4s, v16.4s
+	WORD $0x6e2cde0f // fmul v15.4s, v16.4s, v12.4s
+	FMOVQ 1200(R26), F17
+	WORD $0x4e2ccc91 // fmla v17.4s, v4.4s, v12.4s
+	FMOVQ 1216(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1232(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	FMOVQ 1248(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1264(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	FMOVQ 1280(R26), F18
+	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
+	FMOVQ 1296(R26), F17
+	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x4e251dad // and v13.16b, v13.16b, v5.16b
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	WORD $0x4eadd4cc // fsub v12.4s, v6.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x6eabe4eb // fcmgt v11.4s, v7.4s, v11.4s
+	WORD $0x4eaed50c // fsub v12.4s, v8.4s, v14.4s
+	WORD $0x6e6e1d8b // bsl v11.16b, v12.16b, v14.16b
+	WORD $0x4ea0f96b // fabs v11.4s, v11.4s
+	WORD $0x4e291d4a // and v10.16b, v10.16b, v9.16b
+	WORD $0x4eaa1d6a // orr v10.16b, v11.16b, v10.16b
+	FMOVS F10, (R0)
+	ADD $4, R0
+	SUB $1, R3
+	CMP $1, R3
+	BGE loop6
+skip5:
+	RET
+
 // func sigmoidAsm(dst, x *float32, n int, wide bool)
 TEXT ·sigmoidAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 48(R26), F0
-	FMOVQ 512(R26), F1
-	FMOVQ 64(R26), F2
-	FMOVQ 80(R26), F3
-	FMOVQ 96(R26), F4
-	FMOVQ 112(R26), F5
-	FMOVQ 128(R26), F6
-	FMOVQ 0(R26), F7
-	FMOVQ 16(R26), F8
+	FMOVQ 112(R26), F0
+	FMOVQ 48(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 0(R26), F8
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2349,20 +4115,20 @@ loop2:
 	WORD $0x4e25ce0c // fmla v12.4s, v16.4s, v5.4s
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
-	FMOVQ 144(R26), F17
-	FMOVQ 144(R26), F18
+	FMOVQ 208(R26), F17
+	FMOVQ 208(R26), F18
 	WORD $0x4e2bccd1 // fmla v17.4s, v6.4s, v11.4s
 	WORD $0x4e2cccd2 // fmla v18.4s, v6.4s, v12.4s
-	FMOVQ 160(R26), F19
-	FMOVQ 160(R26), F20
+	FMOVQ 224(R26), F19
+	FMOVQ 224(R26), F20
 	WORD $0x4e2bce33 // fmla v19.4s, v17.4s, v11.4s
 	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
-	FMOVQ 176(R26), F17
-	FMOVQ 176(R26), F18
+	FMOVQ 240(R26), F17
+	FMOVQ 240(R26), F18
 	WORD $0x4e2bce71 // fmla v17.4s, v19.4s, v11.4s
 	WORD $0x4e2cce92 // fmla v18.4s, v20.4s, v12.4s
-	FMOVQ 192(R26), F19
-	FMOVQ 192(R26), F20
+	FMOVQ 256(R26), F19
+	FMOVQ 256(R26), F20
 	WORD $0x4e2bce33 // fmla v19.4s, v17.4s, v11.4s
 	WORD $0x4e2cce54 // fmla v20.4s, v18.4s, v12.4s
 	WORD $0x4e33cdeb // fmla v11.4s, v15.4s, v19.4s
@@ -2408,13 +4174,13 @@ loop4:
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x4e25cd8a // fmla v10.4s, v12.4s, v5.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2acccd // fmla v13.4s, v6.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -2447,13 +4213,13 @@ loop6:
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x4e25cd8a // fmla v10.4s, v12.4s, v5.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2acccd // fmla v13.4s, v6.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -2478,10 +4244,10 @@ skip5:
 // func hardSwishAsm(dst, x *float32, n int, wide bool)
 TEXT ·hardSwishAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1040(R26), F0
-	FMOVQ 1056(R26), F1
-	FMOVQ 0(R26), F2
-	FMOVQ 16(R26), F3
+	FMOVQ 1360(R26), F0
+	FMOVQ 1376(R26), F1
+	FMOVQ 16(R26), F2
+	FMOVQ 0(R26), F3
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2543,15 +4309,15 @@ skip5:
 // func siluAsm(dst, x *float32, n int, wide bool)
 TEXT ·siluAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 48(R26), F0
-	FMOVQ 512(R26), F1
-	FMOVQ 64(R26), F2
-	FMOVQ 80(R26), F3
-	FMOVQ 96(R26), F4
-	FMOVQ 112(R26), F5
-	FMOVQ 128(R26), F6
-	FMOVQ 0(R26), F7
-	FMOVQ 16(R26), F8
+	FMOVQ 112(R26), F0
+	FMOVQ 48(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 16(R26), F7
+	FMOVQ 0(R26), F8
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2578,20 +4344,20 @@ loop2:
 	WORD $0x4e25ce12 // fmla v18.4s, v16.4s, v5.4s
 	WORD $0x6e31de2f // fmul v15.4s, v17.4s, v17.4s
 	WORD $0x6e32de50 // fmul v16.4s, v18.4s, v18.4s
-	FMOVQ 144(R26), F19
-	FMOVQ 144(R26), F20
+	FMOVQ 208(R26), F19
+	FMOVQ 208(R26), F20
 	WORD $0x4e31ccd3 // fmla v19.4s, v6.4s, v17.4s
 	WORD $0x4e32ccd4 // fmla v20.4s, v6.4s, v18.4s
-	FMOVQ 160(R26), F21
-	FMOVQ 160(R26), F22
+	FMOVQ 224(R26), F21
+	FMOVQ 224(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	FMOVQ 176(R26), F19
-	FMOVQ 176(R26), F20
+	FMOVQ 240(R26), F19
+	FMOVQ 240(R26), F20
 	WORD $0x4e31ceb3 // fmla v19.4s, v21.4s, v17.4s
 	WORD $0x4e32ced4 // fmla v20.4s, v22.4s, v18.4s
-	FMOVQ 192(R26), F21
-	FMOVQ 192(R26), F22
+	FMOVQ 256(R26), F21
+	FMOVQ 256(R26), F22
 	WORD $0x4e31ce75 // fmla v21.4s, v19.4s, v17.4s
 	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
 	WORD $0x4e35cdf1 // fmla v17.4s, v15.4s, v21.4s
@@ -2650,13 +4416,13 @@ loop4:
 	WORD $0x4e24cd8d // fmla v13.4s, v12.4s, v4.4s
 	WORD $0x4e25cd8d // fmla v13.4s, v12.4s, v5.4s
 	WORD $0x6e2dddac // fmul v12.4s, v13.4s, v13.4s
-	FMOVQ 144(R26), F14
+	FMOVQ 208(R26), F14
 	WORD $0x4e2dccce // fmla v14.4s, v6.4s, v13.4s
-	FMOVQ 160(R26), F15
+	FMOVQ 224(R26), F15
 	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
-	FMOVQ 176(R26), F14
+	FMOVQ 240(R26), F14
 	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
-	FMOVQ 192(R26), F15
+	FMOVQ 256(R26), F15
 	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
 	WORD $0x4e2fcd8d // fmla v13.4s, v12.4s, v15.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -2696,13 +4462,13 @@ loop6:
 	WORD $0x4e24cd8d // fmla v13.4s, v12.4s, v4.4s
 	WORD $0x4e25cd8d // fmla v13.4s, v12.4s, v5.4s
 	WORD $0x6e2dddac // fmul v12.4s, v13.4s, v13.4s
-	FMOVQ 144(R26), F14
+	FMOVQ 208(R26), F14
 	WORD $0x4e2dccce // fmla v14.4s, v6.4s, v13.4s
-	FMOVQ 160(R26), F15
+	FMOVQ 224(R26), F15
 	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
-	FMOVQ 176(R26), F14
+	FMOVQ 240(R26), F14
 	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
-	FMOVQ 192(R26), F15
+	FMOVQ 256(R26), F15
 	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
 	WORD $0x4e2fcd8d // fmla v13.4s, v12.4s, v15.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -2733,17 +4499,17 @@ skip5:
 // func geluAsm(dst, x *float32, n int, wide bool)
 TEXT ·geluAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1072(R26), F0
-	FMOVQ 1008(R26), F1
-	FMOVQ 64(R26), F2
-	FMOVQ 80(R26), F3
-	FMOVQ 96(R26), F4
-	FMOVQ 112(R26), F5
-	FMOVQ 128(R26), F6
-	FMOVQ 512(R26), F7
-	FMOVQ 560(R26), F8
-	FMOVQ 624(R26), F9
-	FMOVQ 16(R26), F10
+	FMOVQ 1392(R26), F0
+	FMOVQ 1056(R26), F1
+	FMOVQ 128(R26), F2
+	FMOVQ 144(R26), F3
+	FMOVQ 160(R26), F4
+	FMOVQ 176(R26), F5
+	FMOVQ 192(R26), F6
+	FMOVQ 48(R26), F7
+	FMOVQ 608(R26), F8
+	FMOVQ 672(R26), F9
+	FMOVQ 0(R26), F10
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -2778,20 +4544,20 @@ loop2:
 	WORD $0x4e25ced2 // fmla v18.4s, v22.4s, v5.4s
 	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
 	WORD $0x6e32de54 // fmul v20.4s, v18.4s, v18.4s
-	FMOVQ 144(R26), F21
-	FMOVQ 144(R26), F22
+	FMOVQ 208(R26), F21
+	FMOVQ 208(R26), F22
 	WORD $0x4e31ccd5 // fmla v21.4s, v6.4s, v17.4s
 	WORD $0x4e32ccd6 // fmla v22.4s, v6.4s, v18.4s
-	FMOVQ 160(R26), F23
-	FMOVQ 160(R26), F24
+	FMOVQ 224(R26), F23
+	FMOVQ 224(R26), F24
 	WORD $0x4e31ceb7 // fmla v23.4s, v21.4s, v17.4s
 	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
-	FMOVQ 176(R26), F21
-	FMOVQ 176(R26), F22
+	FMOVQ 240(R26), F21
+	FMOVQ 240(R26), F22
 	WORD $0x4e31cef5 // fmla v21.4s, v23.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	FMOVQ 192(R26), F23
-	FMOVQ 192(R26), F24
+	FMOVQ 256(R26), F23
+	FMOVQ 256(R26), F24
 	WORD $0x4e31ceb7 // fmla v23.4s, v21.4s, v17.4s
 	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
 	WORD $0x4e37ce71 // fmla v17.4s, v19.4s, v23.4s
@@ -2806,40 +4572,40 @@ loop2:
 	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
 	WORD $0x4ea71db3 // orr v19.16b, v13.16b, v7.16b
 	WORD $0x4ea71dd4 // orr v20.16b, v14.16b, v7.16b
-	FMOVQ 576(R26), F23
-	FMOVQ 576(R26), F24
+	FMOVQ 624(R26), F23
+	FMOVQ 624(R26), F24
 	WORD $0x4e2dcd17 // fmla v23.4s, v8.4s, v13.4s
 	WORD $0x4e2ecd18 // fmla v24.4s, v8.4s, v14.4s
-	FMOVQ 592(R26), F25
-	FMOVQ 592(R26), F26
+	FMOVQ 640(R26), F25
+	FMOVQ 640(R26), F26
 	WORD $0x4e2dcef9 // fmla v25.4s, v23.4s, v13.4s
 	WORD $0x4e2ecf1a // fmla v26.4s, v24.4s, v14.4s
-	FMOVQ 608(R26), F23
-	FMOVQ 608(R26), F24
+	FMOVQ 656(R26), F23
+	FMOVQ 656(R26), F24
 	WORD $0x4e2dcf37 // fmla v23.4s, v25.4s, v13.4s
 	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
-	FMOVQ 192(R26), F25
-	FMOVQ 192(R26), F26
+	FMOVQ 256(R26), F25
+	FMOVQ 256(R26), F26
 	WORD $0x4e2dcef9 // fmla v25.4s, v23.4s, v13.4s
 	WORD $0x4e2ecf1a // fmla v26.4s, v24.4s, v14.4s
-	FMOVQ 640(R26), F23
-	FMOVQ 640(R26), F24
+	FMOVQ 688(R26), F23
+	FMOVQ 688(R26), F24
 	WORD $0x4e2dcd37 // fmla v23.4s, v9.4s, v13.4s
 	WORD $0x4e2ecd38 // fmla v24.4s, v9.4s, v14.4s
-	FMOVQ 656(R26), F27
-	FMOVQ 656(R26), F28
+	FMOVQ 704(R26), F27
+	FMOVQ 704(R26), F28
 	WORD $0x4e2dcefb // fmla v27.4s, v23.4s, v13.4s
 	WORD $0x4e2ecf1c // fmla v28.4s, v24.4s, v14.4s
-	FMOVQ 672(R26), F23
-	FMOVQ 672(R26), F24
+	FMOVQ 720(R26), F23
+	FMOVQ 720(R26), F24
 	WORD $0x4e2dcf77 // fmla v23.4s, v27.4s, v13.4s
 	WORD $0x4e2ecf98 // fmla v24.4s, v28.4s, v14.4s
-	FMOVQ 688(R26), F27
-	FMOVQ 688(R26), F28
+	FMOVQ 736(R26), F27
+	FMOVQ 736(R26), F28
 	WORD $0x4e2dcefb // fmla v27.4s, v23.4s, v13.4s
 	WORD $0x4e2ecf1c // fmla v28.4s, v24.4s, v14.4s
-	FMOVQ 0(R26), F23
-	FMOVQ 0(R26), F24
+	FMOVQ 16(R26), F23
+	FMOVQ 16(R26), F24
 	WORD $0x4e2dcf77 // fmla v23.4s, v27.4s, v13.4s
 	WORD $0x4e2ecf98 // fmla v24.4s, v28.4s, v14.4s
 	WORD $0x6e37ff37 // fdiv v23.4s, v25.4s, v23.4s
@@ -2886,13 +4652,13 @@ loop4:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x4e25ce0e // fmla v14.4s, v16.4s, v5.4s
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
-	FMOVQ 144(R26), F16
+	FMOVQ 208(R26), F16
 	WORD $0x4e2eccd0 // fmla v16.4s, v6.4s, v14.4s
-	FMOVQ 160(R26), F17
+	FMOVQ 224(R26), F17
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	FMOVQ 176(R26), F16
+	FMOVQ 240(R26), F16
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	FMOVQ 192(R26), F17
+	FMOVQ 256(R26), F17
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
 	WORD $0x4e31cdee // fmla v14.4s, v15.4s, v17.4s
 	WORD $0x6f3f05af // ushr v15.4s, v13.4s, #1
@@ -2900,23 +4666,23 @@ loop4:
 	WORD $0x6eaf85ad // sub v13.4s, v13.4s, v15.4s
 	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
 	WORD $0x4ea71d8f // orr v15.16b, v12.16b, v7.16b
-	FMOVQ 576(R26), F17
+	FMOVQ 624(R26), F17
 	WORD $0x4e2ccd11 // fmla v17.4s, v8.4s, v12.4s
-	FMOVQ 592(R26), F18
+	FMOVQ 640(R26), F18
 	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
-	FMOVQ 608(R26), F17
+	FMOVQ 656(R26), F17
 	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
-	FMOVQ 192(R26), F18
+	FMOVQ 256(R26), F18
 	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
-	FMOVQ 640(R26), F17
+	FMOVQ 688(R26), F17
 	WORD $0x4e2ccd31 // fmla v17.4s, v9.4s, v12.4s
-	FMOVQ 656(R26), F19
+	FMOVQ 704(R26), F19
 	WORD $0x4e2cce33 // fmla v19.4s, v17.4s, v12.4s
-	FMOVQ 672(R26), F17
+	FMOVQ 720(R26), F17
 	WORD $0x4e2cce71 // fmla v17.4s, v19.4s, v12.4s
-	FMOVQ 688(R26), F19
+	FMOVQ 736(R26), F19
 	WORD $0x4e2cce33 // fmla v19.4s, v17.4s, v12.4s
-	FMOVQ 0(R26), F17
+	FMOVQ 16(R26), F17
 	WORD $0x4e2cce71 // fmla v17.4s, v19.4s, v12.4s
 	WORD $0x6e31fe51 // fdiv v17.4s, v18.4s, v17.4s
 	VMOV V15.B16, V12.B16
@@ -2952,13 +4718,13 @@ loop6:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	WORD $0x4e25ce0e // fmla v14.4s, v16.4s, v5.4s
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
-	FMOVQ 144(R26), F16
+	FMOVQ 208(R26), F16
 	WORD $0x4e2eccd0 // fmla v16.4s, v6.4s, v14.4s
-	FMOVQ 160(R26), F17
+	FMOVQ 224(R26), F17
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	FMOVQ 176(R26), F16
+	FMOVQ 240(R26), F16
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	FMOVQ 192(R26), F17
+	FMOVQ 256(R26), F17
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
 	WORD $0x4e31cdee // fmla v14.4s, v15.4s, v17.4s
 	WORD $0x6f3f05af // ushr v15.4s, v13.4s, #1
@@ -2966,23 +4732,23 @@ loop6:
 	WORD $0x6eaf85ad // sub v13.4s, v13.4s, v15.4s
 	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
 	WORD $0x4ea71d8f // orr v15.16b, v12.16b, v7.16b
-	FMOVQ 576(R26), F17
+	FMOVQ 624(R26), F17
 	WORD $0x4e2ccd11 // fmla v17.4s, v8.4s, v12.4s
-	FMOVQ 592(R26), F18
+	FMOVQ 640(R26), F18
 	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
-	FMOVQ 608(R26), F17
+	FMOVQ 656(R26), F17
 	WORD $0x4e2cce51 // fmla v17.4s, v18.4s, v12.4s
-	FMOVQ 192(R26), F18
+	FMOVQ 256(R26), F18
 	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
-	FMOVQ 640(R26), F17
+	FMOVQ 688(R26), F17
 	WORD $0x4e2ccd31 // fmla v17.4s, v9.4s, v12.4s
-	FMOVQ 656(R26), F19
+	FMOVQ 704(R26), F19
 	WORD $0x4e2cce33 // fmla v19.4s, v17.4s, v12.4s
-	FMOVQ 672(R26), F17
+	FMOVQ 720(R26), F17
 	WORD $0x4e2cce71 // fmla v17.4s, v19.4s, v12.4s
-	FMOVQ 688(R26), F19
+	FMOVQ 736(R26), F19
 	WORD $0x4e2cce33 // fmla v19.4s, v17.4s, v12.4s
-	FMOVQ 0(R26), F17
+	FMOVQ 16(R26), F17
 	WORD $0x4e2cce71 // fmla v17.4s, v19.4s, v12.4s
 	WORD $0x6e31fe51 // fdiv v17.4s, v18.4s, v17.4s
 	VMOV V15.B16, V12.B16
@@ -3005,18 +4771,18 @@ skip5:
 // func geluTanhAsm(dst, x *float32, n int, wide bool)
 TEXT ·geluTanhAsm(SB), NOSPLIT, $0-25
 	MOVD $constants<>(SB), R26
-	FMOVQ 1088(R26), F0
-	FMOVQ 512(R26), F1
-	FMOVQ 1104(R26), F2
-	FMOVQ 1120(R26), F3
-	FMOVQ 1136(R26), F4
-	FMOVQ 64(R26), F5
-	FMOVQ 80(R26), F6
-	FMOVQ 96(R26), F7
-	FMOVQ 112(R26), F8
-	FMOVQ 128(R26), F9
-	FMOVQ 0(R26), F10
-	FMOVQ 16(R26), F11
+	FMOVQ 1408(R26), F0
+	FMOVQ 48(R26), F1
+	FMOVQ 1424(R26), F2
+	FMOVQ 1440(R26), F3
+	FMOVQ 1456(R26), F4
+	FMOVQ 128(R26), F5
+	FMOVQ 144(R26), F6
+	FMOVQ 160(R26), F7
+	FMOVQ 176(R26), F8
+	FMOVQ 192(R26), F9
+	FMOVQ 16(R26), F10
+	FMOVQ 0(R26), F11
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -3045,8 +4811,8 @@ loop2:
 	WORD $0x4e2fcdf7 // fmla v23.4s, v15.4s, v15.4s
 	WORD $0x4e22ced4 // fmla v20.4s, v22.4s, v2.4s
 	WORD $0x4e22cef5 // fmla v21.4s, v23.4s, v2.4s
-	FMOVQ 1152(R26), F22
-	FMOVQ 1152(R26), F23
+	FMOVQ 1472(R26), F22
+	FMOVQ 1472(R26), F23
 	WORD $0x4e30cc96 // fmla v22.4s, v4.4s, v16.4s
 	WORD $0x4e31cc97 // fmla v23.4s, v4.4s, v17.4s
 	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
@@ -3073,20 +4839,20 @@ loop2:
 	WORD $0x4e28ceb1 // fmla v17.4s, v21.4s, v8.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	FMOVQ 144(R26), F22
-	FMOVQ 144(R26), F23
+	FMOVQ 208(R26), F22
+	FMOVQ 208(R26), F23
 	WORD $0x4e30cd36 // fmla v22.4s, v9.4s, v16.4s
 	WORD $0x4e31cd37 // fmla v23.4s, v9.4s, v17.4s
-	FMOVQ 160(R26), F24
-	FMOVQ 160(R26), F25
+	FMOVQ 224(R26), F24
+	FMOVQ 224(R26), F25
 	WORD $0x4e30ced8 // fmla v24.4s, v22.4s, v16.4s
 	WORD $0x4e31cef9 // fmla v25.4s, v23.4s, v17.4s
-	FMOVQ 176(R26), F22
-	FMOVQ 176(R26), F23
+	FMOVQ 240(R26), F22
+	FMOVQ 240(R26), F23
 	WORD $0x4e30cf16 // fmla v22.4s, v24.4s, v16.4s
 	WORD $0x4e31cf37 // fmla v23.4s, v25.4s, v17.4s
-	FMOVQ 192(R26), F24
-	FMOVQ 192(R26), F25
+	FMOVQ 256(R26), F24
+	FMOVQ 256(R26), F25
 	WORD $0x4e30ced8 // fmla v24.4s, v22.4s, v16.4s
 	WORD $0x4e31cef9 // fmla v25.4s, v23.4s, v17.4s
 	WORD $0x4e38ce90 // fmla v16.4s, v20.4s, v24.4s
@@ -3146,7 +4912,7 @@ loop4:
 	WORD $0x6ea0f9d1 // fneg v17.4s, v14.4s
 	WORD $0x4e2dcdb1 // fmla v17.4s, v13.4s, v13.4s
 	WORD $0x4e22ce30 // fmla v16.4s, v17.4s, v2.4s
-	FMOVQ 1152(R26), F17
+	FMOVQ 1472(R26), F17
 	WORD $0x4e2ecc91 // fmla v17.4s, v4.4s, v14.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e2fddae // fmul v14.4s, v13.4s, v15.4s
@@ -3160,13 +4926,13 @@ loop4:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	WORD $0x4e28ce0e // fmla v14.4s, v16.4s, v8.4s
 	WORD $0x6e2eddd0 // fmul v16.4s, v14.4s, v14.4s
-	FMOVQ 144(R26), F17
+	FMOVQ 208(R26), F17
 	WORD $0x4e2ecd31 // fmla v17.4s, v9.4s, v14.4s
-	FMOVQ 160(R26), F18
+	FMOVQ 224(R26), F18
 	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
-	FMOVQ 176(R26), F17
+	FMOVQ 240(R26), F17
 	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
-	FMOVQ 192(R26), F18
+	FMOVQ 256(R26), F18
 	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
 	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
 	WORD $0x6f3f05f0 // ushr v16.4s, v15.4s, #1
@@ -3207,7 +4973,7 @@ loop6:
 	WORD $0x6ea0f9d1 // fneg v17.4s, v14.4s
 	WORD $0x4e2dcdb1 // fmla v17.4s, v13.4s, v13.4s
 	WORD $0x4e22ce30 // fmla v16.4s, v17.4s, v2.4s
-	FMOVQ 1152(R26), F17
+	FMOVQ 1472(R26), F17
 	WORD $0x4e2ecc91 // fmla v17.4s, v4.4s, v14.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x6e2fddae // fmul v14.4s, v13.4s, v15.4s
@@ -3221,13 +4987,13 @@ loop6:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	WORD $0x4e28ce0e // fmla v14.4s, v16.4s, v8.4s
 	WORD $0x6e2eddd0 // fmul v16.4s, v14.4s, v14.4s
-	FMOVQ 144(R26), F17
+	FMOVQ 208(R26), F17
 	WORD $0x4e2ecd31 // fmla v17.4s, v9.4s, v14.4s
-	FMOVQ 160(R26), F18
+	FMOVQ 224(R26), F18
 	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
-	FMOVQ 176(R26), F17
+	FMOVQ 240(R26), F17
 	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
-	FMOVQ 192(R26), F18
+	FMOVQ 256(R26), F18
 	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
 	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
 	WORD $0x6f3f05f0 // ushr v16.4s, v15.4s, #1
@@ -3754,13 +5520,13 @@ skip5:
 // func sumExpAsm(x *float32, n int, shift float32, wide bool) float64
 TEXT ·sumExpAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 48(R26), F0
-	FMOVQ 64(R26), F1
-	FMOVQ 80(R26), F2
-	FMOVQ 96(R26), F3
-	FMOVQ 112(R26), F4
-	FMOVQ 128(R26), F5
-	FMOVQ 0(R26), F6
+	FMOVQ 112(R26), F0
+	FMOVQ 128(R26), F1
+	FMOVQ 144(R26), F2
+	FMOVQ 160(R26), F3
+	FMOVQ 176(R26), F4
+	FMOVQ 192(R26), F5
+	FMOVQ 16(R26), F6
 	MOVD x+0(FP), R0
 	FMOVS shift+16(FP), F7
 	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
@@ -3805,34 +5571,34 @@ loop2:
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
 	WORD $0x6e2cdd94 // fmul v20.4s, v12.4s, v12.4s
 	WORD $0x6e2dddb5 // fmul v21.4s, v13.4s, v13.4s
-	FMOVQ 144(R26), F22
-	FMOVQ 144(R26), F23
-	FMOVQ 144(R26), F24
-	FMOVQ 144(R26), F25
+	FMOVQ 208(R26), F22
+	FMOVQ 208(R26), F23
+	FMOVQ 208(R26), F24
+	FMOVQ 208(R26), F25
 	WORD $0x4e2accb6 // fmla v22.4s, v5.4s, v10.4s
 	WORD $0x4e2bccb7 // fmla v23.4s, v5.4s, v11.4s
 	WORD $0x4e2cccb8 // fmla v24.4s, v5.4s, v12.4s
 	WORD $0x4e2dccb9 // fmla v25.4s, v5.4s, v13.4s
-	FMOVQ 160(R26), F26
-	FMOVQ 160(R26), F27
-	FMOVQ 160(R26), F28
-	FMOVQ 160(R26), F29
+	FMOVQ 224(R26), F26
+	FMOVQ 224(R26), F27
+	FMOVQ 224(R26), F28
+	FMOVQ 224(R26), F29
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
 	WORD $0x4e2bcefb // fmla v27.4s, v23.4s, v11.4s
 	WORD $0x4e2ccf1c // fmla v28.4s, v24.4s, v12.4s
 	WORD $0x4e2dcf3d // fmla v29.4s, v25.4s, v13.4s
-	FMOVQ 176(R26), F22
-	FMOVQ 176(R26), F23
-	FMOVQ 176(R26), F24
-	FMOVQ 176(R26), F25
+	FMOVQ 240(R26), F22
+	FMOVQ 240(R26), F23
+	FMOVQ 240(R26), F24
+	FMOVQ 240(R26), F25
 	WORD $0x4e2acf56 // fmla v22.4s, v26.4s, v10.4s
 	WORD $0x4e2bcf77 // fmla v23.4s, v27.4s, v11.4s
 	WORD $0x4e2ccf98 // fmla v24.4s, v28.4s, v12.4s
 	WORD $0x4e2dcfb9 // fmla v25.4s, v29.4s, v13.4s
-	FMOVQ 192(R26), F26
-	FMOVQ 192(R26), F27
-	FMOVQ 192(R26), F28
-	FMOVQ 192(R26), F29
+	FMOVQ 256(R26), F26
+	FMOVQ 256(R26), F27
+	FMOVQ 256(R26), F28
+	FMOVQ 256(R26), F29
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
 	WORD $0x4e2bcefb // fmla v27.4s, v23.4s, v11.4s
 	WORD $0x4e2ccf1c // fmla v28.4s, v24.4s, v12.4s
@@ -3893,13 +5659,13 @@ loop4:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -3930,13 +5696,13 @@ loop6:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -3963,13 +5729,13 @@ skip5:
 // func expSumAsm(dst, x *float32, n int, shift float32, wide bool) float64
 TEXT ·expSumAsm(SB), NOSPLIT, $0-40
 	MOVD $constants<>(SB), R26
-	FMOVQ 48(R26), F0
-	FMOVQ 64(R26), F1
-	FMOVQ 80(R26), F2
-	FMOVQ 96(R26), F3
-	FMOVQ 112(R26), F4
-	FMOVQ 128(R26), F5
-	FMOVQ 0(R26), F6
+	FMOVQ 112(R26), F0
+	FMOVQ 128(R26), F1
+	FMOVQ 144(R26), F2
+	FMOVQ 160(R26), F3
+	FMOVQ 176(R26), F4
+	FMOVQ 192(R26), F5
+	FMOVQ 16(R26), F6
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	FMOVS shift+24(FP), F7
@@ -4015,34 +5781,34 @@ loop2:
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
 	WORD $0x6e2cdd94 // fmul v20.4s, v12.4s, v12.4s
 	WORD $0x6e2dddb5 // fmul v21.4s, v13.4s, v13.4s
-	FMOVQ 144(R26), F22
-	FMOVQ 144(R26), F23
-	FMOVQ 144(R26), F24
-	FMOVQ 144(R26), F25
+	FMOVQ 208(R26), F22
+	FMOVQ 208(R26), F23
+	FMOVQ 208(R26), F24
+	FMOVQ 208(R26), F25
 	WORD $0x4e2accb6 // fmla v22.4s, v5.4s, v10.4s
 	WORD $0x4e2bccb7 // fmla v23.4s, v5.4s, v11.4s
 	WORD $0x4e2cccb8 // fmla v24.4s, v5.4s, v12.4s
 	WORD $0x4e2dccb9 // fmla v25.4s, v5.4s, v13.4s
-	FMOVQ 160(R26), F26
-	FMOVQ 160(R26), F27
-	FMOVQ 160(R26), F28
-	FMOVQ 160(R26), F29
+	FMOVQ 224(R26), F26
+	FMOVQ 224(R26), F27
+	FMOVQ 224(R26), F28
+	FMOVQ 224(R26), F29
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
 	WORD $0x4e2bcefb // fmla v27.4s, v23.4s, v11.4s
 	WORD $0x4e2ccf1c // fmla v28.4s, v24.4s, v12.4s
 	WORD $0x4e2dcf3d // fmla v29.4s, v25.4s, v13.4s
-	FMOVQ 176(R26), F22
-	FMOVQ 176(R26), F23
-	FMOVQ 176(R26), F24
-	FMOVQ 176(R26), F25
+	FMOVQ 240(R26), F22
+	FMOVQ 240(R26), F23
+	FMOVQ 240(R26), F24
+	FMOVQ 240(R26), F25
 	WORD $0x4e2acf56 // fmla v22.4s, v26.4s, v10.4s
 	WORD $0x4e2bcf77 // fmla v23.4s, v27.4s, v11.4s
 	WORD $0x4e2ccf98 // fmla v24.4s, v28.4s, v12.4s
 	WORD $0x4e2dcfb9 // fmla v25.4s, v29.4s, v13.4s
-	FMOVQ 192(R26), F26
-	FMOVQ 192(R26), F27
-	FMOVQ 192(R26), F28
-	FMOVQ 192(R26), F29
+	FMOVQ 256(R26), F26
+	FMOVQ 256(R26), F27
+	FMOVQ 256(R26), F28
+	FMOVQ 256(R26), F29
 	WORD $0x4e2aceda // fmla v26.4s, v22.4s, v10.4s
 	WORD $0x4e2bcefb // fmla v27.4s, v23.4s, v11.4s
 	WORD $0x4e2ccf1c // fmla v28.4s, v24.4s, v12.4s
@@ -4106,13 +5872,13 @@ loop4:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -4145,13 +5911,13 @@ loop6:
 	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
 	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
 	WORD $0x6e2add4c // fmul v12.4s, v10.4s, v10.4s
-	FMOVQ 144(R26), F13
+	FMOVQ 208(R26), F13
 	WORD $0x4e2accad // fmla v13.4s, v5.4s, v10.4s
-	FMOVQ 160(R26), F14
+	FMOVQ 224(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	FMOVQ 176(R26), F13
+	FMOVQ 240(R26), F13
 	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	FMOVQ 192(R26), F14
+	FMOVQ 256(R26), F14
 	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
 	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
 	WORD $0x6f3f056c // ushr v12.4s, v11.4s, #1
@@ -4180,7 +5946,7 @@ skip5:
 // func maxAsm(x *float32, n int, wide bool) float32
 TEXT ·maxAsm(SB), NOSPLIT, $0-28
 	MOVD $constants<>(SB), R26
-	FMOVQ 464(R26), F0
+	FMOVQ 528(R26), F0
 	MOVD x+0(FP), R0
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
@@ -4231,7 +5997,7 @@ skip5:
 // func minAsm(x *float32, n int, wide bool) float32
 TEXT ·minAsm(SB), NOSPLIT, $0-28
 	MOVD $constants<>(SB), R26
-	FMOVQ 208(R26), F0
+	FMOVQ 512(R26), F0
 	MOVD x+0(FP), R0
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
@@ -4403,9 +6169,9 @@ skip1:
 // func toBFloat16Asm(dst *uint16, x *float32, n int)
 TEXT ·toBFloat16Asm(SB), NOSPLIT, $0-24
 	MOVD $constants<>(SB), R26
-	FMOVQ 1168(R26), F0
-	FMOVQ 1184(R26), F1
-	FMOVQ 1200(R26), F2
+	FMOVQ 1488(R26), F0
+	FMOVQ 1504(R26), F1
+	FMOVQ 1520(R26), F2
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -4551,7 +6317,7 @@ skip1:
 // func fromUint8Asm(dst *float32, x *uint8, n int)
 TEXT ·fromUint8Asm(SB), NOSPLIT, $0-24
 	MOVD $constants<>(SB), R26
-	FMOVQ 1216(R26), F0
+	FMOVQ 1536(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
@@ -4568,26 +6334,6 @@ loop2:
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	FSTPQ (F2, F1), 0(R0)
-	ADD $32, R0
-	SUB $8, R2
-	CMP $8, R2
-	BGE loop2
-skip1:
-	RET
-
-// func roundAsm(dst *float32, x *float32, n int)
-TEXT ·roundAsm(SB), NOSPLIT, $0-24
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD n+16(FP), R2
-	CMP $8, R2
-	BLT skip1
-loop2:
-	FLDPQ 0(R1), (F0, F1)
-	ADD $32, R1
-	WORD $0x4e218800 // frintn v0.4s, v0.4s
-	WORD $0x4e218821 // frintn v1.4s, v1.4s
-	FSTPQ (F0, F1), 0(R0)
 	ADD $32, R0
 	SUB $8, R2
 	CMP $8, R2
@@ -4709,7 +6455,7 @@ skip1:
 // func lessAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1232(R26), F0
+	FMOVQ 1552(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4737,7 +6483,7 @@ skip1:
 // func lessEqualAsm(dst *bool, a, b *float32, n int)
 TEXT ·lessEqualAsm(SB), NOSPLIT, $0-32
 	MOVD $constants<>(SB), R26
-	FMOVQ 1232(R26), F0
+	FMOVQ 1552(R26), F0
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
@@ -4880,160 +6626,200 @@ loop2:
 skip1:
 	RET
 
-DATA constants<>+0(SB)/8, $0x3f8000003f800000
-DATA constants<>+8(SB)/8, $0x3f8000003f800000
-DATA constants<>+16(SB)/8, $0x0000000000000000
-DATA constants<>+24(SB)/8, $0x0000000000000000
-DATA constants<>+32(SB)/8, $0x42b4000042b40000
-DATA constants<>+40(SB)/8, $0x42b4000042b40000
-DATA constants<>+48(SB)/8, $0xc2f00000c2f00000
-DATA constants<>+56(SB)/8, $0xc2f00000c2f00000
-DATA constants<>+64(SB)/8, $0x4b4000fe4b4000fe
-DATA constants<>+72(SB)/8, $0x4b4000fe4b4000fe
-DATA constants<>+80(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+88(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+96(SB)/8, $0xbf318000bf318000
-DATA constants<>+104(SB)/8, $0xbf318000bf318000
-DATA constants<>+112(SB)/8, $0x395e8083395e8083
-DATA constants<>+120(SB)/8, $0x395e8083395e8083
-DATA constants<>+128(SB)/8, $0x3ab635133ab63513
-DATA constants<>+136(SB)/8, $0x3ab635133ab63513
-DATA constants<>+144(SB)/8, $0x3c0905dc3c0905dc
-DATA constants<>+152(SB)/8, $0x3c0905dc3c0905dc
-DATA constants<>+160(SB)/8, $0x3d2aaadd3d2aaadd
-DATA constants<>+168(SB)/8, $0x3d2aaadd3d2aaadd
-DATA constants<>+176(SB)/8, $0x3e2aaa6e3e2aaa6e
-DATA constants<>+184(SB)/8, $0x3e2aaa6e3e2aaa6e
-DATA constants<>+192(SB)/8, $0x3f0000003f000000
-DATA constants<>+200(SB)/8, $0x3f0000003f000000
-DATA constants<>+208(SB)/8, $0x7f8000007f800000
-DATA constants<>+216(SB)/8, $0x7f8000007f800000
-DATA constants<>+224(SB)/8, $0x0080000000800000
-DATA constants<>+232(SB)/8, $0x0080000000800000
-DATA constants<>+240(SB)/8, $0x4b0000004b000000
-DATA constants<>+248(SB)/8, $0x4b0000004b000000
-DATA constants<>+256(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+264(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+272(SB)/8, $0x41b8000041b80000
-DATA constants<>+280(SB)/8, $0x41b8000041b80000
-DATA constants<>+288(SB)/8, $0xbd9ef2fbbd9ef2fb
-DATA constants<>+296(SB)/8, $0xbd9ef2fbbd9ef2fb
-DATA constants<>+304(SB)/8, $0x3e02cc6f3e02cc6f
-DATA constants<>+312(SB)/8, $0x3e02cc6f3e02cc6f
-DATA constants<>+320(SB)/8, $0xbe06538cbe06538c
-DATA constants<>+328(SB)/8, $0xbe06538cbe06538c
-DATA constants<>+336(SB)/8, $0x3e11602c3e11602c
-DATA constants<>+344(SB)/8, $0x3e11602c3e11602c
-DATA constants<>+352(SB)/8, $0xbe2a4239be2a4239
-DATA constants<>+360(SB)/8, $0xbe2a4239be2a4239
-DATA constants<>+368(SB)/8, $0x3e4cd1013e4cd101
-DATA constants<>+376(SB)/8, $0x3e4cd1013e4cd101
-DATA constants<>+384(SB)/8, $0xbe800107be800107
-DATA constants<>+392(SB)/8, $0xbe800107be800107
-DATA constants<>+400(SB)/8, $0x3eaaaaa83eaaaaa8
-DATA constants<>+408(SB)/8, $0x3eaaaaa83eaaaaa8
-DATA constants<>+416(SB)/8, $0xbeffffffbeffffff
-DATA constants<>+424(SB)/8, $0xbeffffffbeffffff
-DATA constants<>+432(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+440(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+448(SB)/8, $0x3f3180003f318000
-DATA constants<>+456(SB)/8, $0x3f3180003f318000
-DATA constants<>+464(SB)/8, $0xff800000ff800000
-DATA constants<>+472(SB)/8, $0xff800000ff800000
-DATA constants<>+480(SB)/8, $0x4120000041200000
-DATA constants<>+488(SB)/8, $0x4120000041200000
-DATA constants<>+496(SB)/8, $0x4000000040000000
-DATA constants<>+504(SB)/8, $0x4000000040000000
-DATA constants<>+512(SB)/8, $0x8000000080000000
-DATA constants<>+520(SB)/8, $0x8000000080000000
-DATA constants<>+528(SB)/8, $0x4080000040800000
-DATA constants<>+536(SB)/8, $0x4080000040800000
-DATA constants<>+544(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+552(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+560(SB)/8, $0x3b8818393b881839
-DATA constants<>+568(SB)/8, $0x3b8818393b881839
-DATA constants<>+576(SB)/8, $0x3d2773533d277353
-DATA constants<>+584(SB)/8, $0x3d2773533d277353
-DATA constants<>+592(SB)/8, $0x3e3c62ac3e3c62ac
-DATA constants<>+600(SB)/8, $0x3e3c62ac3e3c62ac
-DATA constants<>+608(SB)/8, $0x3ee0e9f13ee0e9f1
-DATA constants<>+616(SB)/8, $0x3ee0e9f13ee0e9f1
-DATA constants<>+624(SB)/8, $0x3c2a91463c2a9146
-DATA constants<>+632(SB)/8, $0x3c2a91463c2a9146
-DATA constants<>+640(SB)/8, $0x3dd1e16f3dd1e16f
-DATA constants<>+648(SB)/8, $0x3dd1e16f3dd1e16f
-DATA constants<>+656(SB)/8, $0x3ef15cd53ef15cd5
-DATA constants<>+664(SB)/8, $0x3ef15cd53ef15cd5
-DATA constants<>+672(SB)/8, $0x3f9a4f8c3f9a4f8c
-DATA constants<>+680(SB)/8, $0x3f9a4f8c3f9a4f8c
-DATA constants<>+688(SB)/8, $0x3fd696113fd69611
-DATA constants<>+696(SB)/8, $0x3fd696113fd69611
-DATA constants<>+704(SB)/8, $0x38a4b51838a4b518
-DATA constants<>+712(SB)/8, $0x38a4b51838a4b518
-DATA constants<>+720(SB)/8, $0xba51fb80ba51fb80
-DATA constants<>+728(SB)/8, $0xba51fb80ba51fb80
-DATA constants<>+736(SB)/8, $0x3baa02d93baa02d9
-DATA constants<>+744(SB)/8, $0x3baa02d93baa02d9
-DATA constants<>+752(SB)/8, $0xbcdbfc87bcdbfc87
-DATA constants<>+760(SB)/8, $0xbcdbfc87bcdbfc87
-DATA constants<>+768(SB)/8, $0x3de7167c3de7167c
-DATA constants<>+776(SB)/8, $0x3de7167c3de7167c
-DATA constants<>+784(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+792(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+800(SB)/8, $0x3f906eba3f906eba
-DATA constants<>+808(SB)/8, $0x3f906eba3f906eba
-DATA constants<>+816(SB)/8, $0xc0000000c0000000
-DATA constants<>+824(SB)/8, $0xc0000000c0000000
-DATA constants<>+832(SB)/8, $0x4b4000004b400000
-DATA constants<>+840(SB)/8, $0x4b4000004b400000
-DATA constants<>+848(SB)/8, $0x3f22f9833f22f983
-DATA constants<>+856(SB)/8, $0x3f22f9833f22f983
-DATA constants<>+864(SB)/8, $0xbfc90fdbbfc90fdb
-DATA constants<>+872(SB)/8, $0xbfc90fdbbfc90fdb
-DATA constants<>+880(SB)/8, $0x333bbd2e333bbd2e
-DATA constants<>+888(SB)/8, $0x333bbd2e333bbd2e
-DATA constants<>+896(SB)/8, $0x26f72ced26f72ced
-DATA constants<>+904(SB)/8, $0x26f72ced26f72ced
-DATA constants<>+912(SB)/8, $0xb94d49d8b94d49d8
-DATA constants<>+920(SB)/8, $0xb94d49d8b94d49d8
-DATA constants<>+928(SB)/8, $0x3c0885e03c0885e0
-DATA constants<>+936(SB)/8, $0x3c0885e03c0885e0
-DATA constants<>+944(SB)/8, $0xbe2aaaa9be2aaaa9
-DATA constants<>+952(SB)/8, $0xbe2aaaa9be2aaaa9
-DATA constants<>+960(SB)/8, $0x37cd1a2737cd1a27
-DATA constants<>+968(SB)/8, $0x37cd1a2737cd1a27
-DATA constants<>+976(SB)/8, $0xbab606a6bab606a6
-DATA constants<>+984(SB)/8, $0xbab606a6bab606a6
-DATA constants<>+992(SB)/8, $0x3d2aaaa63d2aaaa6
-DATA constants<>+1000(SB)/8, $0x3d2aaaa63d2aaaa6
-DATA constants<>+1008(SB)/8, $0xbf000000bf000000
-DATA constants<>+1016(SB)/8, $0xbf000000bf000000
-DATA constants<>+1024(SB)/8, $0x4b4000014b400001
-DATA constants<>+1032(SB)/8, $0x4b4000014b400001
-DATA constants<>+1040(SB)/8, $0x4040000040400000
-DATA constants<>+1048(SB)/8, $0x4040000040400000
-DATA constants<>+1056(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+1064(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+1072(SB)/8, $0x4170000041700000
-DATA constants<>+1080(SB)/8, $0x4170000041700000
-DATA constants<>+1088(SB)/8, $0xc1380000c1380000
-DATA constants<>+1096(SB)/8, $0xc1380000c1380000
-DATA constants<>+1104(SB)/8, $0x3d9222793d922279
-DATA constants<>+1112(SB)/8, $0x3d9222793d922279
-DATA constants<>+1120(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+1128(SB)/8, $0x3fcc42283fcc4228
-DATA constants<>+1136(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+1144(SB)/8, $0x3124d8b53124d8b5
-DATA constants<>+1152(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+1160(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+1168(SB)/8, $0x0000000100000001
-DATA constants<>+1176(SB)/8, $0x0000000100000001
-DATA constants<>+1184(SB)/8, $0x00007fff00007fff
-DATA constants<>+1192(SB)/8, $0x00007fff00007fff
-DATA constants<>+1200(SB)/8, $0x0040000000400000
-DATA constants<>+1208(SB)/8, $0x0040000000400000
-DATA constants<>+1216(SB)/8, $0x000000ff000000ff
-DATA constants<>+1224(SB)/8, $0x000000ff000000ff
-DATA constants<>+1232(SB)/8, $0x0101010101010101
-DATA constants<>+1240(SB)/8, $0x0101010101010101
-GLOBL constants<>(SB), RODATA|NOPTR, $1248
+DATA constants<>+0(SB)/8, $0x0000000000000000
+DATA constants<>+8(SB)/8, $0x0000000000000000
+DATA constants<>+16(SB)/8, $0x3f8000003f800000
+DATA constants<>+24(SB)/8, $0x3f8000003f800000
+DATA constants<>+32(SB)/8, $0xbf800000bf800000
+DATA constants<>+40(SB)/8, $0xbf800000bf800000
+DATA constants<>+48(SB)/8, $0x8000000080000000
+DATA constants<>+56(SB)/8, $0x8000000080000000
+DATA constants<>+64(SB)/8, $0x4a0000004a000000
+DATA constants<>+72(SB)/8, $0x4a0000004a000000
+DATA constants<>+80(SB)/8, $0x7fc000007fc00000
+DATA constants<>+88(SB)/8, $0x7fc000007fc00000
+DATA constants<>+96(SB)/8, $0x42b4000042b40000
+DATA constants<>+104(SB)/8, $0x42b4000042b40000
+DATA constants<>+112(SB)/8, $0xc2f00000c2f00000
+DATA constants<>+120(SB)/8, $0xc2f00000c2f00000
+DATA constants<>+128(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+136(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+144(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+152(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+160(SB)/8, $0xbf318000bf318000
+DATA constants<>+168(SB)/8, $0xbf318000bf318000
+DATA constants<>+176(SB)/8, $0x395e8083395e8083
+DATA constants<>+184(SB)/8, $0x395e8083395e8083
+DATA constants<>+192(SB)/8, $0x3ab635133ab63513
+DATA constants<>+200(SB)/8, $0x3ab635133ab63513
+DATA constants<>+208(SB)/8, $0x3c0905dc3c0905dc
+DATA constants<>+216(SB)/8, $0x3c0905dc3c0905dc
+DATA constants<>+224(SB)/8, $0x3d2aaadd3d2aaadd
+DATA constants<>+232(SB)/8, $0x3d2aaadd3d2aaadd
+DATA constants<>+240(SB)/8, $0x3e2aaa6e3e2aaa6e
+DATA constants<>+248(SB)/8, $0x3e2aaa6e3e2aaa6e
+DATA constants<>+256(SB)/8, $0x3f0000003f000000
+DATA constants<>+264(SB)/8, $0x3f0000003f000000
+DATA constants<>+272(SB)/8, $0x0080000000800000
+DATA constants<>+280(SB)/8, $0x0080000000800000
+DATA constants<>+288(SB)/8, $0x4b0000004b000000
+DATA constants<>+296(SB)/8, $0x4b0000004b000000
+DATA constants<>+304(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+312(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+320(SB)/8, $0x41b8000041b80000
+DATA constants<>+328(SB)/8, $0x41b8000041b80000
+DATA constants<>+336(SB)/8, $0xbd9ef2fbbd9ef2fb
+DATA constants<>+344(SB)/8, $0xbd9ef2fbbd9ef2fb
+DATA constants<>+352(SB)/8, $0x3e02cc6f3e02cc6f
+DATA constants<>+360(SB)/8, $0x3e02cc6f3e02cc6f
+DATA constants<>+368(SB)/8, $0xbe06538cbe06538c
+DATA constants<>+376(SB)/8, $0xbe06538cbe06538c
+DATA constants<>+384(SB)/8, $0x3e11602c3e11602c
+DATA constants<>+392(SB)/8, $0x3e11602c3e11602c
+DATA constants<>+400(SB)/8, $0xbe2a4239be2a4239
+DATA constants<>+408(SB)/8, $0xbe2a4239be2a4239
+DATA constants<>+416(SB)/8, $0x3e4cd1013e4cd101
+DATA constants<>+424(SB)/8, $0x3e4cd1013e4cd101
+DATA constants<>+432(SB)/8, $0xbe800107be800107
+DATA constants<>+440(SB)/8, $0xbe800107be800107
+DATA constants<>+448(SB)/8, $0x3eaaaaa83eaaaaa8
+DATA constants<>+456(SB)/8, $0x3eaaaaa83eaaaaa8
+DATA constants<>+464(SB)/8, $0xbeffffffbeffffff
+DATA constants<>+472(SB)/8, $0xbeffffffbeffffff
+DATA constants<>+480(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+488(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+496(SB)/8, $0x3f3180003f318000
+DATA constants<>+504(SB)/8, $0x3f3180003f318000
+DATA constants<>+512(SB)/8, $0x7f8000007f800000
+DATA constants<>+520(SB)/8, $0x7f8000007f800000
+DATA constants<>+528(SB)/8, $0xff800000ff800000
+DATA constants<>+536(SB)/8, $0xff800000ff800000
+DATA constants<>+544(SB)/8, $0x4120000041200000
+DATA constants<>+552(SB)/8, $0x4120000041200000
+DATA constants<>+560(SB)/8, $0x4000000040000000
+DATA constants<>+568(SB)/8, $0x4000000040000000
+DATA constants<>+576(SB)/8, $0x4080000040800000
+DATA constants<>+584(SB)/8, $0x4080000040800000
+DATA constants<>+592(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+600(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+608(SB)/8, $0x3b8818393b881839
+DATA constants<>+616(SB)/8, $0x3b8818393b881839
+DATA constants<>+624(SB)/8, $0x3d2773533d277353
+DATA constants<>+632(SB)/8, $0x3d2773533d277353
+DATA constants<>+640(SB)/8, $0x3e3c62ac3e3c62ac
+DATA constants<>+648(SB)/8, $0x3e3c62ac3e3c62ac
+DATA constants<>+656(SB)/8, $0x3ee0e9f13ee0e9f1
+DATA constants<>+664(SB)/8, $0x3ee0e9f13ee0e9f1
+DATA constants<>+672(SB)/8, $0x3c2a91463c2a9146
+DATA constants<>+680(SB)/8, $0x3c2a91463c2a9146
+DATA constants<>+688(SB)/8, $0x3dd1e16f3dd1e16f
+DATA constants<>+696(SB)/8, $0x3dd1e16f3dd1e16f
+DATA constants<>+704(SB)/8, $0x3ef15cd53ef15cd5
+DATA constants<>+712(SB)/8, $0x3ef15cd53ef15cd5
+DATA constants<>+720(SB)/8, $0x3f9a4f8c3f9a4f8c
+DATA constants<>+728(SB)/8, $0x3f9a4f8c3f9a4f8c
+DATA constants<>+736(SB)/8, $0x3fd696113fd69611
+DATA constants<>+744(SB)/8, $0x3fd696113fd69611
+DATA constants<>+752(SB)/8, $0x38a4b51838a4b518
+DATA constants<>+760(SB)/8, $0x38a4b51838a4b518
+DATA constants<>+768(SB)/8, $0xba51fb80ba51fb80
+DATA constants<>+776(SB)/8, $0xba51fb80ba51fb80
+DATA constants<>+784(SB)/8, $0x3baa02d93baa02d9
+DATA constants<>+792(SB)/8, $0x3baa02d93baa02d9
+DATA constants<>+800(SB)/8, $0xbcdbfc87bcdbfc87
+DATA constants<>+808(SB)/8, $0xbcdbfc87bcdbfc87
+DATA constants<>+816(SB)/8, $0x3de7167c3de7167c
+DATA constants<>+824(SB)/8, $0x3de7167c3de7167c
+DATA constants<>+832(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+840(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+848(SB)/8, $0x3f906eba3f906eba
+DATA constants<>+856(SB)/8, $0x3f906eba3f906eba
+DATA constants<>+864(SB)/8, $0xc0000000c0000000
+DATA constants<>+872(SB)/8, $0xc0000000c0000000
+DATA constants<>+880(SB)/8, $0x4b4000004b400000
+DATA constants<>+888(SB)/8, $0x4b4000004b400000
+DATA constants<>+896(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+904(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+912(SB)/8, $0xbfc90fdbbfc90fdb
+DATA constants<>+920(SB)/8, $0xbfc90fdbbfc90fdb
+DATA constants<>+928(SB)/8, $0x333bbd2e333bbd2e
+DATA constants<>+936(SB)/8, $0x333bbd2e333bbd2e
+DATA constants<>+944(SB)/8, $0x26f72ced26f72ced
+DATA constants<>+952(SB)/8, $0x26f72ced26f72ced
+DATA constants<>+960(SB)/8, $0xb94d49d8b94d49d8
+DATA constants<>+968(SB)/8, $0xb94d49d8b94d49d8
+DATA constants<>+976(SB)/8, $0x3c0885e03c0885e0
+DATA constants<>+984(SB)/8, $0x3c0885e03c0885e0
+DATA constants<>+992(SB)/8, $0xbe2aaaa9be2aaaa9
+DATA constants<>+1000(SB)/8, $0xbe2aaaa9be2aaaa9
+DATA constants<>+1008(SB)/8, $0x37cd1a2737cd1a27
+DATA constants<>+1016(SB)/8, $0x37cd1a2737cd1a27
+DATA constants<>+1024(SB)/8, $0xbab606a6bab606a6
+DATA constants<>+1032(SB)/8, $0xbab606a6bab606a6
+DATA constants<>+1040(SB)/8, $0x3d2aaaa63d2aaaa6
+DATA constants<>+1048(SB)/8, $0x3d2aaaa63d2aaaa6
+DATA constants<>+1056(SB)/8, $0xbf000000bf000000
+DATA constants<>+1064(SB)/8, $0xbf000000bf000000
+DATA constants<>+1072(SB)/8, $0x4b4000014b400001
+DATA constants<>+1080(SB)/8, $0x4b4000014b400001
+DATA constants<>+1088(SB)/8, $0xc2480000c2480000
+DATA constants<>+1096(SB)/8, $0xc2480000c2480000
+DATA constants<>+1104(SB)/8, $0x4248000042480000
+DATA constants<>+1112(SB)/8, $0x4248000042480000
+DATA constants<>+1120(SB)/8, $0x41a0000041a00000
+DATA constants<>+1128(SB)/8, $0x41a0000041a00000
+DATA constants<>+1136(SB)/8, $0x0da242600da24260
+DATA constants<>+1144(SB)/8, $0x0da242600da24260
+DATA constants<>+1152(SB)/8, $0x7cf0bdc27cf0bdc2
+DATA constants<>+1160(SB)/8, $0x7cf0bdc27cf0bdc2
+DATA constants<>+1168(SB)/8, $0x3ed413cd3ed413cd
+DATA constants<>+1176(SB)/8, $0x3ed413cd3ed413cd
+DATA constants<>+1184(SB)/8, $0x3d70f0f13d70f0f1
+DATA constants<>+1192(SB)/8, $0x3d70f0f13d70f0f1
+DATA constants<>+1200(SB)/8, $0xbd888889bd888889
+DATA constants<>+1208(SB)/8, $0xbd888889bd888889
+DATA constants<>+1216(SB)/8, $0x3d9d89d93d9d89d9
+DATA constants<>+1224(SB)/8, $0x3d9d89d93d9d89d9
+DATA constants<>+1232(SB)/8, $0xbdba2e8cbdba2e8c
+DATA constants<>+1240(SB)/8, $0xbdba2e8cbdba2e8c
+DATA constants<>+1248(SB)/8, $0x3de38e393de38e39
+DATA constants<>+1256(SB)/8, $0x3de38e393de38e39
+DATA constants<>+1264(SB)/8, $0xbe124925be124925
+DATA constants<>+1272(SB)/8, $0xbe124925be124925
+DATA constants<>+1280(SB)/8, $0x3e4ccccd3e4ccccd
+DATA constants<>+1288(SB)/8, $0x3e4ccccd3e4ccccd
+DATA constants<>+1296(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1304(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1312(SB)/8, $0xbf490fdbbf490fdb
+DATA constants<>+1320(SB)/8, $0xbf490fdbbf490fdb
+DATA constants<>+1328(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+1336(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+1344(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1352(SB)/8, $0x40490fdb40490fdb
+DATA constants<>+1360(SB)/8, $0x4040000040400000
+DATA constants<>+1368(SB)/8, $0x4040000040400000
+DATA constants<>+1376(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1384(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1392(SB)/8, $0x4170000041700000
+DATA constants<>+1400(SB)/8, $0x4170000041700000
+DATA constants<>+1408(SB)/8, $0xc1380000c1380000
+DATA constants<>+1416(SB)/8, $0xc1380000c1380000
+DATA constants<>+1424(SB)/8, $0x3d9222793d922279
+DATA constants<>+1432(SB)/8, $0x3d9222793d922279
+DATA constants<>+1440(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+1448(SB)/8, $0x3fcc42283fcc4228
+DATA constants<>+1456(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+1464(SB)/8, $0x3124d8b53124d8b5
+DATA constants<>+1472(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+1480(SB)/8, $0x344f50d9344f50d9
+DATA constants<>+1488(SB)/8, $0x0000000100000001
+DATA constants<>+1496(SB)/8, $0x0000000100000001
+DATA constants<>+1504(SB)/8, $0x00007fff00007fff
+DATA constants<>+1512(SB)/8, $0x00007fff00007fff
+DATA constants<>+1520(SB)/8, $0x0040000000400000
+DATA constants<>+1528(SB)/8, $0x0040000000400000
+DATA constants<>+1536(SB)/8, $0x000000ff000000ff
+DATA constants<>+1544(SB)/8, $0x000000ff000000ff
+DATA constants<>+1552(SB)/8, $0x0101010101010101
+DATA constants<>+1560(SB)/8, $0x0101010101010101
+GLOBL constants<>(SB), RODATA|NOPTR, $1568

@@ -1,13 +1,30 @@
 package vec
 
+import "unsafe"
+
 // Fill sets every element of dst to v.
-func Fill(dst []uint32, v uint32) {
-	if inAsm[float32]() && len(dst) > 0 {
-		fillAsm(&dst[0], len(dst), v, wide())
-		return
+func Fill[W uint32 | uint64](dst []W, v W) {
+	switch size := unsafe.Sizeof(v); {
+	case size == 4 && hasAssembly():
+		fillAsm(first[uint32](dst), len(dst), uint32(v), wide())
+	case size == 8 && onAMD64():
+		fillDoubleAsm(first[uint64](dst), len(dst), uint64(v), wide())
+	default:
+		for i := range dst {
+			dst[i] = v
+		}
 	}
-	for i := range dst {
-		dst[i] = v
+}
+
+// Reverse sets dst to x backwards. The two must not overlap.
+func Reverse(dst, x []uint32) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		reverseAsm(&dst[0], &x[len(x)-8], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = x[len(x)-1-i]
 	}
 }
 

@@ -2,8 +2,8 @@ package vec
 
 import "math"
 
-// sumBlock is how many terms the Go twins add in order. They split longer sums
-// in two, so that the error in float64 grows with the logarithm of the length.
+// sumBlock is how many terms are added at once, except by the float32 kernels. Longer sums are
+// split in two, so that the error in float64 grows with the logarithm of the length.
 const sumBlock = 512
 
 // Sum returns the sum of x.
@@ -14,6 +14,9 @@ func Sum[T Float](x []T) float64 {
 	if len(x) > sumBlock {
 		mid := midpoint(len(x))
 		return Sum(x[:mid]) + Sum(x[mid:])
+	}
+	if inDoubleAsm[T]() {
+		return sumDoubleAsm(ptr64(x), len(x), wide())
 	}
 	var a, b, c, d float64
 	for ; len(x) >= 4; x = x[4:] {
@@ -37,6 +40,9 @@ func SumSquares[T Float](x []T, mean float64) float64 {
 		mid := midpoint(len(x))
 		return SumSquares(x[:mid], mean) + SumSquares(x[mid:], mean)
 	}
+	if inDoubleAsm[T]() {
+		return sumSquaresDoubleAsm(ptr64(x), len(x), mean, wide())
+	}
 	var sum float64
 	for _, v := range x {
 		d := float64(v) - mean
@@ -53,6 +59,9 @@ func SumExp[T Float](x []T, shift T) float64 {
 	if len(x) > sumBlock {
 		mid := midpoint(len(x))
 		return SumExp(x[:mid], shift) + SumExp(x[mid:], shift)
+	}
+	if inDoubleAsm[T]() {
+		return sumExpDoubleAsm(ptr64(x), len(x), float64(shift), wide())
 	}
 	var sum float64
 	for _, v := range x {
@@ -71,6 +80,9 @@ func ExpSum[T Float](dst, x []T, shift T) float64 {
 		mid := midpoint(len(x))
 		return ExpSum(dst[:mid], x, shift) + ExpSum(dst[mid:], x[mid:], shift)
 	}
+	if inDoubleAsm[T]() {
+		return expSumDoubleAsm(ptr64(dst), ptr64(x), len(x), float64(shift), wide())
+	}
 	var sum float64
 	for i, v := range x {
 		e := math.Exp(float64(v - shift))
@@ -80,10 +92,32 @@ func ExpSum[T Float](dst, x []T, shift T) float64 {
 	return sum
 }
 
+// Product returns the product of x.
+func Product[T Float](x []T) float64 {
+	product := 0.0
+	if inDoubleAsm[T]() {
+		product = productDoubleAsm(ptr64(x), len(x), wide())
+	} else if onAMD64() {
+		product = productAsm(ptr(x), len(x), wide())
+	}
+	// A vector's lane may leave the range where the product in order does not.
+	if size := math.Abs(product); size > 0 && size <= math.MaxFloat64 {
+		return product
+	}
+	product = 1
+	for _, v := range x {
+		product *= float64(v)
+	}
+	return product
+}
+
 // Max returns the greatest of x: NaN if there is one, and -Inf if x is empty.
 func Max[T Float](x []T) T {
 	if inAsm[T]() {
 		return T(maxAsm(ptr(x), len(x), wide()))
+	}
+	if inDoubleAsm[T]() {
+		return T(maxDoubleAsm(ptr64(x), len(x), wide()))
 	}
 	best := T(math.Inf(-1))
 	for _, v := range x {
@@ -99,6 +133,9 @@ func Min[T Float](x []T) T {
 	if inAsm[T]() {
 		return T(minAsm(ptr(x), len(x), wide()))
 	}
+	if inDoubleAsm[T]() {
+		return T(minDoubleAsm(ptr64(x), len(x), wide()))
+	}
 	best := T(math.Inf(1))
 	for _, v := range x {
 		if v <= best || v != v {
@@ -112,6 +149,9 @@ func Min[T Float](x []T) T {
 func Index[T Float](x []T, v T) int {
 	if inAsm[T]() {
 		return min(indexAsm(ptr(x), len(x), float32(v), wide()), len(x))
+	}
+	if inDoubleAsm[T]() {
+		return min(indexDoubleAsm(ptr64(x), len(x), float64(v), wide()), len(x))
 	}
 	for i, e := range x {
 		if e == v || e != e {

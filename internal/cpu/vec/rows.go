@@ -8,6 +8,10 @@ func SubTwice[T Float](dst, x []T, first, second T) {
 		subTwiceAsm(ptr(dst), ptr(x), len(dst), float32(first), float32(second), wide())
 		return
 	}
+	if inDoubleAsm[T]() {
+		subTwiceDoubleAsm(ptr64(dst), ptr64(x), len(dst), float64(first), float64(second), wide())
+		return
+	}
 	for i, v := range x {
 		dst[i] = (v - first) - second
 	}
@@ -28,6 +32,17 @@ func Normalize[T Float](dst, x, weight, bias []T, mean, scale float64) {
 			normalizeWeightAsm(ptr(dst), ptr(x), ptr(weight[:n]), n, high, rest, float32(scale), wide())
 		default:
 			normalizeAffineAsm(ptr(dst), ptr(x), ptr(weight[:n]), ptr(bias[:n]), n, high, rest, float32(scale), wide())
+		}
+		return
+	}
+	if inDoubleAsm[T]() {
+		switch n := len(dst); {
+		case weight == nil:
+			normalizeDoubleAsm(ptr64(dst), ptr64(x), n, mean, 0, scale, wide())
+		case bias == nil:
+			normalizeWeightDoubleAsm(ptr64(dst), ptr64(x), ptr64(weight[:n]), n, mean, 0, scale, wide())
+		default:
+			normalizeAffineDoubleAsm(ptr64(dst), ptr64(x), ptr64(weight[:n]), ptr64(bias[:n]), n, mean, 0, scale, wide())
 		}
 		return
 	}

@@ -35,6 +35,30 @@ func mulScalarAsm(dst, x *float32, n int, s float32, wide bool)
 func absAsm(dst, x *float32, n int, wide bool)
 
 //go:noescape
+func signAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func roundAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func floorAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func ceilAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func truncAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func cubeAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func floorDivAsm(dst, a, b *float32, n int, wide bool)
+
+//go:noescape
+func modAsm(dst, a, b *float32, n int, wide bool)
+
+//go:noescape
 func sqrtAsm(dst, x *float32, n int, wide bool)
 
 //go:noescape
@@ -78,6 +102,24 @@ func sinAsm(dst, x *float32, n int, wide bool)
 
 //go:noescape
 func cosAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func tanAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func expm1Asm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func log1pAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func softplusAsm(dst, x *float32, n int, wide bool)
+
+//go:noescape
+func eluAsm(dst, x *float32, n int, alpha float32, wide bool)
+
+//go:noescape
+func atan2Asm(dst, a, b *float32, n int, wide bool)
 
 //go:noescape
 func sigmoidAsm(dst, x *float32, n int, wide bool)
@@ -156,9 +198,6 @@ func fromInt8Asm(dst *float32, x *int8, n int)
 
 //go:noescape
 func fromUint8Asm(dst *float32, x *uint8, n int)
-
-//go:noescape
-func roundAsm(dst *float32, x *float32, n int)
 
 //go:noescape
 func accumulateAsm(dst *float64, x *float32, n int)

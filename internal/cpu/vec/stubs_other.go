@@ -44,6 +44,38 @@ func absAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }
 
+func signAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func roundAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func floorAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func ceilAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func truncAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func cubeAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func floorDivAsm(dst, a, b *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func modAsm(dst, a, b *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
 func sqrtAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }
@@ -104,6 +136,30 @@ func cosAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }
 
+func tanAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func expm1Asm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func log1pAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func softplusAsm(dst, x *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
+func eluAsm(dst, x *float32, n int, alpha float32, wide bool) {
+	panic("unreachable")
+}
+
+func atan2Asm(dst, a, b *float32, n int, wide bool) {
+	panic("unreachable")
+}
+
 func sigmoidAsm(dst, x *float32, n int, wide bool) {
 	panic("unreachable")
 }
@@ -152,6 +208,18 @@ func indexAsm(x *float32, n int, v float32, wide bool) int {
 	panic("unreachable")
 }
 
+func lessAsm(dst *bool, a, b *float32, n int) {
+	panic("unreachable")
+}
+
+func lessEqualAsm(dst *bool, a, b *float32, n int) {
+	panic("unreachable")
+}
+
+func whereAsm(dst *uint32, condition *uint8, yes, no *uint32, n int) {
+	panic("unreachable")
+}
+
 func fromFloat16Asm(dst *float32, x *uint16, n int) {
 	panic("unreachable")
 }
@@ -192,27 +260,11 @@ func fromUint8Asm(dst *float32, x *uint8, n int) {
 	panic("unreachable")
 }
 
-func roundAsm(dst *float32, x *float32, n int) {
-	panic("unreachable")
-}
-
 func accumulateAsm(dst *float64, x *float32, n int) {
 	panic("unreachable")
 }
 
 func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride, n int) {
-	panic("unreachable")
-}
-
-func lessAsm(dst *bool, a, b *float32, n int) {
-	panic("unreachable")
-}
-
-func lessEqualAsm(dst *bool, a, b *float32, n int) {
-	panic("unreachable")
-}
-
-func whereAsm(dst *uint32, condition *uint8, yes, no *uint32, n int) {
 	panic("unreachable")
 }
 

@@ -5,33 +5,54 @@ import "math"
 // maxAngle is the most that assembly reduces to a quadrant accurately.
 const maxAngle = 1 << 15
 
+type circularFunction int
+
+const (
+	sine circularFunction = iota
+	cosine
+	tangent
+)
+
 // Sin sets dst to the sine of x.
-func Sin[T Float](dst, x []T) { sinusoid(dst, x, false) }
+func Sin[T Float](dst, x []T) { circular(dst, x, sine) }
 
 // Cos sets dst to the cosine of x.
-func Cos[T Float](dst, x []T) { sinusoid(dst, x, true) }
+func Cos[T Float](dst, x []T) { circular(dst, x, cosine) }
 
-func sinusoid[T Float](dst, x []T, cosine bool) {
+// Tan sets dst to the tangent of x.
+func Tan[T Float](dst, x []T) { circular(dst, x, tangent) }
+
+func circular[T Float](dst, x []T, f circularFunction) {
 	x = x[:len(dst)]
-	switch {
-	case inAsm[T]() && Min(x) >= -maxAngle && Max(x) <= maxAngle:
-		if cosine {
-			cosAsm(ptr(dst), ptr(x), len(dst), wide())
-		} else {
-			sinAsm(ptr(dst), ptr(x), len(dst), wide())
-		}
-	case inAsm[T]() && len(x) > 1:
+	switch assembly := inAsm[T]() || inDoubleAsm[T](); {
+	case assembly && Min(x) >= -maxAngle && Max(x) <= maxAngle:
+		circularAsm(dst, x, f)
+	case assembly && len(x) > 1:
 		// Only its own size may decide how an angle is treated.
 		mid := len(x) / 2
-		sinusoid(dst[:mid], x, cosine)
-		sinusoid(dst[mid:], x[mid:], cosine)
+		circular(dst[:mid], x, f)
+		circular(dst[mid:], x[mid:], f)
 	default:
-		f := math.Sin
-		if cosine {
-			f = math.Cos
-		}
+		twin := [...]func(float64) float64{math.Sin, math.Cos, math.Tan}[f]
 		for i, v := range x {
-			dst[i] = T(f(float64(v)))
+			dst[i] = T(twin(float64(v)))
 		}
+	}
+}
+
+func circularAsm[T Float](dst, x []T, f circularFunction) {
+	switch n, single := len(dst), inAsm[T](); {
+	case single && f == sine:
+		sinAsm(ptr(dst), ptr(x), n, wide())
+	case single && f == cosine:
+		cosAsm(ptr(dst), ptr(x), n, wide())
+	case single:
+		tanAsm(ptr(dst), ptr(x), n, wide())
+	case f == sine:
+		sinDoubleAsm(ptr64(dst), ptr64(x), n, wide())
+	case f == cosine:
+		cosDoubleAsm(ptr64(dst), ptr64(x), n, wide())
+	default:
+		tanDoubleAsm(ptr64(dst), ptr64(x), n, wide())
 	}
 }
