@@ -9,7 +9,8 @@ import (
 // maxSpareBlocks bounds the descriptors kept to spare the Go heap.
 const maxSpareBlocks = 4096
 
-// A heap cuts blocks from arenas. Its methods need mu held.
+// A heap cuts blocks from arenas. Its methods need mu held, and those that shrink the pool may
+// release it for a while.
 type heap struct {
 	mu        sync.Mutex
 	arenaSize int
@@ -21,6 +22,9 @@ type heap struct {
 	leastPooled, mostPooled     int // since the last call of trimIdle
 	mostInUse, earlierMostInUse int // since the last call of trimIdle, and in the interval before
 	taken                       int64
+
+	leaving int       // bytes on their way from the pool to the system
+	left    sync.Cond // tells that leaving has fallen
 
 	spare  *Block
 	spares int
@@ -168,12 +172,38 @@ const maxInt = int64(^uint(0) >> 1)
 
 // shrinkTo gives pooled memory back, the largest blocks first.
 func (h *heap) shrinkTo(keep int) {
+	excess := h.cutExcess(keep)
+	if excess != nil && h.arenaSize == largeArena {
+		// Freeing a GiB of pages can take 100 ms, and every goroutine needs this heap.
+		h.mu.Unlock()
+		for b := excess; b != nil; b = b.next {
+			b.arena.vacate(b)
+		}
+		h.mu.Lock()
+	}
+	h.retire(excess)
+}
+
+// cutExcess returns a list of blocks from the pool, which pass for being in use until they retire.
+func (h *heap) cutExcess(keep int) (list *Block) {
 	for h.pooled > keep {
 		b := h.pooledBins.largest()
 		// Blocks are cut from the front, so the back is the part not in use.
 		b = h.cutBack(b, min(b.size, RoundUp(h.pooled-keep)))
-		b = h.merge(b, vacant)
-		if b.size < len(b.arena.memory) {
+		h.leaving += b.size
+		b.next, list = list, b
+	}
+	h.leastPooled = min(h.leastPooled, h.pooled)
+	return list
+}
+
+// retire makes a list of blocks vacant, and gives back whatever pages they still have.
+func (h *heap) retire(list *Block) {
+	for list != nil {
+		b := list
+		list, h.leaving = b.next, h.leaving-b.size
+		h.left.Broadcast()
+		if b = h.merge(b, vacant); b.size < len(b.arena.memory) {
 			b.arena.vacate(b)
 			h.addFree(b, vacant)
 			continue
@@ -183,7 +213,6 @@ func (h *heap) shrinkTo(keep int) {
 		h.space -= b.size
 		b.arena.unmap()
 	}
-	h.leastPooled = min(h.leastPooled, h.pooled)
 }
 
 // endHugePages ends huge pages in the arenas that have stopped growing, or in all of them, and

@@ -3,9 +3,18 @@ package mem
 import (
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 )
+
+func lockedHeap(arenaSize int) *heap {
+	h := &heap{arenaSize: arenaSize}
+	h.mu.Lock()
+	return h
+}
 
 // checkHeap verifies that blocks tile their arenas, have merged, and are counted and filed.
 func checkHeap(t *testing.T, h *heap) {
@@ -36,7 +45,7 @@ func checkHeap(t *testing.T, h *heap) {
 			t.Fatalf("blocks cover %d of %d bytes", end, len(a.memory))
 		}
 	}
-	if bytes[inUse] != h.inUse || bytes[pooled] != h.pooled {
+	if bytes[inUse] != h.inUse+h.leaving || bytes[pooled] != h.pooled {
 		t.Fatalf("found %v, but counted %d in use and %d pooled", bytes, h.inUse, h.pooled)
 	}
 }
@@ -46,7 +55,7 @@ func TestPagesLargerThan4KiB(t *testing.T) {
 	defer func(size int) { pageSize = size }(pageSize)
 	for _, size := range []int{16 << 10, 64 << 10} {
 		pageSize = max(pageSize, size)
-		h := &heap{arenaSize: largeArena}
+		h := lockedHeap(largeArena)
 		b, _, err := h.alloc(largeBlock)
 		if err != nil {
 			t.Fatal(err)
@@ -61,7 +70,7 @@ func TestPagesLargerThan4KiB(t *testing.T) {
 }
 
 func TestRandomUseKeepsBlocksIntact(t *testing.T) {
-	rng, h := rand.New(rand.NewPCG(1, 2)), &heap{arenaSize: smallArena}
+	rng, h := rand.New(rand.NewPCG(1, 2)), lockedHeap(smallArena)
 	type marked struct {
 		*Block
 		mark byte
@@ -101,7 +110,7 @@ func TestRandomUseKeepsBlocksIntact(t *testing.T) {
 }
 
 func TestSteadyLoopTakesNoNewMemoryAndThenGivesAllBack(t *testing.T) {
-	h := &heap{arenaSize: largeArena}
+	h := lockedHeap(largeArena)
 	iterate := func() {
 		rng := rand.New(rand.NewPCG(3, 4))
 		var live []*Block
@@ -156,6 +165,74 @@ func TestPoolIsBounded(t *testing.T) {
 	}
 }
 
+func TestMemoryOnItsWayBackIsCountedAndAwaited(t *testing.T) {
+	Trim()
+	b, err := Alloc(4 << 20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.Free()
+	h := largeHeap
+	h.mu.Lock()
+	excess := h.cutExcess(0)
+	checkHeap(t, h)
+	h.mu.Unlock()
+	if u := ReadUsage(); u.InUse != 0 || u.Pooled != 4<<20 {
+		t.Errorf("%+v", u)
+	}
+	var (
+		trimming sync.WaitGroup
+		retired  atomic.Bool
+	)
+	trimming.Go(func() {
+		if Trim(); !retired.Load() {
+			t.Error("Trim returned while memory was still resident")
+		}
+	})
+	for range 1000 {
+		runtime.Gosched()
+	}
+	h.mu.Lock()
+	h.retire(excess)
+	retired.Store(true)
+	h.mu.Unlock()
+	trimming.Wait()
+}
+
+func TestLargeBlocksStayIntactWhileOthersAreReturned(t *testing.T) {
+	var users sync.WaitGroup
+	for i := range 8 {
+		users.Go(func() {
+			rng, mark := rand.New(rand.NewPCG(7, uint64(i))), byte(i+1)
+			for range 40 {
+				b, err := Alloc(largeBlock + rng.IntN(largeBlock))
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				// Blocks share pages at their ends.
+				bytes := b.Bytes()
+				first, middle, last := &bytes[0], &bytes[len(bytes)/2], &bytes[len(bytes)-1]
+				*first, *middle, *last = mark, mark, mark
+				if rng.IntN(2) == 0 {
+					Trim()
+				}
+				if runtime.Gosched(); *first != mark || *middle != mark || *last != mark {
+					t.Errorf("a block of %d bytes was overwritten or given back", len(bytes))
+				}
+				b.Free()
+			}
+		})
+	}
+	users.Wait()
+	Trim()
+	largeHeap.mu.Lock()
+	defer largeHeap.mu.Unlock()
+	if len(largeHeap.arenas) != 0 || largeHeap.leaving != 0 {
+		t.Errorf("%d arenas are still mapped, and %d bytes are leaving", len(largeHeap.arenas), largeHeap.leaving)
+	}
+}
+
 func TestSystemRefusalEmptiesThePoolFirst(t *testing.T) {
 	b, err := Alloc(1 << 20)
 	if err != nil {
@@ -192,7 +269,7 @@ func TestCheckedBuildPoisonsAndCatchesADoubleFree(t *testing.T) {
 }
 
 func TestGrowingBlocksKeepTheirPlaceAndBytes(t *testing.T) {
-	rng, h := rand.New(rand.NewPCG(5, 6)), &heap{arenaSize: growingArena}
+	rng, h := rand.New(rand.NewPCG(5, 6)), lockedHeap(growingArena)
 	var live [6]*Block
 	mark := func(i, from int) {
 		copy(live[i].Bytes()[from:], slices.Repeat([]byte{byte(i + 1)}, live[i].size-from))

@@ -3,12 +3,22 @@ package mem
 import (
 	"fmt"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // decommit fails only on locked memory, which then stays resident and usable.
-func decommit(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTNEED) }
+func decommit(memory []byte) {
+	// The kernel holds up every change to the process's mappings meanwhile, so go in pieces. They
+	// are aligned, so that they split no huge page.
+	const piece = 16 << 20
+	for len(memory) > 0 {
+		n := min(len(memory), piece-int(uintptr(unsafe.Pointer(&memory[0]))%piece))
+		_ = unix.Madvise(memory[:n], unix.MADV_DONTNEED)
+		memory = memory[n:]
+	}
+}
 
 // useHugePages is advice, which kernels without huge pages refuse.
 func useHugePages(memory []byte, on bool) {

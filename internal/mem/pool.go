@@ -48,6 +48,9 @@ func newHeaps() []*heap {
 	for range min(2*runtime.NumCPU(), 64) {
 		all = append(all, &heap{arenaSize: smallArena})
 	}
+	for _, h := range all {
+		h.left.L = &h.mu
+	}
 	return all
 }
 
@@ -125,6 +128,9 @@ func Trim() {
 		h.mu.Lock()
 		h.shrinkTo(0)
 		h.trimIdle()
+		for h.leaving > 0 {
+			h.left.Wait() // for what other goroutines are returning
+		}
 		h.endHugePages(true)
 		h.mu.Unlock()
 	}
@@ -161,7 +167,7 @@ func ReadUsage() (u Usage) {
 	for _, h := range heaps {
 		h.mu.Lock()
 		u.InUse += int64(h.inUse)
-		u.Pooled += int64(h.pooled)
+		u.Pooled += int64(h.pooled + h.leaving)
 		u.Taken += h.taken
 		h.mu.Unlock()
 	}
