@@ -31,9 +31,12 @@ func WithEngine(e Engine) Option {
 	}
 }
 
-// SetThreads sets how many threads one operation of the built-in engine uses, its
-// caller's included. All goroutines share one pool of workers. The default, which
-// a value below 1 restores, is GOMAXPROCS.
+// SetThreads sets how many threads the built-in engine computes on, its callers
+// included. The default, which a value below 1 restores, is GOMAXPROCS.
+//
+// One operation can use them all. Operations that run at the same time get equal
+// shares, and one that cannot use its share leaves the rest to the others. A
+// goroutine never waits for a share: with n callers or more, each computes alone.
 func SetThreads(n int) { parallel.SetThreads(n) }
 
 // Threads returns the number that [SetThreads] describes.

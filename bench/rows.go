@@ -283,13 +283,19 @@ var engineRows = []*row{
 
 var goroutineRows = []*row{
 	goroutineRow("plain", "on plain scopes", "plain_adds"), goroutineRow("regions", "in regions", "region_adds"),
+	{
+		name: "goroutines-products", title: "256³ products, on two goroutines", section: "goroutines", sides: []side{ours, oneGoroutine},
+		work: "shared_products", sizes: []int{2, 100}, quick: []int{2, 1}, units: 200, unit: "products/s", speed: []target{{ratio: 1}}, leastThreads: 2,
+	},
 	cancelRow("matmul", "a 4096³ matrix product", "cancel_product", 4096), cancelRow("steps", "a Steps loop of 256³ products", "cancel_steps", 256),
 }
 
+// oneGoroutine does the work of two.
+var oneGoroutine = side{name: "one goroutine", start: startSelf, adjust: func(o *worker.Order) { o.Sizes = []int{1, 2 * o.Sizes[1]} }}
+
 func goroutineRow(name, where, work string) *row {
-	alone := side{name: "one goroutine", start: startSelf, adjust: func(o *worker.Order) { o.Sizes = []int{1, 2 * o.Sizes[1]} }}
 	return &row{
-		name: "goroutines-" + name, title: "Small adds " + where + ", on two goroutines", section: "goroutines", sides: []side{ours, alone},
+		name: "goroutines-" + name, title: "Small adds " + where + ", on two goroutines", section: "goroutines", sides: []side{ours, oneGoroutine},
 		work: work, sizes: []int{2, 40_000}, quick: []int{2, 8}, units: 0.08, unit: "million/s", speed: []target{{ratio: 1.8}}, leastThreads: 2,
 	}
 }

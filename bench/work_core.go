@@ -89,7 +89,7 @@ func recordedConcat(e *env) (job, error) {
 	})
 }
 
-// An operationLoop does n adds, and returns the result of the last.
+// An operationLoop does n operations, and returns the result of the last.
 type operationLoop func(s ebb.Scope, a ebb.Tensor, n int) ebb.Tensor
 
 func plainOperations(s ebb.Scope, a ebb.Tensor, n int) (last ebb.Tensor) {
@@ -104,6 +104,16 @@ func regionOperations(s ebb.Scope, a ebb.Tensor, n int) (last ebb.Tensor) {
 	for range n / 4 {
 		last.Release()
 		last = s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Add(s.Add(s.Add(s.Add(a, a), a), a), a) })
+	}
+	return last
+}
+
+// productOperations are each large enough to ask for every thread.
+func productOperations(s ebb.Scope, _ ebb.Tensor, n int) (last ebb.Tensor) {
+	a := floats(s, 1, 256, 256)
+	for range n {
+		last.Release()
+		last = s.MatMul(a, a)
 	}
 	return last
 }

@@ -43,7 +43,7 @@ type env struct {
 var works = map[string]func(*env) (job, error){
 	"multiply": multiplyLimit, "read": readLimit,
 	"product": product, "add": add, "chain": chain, "live": live, "carried": carried, "recorded_concat": recordedConcat,
-	"plain_adds": shared(plainOperations), "region_adds": shared(regionOperations),
+	"plain_adds": shared(plainOperations), "region_adds": shared(regionOperations), "shared_products": shared(productOperations),
 	"cancel_product": cancelProduct, "cancel_steps": cancelSteps,
 	"concat": concat, "transposed": repeater(inSteps).transposed, "zero_grad": zeroGrad, "predict": repeater(inSteps).predict,
 	"plain_concat": plainConcat, "plain_transposed": repeater(plainRepeat).transposed, "plain_zero_grad": plainZeroGrad,

@@ -126,7 +126,7 @@ func (p *blockProduct) Do(worker, task int) {
 	if p.weights.across != 1 {
 		whole = 0
 	}
-	if !p.multiplyInPlace(&th, task, first, first+whole) {
+	if !p.multiplyInPlace(&th, first, first+whole) {
 		return
 	}
 	for j := first + whole; j < first+cols; j += p.Lanes() {
@@ -139,22 +139,17 @@ func (p *blockProduct) Do(worker, task int) {
 
 // multiplyInPlace multiplies the band by a task's whole panels, and reports whether to continue.
 // A panel can take under a microsecond, so this copies no matrix.
-func (p *blockProduct) multiplyInPlace(th *thread, task, first, end int) bool {
+func (p *blockProduct) multiplyInPlace(th *thread, first, end int) bool {
 	w, lanes, sums := &p.weights, p.Lanes(), th.scratch(p.sums)
 	blocks, cost, lead := w.cols/p.format.Size(), p.rows*p.x.width(), lanes
 	if lanes*w.cols < shortPanelBytes {
 		lead *= 2
 	}
-	next, _ := share(p.out.cols, lanes, min(p.likelyNext(task, 1), p.tasks-1), p.tasks)
 	for j := first; j < end; j += lanes {
 		if !th.proceed(cost) {
 			return false
 		}
-		ahead := j + lead
-		if ahead >= end {
-			ahead += next - end
-		}
-		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr(ahead*w.down))
+		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr((j+lead)*w.down))
 		p.Flush(unsafe.Add(p.out.data, p.first*p.out.down+4*j), sums, p.rows, p.out.down)
 	}
 	return true

@@ -12,8 +12,7 @@ import (
 type conv struct {
 	convBase
 	epilogueRunner
-	ranged rangedJob
-	bias   unsafe.Pointer // of the computed type, or nil
+	bias unsafe.Pointer // of the computed type, or nil
 
 	depth                int // channels in a layer
 	spans                int // the images, or 1 if blocks run on through the batch
@@ -75,11 +74,11 @@ func (c *conv) compute(call *op.Call) error {
 		c.patches.pixels.data = unsafe.Add(biases, biasBytes)
 		return c.patches.run()
 	case c.planes.conv != nil:
-		return c.ranged.run(&c.team, ceilDiv(c.planes.tasks, c.planes.chunkTasks), &c.planes)
+		return c.run(ceilDiv(c.planes.tasks, c.planes.chunkTasks), &c.planes)
 	case c.slabs.conv != nil:
 		return c.slabs.run(unsafe.Add(biases, biasBytes))
 	}
-	return c.ranged.run(&c.team, ceilDiv(c.tasks, c.chunkTasks), c)
+	return c.run(ceilDiv(c.tasks, c.chunkTasks), c)
 }
 
 // makePlan divides the work into tasks. Only the depth affects the order of summation.

@@ -61,7 +61,7 @@ func (b *slabConv) run(shared unsafe.Pointer) error {
 	c := b.conv
 	b.offsets = unsafe.Slice((*int)(shared), c.weight.cols)
 	b.listOffsets(b.offsets, &c.images, c.size)
-	return c.ranged.run(&c.team, ceilDiv(b.tasks, b.chunkTasks), b)
+	return c.run(ceilDiv(b.tasks, b.chunkTasks), b)
 }
 
 // Do runs the tasks of one chunk.

@@ -141,7 +141,7 @@ func (p *product) Do(worker, chunk int) {
 		return
 	}
 	for task := first; task < end; task++ {
-		th.upcoming = p.firstLayer(p.likelyNext(task, p.chunkTasks))
+		th.upcoming = p.firstLayer(task + 1)
 		if !p.runTask(&th, task) {
 			return
 		}

@@ -199,7 +199,7 @@ func (p *product) smallItems(th *thread, first, end int) {
 		s.start = uintptr(s.b)
 		if p.method == packed && p.table.blockPrefetch && (s.n >= p.panel || s.m >= groupRows) {
 			// Smaller products end too soon to repay setting this up.
-			a, next := p.a.item(item), p.firstLayer(p.likelyNext(item, p.chunkTasks))
+			a, next := p.a.item(item), p.firstLayer(item+1)
 			s.lookahead, s.prefetcher = p.nextOfA(&a, s.n), p.prefetcherFor(&next, &a, s.n)
 		}
 		p.multiply(&s, which)

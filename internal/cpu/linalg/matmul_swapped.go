@@ -22,9 +22,9 @@ type swappedProduct struct {
 	kernelSet
 	team
 	epilogueRunner
-	kernel  *quant.TileKernel
-	a, b, c matrix
-	bandTasks
+	kernel           *quant.TileKernel
+	a, b, c          matrix
+	bands, colBlocks int // a task is one block of one band
 	held, band, sums int // offsets in a worker's scratch; held has the first row of its band
 }
 
@@ -54,7 +54,7 @@ func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {
 		*(*int)(th.scratch(p.held)) = -1
 	}
 	if err == nil {
-		err = p.run(p.count(), p)
+		err = p.run(p.bands*p.colBlocks, p)
 	}
 	*p = swappedProduct{}
 	swappedProducts.Put(p)
@@ -64,7 +64,7 @@ func runSwapped(host op.Host, e epilogueRunner, c, a, b matrix) error {
 // Do multiplies one band by a range of columns.
 func (p *swappedProduct) Do(worker, task int) {
 	th := p.thread(worker)
-	i, block := p.claim(&th, task)
+	i, block := task/p.colBlocks, task%p.colBlocks
 	i, rows := share(p.c.rows, op.PanelCols, i, p.bands)
 	first, cols := share(p.c.cols, groupRows, block, p.colBlocks)
 	band, c := p.packBand(&th, i, rows), p.c.rowRange(i, rows).colRange(first, cols)

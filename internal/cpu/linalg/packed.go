@@ -35,9 +35,10 @@ type packedProduct struct {
 	panels matrix // a row for each panel, and a column for each step
 	layer  int    // steps
 
-	bandTasks
-	chunks int
-	edge   int // the offset in a worker's scratch of results that lack part of a panel
+	// A task is one block of columns of one band of rows. A thread prepares a band once for its consecutive tasks.
+	bands, colBlocks int
+	chunks           int
+	edge             int // the offset in a worker's scratch of results that lack part of a panel
 	integerState
 }
 
@@ -109,7 +110,7 @@ func (p *packedProduct) cut(bandRows int) {
 		}
 		p.colBlocks = min(ceilDiv(each*p.width, p.bands), groups)
 	}
-	p.chunks = min(p.count(), maxChunks)
+	p.chunks = min(p.bands*p.colBlocks, maxChunks)
 }
 
 // Do runs the tasks of one chunk.
@@ -119,7 +120,7 @@ func (p *packedProduct) Do(worker, chunk int) {
 		p.boundPart(&th, chunk)
 		return
 	}
-	first, n := share(p.count(), 1, chunk, p.chunks)
+	first, n := share(p.bands*p.colBlocks, 1, chunk, p.chunks)
 	for task := first; task < first+n; task++ {
 		if !p.runTask(&th, task) {
 			return
@@ -139,14 +140,14 @@ func (p *packedProduct) address(col, step int) uintptr {
 
 // runTask reports whether it finished.
 func (p *packedProduct) runTask(th *thread, task int) bool {
-	i, block := p.claim(th, task)
+	i, block := task/p.colBlocks, task%p.colBlocks
 	i, rows := share(p.out.rows, p.kernel.Rows, i, p.bands)
 	band, out := p.x.rowRange(i, rows), p.out.rowRange(i, rows)
 	if p.integers() {
 		band = p.levelsOf(th, i, rows)
 	}
 	first, last := p.columnsOf(block)
-	following, _ := p.columnsOf(p.following(th, block))
+	following, _ := p.columnsOf((block + 1) % p.colBlocks)
 	for from, width := first, evenStep(last-first, finishedCols, p.groupCols()); from < last; from += width {
 		end := min(from+width, last)
 		for step := 0; step < p.panels.cols; step += p.layer {

@@ -100,15 +100,6 @@ func (c *team) thread(worker int) thread {
 	return thread{team: c, worker: worker, memory: unsafe.Add(c.memory, worker*c.each), spent: pollCost}
 }
 
-// likelyNext returns the task that a worker will take after the given one, if all workers
-// run at the same speed.
-func (c *team) likelyNext(task, chunkTasks int) int {
-	if task++; task%chunkTasks == 0 {
-		task += (c.width - 1) * chunkTasks
-	}
-	return task
-}
-
 func (th *thread) scratch(offset int) unsafe.Pointer { return unsafe.Add(th.memory, offset) }
 
 // proceed counts work of the given cost, polls for cancellation when that is due, and

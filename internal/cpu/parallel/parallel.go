@@ -1,16 +1,14 @@
 // Package parallel is the one bounded pool of workers that serves every
 // goroutine of the process.
 //
-// A caller always works on its own job, and borrows whichever workers are free.
+// A caller always works on its own job, and never waits for a worker to join it.
 // So any number of callers, and nested calls, neither deadlock nor add threads.
 package parallel
 
 import (
-	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // MaxThreads is the most threads that can work on one job.
@@ -40,7 +38,7 @@ func init() {
 func Threads() int { return int(threads.Load()) }
 
 // SetThreads sets Threads, up to MaxThreads. If n < 1 it restores the default,
-// which is GOMAXPROCS. Jobs that are running keep the workers they have.
+// which is GOMAXPROCS. A job that is running never gets wider than it began.
 func SetThreads(n int) {
 	if n < 1 {
 		n = runtime.GOMAXPROCS(0)
@@ -57,46 +55,24 @@ func SetThreads(n int) {
 }
 
 // Run calls job.Do once for each chunk in [0, chunks), with workers in
-// [0, max(width, 1)), and returns when all have ended. Chunks start in order.
+// [0, max(width, 1)), and returns when all have ended. A thread mostly runs
+// consecutive chunks, and the same ones as in the last job of that size.
 // Take width from Threads once, before sizing any scratch memory by it.
 func Run(width, chunks int, job Job) {
-	var held *worker
-	if helpers := min(width, chunks) - 1; helpers > 0 && chunks <= math.MaxInt32 {
-		held = hold(helpers)
-	}
-	if held == nil {
-		for chunk := range chunks {
+	chunk := 0
+	if width = min(width, chunks, Threads()); width > 1 {
+		arrive()
+		defer leave()
+		// While other callers fill the cores, this one works alone and looks again after each chunk.
+		for ; chunk < chunks-1; chunk++ {
+			if t := holdTask(); t != nil {
+				t.run(job, chunk, chunks, width)
+				return
+			}
 			job.Do(0, chunk)
 		}
-		return
 	}
-	t := &held.task
-	generation := t.start(job, chunks)
-	index := 1
-	for w := held; w != nil; w = w.next {
-		w.send(newOffer(generation, held.id, index))
-		index++
+	for ; chunk < chunks; chunk++ {
+		job.Do(0, chunk)
 	}
-	began := time.Now()
-	t.work(generation, 0)
-	t.wait(began)
-	for held != nil {
-		next := held.next
-		held.held.Store(false)
-		held = next
-	}
-}
-
-// hold takes up to n free workers, and returns them as a list.
-func hold(n int) (list *worker) {
-	limit := Threads() - 1 // read first: the pool has grown by the time it changes
-	for _, w := range (*pool.Load())[:limit] {
-		if !w.held.Load() && w.held.CompareAndSwap(false, true) {
-			w.next, list = list, w
-			if n--; n == 0 {
-				break
-			}
-		}
-	}
-	return list
 }

@@ -51,6 +51,9 @@ func TestEveryChunkRunsOnce(t *testing.T) {
 			runAndCheck(t, width, chunks, runtime.Gosched)
 		}
 	}
+	for _, chunks := range []int{maxUnits, maxUnits + 1, 3*maxUnits + 2} {
+		runAndCheck(t, 4, chunks, func() {})
+	}
 }
 
 func TestWorkersJoinFromEveryState(t *testing.T) {

@@ -26,43 +26,50 @@ const (
 	parked
 )
 
-// An offer invites a worker to a generation of a task, under a worker index. It is one
-// word, so that it is read whole.
+// An offer invites a worker to a seat in a generation of a task. It is one word, so that it is
+// read whole, and so that one swap moves a worker from one job to another.
 type offer uint64
 
-func newOffer(generation uint32, taskOwner, index int) offer {
-	return offer(generation)<<32 | offer(taskOwner)<<16 | offer(index)
+// dismissed tells a worker to sleep, because a caller needs its core.
+const dismissed offer = 0
+
+func newOffer(generation uint32, taskOwner, seat int) offer {
+	return offer(generation)<<32 | offer(taskOwner)<<16 | offer(seat)
 }
 
-func (o offer) accept() {
-	(*pool.Load())[uint16(o>>16)].task.work(uint32(o>>32), int(uint16(o)))
+func (o offer) generation() uint32 { return uint32(o >> 32) }
+func (o offer) task() *task        { return &(*pool.Load())[uint16(o>>16)].task }
+func (o offer) seat() int          { return int(uint16(o)) }
+
+// stands reports whether the offer's job may still have chunks to claim.
+func (o offer) stands() bool {
+	return o != dismissed && o.task().loadLayout().generation() == o.generation()
 }
 
 // cacheGap keeps fields that different threads write off one pair of cache lines.
 type cacheGap [128]byte
 
 type worker struct {
-	id   int
-	held atomic.Bool // by a caller of Run
-	next *worker     // in the list of that caller
-	_    cacheGap
+	id int
+	_  cacheGap
 
 	offer atomic.Uint64
 	state atomic.Int32
 	wake  chan struct{}
 	_     cacheGap
 
-	task task // used by a caller whose list starts with this worker
+	task task // for any caller: there are as many tasks as workers
 	_    cacheGap
 }
 
 func newWorker(id int) *worker {
-	return &worker{id: id, wake: make(chan struct{}, 1), task: task{finished: make(chan struct{}, 1)}}
+	return &worker{id: id, wake: make(chan struct{}, 1), task: task{id: id, finished: make(chan struct{}, 1)}}
 }
 
-// send gives w an offer, and wakes or starts its goroutine.
-func (w *worker) send(o offer) {
-	w.offer.Store(uint64(o))
+func (w *worker) loadOffer() offer { return offer(w.offer.Load()) }
+
+// rouse wakes or starts the goroutine of a worker that has a new offer.
+func (w *worker) rouse() {
 	if w.state.Load() == awake {
 		return
 	}
@@ -82,10 +89,17 @@ func (w *worker) serve() {
 		missed misses
 	)
 	for {
-		seen, began := w.offer.Load(), time.Now()
-		offer(seen).accept()
-		offered := func() bool { return w.offer.Load() != seen }
-		if !missed.try(func() bool { return earned.spin(began, offered) }) && !w.park(seen, idle) {
+		seen, began := w.loadOffer(), time.Now()
+		if seen != dismissed {
+			if !seen.task().help(w, seen) {
+				continue
+			}
+			offered := func() bool { return w.loadOffer() != seen }
+			if missed.try(func() bool { return earned.spin(began, offered) }) {
+				continue
+			}
+		}
+		if !w.park(seen, idle) {
 			return
 		}
 	}
@@ -93,10 +107,10 @@ func (w *worker) serve() {
 
 // park sleeps until there is an offer other than seen, and reports whether one
 // came in time.
-func (w *worker) park(seen uint64, idle *time.Timer) bool {
+func (w *worker) park(seen offer, idle *time.Timer) bool {
 	w.state.Store(parked)
 	// An offer sent just before that store woke nobody.
-	if w.offer.Load() != seen && w.state.CompareAndSwap(parked, awake) {
+	if w.loadOffer() != seen && w.state.CompareAndSwap(parked, awake) {
 		return true
 	}
 	idle.Reset(idleTime)
