@@ -50,27 +50,28 @@ func GridSample(s ebb.Scope, x, grid ebb.Tensor, opts GridOptions) ebb.Tensor {
 	}
 	return s.Formula(name, func(s ebb.Scope) ebb.Tensor {
 		channels, points, elements := x.Dim(1), grid.Len()/axes, 1
-		coordinates := s.Reshape(widen(s, grid), points, axes)
+		// The points are the last axis, so that each step works on long rows.
+		coordinates := s.Contiguous(s.Transpose(s.Reshape(widen(s, grid), points, axes)))
 		// The terms of a point are every combination of its terms along each axis.
-		indices := s.Reshape(s.Repeat(s.Arange(ebb.Int64, 0, float64(batch), 1), 0, points/max(batch, 1)), points, 1)
-		weights := s.Ones(coordinates.DType(), points, 1)
+		indices := s.Reshape(s.Repeat(s.Arange(ebb.Int64, 0, float64(batch), 1), 0, points/max(batch, 1)), 1, points)
+		weights := s.Ones(coordinates.DType(), 1, points)
 		for axis := range axes {
 			length := x.Dim(2 + axis)
-			at, share := opts.terms(s, s.Slice(coordinates, 1, axes-1-axis, axes-axis), float64(length))
-			terms := weights.Dim(1) * share.Dim(1)
-			indices = s.Reshape(s.Add(s.Unsqueeze(s.Scale(indices, float64(length)), 2), s.Unsqueeze(at, 1)), points, terms)
-			weights = s.Reshape(s.Mul(s.Unsqueeze(weights, 2), s.Unsqueeze(share, 1)), points, terms)
+			at, share := opts.terms(s, s.Slice(coordinates, 0, axes-1-axis, axes-axis), float64(length))
+			terms := weights.Dim(0) * share.Dim(0)
+			indices = s.Reshape(s.Add(s.Unsqueeze(s.Scale(indices, float64(length)), 1), at), terms, points)
+			weights = s.Reshape(s.Mul(s.Unsqueeze(weights, 1), share), terms, points)
 			elements *= length
 		}
 		// With the channels last, each term is a contiguous row.
 		rows := s.Reshape(s.SwapAxes(s.Reshape(widen(s, x), batch, channels, elements), 1, 2), batch*elements, channels)
-		y := s.Reshape(s.TakeWeighted(rows, 0, indices, weights), batch, points/max(batch, 1), channels)
+		y := s.Reshape(s.TakeWeighted(rows, 0, s.Transpose(indices), s.Transpose(weights)), batch, points/max(batch, 1), channels)
 		shape := slices.Concat([]int{batch, channels}, grid.Shape()[1:grid.Rank()-1])
 		return s.Cast(s.Reshape(s.Contiguous(s.SwapAxes(y, 1, 2)), shape...), x.DType())
 	})
 }
 
-// terms returns the indices and weights, [points, terms], for coordinates [points, 1] along one axis.
+// terms returns the indices and weights, [terms, points], for coordinates [1, points] along one axis.
 func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64) (indices, weights ebb.Tensor) {
 	dt, last, extent := coordinates.DType(), length-1, length
 	if o.AlignCorners {
@@ -89,17 +90,17 @@ func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64)
 	case Linear:
 		at = s.Floor(position)
 		part := s.Sub(position, at)
-		at, weights = s.Add(at, s.Arange(dt, 0, 2, 1)), s.Concat(1, s.AddScalar(s.Neg(part), 1), part)
+		at, weights = s.Add(at, s.Unsqueeze(s.Arange(dt, 0, 2, 1), 1)), s.Concat(0, s.AddScalar(s.Neg(part), 1), part)
 	case Cubic:
 		at = s.Floor(position)
 		part := s.Sub(position, at)
-		// Each column of the weights is a cubic in part.
+		// Each row of the weights is a cubic in part.
 		weights = s.Zeros(dt)
 		const a = -0.75
 		for _, c := range [][]float64{{a, a + 2, -a - 2, -a}, {-2 * a, -a - 3, 2*a + 3, a}, {a, 0, -a, 0}, {0, 1, 0, 0}} {
-			weights = s.Add(s.Mul(weights, part), s.Cast(ebb.FromSlice(s, c, 4), dt))
+			weights = s.Add(s.Mul(weights, part), s.Cast(ebb.FromSlice(s, c, 4, 1), dt))
 		}
-		at = s.Round(o.fold(s, s.Add(at, s.Arange(dt, -1, 3, 1)), last, extent))
+		at = s.Round(o.fold(s, s.Add(at, s.Unsqueeze(s.Arange(dt, -1, 3, 1), 1)), last, extent))
 	default:
 		at, weights = s.Round(position), s.OnesLike(position)
 	}

@@ -52,6 +52,13 @@ func conversions(f *file) {
 		dst, x := k.param("dst"), k.param("x")
 		k.by(k.param("n"), 8, func() { k.put(dst, 64, k.do(faddDouble, k.load(dst, 64), k.widen(toFloat64, k.take(x, 32)))) })
 	})
+	f.kernel("accumulateSquaresAsm", "dst *float64, x *float32, n int", "", func(k *kernel) {
+		dst, x := k.param("dst"), k.param("x")
+		k.by(k.param("n"), 8, func() {
+			wide := k.widen(toFloat64, k.take(x, 32))
+			k.put(dst, 64, k.into(k.load(dst, 64), fmlaDouble, wide, wide))
+		})
+	})
 	f.kernel("transposeAsm", "dst *uint32, dstStride int, src *uint32, srcStride, n int", "", func(k *kernel) {
 		dst, dstStride, src, srcStride := k.param("dst"), k.param("dstStride"), k.param("src"), k.param("srcStride")
 		k.by(k.param("n"), 8, func() {

@@ -20,9 +20,7 @@ func comparison(name, element string, bytes int, invert bool, test func(t *targe
 	eight := func(ahead int) value {
 		mask := test(t, s.address(a, bytes, ahead), s.address(b, bytes, ahead))
 		if bytes == 8 {
-			const evenWords, evenHalvesFirst = operand.U8(0x88), operand.U8(0xd8)
-			build.VSHUFPS(evenWords, test(t, s.address(a, bytes, ahead+4), s.address(b, bytes, ahead+4)), mask, mask)
-			build.VPERMQ(evenHalvesFirst, mask, mask)
+			return t.lowWords(mask, test(t, s.address(a, bytes, ahead+4), s.address(b, bytes, ahead+4)))
 		}
 		return mask
 	}

@@ -72,6 +72,11 @@ func conversions() {
 	conversion("accumulate", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.binary(build.VADDPD, t.unary(build.VCVTPS2PD, src), dst), dst)
 	})
+	conversion("accumulateSquares", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
+		x := t.unary(build.VCVTPS2PD, src)
+		build.VFMADD213PD(dst, x, x)
+		build.VMOVUPS(x, dst)
+	})
 }
 
 // moreConversions writes those that NEON lacks.
@@ -80,7 +85,11 @@ func moreConversions() {
 		conversion(name, to, from, count, func(t *target, dst, src operand.Mem) { build.VMOVUPS(t.unary(op, src), dst) })
 	}
 	plain("fromInt32", "float32", "int32", 8, build.VCVTDQ2PS)
-	plain("fromInt64", "float32", "int64", 8, build.VCVTQQ2PS) // needs AVX-512
+	plain("fromInt64", "float32", "int64", 8, build.VCVTQQ2PS)      // needs AVX-512
+	plain("int64ToFloat64", "float64", "int64", 4, build.VCVTQQ2PD) // needs AVX-512
+	conversion("narrowInt64", "int32", "int64", 8, func(t *target, dst, src operand.Mem) {
+		build.VMOVUPS(t.lowWords(t.copy(src), src.Offset(32)), dst)
+	})
 	plain("widenInt32", "int64", "int32", 4, build.VPMOVSXDQ)
 	plain("widenUint8", "int64", "uint8", 4, build.VPMOVZXBQ)
 	conversion("multiplyBy", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
@@ -98,6 +107,51 @@ func moreConversions() {
 		build.VPERMPD(swapHalves, v, v)
 		build.VMOVUPS(v, s.address(dst, 4, 0))
 		build.SUBQ(operand.U8(32), x)
+	})
+	leave()
+}
+
+// lowWords joins the low halves of the 64-bit lanes of a and then b.
+func (t *target) lowWords(a, b value) value {
+	const evenWords, evenHalvesFirst = operand.U8(0x88), operand.U8(0xd8)
+	r := t.register()
+	build.VSHUFPS(evenWords, b, a, r)
+	build.VPERMQ(evenHalvesFirst, r, r)
+	return r
+}
+
+// transposeByWeaving is transpose for other elements. It turns squares of 16 bytes a side, by
+// weaving the first half of the rows into the second until each holds a column.
+func transposeByWeaving(element string, bytes int, weaves ...instruction) {
+	function(fmt.Sprint("transpose", 8*bytes), fmt.Sprintf("(dst *%[1]s, dstStride int, src *%[1]s, srcStride, n int)", element))
+	dst, src, s := pointer("dst"), pointer("src"), (&target{}).elementLoop()
+	dstStride, srcStride, side := pointer("dstStride"), pointer("srcStride"), 16/bytes
+	s.by(side, func() {
+		squares := make([][]value, 8/side)
+		for range side {
+			for i := range squares {
+				row := build.XMM()
+				build.VMOVUPS(operand.Mem{Base: src, Disp: 16 * i}, row)
+				squares[i] = append(squares[i], row)
+			}
+			build.ADDQ(srcStride, src)
+		}
+		to := build.GP64()
+		build.LEAQ(s.address(dst, bytes, 0), to)
+		for _, rows := range squares {
+			for done := 1; done < side; done *= 2 {
+				woven := make([]value, side)
+				for i := range woven {
+					woven[i] = build.XMM()
+					weaves[i%2](rows[(i+side)/2], rows[i/2], woven[i])
+				}
+				rows = woven
+			}
+			for _, row := range rows {
+				build.VMOVUPS(row, operand.Mem{Base: to})
+				build.ADDQ(dstStride, to)
+			}
+		}
 	})
 	leave()
 }

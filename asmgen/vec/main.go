@@ -43,6 +43,9 @@ func main() {
 	others.Reset()
 	integers()
 	moreConversions()
+	transposeByWeaving("uint16", 2, build.VPUNPCKLWD, build.VPUNPCKHWD)
+	transposeByWeaving("uint64", 8, build.VPUNPCKLQDQ, build.VPUNPCKHQDQ)
+	philox()
 	product()
 	equalities()
 	double = true

@@ -85,6 +85,10 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 		vec.WidenInt32(slice[int64](dst, n), slice[int32](src, n))
 	case !isFloat[To]() && unsafe.Sizeof(To(0)) == 8 && isUnsigned[From]():
 		vec.WidenUint8(slice[int64](dst, n), slice[uint8](src, n))
+	case unsafe.Sizeof(From(0)) == 8 && unsafe.Sizeof(To(0)) == 8:
+		vec.Int64ToFloat64(slice[float64](dst, n), slice[int64](src, n))
+	case unsafe.Sizeof(From(0)) == 8 && unsafe.Sizeof(To(0)) == 4:
+		vec.NarrowInt64(slice[int32](dst, n), slice[int64](src, n))
 	default:
 		for i, v := range from {
 			to[i] = To(v)

@@ -22,11 +22,6 @@ type args struct {
 // A loop does an elementwise operation on a block. The output may be an input.
 type loop func(block, args)
 
-type elementwiseState struct {
-	loop  loop
-	limit int // elements in a tile
-}
-
 // longRow is the length from which a row is worth a call of a loop by itself.
 const longRow = 128
 
@@ -59,22 +54,27 @@ func planElementwise(j *job) error {
 	dtype := j.In[last].DType
 	j.walk.over(allAxes, &j.In[0].Layout, &j.In[min(1, last)].Layout, &j.In[last].Layout)
 	row := &j.walk.axes[0]
-	if loop := storedLoop(dtype, j.Op); loop != nil && j.walk.rank == 1 && row.steps == (steps{1, 1, 1}) {
-		j.elementwise.loop = loop
-		return j.run(plan{units: j.walk.len, cost: 1, body: mapStored})
+	j.loop = storedLoop(dtype, j.Op)
+	if asStored := j.loop != nil || ComputesIn(dtype) && j.Op != op.Where; asStored && row.steps == (steps{1, 1, 1}) && row.size >= longRow {
+		if j.loop == nil {
+			j.loop = loops[dtype][j.Op]
+		}
+		return j.run(plan{units: j.walk.len, cost: costs[j.Op], body: mapRows})
 	}
-	direct := computeType(dtype) == dtype && row.steps == steps{1, 1, 1} && row.size >= longRow && j.Op != op.Where
-	j.elementwise = elementwiseState{loops[dtype][j.Op], blockLen}
-	if direct {
-		j.elementwise.limit = row.size
-	}
+	j.loop = loops[dtype][j.Op]
 	return j.run(plan{units: j.walk.len, cost: costs[j.Op], buffered: true, body: mapTiles})
 }
 
-// mapStored runs a storedLoop on dense operands.
-func mapStored(j *job, _ thread, from, to int) error {
-	at := func(a *op.Array) unsafe.Pointer { return operandOf(a).at(from).data }
-	j.elementwise.loop(block{at(&j.Out[0]), at(&j.In[0]), at(&j.In[len(j.In)-1]), to - from}, args{})
+// mapRows works on dense rows where they lie.
+func mapRows(j *job, _ thread, from, to int) error {
+	out, first, last := operandOf(&j.Out[0]), operandOf(&j.In[0]), operandOf(&j.In[len(j.In)-1])
+	var c cursor
+	for c.start(&j.walk, from, to); c.next(to - from); {
+		dst, a, b := out.at(c.pos), c.tile(0, first), c.tile(2, last)
+		for row := range c.rows {
+			j.loop(block{dst.at(row * c.cols).data, a.at(row * a.rowStep).data, b.at(row * b.rowStep).data, c.cols}, args{Args: &j.Args})
+		}
+	}
 	return nil
 }
 
@@ -85,7 +85,7 @@ func mapTiles(j *job, t thread, from, to int) error {
 		in     [3]unsafe.Pointer
 	)
 	out := operandOf(&j.Out[0])
-	for c.start(&j.walk, from, to); c.next(j.elementwise.limit); {
+	for c.start(&j.walk, from, to); c.next(blockLen); {
 		for k := range j.In {
 			if src := c.tile(k, operandOf(&j.In[k])); src != loaded[k] {
 				loaded[k], in[k] = src, t.load(t.in[k].data(), &src)
@@ -93,7 +93,7 @@ func mapTiles(j *job, t thread, from, to int) error {
 		}
 		dst := out.at(c.pos).row(c.rows * c.cols)
 		result := t.target(&dst)
-		j.elementwise.loop(block{result, in[0], in[1], dst.cols}, args{in[2], &j.Args})
+		j.loop(block{result, in[0], in[1], dst.cols}, args{in[2], &j.Args})
 		t.store(&dst, result)
 	}
 	return nil

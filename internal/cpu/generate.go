@@ -6,6 +6,7 @@ import (
 	"sort"
 	"unsafe"
 
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/half"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -35,16 +36,31 @@ func generateBlocks(j *job, t thread, from, to int) error {
 func runArange(j *job) error {
 	exact := func(v float64) bool { return v == math.Trunc(v) && op.Int64.Holds(v) }
 	if a := j.Args.Arange(); op.Integers.Has(j.Out[0].DType) && exact(a.Start) && exact(a.Step) {
-		return j.generate(4, generatorState{next: count[int64], dtype: op.Int64})
+		return j.generate(4, generatorState{next: countIntegers, dtype: op.Int64})
 	}
-	return j.generate(4, generatorState{next: count[float64], dtype: op.Float64})
+	return j.generate(4, generatorState{next: countFloats, dtype: op.Float64})
 }
 
-func count[T int64 | float64](j *job, block unsafe.Pointer, first, n int) {
-	dst, start, step := slice[T](block, n), T(j.Args.Arange().Start), T(j.Args.Arange().Step)
+func countIntegers(j *job, block unsafe.Pointer, first, n int) {
+	dst, step := slice[int64](block, n), int64(j.Args.Arange().Step)
+	v := int64(j.Args.Arange().Start) + int64(first)*step
 	for i := range dst {
-		dst[i] = start + T(T(first+i)*step) //nolint:unconvert // it rules out a fused multiply-add
+		dst[i] = v
+		v += step
 	}
+}
+
+// countFloats gives start + position * step, so that no error builds up.
+func countFloats(j *job, block unsafe.Pointer, first, n int) {
+	dst := slice[float64](block, n)
+	for i := range min(n, shortRow) {
+		dst[i] = float64(first + i)
+	}
+	for done := shortRow; done < n; done *= 2 {
+		vec.AddScalar(dst[done:min(2*done, n)], dst, float64(done))
+	}
+	vec.MulScalar(dst, dst, j.Args.Arange().Step)
+	vec.AddScalar(dst, dst, j.Args.Arange().Start)
 }
 
 func runUniform(j *job) error {
@@ -114,7 +130,7 @@ func randInt(j *job, block unsafe.Pointer, first, n int) {
 	for i, word := range randomWords(key, block, first, n) {
 		offset, rest := bits.Mul64(word, width)
 		for attempt := uint64(1); rest < reject; attempt++ {
-			word, _, _, _ = philox(uint64(first+i), attempt, key.Seed, key.Stream)
+			word, _, _, _ = vec.Philox(uint64(first+i), attempt, key.Seed, key.Stream)
 			offset, rest = bits.Mul64(word, width)
 		}
 		dst[i] = low + int64(offset)
@@ -124,24 +140,6 @@ func randInt(j *job, block unsafe.Pointer, first, n int) {
 // randomWords fills a block with a word for each of n positions from first,
 // which is a multiple of 4.
 func randomWords(key op.RandomKey, block unsafe.Pointer, first, n int) []uint64 {
-	groups := slice[[4]uint64](block, ceilDiv(n, 4))
-	for i := range groups {
-		g := &groups[i]
-		g[0], g[1], g[2], g[3] = philox(uint64(first/4+i), 0, key.Seed, key.Stream)
-	}
+	vec.PhiloxGroups(slice[[4]uint64](block, ceilDiv(n, 4)), uint64(first/4), key.Seed, key.Stream)
 	return slice[uint64](block, n)
-}
-
-// philox is Philox4x64-10 (Salmon, Moraes, Dror and Shaw, 2011) with the upper
-// half of the counter at zero.
-func philox(counter0, counter1, key0, key1 uint64) (a, b, c, d uint64) {
-	a, b = counter0, counter1
-	for range 10 {
-		highA, lowA := bits.Mul64(0xD2E7470EE14C6C93, a)
-		highC, lowC := bits.Mul64(0xCA5A826395121157, c)
-		a, b, c, d = highC^b^key0, lowC, highA^d^key1, lowA
-		key0 += 0x9E3779B97F4A7C15
-		key1 += 0xBB67AE8584CAA73B
-	}
-	return a, b, c, d
 }

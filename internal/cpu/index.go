@@ -54,6 +54,9 @@ func adds[T number]() [op.NumDTypes]indexLoop {
 func (x *indexed) dense() bool { return x.values.step == 1 && x.positions.step == 1 }
 
 func pick[T word, P integer](x indexed) bool {
+	if x.dense() && x.starts.step == 0 && x.step == 1 {
+		return lookUp(slice[T](x.values.data, x.values.cols), slice[T](x.starts.data, x.size), slice[P](x.positions.data, x.values.cols))
+	}
 	if x.dense() {
 		values, table, size, across, along := slice[T](x.values.data, x.values.cols), x.starts.data, uint64(x.size), x.starts.step, x.step
 		for i, pos := range slice[P](x.positions.data, len(values)) {
@@ -70,6 +73,20 @@ func pick[T word, P integer](x indexed) bool {
 			return false
 		}
 		*element[T](x.values.data, i*x.values.step) = *element[T](x.starts.data, i*x.starts.step+int(pos)*x.step)
+	}
+	return true
+}
+
+// lookUp is pick from one dense line.
+//
+//go:noinline
+func lookUp[T word, P integer](values, line []T, positions []P) bool {
+	values = values[:len(positions)]
+	for i, pos := range positions {
+		if uint64(pos) >= uint64(len(line)) {
+			return false
+		}
+		values[i] = line[pos]
 	}
 	return true
 }

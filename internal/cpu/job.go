@@ -34,11 +34,11 @@ type job struct {
 	walk     walk
 	dst, src operand
 
-	elementwise elementwiseState
-	reduction   reductionState
-	lines       lineState
-	generator   generatorState
-	constant    uint64 // the source of a fill
+	loop      loop
+	reduction reductionState
+	lines     lineState
+	generator generatorState
+	constant  uint64 // the source of a fill
 
 	plan
 	grain   int // units in a chunk

@@ -37,15 +37,17 @@ func moveRows(dst, src *tile) {
 		moveWords[uint16](dst, src)
 	case size == 8:
 		moveWords[uint64](dst, src)
-	case dst.step == 1 && src.rowStep == 1 && src.step > 1 && min(dst.rows, dst.cols) >= shortRow:
-		vec.Transpose(slice[uint32](dst.data, (dst.rows-1)*dst.rowStep+dst.cols), dst.rowStep,
-			slice[uint32](src.data, (src.cols-1)*src.step+src.rows), src.step, dst.rows, dst.cols)
 	default:
 		moveWords[uint32](dst, src)
 	}
 }
 
 func moveWords[T word](dst, src *tile) {
+	if dst.step == 1 && src.rowStep == 1 && src.step > 1 && dst.rowStep > 0 && min(dst.rows, dst.cols) >= shortRow {
+		vec.Transpose(slice[T](dst.data, (dst.rows-1)*dst.rowStep+dst.cols), dst.rowStep,
+			slice[T](src.data, (src.cols-1)*src.step+src.rows), src.step, dst.rows, dst.cols)
+		return
+	}
 	n, toStep, fromStep := dst.cols, dst.step, src.step
 	for row := range dst.rows {
 		to, from := element[T](dst.data, row*dst.rowStep), element[T](src.data, row*src.rowStep)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -52,7 +53,7 @@ func normal(j *job, block unsafe.Pointer, first, n int) {
 // further words that belong to its position alone.
 func settleNormal(key op.RandomKey, position, layer int, x float64) float64 {
 	for attempt := uint64(1); math.Abs(x) >= widths[layer+1]; attempt++ {
-		a, b, _, _ := philox(uint64(position), attempt, key.Seed, key.Stream)
+		a, b, _, _ := vec.Philox(uint64(position), attempt, key.Seed, key.Stream)
 		if layer == 0 {
 			if beyond := -math.Log(fraction(a)) / tailStart; beyond*beyond < -2*math.Log(fraction(b)) {
 				return math.Copysign(tailStart+beyond, x)

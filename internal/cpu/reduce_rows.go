@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -40,9 +38,6 @@ func (j *job) combineRows(t thread, partials []partial, starts *tile, segment in
 		}
 		collectTotals(t, partials, totals, at == from)
 	}
-	if j.Op == op.Norm && r.dtype == op.Float32 {
-		return j.refoldSquares(t, partials, starts, segment)
-	}
 	return nil
 }
 
@@ -56,28 +51,28 @@ func widest(d op.DType) op.DType {
 // combineRow joins a row to the totals, or starts them with it.
 func (j *job) combineRow(t thread, totals operand, src *tile, isFirst bool) {
 	n, row, dtype := src.cols, t.load(t.in[0].data(), src), computeType(src.dtype)
-	if j.Op == op.Norm {
-		loops[dtype][op.Mul](block{t.out.data(), row, row, n}, args{})
-		row = t.out.data()
+	combiner, widened := combiners[j.Op], dtype == op.Float32 && totals.dtype == op.Float64
+	if isFirst && combiner == op.Add {
+		clear(slice[uint64](totals.data, n))
 	}
-	switch widened := dtype == op.Float32 && totals.dtype == op.Float64; {
-	case isFirst && combiners[j.Op] != op.Add:
+	switch {
+	case isFirst && combiner != op.Add:
 		casts[dtype][totals.dtype](totals.data, row, n)
 	case widened && j.Op == op.Prod:
 		vec.MultiplyBy(slice[float64](totals.data, n), slice[float32](row, n))
+	case widened && j.Op == op.Norm:
+		vec.AccumulateSquares(slice[float64](totals.data, n), slice[float32](row, n))
+	case widened:
+		vec.Accumulate(slice[float64](totals.data, n), slice[float32](row, n))
 	default:
-		if isFirst {
-			clear(slice[uint64](totals.data, n))
+		if terms := t.in[1].data(); j.Op == op.Norm {
+			loops[dtype][op.Mul](block{terms, row, row, n}, args{})
+			row = terms
+		} else if dtype != totals.dtype {
+			casts[dtype][totals.dtype](terms, row, n)
+			row = terms
 		}
-		if widened {
-			vec.Accumulate(slice[float64](totals.data, n), slice[float32](row, n))
-			return
-		}
-		if dtype != totals.dtype {
-			casts[dtype][totals.dtype](t.in[1].data(), row, n)
-			row = t.in[1].data()
-		}
-		loops[totals.dtype][combiners[j.Op]](block{totals.data, totals.data, row, n}, args{})
+		loops[totals.dtype][combiner](block{totals.data, totals.data, row, n}, args{})
 	}
 }
 
@@ -102,18 +97,4 @@ func collectTotals(t thread, partials []partial, totals operand, isFirst bool) {
 			partials[i] = mergeSums(partials[i], partial{x: v}, 0, 0)
 		}
 	}
-}
-
-// refoldSquares computes again, in float64, the sums whose float32 squares may have
-// overflowed or underflowed.
-func (j *job) refoldSquares(t thread, partials []partial, starts *tile, segment int) error {
-	for i := range partials {
-		if sum := partials[i].x; sum < 0x1p-80 || sum > math.MaxFloat32 {
-			line := tile{operand: starts.at(i * starts.step)}
-			if err := j.foldLines(t, partials[i:i+1], &line, segment); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -128,6 +128,18 @@ func Accumulate(dst []float64, x []float32) {
 	}
 }
 
+// AccumulateSquares adds the squares of x, which are exact, to dst.
+func AccumulateSquares(dst []float64, x []float32) {
+	x = x[:len(dst)]
+	done := eights(len(dst))
+	if done > 0 {
+		accumulateSquaresAsm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] += float64(x[i]) * float64(x[i])
+	}
+}
+
 // MultiplyBy multiplies dst by x.
 func MultiplyBy(dst []float64, x []float32) {
 	x = x[:len(dst)]
@@ -185,5 +197,29 @@ func WidenUint8(dst []int64, x []uint8) {
 	}
 	for i := done; i < len(dst); i++ {
 		dst[i] = int64(x[i])
+	}
+}
+
+// NarrowInt64 keeps the low 32 bits.
+func NarrowInt64(dst []int32, x []int64) {
+	x = x[:len(dst)]
+	done := eightsOnAMD64(len(dst))
+	if done > 0 {
+		narrowInt64Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = int32(x[i])
+	}
+}
+
+// Int64ToFloat64 rounds to the nearest float64.
+func Int64ToFloat64(dst []float64, x []int64) {
+	x = x[:len(dst)]
+	done := eights(len(dst)) * bit(wide())
+	if done > 0 {
+		int64ToFloat64Asm(&dst[0], &x[0], done)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = float64(x[i])
 	}
 }

@@ -109,13 +109,18 @@ func TestIntegerConversionsAndMoves(t *testing.T) {
 			WidenInt32(ofWords, words)
 			FromInt32(small, words)
 			FromInt64(large, longs)
+			narrow, doubles, squares := make([]int32, n), make([]float64, n), slices.Repeat([]float64{1}, n)
+			NarrowInt64(narrow, longs)
+			Int64ToFloat64(doubles, longs)
+			AccumulateSquares(squares, small)
 			backwards, products, filled, chosen := make([]uint32, n), slices.Repeat([]float64{math.Pi}, n), make([]uint64, n), make([]uint64, n)
 			Reverse(backwards, unsafe.Slice(first[uint32](words), n))
 			MultiplyBy(products, small)
 			Fill(filled, 1<<40+1)
 			Where(chosen, bytes, unsafe.Slice(first[uint64](longs), n), filled)
 			for i := range n {
-				if ofBytes[i] != int64(bytes[i]) || ofWords[i] != int64(words[i]) || small[i] != float32(words[i]) || large[i] != float32(longs[i]) {
+				if ofBytes[i] != int64(bytes[i]) || ofWords[i] != int64(words[i]) || small[i] != float32(words[i]) || large[i] != float32(longs[i]) ||
+					narrow[i] != int32(longs[i]) || doubles[i] != float64(longs[i]) || squares[i] != 1+float64(small[i])*float64(small[i]) {
 					t.Fatalf("a conversion of element %d of %d is wrong", i, n)
 				}
 				if backwards[n-1-i] != uint32(words[i]) || products[i] != math.Pi*float64(small[i]) ||

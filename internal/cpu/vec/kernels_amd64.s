@@ -10644,6 +10644,66 @@ done4:
 	VZEROUPPER
 	RET
 
+// func accumulateSquaresAsm(dst *float64, x *float32, n int)
+// Requires: AVX, FMA3
+TEXT ·accumulateSquaresAsm(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done2
+
+loop1:
+	VCVTPS2PD   (CX)(DX*4), Y0
+	VFMADD213PD (AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, (AX)(DX*8)
+	VCVTPS2PD   16(CX)(DX*4), Y0
+	VFMADD213PD 32(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 32(AX)(DX*8)
+	VCVTPS2PD   32(CX)(DX*4), Y0
+	VFMADD213PD 64(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 64(AX)(DX*8)
+	VCVTPS2PD   48(CX)(DX*4), Y0
+	VFMADD213PD 96(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 96(AX)(DX*8)
+	VCVTPS2PD   64(CX)(DX*4), Y0
+	VFMADD213PD 128(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 128(AX)(DX*8)
+	VCVTPS2PD   80(CX)(DX*4), Y0
+	VFMADD213PD 160(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 160(AX)(DX*8)
+	VCVTPS2PD   96(CX)(DX*4), Y0
+	VFMADD213PD 192(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 192(AX)(DX*8)
+	VCVTPS2PD   112(CX)(DX*4), Y0
+	VFMADD213PD 224(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 224(AX)(DX*8)
+	ADDQ        $0x00000020, DX
+	SUBQ        $0x00000020, BX
+	CMPQ        BX, $0x00000020
+	JGE         loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VCVTPS2PD   (CX)(DX*4), Y0
+	VFMADD213PD (AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, (AX)(DX*8)
+	VCVTPS2PD   16(CX)(DX*4), Y0
+	VFMADD213PD 32(AX)(DX*8), Y0, Y0
+	VMOVUPS     Y0, 32(AX)(DX*8)
+	ADDQ        $0x00000008, DX
+	SUBQ        $0x00000008, BX
+	CMPQ        BX, $0x00000008
+	JGE         loop3
+
+done4:
+	VZEROUPPER
+	RET
+
 // func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride int, n int)
 // Requires: AVX
 TEXT ·transposeAsm(SB), NOSPLIT, $0-40
@@ -17582,6 +17642,106 @@ done4:
 	VZEROUPPER
 	RET
 
+// func int64ToFloat64Asm(dst *float64, x *int64, n int)
+// Requires: AVX, AVX512DQ, AVX512VL
+TEXT ·int64ToFloat64Asm(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done2
+
+loop1:
+	VCVTQQ2PD (CX)(DX*8), Y0
+	VMOVUPS   Y0, (AX)(DX*8)
+	VCVTQQ2PD 32(CX)(DX*8), Y0
+	VMOVUPS   Y0, 32(AX)(DX*8)
+	VCVTQQ2PD 64(CX)(DX*8), Y0
+	VMOVUPS   Y0, 64(AX)(DX*8)
+	VCVTQQ2PD 96(CX)(DX*8), Y0
+	VMOVUPS   Y0, 96(AX)(DX*8)
+	VCVTQQ2PD 128(CX)(DX*8), Y0
+	VMOVUPS   Y0, 128(AX)(DX*8)
+	VCVTQQ2PD 160(CX)(DX*8), Y0
+	VMOVUPS   Y0, 160(AX)(DX*8)
+	VCVTQQ2PD 192(CX)(DX*8), Y0
+	VMOVUPS   Y0, 192(AX)(DX*8)
+	VCVTQQ2PD 224(CX)(DX*8), Y0
+	VMOVUPS   Y0, 224(AX)(DX*8)
+	ADDQ      $0x00000020, DX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VCVTQQ2PD (CX)(DX*8), Y0
+	VMOVUPS   Y0, (AX)(DX*8)
+	VCVTQQ2PD 32(CX)(DX*8), Y0
+	VMOVUPS   Y0, 32(AX)(DX*8)
+	ADDQ      $0x00000008, DX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func narrowInt64Asm(dst *int32, x *int64, n int)
+// Requires: AVX, AVX2
+TEXT ·narrowInt64Asm(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	CMPQ BX, $0x00000020
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(DX*8), Y0
+	VSHUFPS $0x88, 32(CX)(DX*8), Y0, Y0
+	VPERMQ  $0xd8, Y0, Y0
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS 64(CX)(DX*8), Y0
+	VSHUFPS $0x88, 96(CX)(DX*8), Y0, Y0
+	VPERMQ  $0xd8, Y0, Y0
+	VMOVUPS Y0, 32(AX)(DX*4)
+	VMOVUPS 128(CX)(DX*8), Y0
+	VSHUFPS $0x88, 160(CX)(DX*8), Y0, Y0
+	VPERMQ  $0xd8, Y0, Y0
+	VMOVUPS Y0, 64(AX)(DX*4)
+	VMOVUPS 192(CX)(DX*8), Y0
+	VSHUFPS $0x88, 224(CX)(DX*8), Y0, Y0
+	VPERMQ  $0xd8, Y0, Y0
+	VMOVUPS Y0, 96(AX)(DX*4)
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS (CX)(DX*8), Y0
+	VSHUFPS $0x88, 32(CX)(DX*8), Y0, Y0
+	VPERMQ  $0xd8, Y0, Y0
+	VMOVUPS Y0, (AX)(DX*4)
+	ADDQ    $0x00000008, DX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     loop3
+
+done4:
+	VZEROUPPER
+	RET
+
 // func widenInt32Asm(dst *int64, x *int32, n int)
 // Requires: AVX, AVX2
 TEXT ·widenInt32Asm(SB), NOSPLIT, $0-24
@@ -17766,6 +17926,539 @@ done2:
 	VZEROUPPER
 	RET
 
+// func transpose16Asm(dst *uint16, dstStride int, src *uint16, srcStride int, n int)
+// Requires: AVX
+TEXT ·transpose16Asm(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ n+32(FP), BX
+	XORQ DX, DX
+	MOVQ dstStride+8(FP), SI
+	MOVQ srcStride+24(FP), DI
+	CMPQ BX, $0x00000008
+	JL   done2
+
+loop1:
+	VMOVUPS    (CX), X0
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X1
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X2
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X3
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X4
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X5
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X6
+	ADDQ       DI, CX
+	VMOVUPS    (CX), X7
+	ADDQ       DI, CX
+	LEAQ       (AX)(DX*2), R8
+	VPUNPCKLWD X4, X0, X8
+	VPUNPCKHWD X4, X0, X0
+	VPUNPCKLWD X5, X1, X4
+	VPUNPCKHWD X5, X1, X1
+	VPUNPCKLWD X6, X2, X5
+	VPUNPCKHWD X6, X2, X2
+	VPUNPCKLWD X7, X3, X6
+	VPUNPCKHWD X7, X3, X3
+	VPUNPCKLWD X5, X8, X7
+	VPUNPCKHWD X5, X8, X5
+	VPUNPCKLWD X2, X0, X8
+	VPUNPCKHWD X2, X0, X0
+	VPUNPCKLWD X6, X4, X2
+	VPUNPCKHWD X6, X4, X4
+	VPUNPCKLWD X3, X1, X6
+	VPUNPCKHWD X3, X1, X1
+	VPUNPCKLWD X2, X7, X3
+	VPUNPCKHWD X2, X7, X2
+	VPUNPCKLWD X4, X5, X7
+	VPUNPCKHWD X4, X5, X4
+	VPUNPCKLWD X6, X8, X5
+	VPUNPCKHWD X6, X8, X6
+	VPUNPCKLWD X1, X0, X8
+	VPUNPCKHWD X1, X0, X0
+	VMOVUPS    X3, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X2, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X7, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X4, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X5, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X6, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X8, (R8)
+	ADDQ       SI, R8
+	VMOVUPS    X0, (R8)
+	ADDQ       SI, R8
+	ADDQ       $0x00000008, DX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func transpose64Asm(dst *uint64, dstStride int, src *uint64, srcStride int, n int)
+// Requires: AVX
+TEXT ·transpose64Asm(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ n+32(FP), BX
+	XORQ DX, DX
+	MOVQ dstStride+8(FP), SI
+	MOVQ srcStride+24(FP), DI
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	VMOVUPS     (CX), X0
+	VMOVUPS     16(CX), X1
+	VMOVUPS     32(CX), X2
+	VMOVUPS     48(CX), X3
+	ADDQ        DI, CX
+	VMOVUPS     (CX), X4
+	VMOVUPS     16(CX), X5
+	VMOVUPS     32(CX), X6
+	VMOVUPS     48(CX), X7
+	ADDQ        DI, CX
+	LEAQ        (AX)(DX*8), R8
+	VPUNPCKLQDQ X4, X0, X8
+	VPUNPCKHQDQ X4, X0, X0
+	VMOVUPS     X8, (R8)
+	ADDQ        SI, R8
+	VMOVUPS     X0, (R8)
+	ADDQ        SI, R8
+	VPUNPCKLQDQ X5, X1, X0
+	VPUNPCKHQDQ X5, X1, X1
+	VMOVUPS     X0, (R8)
+	ADDQ        SI, R8
+	VMOVUPS     X1, (R8)
+	ADDQ        SI, R8
+	VPUNPCKLQDQ X6, X2, X0
+	VPUNPCKHQDQ X6, X2, X1
+	VMOVUPS     X0, (R8)
+	ADDQ        SI, R8
+	VMOVUPS     X1, (R8)
+	ADDQ        SI, R8
+	VPUNPCKLQDQ X7, X3, X0
+	VPUNPCKHQDQ X7, X3, X1
+	VMOVUPS     X0, (R8)
+	ADDQ        SI, R8
+	VMOVUPS     X1, (R8)
+	ADDQ        SI, R8
+	ADDQ        $0x00000002, DX
+	SUBQ        $0x00000002, BX
+	CMPQ        BX, $0x00000002
+	JGE         loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func philoxAsm(dst *[4]uint64, counters *[4]uint64, keys *[20]uint64, n int)
+// Requires: AVX, AVX2
+TEXT ·philoxAsm(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    keys+16(FP), CX
+	MOVQ    counters+8(FP), DX
+	VMOVUPS (DX), Y0
+	MOVQ    n+24(FP), BX
+	XORQ    DX, DX
+	CMPQ    BX, $0x00000004
+	JL      done2
+
+loop1:
+	VMOVUPS      constants<>+128(SB), Y1
+	VPSRLQ       $0x20, Y0, Y2
+	VPMULUDQ     constants<>+6336(SB), Y0, Y3
+	VPMULUDQ     constants<>+6336(SB), Y2, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPMULUDQ     constants<>+6400(SB), Y0, Y5
+	VANDPS       constants<>+6464(SB), Y4, Y6
+	VPADDQ       Y6, Y5, Y5
+	VPSLLQ       $0x20, Y5, Y6
+	VPBLENDD     $0xaa, Y6, Y3, Y3
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y2, Y2
+	VPSRLQ       $0x20, Y5, Y4
+	VPADDQ       Y4, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     constants<>+6528(SB), Y1, Y5
+	VPMULUDQ     constants<>+6528(SB), Y4, Y6
+	VPSRLQ       $0x20, Y5, Y7
+	VPADDQ       Y7, Y6, Y6
+	VPMULUDQ     constants<>+6592(SB), Y1, Y7
+	VANDPS       constants<>+6464(SB), Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPSLLQ       $0x20, Y7, Y8
+	VPBLENDD     $0xaa, Y8, Y5, Y5
+	VPMULUDQ     constants<>+6592(SB), Y4, Y4
+	VPSRLQ       $0x20, Y6, Y6
+	VPADDQ       Y6, Y4, Y4
+	VPSRLQ       $0x20, Y7, Y6
+	VPADDQ       Y6, Y4, Y4
+	VPBROADCASTQ (CX), Y6
+	VXORPS       Y6, Y1, Y6
+	VXORPS       Y6, Y4, Y4
+	VPBROADCASTQ 8(CX), Y6
+	VXORPS       Y6, Y1, Y1
+	VXORPS       Y1, Y2, Y1
+	VPSRLQ       $0x20, Y4, Y2
+	VPMULUDQ     constants<>+6336(SB), Y4, Y6
+	VPMULUDQ     constants<>+6336(SB), Y2, Y7
+	VPSRLQ       $0x20, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPMULUDQ     constants<>+6400(SB), Y4, Y4
+	VANDPS       constants<>+6464(SB), Y7, Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y8
+	VPBLENDD     $0xaa, Y8, Y6, Y6
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y2, Y2
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y4
+	VPMULUDQ     constants<>+6528(SB), Y1, Y7
+	VPMULUDQ     constants<>+6528(SB), Y4, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6592(SB), Y4, Y4
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y4, Y1
+	VPBROADCASTQ 16(CX), Y4
+	VXORPS       Y4, Y5, Y4
+	VXORPS       Y4, Y1, Y1
+	VPBROADCASTQ 24(CX), Y4
+	VXORPS       Y4, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6336(SB), Y1, Y4
+	VPMULUDQ     constants<>+6336(SB), Y3, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VPADDQ       Y8, Y5, Y5
+	VPMULUDQ     constants<>+6400(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y5, Y8
+	VPADDQ       Y8, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y8
+	VPBLENDD     $0xaa, Y8, Y4, Y4
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6528(SB), Y2, Y5
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y5, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y9
+	VPBLENDD     $0xaa, Y9, Y5, Y5
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPBROADCASTQ 32(CX), Y3
+	VXORPS       Y3, Y7, Y3
+	VXORPS       Y3, Y2, Y2
+	VPBROADCASTQ 40(CX), Y3
+	VXORPS       Y3, Y6, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6336(SB), Y2, Y6
+	VPMULUDQ     constants<>+6336(SB), Y3, Y7
+	VPSRLQ       $0x20, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y7, Y8
+	VPADDQ       Y8, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y8
+	VPBLENDD     $0xaa, Y8, Y6, Y6
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6528(SB), Y1, Y7
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPBROADCASTQ 48(CX), Y3
+	VXORPS       Y3, Y5, Y3
+	VXORPS       Y3, Y1, Y1
+	VPBROADCASTQ 56(CX), Y3
+	VXORPS       Y3, Y4, Y3
+	VXORPS       Y3, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6336(SB), Y1, Y4
+	VPMULUDQ     constants<>+6336(SB), Y3, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VPADDQ       Y8, Y5, Y5
+	VPMULUDQ     constants<>+6400(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y5, Y8
+	VPADDQ       Y8, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y8
+	VPBLENDD     $0xaa, Y8, Y4, Y4
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6528(SB), Y2, Y5
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y5, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y9
+	VPBLENDD     $0xaa, Y9, Y5, Y5
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPBROADCASTQ 64(CX), Y3
+	VXORPS       Y3, Y7, Y3
+	VXORPS       Y3, Y2, Y2
+	VPBROADCASTQ 72(CX), Y3
+	VXORPS       Y3, Y6, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6336(SB), Y2, Y6
+	VPMULUDQ     constants<>+6336(SB), Y3, Y7
+	VPSRLQ       $0x20, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y7, Y8
+	VPADDQ       Y8, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y8
+	VPBLENDD     $0xaa, Y8, Y6, Y6
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6528(SB), Y1, Y7
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPBROADCASTQ 80(CX), Y3
+	VXORPS       Y3, Y5, Y3
+	VXORPS       Y3, Y1, Y1
+	VPBROADCASTQ 88(CX), Y3
+	VXORPS       Y3, Y4, Y3
+	VXORPS       Y3, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6336(SB), Y1, Y4
+	VPMULUDQ     constants<>+6336(SB), Y3, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VPADDQ       Y8, Y5, Y5
+	VPMULUDQ     constants<>+6400(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y5, Y8
+	VPADDQ       Y8, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y8
+	VPBLENDD     $0xaa, Y8, Y4, Y4
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6528(SB), Y2, Y5
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y5, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y9
+	VPBLENDD     $0xaa, Y9, Y5, Y5
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPBROADCASTQ 96(CX), Y3
+	VXORPS       Y3, Y7, Y3
+	VXORPS       Y3, Y2, Y2
+	VPBROADCASTQ 104(CX), Y3
+	VXORPS       Y3, Y6, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6336(SB), Y2, Y6
+	VPMULUDQ     constants<>+6336(SB), Y3, Y7
+	VPSRLQ       $0x20, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y7, Y8
+	VPADDQ       Y8, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y8
+	VPBLENDD     $0xaa, Y8, Y6, Y6
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6528(SB), Y1, Y7
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPBROADCASTQ 112(CX), Y3
+	VXORPS       Y3, Y5, Y3
+	VXORPS       Y3, Y1, Y1
+	VPBROADCASTQ 120(CX), Y3
+	VXORPS       Y3, Y4, Y3
+	VXORPS       Y3, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6336(SB), Y1, Y4
+	VPMULUDQ     constants<>+6336(SB), Y3, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VPADDQ       Y8, Y5, Y5
+	VPMULUDQ     constants<>+6400(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y5, Y8
+	VPADDQ       Y8, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y8
+	VPBLENDD     $0xaa, Y8, Y4, Y4
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6528(SB), Y2, Y5
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y5, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y9
+	VPBLENDD     $0xaa, Y9, Y5, Y5
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPBROADCASTQ 128(CX), Y3
+	VXORPS       Y3, Y7, Y3
+	VXORPS       Y3, Y2, Y2
+	VPBROADCASTQ 136(CX), Y3
+	VXORPS       Y3, Y6, Y3
+	VXORPS       Y3, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VPMULUDQ     constants<>+6336(SB), Y2, Y6
+	VPMULUDQ     constants<>+6336(SB), Y3, Y7
+	VPSRLQ       $0x20, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VANDPS       constants<>+6464(SB), Y7, Y8
+	VPADDQ       Y8, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y8
+	VPBLENDD     $0xaa, Y8, Y6, Y6
+	VPMULUDQ     constants<>+6400(SB), Y3, Y3
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y3, Y3
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y3, Y2
+	VPSRLQ       $0x20, Y1, Y3
+	VPMULUDQ     constants<>+6528(SB), Y1, Y7
+	VPMULUDQ     constants<>+6528(SB), Y3, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6592(SB), Y1, Y1
+	VANDPS       constants<>+6464(SB), Y8, Y9
+	VPADDQ       Y9, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y3, Y3
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y3, Y1
+	VPBROADCASTQ 144(CX), Y3
+	VXORPS       Y3, Y5, Y3
+	VXORPS       Y3, Y1, Y1
+	VPBROADCASTQ 152(CX), Y3
+	VXORPS       Y3, Y4, Y3
+	VXORPS       Y3, Y2, Y2
+	VPUNPCKLQDQ  Y7, Y1, Y3
+	VPUNPCKLQDQ  Y6, Y2, Y4
+	VEXTRACTI128 $0x00, Y3, (AX)
+	VEXTRACTI128 $0x01, Y3, 64(AX)
+	VEXTRACTI128 $0x00, Y4, 16(AX)
+	VEXTRACTI128 $0x01, Y4, 80(AX)
+	VPUNPCKHQDQ  Y7, Y1, Y1
+	VPUNPCKHQDQ  Y6, Y2, Y2
+	VEXTRACTI128 $0x00, Y1, 32(AX)
+	VEXTRACTI128 $0x01, Y1, 96(AX)
+	VEXTRACTI128 $0x00, Y2, 48(AX)
+	VEXTRACTI128 $0x01, Y2, 112(AX)
+	VPADDQ       constants<>+6656(SB), Y0, Y0
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000004, DX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func productAsm(x *float32, n int, wide bool) float64
 // Requires: AVX, AVX512F
 TEXT ·productAsm(SB), NOSPLIT, $0-32
@@ -17775,14 +18468,14 @@ TEXT ·productAsm(SB), NOSPLIT, $0-32
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6336(SB), Y0
-	VMOVUPS constants<>+6336(SB), Y1
-	VMOVUPS constants<>+6336(SB), Y2
-	VMOVUPS constants<>+6336(SB), Y3
-	VMOVUPS constants<>+6336(SB), Y4
-	VMOVUPS constants<>+6336(SB), Y5
-	VMOVUPS constants<>+6336(SB), Y6
-	VMOVUPS constants<>+6336(SB), Y7
+	VMOVUPS constants<>+6720(SB), Y0
+	VMOVUPS constants<>+6720(SB), Y1
+	VMOVUPS constants<>+6720(SB), Y2
+	VMOVUPS constants<>+6720(SB), Y3
+	VMOVUPS constants<>+6720(SB), Y4
+	VMOVUPS constants<>+6720(SB), Y5
+	VMOVUPS constants<>+6720(SB), Y6
+	VMOVUPS constants<>+6720(SB), Y7
 	CMPQ    DX, $0x00000020
 	JL      done2
 
@@ -17853,14 +18546,14 @@ ready:
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6336(SB), Z0
-	VMOVUPS constants<>+6336(SB), Z1
-	VMOVUPS constants<>+6336(SB), Z2
-	VMOVUPS constants<>+6336(SB), Z3
-	VMOVUPS constants<>+6336(SB), Z4
-	VMOVUPS constants<>+6336(SB), Z5
-	VMOVUPS constants<>+6336(SB), Z6
-	VMOVUPS constants<>+6336(SB), Z7
+	VMOVUPS constants<>+6720(SB), Z0
+	VMOVUPS constants<>+6720(SB), Z1
+	VMOVUPS constants<>+6720(SB), Z2
+	VMOVUPS constants<>+6720(SB), Z3
+	VMOVUPS constants<>+6720(SB), Z4
+	VMOVUPS constants<>+6720(SB), Z5
+	VMOVUPS constants<>+6720(SB), Z6
+	VMOVUPS constants<>+6720(SB), Z7
 	CMPQ    DX, $0x00000040
 	JL      done102
 
@@ -19060,7 +19753,7 @@ loop1:
 	VMAXPD    Y0, Y1, Y0
 	VANDPS    Y0, Y3, Y0
 	VMOVUPS   Y0, Y0
-	VBLENDVPD Y2, constants<>+6400(SB), Y0, Y0
+	VBLENDVPD Y2, constants<>+6784(SB), Y0, Y0
 	VMOVUPS   32(AX)(BX*8), Y1
 	VMOVUPS   32(CX)(BX*8), Y2
 	VCMPPD    $0x03, Y2, Y1, Y3
@@ -19068,7 +19761,7 @@ loop1:
 	VMAXPD    Y1, Y2, Y1
 	VANDPS    Y1, Y4, Y1
 	VMOVUPS   Y1, Y1
-	VBLENDVPD Y3, constants<>+6400(SB), Y1, Y1
+	VBLENDVPD Y3, constants<>+6784(SB), Y1, Y1
 	VMOVUPS   64(AX)(BX*8), Y2
 	VMOVUPS   64(CX)(BX*8), Y3
 	VCMPPD    $0x03, Y3, Y2, Y4
@@ -19076,7 +19769,7 @@ loop1:
 	VMAXPD    Y2, Y3, Y2
 	VANDPS    Y2, Y5, Y2
 	VMOVUPS   Y2, Y2
-	VBLENDVPD Y4, constants<>+6400(SB), Y2, Y2
+	VBLENDVPD Y4, constants<>+6784(SB), Y2, Y2
 	VMOVUPS   96(AX)(BX*8), Y3
 	VMOVUPS   96(CX)(BX*8), Y4
 	VCMPPD    $0x03, Y4, Y3, Y5
@@ -19084,7 +19777,7 @@ loop1:
 	VMAXPD    Y3, Y4, Y3
 	VANDPS    Y3, Y6, Y3
 	VMOVUPS   Y3, Y3
-	VBLENDVPD Y5, constants<>+6400(SB), Y3, Y3
+	VBLENDVPD Y5, constants<>+6784(SB), Y3, Y3
 	VMOVUPS   Y0, (DX)(BX*8)
 	VMOVUPS   Y1, 32(DX)(BX*8)
 	VMOVUPS   Y2, 64(DX)(BX*8)
@@ -19106,7 +19799,7 @@ loop3:
 	VMAXPD    Y0, Y1, Y0
 	VANDPS    Y0, Y3, Y0
 	VMOVUPS   Y0, Y0
-	VBLENDVPD Y2, constants<>+6400(SB), Y0, Y0
+	VBLENDVPD Y2, constants<>+6784(SB), Y0, Y0
 	VMOVUPS   Y0, (DX)(BX*8)
 	ADDQ      $0x00000004, BX
 	SUBQ      $0x00000004, SI
@@ -19126,7 +19819,7 @@ done4:
 	VMAXPD     Y1, Y2, Y1
 	VANDPS     Y1, Y4, Y1
 	VMOVUPS    Y1, Y1
-	VBLENDVPD  Y3, constants<>+6400(SB), Y1, Y1
+	VBLENDVPD  Y3, constants<>+6784(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (DX)(BX*8)
 
 done5:
@@ -19225,7 +19918,7 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6400(SB), Z2
+	VBROADCASTSD constants<>+6784(SB), Z2
 	JMP          ready
 
 // func absDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -19243,13 +19936,13 @@ TEXT ·absDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VANDPS  constants<>+6464(SB), Y0, Y0
+	VANDPS  constants<>+6848(SB), Y0, Y0
 	VMOVUPS 32(AX)(DX*8), Y1
-	VANDPS  constants<>+6464(SB), Y1, Y1
+	VANDPS  constants<>+6848(SB), Y1, Y1
 	VMOVUPS 64(AX)(DX*8), Y2
-	VANDPS  constants<>+6464(SB), Y2, Y2
+	VANDPS  constants<>+6848(SB), Y2, Y2
 	VMOVUPS 96(AX)(DX*8), Y3
-	VANDPS  constants<>+6464(SB), Y3, Y3
+	VANDPS  constants<>+6848(SB), Y3, Y3
 	VMOVUPS Y0, (CX)(DX*8)
 	VMOVUPS Y1, 32(CX)(DX*8)
 	VMOVUPS Y2, 64(CX)(DX*8)
@@ -19265,7 +19958,7 @@ done2:
 
 loop3:
 	VMOVUPS (AX)(DX*8), Y0
-	VANDPS  constants<>+6464(SB), Y0, Y0
+	VANDPS  constants<>+6848(SB), Y0, Y0
 	VMOVUPS Y0, (CX)(DX*8)
 	ADDQ    $0x00000004, DX
 	SUBQ    $0x00000004, BX
@@ -19279,7 +19972,7 @@ done4:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VANDPS     constants<>+6464(SB), Y1, Y1
+	VANDPS     constants<>+6848(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
 done5:
@@ -19341,7 +20034,7 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6464(SB), Z1
+	VBROADCASTSD constants<>+6848(SB), Z1
 	JMP          ready
 
 // func signDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -19363,17 +20056,17 @@ loop1:
 	VCMPPD    $0x11, Y0, Y1, Y1
 	VCMPPD    $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS   constants<>+128(SB), Y2
-	VBLENDVPD Y0, constants<>+6528(SB), Y2, Y2
+	VBLENDVPD Y0, constants<>+6912(SB), Y2, Y2
 	VMOVUPS   Y2, Y0
-	VBLENDVPD Y1, constants<>+6336(SB), Y0, Y0
+	VBLENDVPD Y1, constants<>+6720(SB), Y0, Y0
 	VMOVUPS   32(AX)(DX*8), Y1
 	VMOVUPS   constants<>+128(SB), Y2
 	VCMPPD    $0x11, Y1, Y2, Y2
 	VCMPPD    $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS   constants<>+128(SB), Y3
-	VBLENDVPD Y1, constants<>+6528(SB), Y3, Y3
+	VBLENDVPD Y1, constants<>+6912(SB), Y3, Y3
 	VMOVUPS   Y3, Y1
-	VBLENDVPD Y2, constants<>+6336(SB), Y1, Y1
+	VBLENDVPD Y2, constants<>+6720(SB), Y1, Y1
 	VMOVUPS   Y0, (CX)(DX*8)
 	VMOVUPS   Y1, 32(CX)(DX*8)
 	ADDQ      $0x00000008, DX
@@ -19391,9 +20084,9 @@ loop3:
 	VCMPPD    $0x11, Y0, Y1, Y1
 	VCMPPD    $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS   constants<>+128(SB), Y2
-	VBLENDVPD Y0, constants<>+6528(SB), Y2, Y2
+	VBLENDVPD Y0, constants<>+6912(SB), Y2, Y2
 	VMOVUPS   Y2, Y0
-	VBLENDVPD Y1, constants<>+6336(SB), Y0, Y0
+	VBLENDVPD Y1, constants<>+6720(SB), Y0, Y0
 	VMOVUPS   Y0, (CX)(DX*8)
 	ADDQ      $0x00000004, DX
 	SUBQ      $0x00000004, BX
@@ -19411,9 +20104,9 @@ done4:
 	VCMPPD     $0x11, Y1, Y2, Y2
 	VCMPPD     $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS    constants<>+128(SB), Y3
-	VBLENDVPD  Y1, constants<>+6528(SB), Y3, Y3
+	VBLENDVPD  Y1, constants<>+6912(SB), Y3, Y3
 	VMOVUPS    Y3, Y1
-	VBLENDVPD  Y2, constants<>+6336(SB), Y1, Y1
+	VBLENDVPD  Y2, constants<>+6720(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
 done5:
@@ -19490,8 +20183,8 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+6336(SB), Z2
-	VBROADCASTSD constants<>+6528(SB), Z3
+	VBROADCASTSD constants<>+6720(SB), Z2
+	VBROADCASTSD constants<>+6912(SB), Z3
 	JMP          ready
 
 // func roundDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -20098,25 +20791,25 @@ TEXT ·floorDivDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VXORPS      constants<>+6592(SB), Y1, Y2
+	VXORPS      constants<>+6976(SB), Y1, Y2
 	VDIVPD      Y1, Y0, Y3
 	VROUNDPD    $0x09, Y3, Y3
-	VANDPS      constants<>+6464(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+6656(SB), Y4, Y4
-	VMOVUPS     constants<>+6400(SB), Y5
+	VANDPS      constants<>+6848(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+7040(SB), Y4, Y4
+	VMOVUPS     constants<>+6784(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VMOVUPS     Y0, Y3
 	VFMADD231PD Y2, Y5, Y3
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VXORPS      Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VSUBPD      constants<>+6336(SB), Y5, Y3
+	VSUBPD      constants<>+6720(SB), Y5, Y3
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y1, Y3, Y4, Y4
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y2, Y4, Y0
 	VCMPPD      $0x00, Y0, Y0, Y0
-	VMOVUPS     constants<>+6400(SB), Y1
+	VMOVUPS     constants<>+6784(SB), Y1
 	VBLENDVPD   Y0, Y4, Y1, Y1
 	VMOVUPS     Y1, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
@@ -20132,25 +20825,25 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VXORPS      constants<>+6592(SB), Y2, Y3
+	VXORPS      constants<>+6976(SB), Y2, Y3
 	VDIVPD      Y2, Y1, Y4
 	VROUNDPD    $0x09, Y4, Y4
-	VANDPS      constants<>+6464(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+6656(SB), Y5, Y5
-	VMOVUPS     constants<>+6400(SB), Y6
+	VANDPS      constants<>+6848(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+7040(SB), Y5, Y5
+	VMOVUPS     constants<>+6784(SB), Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y6, Y4
-	VANDPS      constants<>+6592(SB), Y2, Y2
+	VANDPS      constants<>+6976(SB), Y2, Y2
 	VXORPS      Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VSUBPD      constants<>+6336(SB), Y6, Y4
+	VSUBPD      constants<>+6720(SB), Y6, Y4
 	VMOVUPS     Y6, Y5
 	VBLENDVPD   Y2, Y4, Y5, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y3, Y5, Y1
 	VCMPPD      $0x00, Y1, Y1, Y1
-	VMOVUPS     constants<>+6400(SB), Y2
+	VMOVUPS     constants<>+6784(SB), Y2
 	VBLENDVPD   Y1, Y5, Y2, Y2
 	VMASKMOVPD  Y2, Y0, (DX)(BX*8)
 
@@ -20232,12 +20925,12 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+6464(SB), Z5
-	VBROADCASTSD constants<>+6656(SB), Z6
-	VBROADCASTSD constants<>+6400(SB), Z7
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+6848(SB), Z5
+	VBROADCASTSD constants<>+7040(SB), Z6
+	VBROADCASTSD constants<>+6784(SB), Z7
 	VBROADCASTSD constants<>+128(SB), Z8
-	VBROADCASTSD constants<>+6336(SB), Z9
+	VBROADCASTSD constants<>+6720(SB), Z9
 	JMP          ready
 
 // func modDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -20257,25 +20950,25 @@ TEXT ·modDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VXORPS      constants<>+6592(SB), Y1, Y2
+	VXORPS      constants<>+6976(SB), Y1, Y2
 	VDIVPD      Y1, Y0, Y3
 	VROUNDPD    $0x09, Y3, Y3
-	VANDPS      constants<>+6464(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+6656(SB), Y4, Y4
-	VMOVUPS     constants<>+6400(SB), Y5
+	VANDPS      constants<>+6848(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+7040(SB), Y4, Y4
+	VMOVUPS     constants<>+6784(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VMOVUPS     Y0, Y3
 	VFMADD231PD Y2, Y5, Y3
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VXORPS      Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VSUBPD      constants<>+6336(SB), Y5, Y3
+	VSUBPD      constants<>+6720(SB), Y5, Y3
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y1, Y3, Y4, Y4
 	VMOVUPS     Y0, Y1
 	VFMADD231PD Y2, Y4, Y1
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y2
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y2, Y0, Y1, Y1
 	VMOVUPS     Y1, (DX)(BX*8)
@@ -20292,25 +20985,25 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VXORPS      constants<>+6592(SB), Y2, Y3
+	VXORPS      constants<>+6976(SB), Y2, Y3
 	VDIVPD      Y2, Y1, Y4
 	VROUNDPD    $0x09, Y4, Y4
-	VANDPS      constants<>+6464(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+6656(SB), Y5, Y5
-	VMOVUPS     constants<>+6400(SB), Y6
+	VANDPS      constants<>+6848(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+7040(SB), Y5, Y5
+	VMOVUPS     constants<>+6784(SB), Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y6, Y4
-	VANDPS      constants<>+6592(SB), Y2, Y2
+	VANDPS      constants<>+6976(SB), Y2, Y2
 	VXORPS      Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VSUBPD      constants<>+6336(SB), Y6, Y4
+	VSUBPD      constants<>+6720(SB), Y6, Y4
 	VMOVUPS     Y6, Y5
 	VBLENDVPD   Y2, Y4, Y5, Y5
 	VMOVUPS     Y1, Y2
 	VFMADD231PD Y3, Y5, Y2
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y3
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y1, Y2, Y2
 	VMASKMOVPD  Y2, Y0, (DX)(BX*8)
@@ -20395,12 +21088,12 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+6464(SB), Z5
-	VBROADCASTSD constants<>+6656(SB), Z6
-	VBROADCASTSD constants<>+6400(SB), Z7
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+6848(SB), Z5
+	VBROADCASTSD constants<>+7040(SB), Z6
+	VBROADCASTSD constants<>+6784(SB), Z7
 	VBROADCASTSD constants<>+128(SB), Z8
-	VBROADCASTSD constants<>+6336(SB), Z9
+	VBROADCASTSD constants<>+6720(SB), Z9
 	JMP          ready
 
 // func sqrtDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -20489,7 +21182,7 @@ TEXT ·reciprocalDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VMOVUPS constants<>+6336(SB), Y1
+	VMOVUPS constants<>+6720(SB), Y1
 	VDIVPD  Y0, Y1, Y0
 	VMOVUPS Y0, (CX)(DX*8)
 	ADDQ    $0x00000004, DX
@@ -20504,7 +21197,7 @@ done2:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VMOVUPS    constants<>+6336(SB), Y2
+	VMOVUPS    constants<>+6720(SB), Y2
 	VDIVPD     Y1, Y2, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
@@ -20545,7 +21238,7 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6336(SB), Z1
+	VBROADCASTSD constants<>+6720(SB), Z1
 	JMP          ready
 
 // func clampDoubleAsm(dst *float64, x *float64, n int, low float64, high float64, wide bool)
@@ -21538,63 +22231,45 @@ loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
 	VMOVUPS     64(AX)(DX*8), Y2
-	VMOVUPS     constants<>+6720(SB), Y3
-	VMOVUPS     constants<>+6720(SB), Y4
-	VMOVUPS     constants<>+6720(SB), Y5
+	VMOVUPS     constants<>+7104(SB), Y3
+	VMOVUPS     constants<>+7104(SB), Y4
+	VMOVUPS     constants<>+7104(SB), Y5
 	VMINPD      Y0, Y3, Y0
 	VMINPD      Y1, Y4, Y1
 	VMINPD      Y2, Y5, Y4
-	VMOVUPS     constants<>+6784(SB), Y2
-	VMOVUPS     constants<>+6784(SB), Y3
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y2
+	VMOVUPS     constants<>+7168(SB), Y3
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y0, Y2, Y0
 	VMAXPD      Y1, Y3, Y1
 	VMAXPD      Y4, Y5, Y6
-	VMOVUPS     constants<>+6848(SB), Y2
-	VMOVUPS     constants<>+6848(SB), Y4
-	VMOVUPS     constants<>+6848(SB), Y7
-	VFMADD231PD constants<>+6912(SB), Y0, Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y4
-	VFMADD231PD constants<>+6912(SB), Y6, Y7
-	VSUBPD      constants<>+6848(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y7, Y8
+	VMOVUPS     constants<>+7232(SB), Y2
+	VMOVUPS     constants<>+7232(SB), Y4
+	VMOVUPS     constants<>+7232(SB), Y7
+	VFMADD231PD constants<>+7296(SB), Y0, Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y4
+	VFMADD231PD constants<>+7296(SB), Y6, Y7
+	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y7, Y8
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+6976(SB), Y3, Y0
-	VFMADD231PD constants<>+6976(SB), Y5, Y1
-	VFMADD231PD constants<>+6976(SB), Y8, Y6
+	VFMADD231PD constants<>+7360(SB), Y3, Y0
+	VFMADD231PD constants<>+7360(SB), Y5, Y1
+	VFMADD231PD constants<>+7360(SB), Y8, Y6
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+7040(SB), Y3, Y0
-	VFMADD231PD constants<>+7040(SB), Y5, Y1
-	VFMADD231PD constants<>+7040(SB), Y8, Y6
+	VFMADD231PD constants<>+7424(SB), Y3, Y0
+	VFMADD231PD constants<>+7424(SB), Y5, Y1
+	VFMADD231PD constants<>+7424(SB), Y8, Y6
 	VMULPD      Y0, Y0, Y3
 	VMULPD      Y1, Y1, Y8
 	VMULPD      Y6, Y6, Y10
-	VMOVUPS     constants<>+7104(SB), Y5
-	VMOVUPS     constants<>+7104(SB), Y9
-	VMOVUPS     constants<>+7104(SB), Y11
-	VFMADD213PD constants<>+7168(SB), Y0, Y5
-	VFMADD213PD constants<>+7168(SB), Y1, Y9
-	VFMADD213PD constants<>+7168(SB), Y6, Y11
-	VFMADD213PD constants<>+7232(SB), Y0, Y5
-	VFMADD213PD constants<>+7232(SB), Y1, Y9
-	VFMADD213PD constants<>+7232(SB), Y6, Y11
-	VFMADD213PD constants<>+7296(SB), Y0, Y5
-	VFMADD213PD constants<>+7296(SB), Y1, Y9
-	VFMADD213PD constants<>+7296(SB), Y6, Y11
-	VFMADD213PD constants<>+7360(SB), Y0, Y5
-	VFMADD213PD constants<>+7360(SB), Y1, Y9
-	VFMADD213PD constants<>+7360(SB), Y6, Y11
-	VFMADD213PD constants<>+7424(SB), Y0, Y5
-	VFMADD213PD constants<>+7424(SB), Y1, Y9
-	VFMADD213PD constants<>+7424(SB), Y6, Y11
-	VFMADD213PD constants<>+7488(SB), Y0, Y5
-	VFMADD213PD constants<>+7488(SB), Y1, Y9
-	VFMADD213PD constants<>+7488(SB), Y6, Y11
+	VMOVUPS     constants<>+7488(SB), Y5
+	VMOVUPS     constants<>+7488(SB), Y9
+	VMOVUPS     constants<>+7488(SB), Y11
 	VFMADD213PD constants<>+7552(SB), Y0, Y5
 	VFMADD213PD constants<>+7552(SB), Y1, Y9
 	VFMADD213PD constants<>+7552(SB), Y6, Y11
@@ -21610,6 +22285,24 @@ loop1:
 	VFMADD213PD constants<>+7808(SB), Y0, Y5
 	VFMADD213PD constants<>+7808(SB), Y1, Y9
 	VFMADD213PD constants<>+7808(SB), Y6, Y11
+	VFMADD213PD constants<>+7872(SB), Y0, Y5
+	VFMADD213PD constants<>+7872(SB), Y1, Y9
+	VFMADD213PD constants<>+7872(SB), Y6, Y11
+	VFMADD213PD constants<>+7936(SB), Y0, Y5
+	VFMADD213PD constants<>+7936(SB), Y1, Y9
+	VFMADD213PD constants<>+7936(SB), Y6, Y11
+	VFMADD213PD constants<>+8000(SB), Y0, Y5
+	VFMADD213PD constants<>+8000(SB), Y1, Y9
+	VFMADD213PD constants<>+8000(SB), Y6, Y11
+	VFMADD213PD constants<>+8064(SB), Y0, Y5
+	VFMADD213PD constants<>+8064(SB), Y1, Y9
+	VFMADD213PD constants<>+8064(SB), Y6, Y11
+	VFMADD213PD constants<>+8128(SB), Y0, Y5
+	VFMADD213PD constants<>+8128(SB), Y1, Y9
+	VFMADD213PD constants<>+8128(SB), Y6, Y11
+	VFMADD213PD constants<>+8192(SB), Y0, Y5
+	VFMADD213PD constants<>+8192(SB), Y1, Y9
+	VFMADD213PD constants<>+8192(SB), Y6, Y11
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
@@ -21628,9 +22321,9 @@ loop1:
 	VPSLLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y0, Y0
-	VADDPD      constants<>+6336(SB), Y1, Y1
-	VADDPD      constants<>+6336(SB), Y6, Y6
+	VADDPD      constants<>+6720(SB), Y0, Y0
+	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y6, Y6
 	VMULPD      Y5, Y0, Y0
 	VMULPD      Y9, Y1, Y1
 	VMULPD      Y11, Y6, Y5
@@ -21651,37 +22344,37 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+6720(SB), Y1
+	VMOVUPS     constants<>+7104(SB), Y1
 	VMINPD      Y0, Y1, Y0
-	VMOVUPS     constants<>+6784(SB), Y1
+	VMOVUPS     constants<>+7168(SB), Y1
 	VMAXPD      Y0, Y1, Y0
-	VMOVUPS     constants<>+6848(SB), Y1
-	VFMADD231PD constants<>+6912(SB), Y0, Y1
-	VSUBPD      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+7232(SB), Y1
+	VFMADD231PD constants<>+7296(SB), Y0, Y1
+	VSUBPD      constants<>+7232(SB), Y1, Y2
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+6976(SB), Y2, Y0
+	VFMADD231PD constants<>+7360(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7040(SB), Y2, Y0
+	VFMADD231PD constants<>+7424(SB), Y2, Y0
 	VMULPD      Y0, Y0, Y2
-	VMOVUPS     constants<>+7104(SB), Y3
-	VFMADD213PD constants<>+7168(SB), Y0, Y3
-	VFMADD213PD constants<>+7232(SB), Y0, Y3
-	VFMADD213PD constants<>+7296(SB), Y0, Y3
-	VFMADD213PD constants<>+7360(SB), Y0, Y3
-	VFMADD213PD constants<>+7424(SB), Y0, Y3
-	VFMADD213PD constants<>+7488(SB), Y0, Y3
+	VMOVUPS     constants<>+7488(SB), Y3
 	VFMADD213PD constants<>+7552(SB), Y0, Y3
 	VFMADD213PD constants<>+7616(SB), Y0, Y3
 	VFMADD213PD constants<>+7680(SB), Y0, Y3
 	VFMADD213PD constants<>+7744(SB), Y0, Y3
 	VFMADD213PD constants<>+7808(SB), Y0, Y3
+	VFMADD213PD constants<>+7872(SB), Y0, Y3
+	VFMADD213PD constants<>+7936(SB), Y0, Y3
+	VFMADD213PD constants<>+8000(SB), Y0, Y3
+	VFMADD213PD constants<>+8064(SB), Y0, Y3
+	VFMADD213PD constants<>+8128(SB), Y0, Y3
+	VFMADD213PD constants<>+8192(SB), Y0, Y3
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y3, Y2, Y0
 	VPSRLQ      $0x01, Y1, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y2, Y1, Y1
 	VPSLLQ      $0x34, Y1, Y1
-	VADDPD      constants<>+6336(SB), Y0, Y0
+	VADDPD      constants<>+6720(SB), Y0, Y0
 	VMULPD      Y3, Y0, Y0
 	VMULPD      Y1, Y0, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -21697,37 +22390,37 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+6720(SB), Y2
+	VMOVUPS     constants<>+7104(SB), Y2
 	VMINPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6784(SB), Y2
+	VMOVUPS     constants<>+7168(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+6976(SB), Y3, Y1
+	VFMADD231PD constants<>+7360(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7040(SB), Y3, Y1
+	VFMADD231PD constants<>+7424(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VFMADD213PD constants<>+7168(SB), Y1, Y4
-	VFMADD213PD constants<>+7232(SB), Y1, Y4
-	VFMADD213PD constants<>+7296(SB), Y1, Y4
-	VFMADD213PD constants<>+7360(SB), Y1, Y4
-	VFMADD213PD constants<>+7424(SB), Y1, Y4
-	VFMADD213PD constants<>+7488(SB), Y1, Y4
+	VMOVUPS     constants<>+7488(SB), Y4
 	VFMADD213PD constants<>+7552(SB), Y1, Y4
 	VFMADD213PD constants<>+7616(SB), Y1, Y4
 	VFMADD213PD constants<>+7680(SB), Y1, Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
+	VFMADD213PD constants<>+7872(SB), Y1, Y4
+	VFMADD213PD constants<>+7936(SB), Y1, Y4
+	VFMADD213PD constants<>+8000(SB), Y1, Y4
+	VFMADD213PD constants<>+8064(SB), Y1, Y4
+	VFMADD213PD constants<>+8128(SB), Y1, Y4
+	VFMADD213PD constants<>+8192(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
@@ -21767,10 +22460,10 @@ loop101:
 	VFMADD213PD Z15, Z0, Z20
 	VFMADD213PD Z16, Z0, Z20
 	VFMADD213PD Z17, Z0, Z20
-	VFMADD213PD constants<>+7808(SB), Z0, Z20
+	VFMADD213PD constants<>+8192(SB), Z0, Z20
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z20, Z19, Z0
-	VADDPD      constants<>+6336(SB), Z0, Z0
+	VADDPD      constants<>+6720(SB), Z0, Z0
 	VSCALEFPD   Z18, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -21807,10 +22500,10 @@ done102:
 	VFMADD213PD Z15, Z0, Z3
 	VFMADD213PD Z16, Z0, Z3
 	VFMADD213PD Z17, Z0, Z3
-	VFMADD213PD constants<>+7808(SB), Z0, Z3
+	VFMADD213PD constants<>+8192(SB), Z0, Z3
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z3, Z2, Z0
-	VADDPD      constants<>+6336(SB), Z0, Z0
+	VADDPD      constants<>+6720(SB), Z0, Z0
 	VSCALEFPD   Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -21819,23 +22512,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6720(SB), Z1
-	VBROADCASTSD constants<>+6784(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z3
-	VBROADCASTSD constants<>+6912(SB), Z4
-	VBROADCASTSD constants<>+6976(SB), Z5
-	VBROADCASTSD constants<>+7040(SB), Z6
-	VBROADCASTSD constants<>+7104(SB), Z7
-	VBROADCASTSD constants<>+7168(SB), Z8
-	VBROADCASTSD constants<>+7232(SB), Z9
-	VBROADCASTSD constants<>+7296(SB), Z10
-	VBROADCASTSD constants<>+7360(SB), Z11
-	VBROADCASTSD constants<>+7424(SB), Z12
-	VBROADCASTSD constants<>+7488(SB), Z13
-	VBROADCASTSD constants<>+7552(SB), Z14
-	VBROADCASTSD constants<>+7616(SB), Z15
-	VBROADCASTSD constants<>+7680(SB), Z16
-	VBROADCASTSD constants<>+7744(SB), Z17
+	VBROADCASTSD constants<>+7104(SB), Z1
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z3
+	VBROADCASTSD constants<>+7296(SB), Z4
+	VBROADCASTSD constants<>+7360(SB), Z5
+	VBROADCASTSD constants<>+7424(SB), Z6
+	VBROADCASTSD constants<>+7488(SB), Z7
+	VBROADCASTSD constants<>+7552(SB), Z8
+	VBROADCASTSD constants<>+7616(SB), Z9
+	VBROADCASTSD constants<>+7680(SB), Z10
+	VBROADCASTSD constants<>+7744(SB), Z11
+	VBROADCASTSD constants<>+7808(SB), Z12
+	VBROADCASTSD constants<>+7872(SB), Z13
+	VBROADCASTSD constants<>+7936(SB), Z14
+	VBROADCASTSD constants<>+8000(SB), Z15
+	VBROADCASTSD constants<>+8064(SB), Z16
+	VBROADCASTSD constants<>+8128(SB), Z17
 	JMP          ready
 
 // func logDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -21853,23 +22546,23 @@ TEXT ·logDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VCMPPD      $0x11, constants<>+7872(SB), Y0, Y1
-	VMULPD      constants<>+7936(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+8256(SB), Y0, Y1
+	VMULPD      constants<>+8320(SB), Y0, Y2
 	VMOVUPS     Y0, Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VPSUBQ      constants<>+8000(SB), Y3, Y2
+	VPSUBQ      constants<>+8384(SB), Y3, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y4
 	VPSUBQ      Y4, Y3, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y3
-	VXORPS      constants<>+8064(SB), Y2, Y2
-	VSUBPD      constants<>+8064(SB), Y2, Y2
-	VSUBPD      constants<>+8128(SB), Y2, Y4
+	VSUBPD      constants<>+6720(SB), Y3, Y3
+	VXORPS      constants<>+8448(SB), Y2, Y2
+	VSUBPD      constants<>+8448(SB), Y2, Y2
+	VSUBPD      constants<>+8512(SB), Y2, Y4
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y1, Y4, Y2, Y2
-	VADDPD      constants<>+8192(SB), Y3, Y1
+	VADDPD      constants<>+8576(SB), Y3, Y1
 	VDIVPD      Y1, Y3, Y1
-	VMULPD      constants<>+7808(SB), Y3, Y4
+	VMULPD      constants<>+8192(SB), Y3, Y4
 	VMULPD      Y4, Y3, Y5
 	VMULPD      Y1, Y1, Y6
 	VSUBPD      Y5, Y3, Y7
@@ -21878,37 +22571,37 @@ loop1:
 	VMOVUPS     Y5, Y9
 	VFMSUB231PD Y4, Y3, Y9
 	VSUBPD      Y9, Y8, Y3
-	VMOVUPS     constants<>+8256(SB), Y4
-	VFMADD213PD constants<>+8320(SB), Y6, Y4
-	VFMADD213PD constants<>+8384(SB), Y6, Y4
-	VFMADD213PD constants<>+8448(SB), Y6, Y4
-	VFMADD213PD constants<>+8512(SB), Y6, Y4
-	VFMADD213PD constants<>+8576(SB), Y6, Y4
-	VFMADD213PD constants<>+8640(SB), Y6, Y4
+	VMOVUPS     constants<>+8640(SB), Y4
 	VFMADD213PD constants<>+8704(SB), Y6, Y4
 	VFMADD213PD constants<>+8768(SB), Y6, Y4
 	VFMADD213PD constants<>+8832(SB), Y6, Y4
+	VFMADD213PD constants<>+8896(SB), Y6, Y4
+	VFMADD213PD constants<>+8960(SB), Y6, Y4
+	VFMADD213PD constants<>+9024(SB), Y6, Y4
+	VFMADD213PD constants<>+9088(SB), Y6, Y4
+	VFMADD213PD constants<>+9152(SB), Y6, Y4
+	VFMADD213PD constants<>+9216(SB), Y6, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y4, Y6, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+8896(SB), Y2, Y3
+	VFMADD231PD constants<>+9280(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y1, Y3
-	VMULPD      constants<>+8960(SB), Y2, Y1
+	VMULPD      constants<>+9344(SB), Y2, Y1
 	VADDPD      Y7, Y1, Y2
 	VSUBPD      Y2, Y1, Y1
 	VADDPD      Y7, Y1, Y1
 	VADDPD      Y1, Y3, Y1
 	VADDPD      Y1, Y2, Y1
-	VCMPPD      $0x11, constants<>+9024(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+9408(SB), Y0, Y2
 	VMOVUPS     Y0, Y3
 	VBLENDVPD   Y2, Y1, Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+6400(SB), Y2, Y2
+	VBLENDVPD   Y1, constants<>+6784(SB), Y2, Y2
 	VCMPPD      $0x00, constants<>+128(SB), Y0, Y0
 	VMOVUPS     Y2, Y1
-	VBLENDVPD   Y0, constants<>+9088(SB), Y1, Y1
+	VBLENDVPD   Y0, constants<>+9472(SB), Y1, Y1
 	VMOVUPS     Y1, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
 	SUBQ        $0x00000004, BX
@@ -21922,23 +22615,23 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VCMPPD      $0x11, constants<>+7872(SB), Y1, Y2
-	VMULPD      constants<>+7936(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+8256(SB), Y1, Y2
+	VMULPD      constants<>+8320(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
-	VPSUBQ      constants<>+8000(SB), Y4, Y3
+	VPSUBQ      constants<>+8384(SB), Y4, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y5
 	VPSUBQ      Y5, Y4, Y4
-	VSUBPD      constants<>+6336(SB), Y4, Y4
-	VXORPS      constants<>+8064(SB), Y3, Y3
-	VSUBPD      constants<>+8064(SB), Y3, Y3
-	VSUBPD      constants<>+8128(SB), Y3, Y5
+	VSUBPD      constants<>+6720(SB), Y4, Y4
+	VXORPS      constants<>+8448(SB), Y3, Y3
+	VSUBPD      constants<>+8448(SB), Y3, Y3
+	VSUBPD      constants<>+8512(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y2, Y5, Y3, Y3
-	VADDPD      constants<>+8192(SB), Y4, Y2
+	VADDPD      constants<>+8576(SB), Y4, Y2
 	VDIVPD      Y2, Y4, Y2
-	VMULPD      constants<>+7808(SB), Y4, Y5
+	VMULPD      constants<>+8192(SB), Y4, Y5
 	VMULPD      Y5, Y4, Y6
 	VMULPD      Y2, Y2, Y7
 	VSUBPD      Y6, Y4, Y8
@@ -21947,37 +22640,37 @@ done2:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y4, Y10
 	VSUBPD      Y10, Y9, Y4
-	VMOVUPS     constants<>+8256(SB), Y5
-	VFMADD213PD constants<>+8320(SB), Y7, Y5
-	VFMADD213PD constants<>+8384(SB), Y7, Y5
-	VFMADD213PD constants<>+8448(SB), Y7, Y5
-	VFMADD213PD constants<>+8512(SB), Y7, Y5
-	VFMADD213PD constants<>+8576(SB), Y7, Y5
-	VFMADD213PD constants<>+8640(SB), Y7, Y5
+	VMOVUPS     constants<>+8640(SB), Y5
 	VFMADD213PD constants<>+8704(SB), Y7, Y5
 	VFMADD213PD constants<>+8768(SB), Y7, Y5
 	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VFMADD213PD constants<>+8896(SB), Y7, Y5
+	VFMADD213PD constants<>+8960(SB), Y7, Y5
+	VFMADD213PD constants<>+9024(SB), Y7, Y5
+	VFMADD213PD constants<>+9088(SB), Y7, Y5
+	VFMADD213PD constants<>+9152(SB), Y7, Y5
+	VFMADD213PD constants<>+9216(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+8896(SB), Y3, Y4
+	VFMADD231PD constants<>+9280(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y2, Y4
-	VMULPD      constants<>+8960(SB), Y3, Y2
+	VMULPD      constants<>+9344(SB), Y3, Y2
 	VADDPD      Y8, Y2, Y3
 	VSUBPD      Y3, Y2, Y2
 	VADDPD      Y8, Y2, Y2
 	VADDPD      Y2, Y4, Y2
 	VADDPD      Y2, Y3, Y2
-	VCMPPD      $0x11, constants<>+9024(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+6400(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+6784(SB), Y3, Y3
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+9088(SB), Y2, Y2
+	VBLENDVPD   Y1, constants<>+9472(SB), Y2, Y2
 	VMASKMOVPD  Y2, Y0, (CX)(DX*8)
 
 done3:
@@ -22028,28 +22721,28 @@ loop101:
 	VFMADD213PD Z17, Z23, Z21
 	VFMADD213PD Z18, Z23, Z21
 	VFMADD213PD Z19, Z23, Z21
-	VFMADD213PD constants<>+8832(SB), Z23, Z21
+	VFMADD213PD constants<>+9216(SB), Z23, Z21
 	VMOVUPS     Z22, Z22
 	VFMADD231PD Z21, Z23, Z22
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+8896(SB), Z3, Z4
+	VFMADD231PD constants<>+9280(SB), Z3, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z22, Z20, Z4
-	VMULPD      constants<>+8960(SB), Z3, Z3
+	VMULPD      constants<>+9344(SB), Z3, Z3
 	VADDPD      Z24, Z3, Z20
 	VSUBPD      Z20, Z3, Z3
 	VADDPD      Z24, Z3, Z3
 	VADDPD      Z3, Z4, Z3
 	VADDPD      Z3, Z20, Z3
-	VCMPPD      $0x11, constants<>+9024(SB), Z0, K1
+	VCMPPD      $0x11, constants<>+9408(SB), Z0, K1
 	VMOVUPS     Z0, Z4
 	VMOVUPD     Z3, K1, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K1
 	VMOVUPS     Z4, Z3
-	VMOVUPD     constants<>+6400(SB), K1, Z3
+	VMOVUPD     constants<>+6784(SB), K1, Z3
 	VCMPPD      $0x00, constants<>+128(SB), Z0, K1
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+9088(SB), K1, Z0
+	VMOVUPD     constants<>+9472(SB), K1, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
 	SUBQ        $0x00000008, BX
@@ -22098,28 +22791,28 @@ done102:
 	VFMADD213PD Z17, Z6, Z4
 	VFMADD213PD Z18, Z6, Z4
 	VFMADD213PD Z19, Z6, Z4
-	VFMADD213PD constants<>+8832(SB), Z6, Z4
+	VFMADD213PD constants<>+9216(SB), Z6, Z4
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z4, Z6, Z5
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+8896(SB), Z1, Z2
+	VFMADD231PD constants<>+9280(SB), Z1, Z2
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z5, Z3, Z2
-	VMULPD      constants<>+8960(SB), Z1, Z1
+	VMULPD      constants<>+9344(SB), Z1, Z1
 	VADDPD      Z7, Z1, Z3
 	VSUBPD      Z3, Z1, Z1
 	VADDPD      Z7, Z1, Z1
 	VADDPD      Z1, Z2, Z1
 	VADDPD      Z1, Z3, Z1
-	VCMPPD      $0x11, constants<>+9024(SB), Z0, K2
+	VCMPPD      $0x11, constants<>+9408(SB), Z0, K2
 	VMOVUPS     Z0, Z2
 	VMOVUPD     Z1, K2, Z2
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z2, Z1
-	VMOVUPD     constants<>+6400(SB), K2, Z1
+	VMOVUPD     constants<>+6784(SB), K2, Z1
 	VCMPPD      $0x00, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z1, Z0
-	VMOVUPD     constants<>+9088(SB), K2, Z0
+	VMOVUPD     constants<>+9472(SB), K2, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
 done103:
@@ -22127,23 +22820,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+7872(SB), Z1
-	VBROADCASTSD constants<>+7936(SB), Z2
-	VBROADCASTSD constants<>+8000(SB), Z5
-	VBROADCASTSD constants<>+6336(SB), Z6
-	VBROADCASTSD constants<>+8064(SB), Z7
-	VBROADCASTSD constants<>+8128(SB), Z8
-	VBROADCASTSD constants<>+8192(SB), Z9
-	VBROADCASTSD constants<>+7808(SB), Z10
-	VBROADCASTSD constants<>+8256(SB), Z11
-	VBROADCASTSD constants<>+8320(SB), Z12
-	VBROADCASTSD constants<>+8384(SB), Z13
-	VBROADCASTSD constants<>+8448(SB), Z14
-	VBROADCASTSD constants<>+8512(SB), Z15
-	VBROADCASTSD constants<>+8576(SB), Z16
-	VBROADCASTSD constants<>+8640(SB), Z17
-	VBROADCASTSD constants<>+8704(SB), Z18
-	VBROADCASTSD constants<>+8768(SB), Z19
+	VBROADCASTSD constants<>+8256(SB), Z1
+	VBROADCASTSD constants<>+8320(SB), Z2
+	VBROADCASTSD constants<>+8384(SB), Z5
+	VBROADCASTSD constants<>+6720(SB), Z6
+	VBROADCASTSD constants<>+8448(SB), Z7
+	VBROADCASTSD constants<>+8512(SB), Z8
+	VBROADCASTSD constants<>+8576(SB), Z9
+	VBROADCASTSD constants<>+8192(SB), Z10
+	VBROADCASTSD constants<>+8640(SB), Z11
+	VBROADCASTSD constants<>+8704(SB), Z12
+	VBROADCASTSD constants<>+8768(SB), Z13
+	VBROADCASTSD constants<>+8832(SB), Z14
+	VBROADCASTSD constants<>+8896(SB), Z15
+	VBROADCASTSD constants<>+8960(SB), Z16
+	VBROADCASTSD constants<>+9024(SB), Z17
+	VBROADCASTSD constants<>+9088(SB), Z18
+	VBROADCASTSD constants<>+9152(SB), Z19
 	JMP          ready
 
 // func tanhDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -22162,44 +22855,32 @@ TEXT ·tanhDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6464(SB), Y0, Y2
-	VANDPS      constants<>+6464(SB), Y1, Y4
-	VMOVUPS     constants<>+9152(SB), Y3
-	VMOVUPS     constants<>+9152(SB), Y5
+	VANDPS      constants<>+6848(SB), Y0, Y2
+	VANDPS      constants<>+6848(SB), Y1, Y4
+	VMOVUPS     constants<>+9536(SB), Y3
+	VMOVUPS     constants<>+9536(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y3
 	VADDPD      Y2, Y2, Y2
 	VADDPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y6
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VFMADD231PD constants<>+6912(SB), Y5, Y6
-	VSUBPD      constants<>+6848(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y6, Y7
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y6
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VFMADD231PD constants<>+7296(SB), Y5, Y6
+	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
-	VFMADD231PD constants<>+6976(SB), Y7, Y5
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
-	VFMADD231PD constants<>+7040(SB), Y7, Y5
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7104(SB), Y7
-	VMOVUPS     constants<>+7104(SB), Y9
-	VFMADD213PD constants<>+7168(SB), Y2, Y7
-	VFMADD213PD constants<>+7168(SB), Y5, Y9
-	VFMADD213PD constants<>+7232(SB), Y2, Y7
-	VFMADD213PD constants<>+7232(SB), Y5, Y9
-	VFMADD213PD constants<>+7296(SB), Y2, Y7
-	VFMADD213PD constants<>+7296(SB), Y5, Y9
-	VFMADD213PD constants<>+7360(SB), Y2, Y7
-	VFMADD213PD constants<>+7360(SB), Y5, Y9
-	VFMADD213PD constants<>+7424(SB), Y2, Y7
-	VFMADD213PD constants<>+7424(SB), Y5, Y9
-	VFMADD213PD constants<>+7488(SB), Y2, Y7
-	VFMADD213PD constants<>+7488(SB), Y5, Y9
+	VMOVUPS     constants<>+7488(SB), Y7
+	VMOVUPS     constants<>+7488(SB), Y9
 	VFMADD213PD constants<>+7552(SB), Y2, Y7
 	VFMADD213PD constants<>+7552(SB), Y5, Y9
 	VFMADD213PD constants<>+7616(SB), Y2, Y7
@@ -22210,6 +22891,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
 	VFMADD213PD constants<>+7808(SB), Y5, Y9
+	VFMADD213PD constants<>+7872(SB), Y2, Y7
+	VFMADD213PD constants<>+7872(SB), Y5, Y9
+	VFMADD213PD constants<>+7936(SB), Y2, Y7
+	VFMADD213PD constants<>+7936(SB), Y5, Y9
+	VFMADD213PD constants<>+8000(SB), Y2, Y7
+	VFMADD213PD constants<>+8000(SB), Y5, Y9
+	VFMADD213PD constants<>+8064(SB), Y2, Y7
+	VFMADD213PD constants<>+8064(SB), Y5, Y9
+	VFMADD213PD constants<>+8128(SB), Y2, Y7
+	VFMADD213PD constants<>+8128(SB), Y5, Y9
+	VFMADD213PD constants<>+8192(SB), Y2, Y7
+	VFMADD213PD constants<>+8192(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -22222,24 +22915,24 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y6
-	VMOVUPS     constants<>+6336(SB), Y4
-	VMOVUPS     constants<>+6336(SB), Y8
+	VMOVUPS     constants<>+6720(SB), Y4
+	VMOVUPS     constants<>+6720(SB), Y8
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y9, Y8, Y7
 	VMULPD      Y3, Y4, Y3
 	VMULPD      Y6, Y7, Y6
-	VSUBPD      constants<>+6336(SB), Y3, Y4
-	VSUBPD      constants<>+6336(SB), Y6, Y7
+	VSUBPD      constants<>+6720(SB), Y3, Y4
+	VSUBPD      constants<>+6720(SB), Y6, Y7
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y2, Y3, Y4
 	VFMADD231PD Y5, Y6, Y7
-	VADDPD      constants<>+8192(SB), Y4, Y2
-	VADDPD      constants<>+8192(SB), Y7, Y3
+	VADDPD      constants<>+8576(SB), Y4, Y2
+	VADDPD      constants<>+8576(SB), Y7, Y3
 	VDIVPD      Y2, Y4, Y2
 	VDIVPD      Y3, Y7, Y3
-	VANDPS      constants<>+6592(SB), Y0, Y0
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y0, Y2, Y0
 	VORPS       Y1, Y3, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -22255,45 +22948,45 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6464(SB), Y0, Y1
-	VMOVUPS     constants<>+9152(SB), Y2
+	VANDPS      constants<>+6848(SB), Y0, Y1
+	VMOVUPS     constants<>+9536(SB), Y2
 	VMINPD      Y1, Y2, Y1
 	VADDPD      Y1, Y1, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+6976(SB), Y3, Y1
+	VFMADD231PD constants<>+7360(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7040(SB), Y3, Y1
+	VFMADD231PD constants<>+7424(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VFMADD213PD constants<>+7168(SB), Y1, Y4
-	VFMADD213PD constants<>+7232(SB), Y1, Y4
-	VFMADD213PD constants<>+7296(SB), Y1, Y4
-	VFMADD213PD constants<>+7360(SB), Y1, Y4
-	VFMADD213PD constants<>+7424(SB), Y1, Y4
-	VFMADD213PD constants<>+7488(SB), Y1, Y4
+	VMOVUPS     constants<>+7488(SB), Y4
 	VFMADD213PD constants<>+7552(SB), Y1, Y4
 	VFMADD213PD constants<>+7616(SB), Y1, Y4
 	VFMADD213PD constants<>+7680(SB), Y1, Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
+	VFMADD213PD constants<>+7872(SB), Y1, Y4
+	VFMADD213PD constants<>+7936(SB), Y1, Y4
+	VFMADD213PD constants<>+8000(SB), Y1, Y4
+	VFMADD213PD constants<>+8064(SB), Y1, Y4
+	VFMADD213PD constants<>+8128(SB), Y1, Y4
+	VFMADD213PD constants<>+8192(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VMOVUPS     constants<>+6336(SB), Y3
+	VMOVUPS     constants<>+6720(SB), Y3
 	VMULPD      Y4, Y3, Y3
 	VMULPD      Y2, Y3, Y2
-	VSUBPD      constants<>+6336(SB), Y2, Y3
+	VSUBPD      constants<>+6720(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y1, Y2, Y3
-	VADDPD      constants<>+8192(SB), Y3, Y1
+	VADDPD      constants<>+8576(SB), Y3, Y1
 	VDIVPD      Y1, Y3, Y1
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -22308,45 +23001,45 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VMOVUPS     constants<>+9152(SB), Y3
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+9536(SB), Y3
 	VMINPD      Y2, Y3, Y2
 	VADDPD      Y2, Y2, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+6336(SB), Y4
+	VMOVUPS     constants<>+6720(SB), Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y4
+	VSUBPD      constants<>+6720(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y2, Y3, Y4
-	VADDPD      constants<>+8192(SB), Y4, Y2
+	VADDPD      constants<>+8576(SB), Y4, Y2
 	VDIVPD      Y2, Y4, Y2
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -22386,17 +23079,17 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+7808(SB), Z3, Z21
+	VFMADD213PD constants<>+8192(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VMOVUPS     constants<>+6336(SB), Z20
+	VMOVUPS     constants<>+6720(SB), Z20
 	VSCALEFPD   Z19, Z20, Z19
-	VSUBPD      constants<>+6336(SB), Z19, Z20
+	VSUBPD      constants<>+6720(SB), Z19, Z20
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z3, Z19, Z20
-	VADDPD      constants<>+8192(SB), Z20, Z3
+	VADDPD      constants<>+8576(SB), Z20, Z3
 	VDIVPD      Z3, Z20, Z3
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -22434,17 +23127,17 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+7808(SB), Z1, Z4
+	VFMADD213PD constants<>+8192(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VMOVUPS     constants<>+6336(SB), Z3
+	VMOVUPS     constants<>+6720(SB), Z3
 	VSCALEFPD   Z2, Z3, Z2
-	VSUBPD      constants<>+6336(SB), Z2, Z3
+	VSUBPD      constants<>+6720(SB), Z2, Z3
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z1, Z2, Z3
-	VADDPD      constants<>+8192(SB), Z3, Z1
+	VADDPD      constants<>+8576(SB), Z3, Z1
 	VDIVPD      Z1, Z3, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -22453,23 +23146,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9152(SB), Z1
-	VBROADCASTSD constants<>+6464(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z4
-	VBROADCASTSD constants<>+6912(SB), Z5
-	VBROADCASTSD constants<>+6976(SB), Z6
-	VBROADCASTSD constants<>+7040(SB), Z7
-	VBROADCASTSD constants<>+7104(SB), Z8
-	VBROADCASTSD constants<>+7168(SB), Z9
-	VBROADCASTSD constants<>+7232(SB), Z10
-	VBROADCASTSD constants<>+7296(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+7424(SB), Z13
-	VBROADCASTSD constants<>+7488(SB), Z14
-	VBROADCASTSD constants<>+7552(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+7680(SB), Z17
-	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+9536(SB), Z1
+	VBROADCASTSD constants<>+6848(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z4
+	VBROADCASTSD constants<>+7296(SB), Z5
+	VBROADCASTSD constants<>+7360(SB), Z6
+	VBROADCASTSD constants<>+7424(SB), Z7
+	VBROADCASTSD constants<>+7488(SB), Z8
+	VBROADCASTSD constants<>+7552(SB), Z9
+	VBROADCASTSD constants<>+7616(SB), Z10
+	VBROADCASTSD constants<>+7680(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+7808(SB), Z13
+	VBROADCASTSD constants<>+7872(SB), Z14
+	VBROADCASTSD constants<>+7936(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+8064(SB), Z17
+	VBROADCASTSD constants<>+8128(SB), Z18
 	JMP          ready
 
 // func erfDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -22488,36 +23181,24 @@ TEXT ·erfDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6464(SB), Y0, Y2
-	VANDPS      constants<>+6464(SB), Y1, Y4
-	VMOVUPS     constants<>+9216(SB), Y3
-	VMOVUPS     constants<>+9216(SB), Y5
+	VANDPS      constants<>+6848(SB), Y0, Y2
+	VANDPS      constants<>+6848(SB), Y1, Y4
+	VMOVUPS     constants<>+9600(SB), Y3
+	VMOVUPS     constants<>+9600(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y7
 	VMULPD      Y2, Y2, Y3
 	VMULPD      Y7, Y7, Y8
-	VMULPD      constants<>+9280(SB), Y2, Y4
-	VMULPD      constants<>+9280(SB), Y7, Y9
-	VSUBPD      constants<>+9344(SB), Y4, Y5
-	VSUBPD      constants<>+9344(SB), Y9, Y10
-	VADDPD      constants<>+9344(SB), Y4, Y6
-	VADDPD      constants<>+9344(SB), Y9, Y11
+	VMULPD      constants<>+9664(SB), Y2, Y4
+	VMULPD      constants<>+9664(SB), Y7, Y9
+	VSUBPD      constants<>+9728(SB), Y4, Y5
+	VSUBPD      constants<>+9728(SB), Y9, Y10
+	VADDPD      constants<>+9728(SB), Y4, Y6
+	VADDPD      constants<>+9728(SB), Y9, Y11
 	VDIVPD      Y6, Y5, Y5
 	VDIVPD      Y11, Y10, Y10
-	VMOVUPS     constants<>+9408(SB), Y6
-	VMOVUPS     constants<>+9408(SB), Y11
-	VFMADD213PD constants<>+9472(SB), Y5, Y6
-	VFMADD213PD constants<>+9472(SB), Y10, Y11
-	VFMADD213PD constants<>+9536(SB), Y5, Y6
-	VFMADD213PD constants<>+9536(SB), Y10, Y11
-	VFMADD213PD constants<>+9600(SB), Y5, Y6
-	VFMADD213PD constants<>+9600(SB), Y10, Y11
-	VFMADD213PD constants<>+9664(SB), Y5, Y6
-	VFMADD213PD constants<>+9664(SB), Y10, Y11
-	VFMADD213PD constants<>+9728(SB), Y5, Y6
-	VFMADD213PD constants<>+9728(SB), Y10, Y11
-	VFMADD213PD constants<>+9792(SB), Y5, Y6
-	VFMADD213PD constants<>+9792(SB), Y10, Y11
+	VMOVUPS     constants<>+9792(SB), Y6
+	VMOVUPS     constants<>+9792(SB), Y11
 	VFMADD213PD constants<>+9856(SB), Y5, Y6
 	VFMADD213PD constants<>+9856(SB), Y10, Y11
 	VFMADD213PD constants<>+9920(SB), Y5, Y6
@@ -22550,44 +23231,44 @@ loop1:
 	VFMADD213PD constants<>+10752(SB), Y10, Y11
 	VFMADD213PD constants<>+10816(SB), Y5, Y6
 	VFMADD213PD constants<>+10816(SB), Y10, Y11
-	VADDPD      constants<>+6336(SB), Y4, Y4
-	VADDPD      constants<>+6336(SB), Y9, Y5
+	VFMADD213PD constants<>+10880(SB), Y5, Y6
+	VFMADD213PD constants<>+10880(SB), Y10, Y11
+	VFMADD213PD constants<>+10944(SB), Y5, Y6
+	VFMADD213PD constants<>+10944(SB), Y10, Y11
+	VFMADD213PD constants<>+11008(SB), Y5, Y6
+	VFMADD213PD constants<>+11008(SB), Y10, Y11
+	VFMADD213PD constants<>+11072(SB), Y5, Y6
+	VFMADD213PD constants<>+11072(SB), Y10, Y11
+	VFMADD213PD constants<>+11136(SB), Y5, Y6
+	VFMADD213PD constants<>+11136(SB), Y10, Y11
+	VFMADD213PD constants<>+11200(SB), Y5, Y6
+	VFMADD213PD constants<>+11200(SB), Y10, Y11
+	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y9, Y5
 	VDIVPD      Y4, Y6, Y4
 	VDIVPD      Y5, Y11, Y10
 	VMOVUPS     constants<>+128(SB), Y5
 	VMOVUPS     constants<>+128(SB), Y6
 	VSUBPD      Y3, Y5, Y5
 	VSUBPD      Y8, Y6, Y11
-	VMOVUPS     constants<>+6848(SB), Y6
-	VMOVUPS     constants<>+6848(SB), Y12
-	VFMADD231PD constants<>+6912(SB), Y5, Y6
-	VFMADD231PD constants<>+6912(SB), Y11, Y12
-	VSUBPD      constants<>+6848(SB), Y6, Y9
-	VSUBPD      constants<>+6848(SB), Y12, Y13
+	VMOVUPS     constants<>+7232(SB), Y6
+	VMOVUPS     constants<>+7232(SB), Y12
+	VFMADD231PD constants<>+7296(SB), Y5, Y6
+	VFMADD231PD constants<>+7296(SB), Y11, Y12
+	VSUBPD      constants<>+7232(SB), Y6, Y9
+	VSUBPD      constants<>+7232(SB), Y12, Y13
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
-	VFMADD231PD constants<>+6976(SB), Y9, Y5
-	VFMADD231PD constants<>+6976(SB), Y13, Y11
+	VFMADD231PD constants<>+7360(SB), Y9, Y5
+	VFMADD231PD constants<>+7360(SB), Y13, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
-	VFMADD231PD constants<>+7040(SB), Y9, Y5
-	VFMADD231PD constants<>+7040(SB), Y13, Y11
+	VFMADD231PD constants<>+7424(SB), Y9, Y5
+	VFMADD231PD constants<>+7424(SB), Y13, Y11
 	VMULPD      Y5, Y5, Y9
 	VMULPD      Y11, Y11, Y14
-	VMOVUPS     constants<>+7104(SB), Y13
-	VMOVUPS     constants<>+7104(SB), Y15
-	VFMADD213PD constants<>+7168(SB), Y5, Y13
-	VFMADD213PD constants<>+7168(SB), Y11, Y15
-	VFMADD213PD constants<>+7232(SB), Y5, Y13
-	VFMADD213PD constants<>+7232(SB), Y11, Y15
-	VFMADD213PD constants<>+7296(SB), Y5, Y13
-	VFMADD213PD constants<>+7296(SB), Y11, Y15
-	VFMADD213PD constants<>+7360(SB), Y5, Y13
-	VFMADD213PD constants<>+7360(SB), Y11, Y15
-	VFMADD213PD constants<>+7424(SB), Y5, Y13
-	VFMADD213PD constants<>+7424(SB), Y11, Y15
-	VFMADD213PD constants<>+7488(SB), Y5, Y13
-	VFMADD213PD constants<>+7488(SB), Y11, Y15
+	VMOVUPS     constants<>+7488(SB), Y13
+	VMOVUPS     constants<>+7488(SB), Y15
 	VFMADD213PD constants<>+7552(SB), Y5, Y13
 	VFMADD213PD constants<>+7552(SB), Y11, Y15
 	VFMADD213PD constants<>+7616(SB), Y5, Y13
@@ -22598,6 +23279,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y11, Y15
 	VFMADD213PD constants<>+7808(SB), Y5, Y13
 	VFMADD213PD constants<>+7808(SB), Y11, Y15
+	VFMADD213PD constants<>+7872(SB), Y5, Y13
+	VFMADD213PD constants<>+7872(SB), Y11, Y15
+	VFMADD213PD constants<>+7936(SB), Y5, Y13
+	VFMADD213PD constants<>+7936(SB), Y11, Y15
+	VFMADD213PD constants<>+8000(SB), Y5, Y13
+	VFMADD213PD constants<>+8000(SB), Y11, Y15
+	VFMADD213PD constants<>+8064(SB), Y5, Y13
+	VFMADD213PD constants<>+8064(SB), Y11, Y15
+	VFMADD213PD constants<>+8128(SB), Y5, Y13
+	VFMADD213PD constants<>+8128(SB), Y11, Y15
+	VFMADD213PD constants<>+8192(SB), Y5, Y13
+	VFMADD213PD constants<>+8192(SB), Y11, Y15
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
 	VFMADD231PD Y13, Y9, Y5
@@ -22610,28 +23303,16 @@ loop1:
 	VPSUBQ      Y14, Y12, Y9
 	VPSLLQ      $0x34, Y6, Y6
 	VPSLLQ      $0x34, Y9, Y9
-	VADDPD      constants<>+6336(SB), Y5, Y5
-	VADDPD      constants<>+6336(SB), Y11, Y11
+	VADDPD      constants<>+6720(SB), Y5, Y5
+	VADDPD      constants<>+6720(SB), Y11, Y11
 	VMULPD      Y13, Y5, Y5
 	VMULPD      Y15, Y11, Y11
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y9, Y11, Y6
 	VMULPD      Y4, Y5, Y4
 	VMULPD      Y10, Y6, Y6
-	VMOVUPS     constants<>+10880(SB), Y5
-	VMOVUPS     constants<>+10880(SB), Y9
-	VFMADD213PD constants<>+10944(SB), Y3, Y5
-	VFMADD213PD constants<>+10944(SB), Y8, Y9
-	VFMADD213PD constants<>+11008(SB), Y3, Y5
-	VFMADD213PD constants<>+11008(SB), Y8, Y9
-	VFMADD213PD constants<>+11072(SB), Y3, Y5
-	VFMADD213PD constants<>+11072(SB), Y8, Y9
-	VFMADD213PD constants<>+11136(SB), Y3, Y5
-	VFMADD213PD constants<>+11136(SB), Y8, Y9
-	VFMADD213PD constants<>+11200(SB), Y3, Y5
-	VFMADD213PD constants<>+11200(SB), Y8, Y9
-	VFMADD213PD constants<>+11264(SB), Y3, Y5
-	VFMADD213PD constants<>+11264(SB), Y8, Y9
+	VMOVUPS     constants<>+11264(SB), Y5
+	VMOVUPS     constants<>+11264(SB), Y9
 	VFMADD213PD constants<>+11328(SB), Y3, Y5
 	VFMADD213PD constants<>+11328(SB), Y8, Y9
 	VFMADD213PD constants<>+11392(SB), Y3, Y5
@@ -22654,20 +23335,32 @@ loop1:
 	VFMADD213PD constants<>+11904(SB), Y8, Y9
 	VFMADD213PD constants<>+11968(SB), Y3, Y5
 	VFMADD213PD constants<>+11968(SB), Y8, Y9
+	VFMADD213PD constants<>+12032(SB), Y3, Y5
+	VFMADD213PD constants<>+12032(SB), Y8, Y9
+	VFMADD213PD constants<>+12096(SB), Y3, Y5
+	VFMADD213PD constants<>+12096(SB), Y8, Y9
+	VFMADD213PD constants<>+12160(SB), Y3, Y5
+	VFMADD213PD constants<>+12160(SB), Y8, Y9
+	VFMADD213PD constants<>+12224(SB), Y3, Y5
+	VFMADD213PD constants<>+12224(SB), Y8, Y9
+	VFMADD213PD constants<>+12288(SB), Y3, Y5
+	VFMADD213PD constants<>+12288(SB), Y8, Y9
+	VFMADD213PD constants<>+12352(SB), Y3, Y5
+	VFMADD213PD constants<>+12352(SB), Y8, Y9
 	VMULPD      Y5, Y2, Y3
 	VMULPD      Y9, Y7, Y8
-	VMOVUPS     constants<>+6336(SB), Y5
-	VMOVUPS     constants<>+6336(SB), Y9
-	VFMADD231PD constants<>+12032(SB), Y4, Y5
-	VFMADD231PD constants<>+12032(SB), Y6, Y9
-	VCMPPD      $0x11, constants<>+6336(SB), Y2, Y2
-	VCMPPD      $0x11, constants<>+6336(SB), Y7, Y4
+	VMOVUPS     constants<>+6720(SB), Y5
+	VMOVUPS     constants<>+6720(SB), Y9
+	VFMADD231PD constants<>+12416(SB), Y4, Y5
+	VFMADD231PD constants<>+12416(SB), Y6, Y9
+	VCMPPD      $0x11, constants<>+6720(SB), Y2, Y2
+	VCMPPD      $0x11, constants<>+6720(SB), Y7, Y4
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y6
 	VBLENDVPD   Y2, Y3, Y5, Y5
 	VBLENDVPD   Y4, Y8, Y6, Y6
-	VANDPS      constants<>+6592(SB), Y0, Y0
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y0, Y5, Y0
 	VORPS       Y1, Y6, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -22683,21 +23376,15 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6464(SB), Y0, Y1
-	VMOVUPS     constants<>+9216(SB), Y2
+	VANDPS      constants<>+6848(SB), Y0, Y1
+	VMOVUPS     constants<>+9600(SB), Y2
 	VMINPD      Y1, Y2, Y1
 	VMULPD      Y1, Y1, Y2
-	VMULPD      constants<>+9280(SB), Y1, Y3
-	VSUBPD      constants<>+9344(SB), Y3, Y4
-	VADDPD      constants<>+9344(SB), Y3, Y5
+	VMULPD      constants<>+9664(SB), Y1, Y3
+	VSUBPD      constants<>+9728(SB), Y3, Y4
+	VADDPD      constants<>+9728(SB), Y3, Y5
 	VDIVPD      Y5, Y4, Y4
-	VMOVUPS     constants<>+9408(SB), Y5
-	VFMADD213PD constants<>+9472(SB), Y4, Y5
-	VFMADD213PD constants<>+9536(SB), Y4, Y5
-	VFMADD213PD constants<>+9600(SB), Y4, Y5
-	VFMADD213PD constants<>+9664(SB), Y4, Y5
-	VFMADD213PD constants<>+9728(SB), Y4, Y5
-	VFMADD213PD constants<>+9792(SB), Y4, Y5
+	VMOVUPS     constants<>+9792(SB), Y5
 	VFMADD213PD constants<>+9856(SB), Y4, Y5
 	VFMADD213PD constants<>+9920(SB), Y4, Y5
 	VFMADD213PD constants<>+9984(SB), Y4, Y5
@@ -22714,47 +23401,47 @@ loop3:
 	VFMADD213PD constants<>+10688(SB), Y4, Y5
 	VFMADD213PD constants<>+10752(SB), Y4, Y5
 	VFMADD213PD constants<>+10816(SB), Y4, Y5
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VFMADD213PD constants<>+10880(SB), Y4, Y5
+	VFMADD213PD constants<>+10944(SB), Y4, Y5
+	VFMADD213PD constants<>+11008(SB), Y4, Y5
+	VFMADD213PD constants<>+11072(SB), Y4, Y5
+	VFMADD213PD constants<>+11136(SB), Y4, Y5
+	VFMADD213PD constants<>+11200(SB), Y4, Y5
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VDIVPD      Y3, Y5, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VSUBPD      Y2, Y4, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+10880(SB), Y4
-	VFMADD213PD constants<>+10944(SB), Y2, Y4
-	VFMADD213PD constants<>+11008(SB), Y2, Y4
-	VFMADD213PD constants<>+11072(SB), Y2, Y4
-	VFMADD213PD constants<>+11136(SB), Y2, Y4
-	VFMADD213PD constants<>+11200(SB), Y2, Y4
-	VFMADD213PD constants<>+11264(SB), Y2, Y4
+	VMOVUPS     constants<>+11264(SB), Y4
 	VFMADD213PD constants<>+11328(SB), Y2, Y4
 	VFMADD213PD constants<>+11392(SB), Y2, Y4
 	VFMADD213PD constants<>+11456(SB), Y2, Y4
@@ -22766,13 +23453,19 @@ loop3:
 	VFMADD213PD constants<>+11840(SB), Y2, Y4
 	VFMADD213PD constants<>+11904(SB), Y2, Y4
 	VFMADD213PD constants<>+11968(SB), Y2, Y4
+	VFMADD213PD constants<>+12032(SB), Y2, Y4
+	VFMADD213PD constants<>+12096(SB), Y2, Y4
+	VFMADD213PD constants<>+12160(SB), Y2, Y4
+	VFMADD213PD constants<>+12224(SB), Y2, Y4
+	VFMADD213PD constants<>+12288(SB), Y2, Y4
+	VFMADD213PD constants<>+12352(SB), Y2, Y4
 	VMULPD      Y4, Y1, Y2
-	VMOVUPS     constants<>+6336(SB), Y4
-	VFMADD231PD constants<>+12032(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+6336(SB), Y1, Y1
+	VMOVUPS     constants<>+6720(SB), Y4
+	VFMADD231PD constants<>+12416(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+6720(SB), Y1, Y1
 	VMOVUPS     Y4, Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VORPS       Y0, Y3, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -22787,21 +23480,15 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VMOVUPS     constants<>+9216(SB), Y3
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+9600(SB), Y3
 	VMINPD      Y2, Y3, Y2
 	VMULPD      Y2, Y2, Y3
-	VMULPD      constants<>+9280(SB), Y2, Y4
-	VSUBPD      constants<>+9344(SB), Y4, Y5
-	VADDPD      constants<>+9344(SB), Y4, Y6
+	VMULPD      constants<>+9664(SB), Y2, Y4
+	VSUBPD      constants<>+9728(SB), Y4, Y5
+	VADDPD      constants<>+9728(SB), Y4, Y6
 	VDIVPD      Y6, Y5, Y5
-	VMOVUPS     constants<>+9408(SB), Y6
-	VFMADD213PD constants<>+9472(SB), Y5, Y6
-	VFMADD213PD constants<>+9536(SB), Y5, Y6
-	VFMADD213PD constants<>+9600(SB), Y5, Y6
-	VFMADD213PD constants<>+9664(SB), Y5, Y6
-	VFMADD213PD constants<>+9728(SB), Y5, Y6
-	VFMADD213PD constants<>+9792(SB), Y5, Y6
+	VMOVUPS     constants<>+9792(SB), Y6
 	VFMADD213PD constants<>+9856(SB), Y5, Y6
 	VFMADD213PD constants<>+9920(SB), Y5, Y6
 	VFMADD213PD constants<>+9984(SB), Y5, Y6
@@ -22818,47 +23505,47 @@ done4:
 	VFMADD213PD constants<>+10688(SB), Y5, Y6
 	VFMADD213PD constants<>+10752(SB), Y5, Y6
 	VFMADD213PD constants<>+10816(SB), Y5, Y6
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VFMADD213PD constants<>+10880(SB), Y5, Y6
+	VFMADD213PD constants<>+10944(SB), Y5, Y6
+	VFMADD213PD constants<>+11008(SB), Y5, Y6
+	VFMADD213PD constants<>+11072(SB), Y5, Y6
+	VFMADD213PD constants<>+11136(SB), Y5, Y6
+	VFMADD213PD constants<>+11200(SB), Y5, Y6
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VDIVPD      Y4, Y6, Y4
 	VMOVUPS     constants<>+128(SB), Y5
 	VSUBPD      Y3, Y5, Y5
-	VMOVUPS     constants<>+6848(SB), Y6
-	VFMADD231PD constants<>+6912(SB), Y5, Y6
-	VSUBPD      constants<>+6848(SB), Y6, Y7
+	VMOVUPS     constants<>+7232(SB), Y6
+	VFMADD231PD constants<>+7296(SB), Y5, Y6
+	VSUBPD      constants<>+7232(SB), Y6, Y7
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+6976(SB), Y7, Y5
+	VFMADD231PD constants<>+7360(SB), Y7, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y7, Y5
+	VFMADD231PD constants<>+7424(SB), Y7, Y5
 	VMULPD      Y5, Y5, Y7
-	VMOVUPS     constants<>+7104(SB), Y8
-	VFMADD213PD constants<>+7168(SB), Y5, Y8
-	VFMADD213PD constants<>+7232(SB), Y5, Y8
-	VFMADD213PD constants<>+7296(SB), Y5, Y8
-	VFMADD213PD constants<>+7360(SB), Y5, Y8
-	VFMADD213PD constants<>+7424(SB), Y5, Y8
-	VFMADD213PD constants<>+7488(SB), Y5, Y8
+	VMOVUPS     constants<>+7488(SB), Y8
 	VFMADD213PD constants<>+7552(SB), Y5, Y8
 	VFMADD213PD constants<>+7616(SB), Y5, Y8
 	VFMADD213PD constants<>+7680(SB), Y5, Y8
 	VFMADD213PD constants<>+7744(SB), Y5, Y8
 	VFMADD213PD constants<>+7808(SB), Y5, Y8
+	VFMADD213PD constants<>+7872(SB), Y5, Y8
+	VFMADD213PD constants<>+7936(SB), Y5, Y8
+	VFMADD213PD constants<>+8000(SB), Y5, Y8
+	VFMADD213PD constants<>+8064(SB), Y5, Y8
+	VFMADD213PD constants<>+8128(SB), Y5, Y8
+	VFMADD213PD constants<>+8192(SB), Y5, Y8
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y5
 	VPSRLQ      $0x01, Y6, Y7
 	VPSLLQ      $0x34, Y7, Y8
 	VPSUBQ      Y7, Y6, Y6
 	VPSLLQ      $0x34, Y6, Y6
-	VADDPD      constants<>+6336(SB), Y5, Y5
+	VADDPD      constants<>+6720(SB), Y5, Y5
 	VMULPD      Y8, Y5, Y5
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+10880(SB), Y5
-	VFMADD213PD constants<>+10944(SB), Y3, Y5
-	VFMADD213PD constants<>+11008(SB), Y3, Y5
-	VFMADD213PD constants<>+11072(SB), Y3, Y5
-	VFMADD213PD constants<>+11136(SB), Y3, Y5
-	VFMADD213PD constants<>+11200(SB), Y3, Y5
-	VFMADD213PD constants<>+11264(SB), Y3, Y5
+	VMOVUPS     constants<>+11264(SB), Y5
 	VFMADD213PD constants<>+11328(SB), Y3, Y5
 	VFMADD213PD constants<>+11392(SB), Y3, Y5
 	VFMADD213PD constants<>+11456(SB), Y3, Y5
@@ -22870,13 +23557,19 @@ done4:
 	VFMADD213PD constants<>+11840(SB), Y3, Y5
 	VFMADD213PD constants<>+11904(SB), Y3, Y5
 	VFMADD213PD constants<>+11968(SB), Y3, Y5
+	VFMADD213PD constants<>+12032(SB), Y3, Y5
+	VFMADD213PD constants<>+12096(SB), Y3, Y5
+	VFMADD213PD constants<>+12160(SB), Y3, Y5
+	VFMADD213PD constants<>+12224(SB), Y3, Y5
+	VFMADD213PD constants<>+12288(SB), Y3, Y5
+	VFMADD213PD constants<>+12352(SB), Y3, Y5
 	VMULPD      Y5, Y2, Y3
-	VMOVUPS     constants<>+6336(SB), Y5
-	VFMADD231PD constants<>+12032(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+6336(SB), Y2, Y2
+	VMOVUPS     constants<>+6720(SB), Y5
+	VFMADD231PD constants<>+12416(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+6720(SB), Y2, Y2
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y1, Y4, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -22914,52 +23607,46 @@ loop101:
 	VFMADD213PD Z16, Z21, Z22
 	VFMADD213PD Z17, Z21, Z22
 	VFMADD213PD Z18, Z21, Z22
-	VFMADD213PD constants<>+10240(SB), Z21, Z22
-	VFMADD213PD constants<>+10304(SB), Z21, Z22
-	VFMADD213PD constants<>+10368(SB), Z21, Z22
-	VFMADD213PD constants<>+10432(SB), Z21, Z22
-	VFMADD213PD constants<>+10496(SB), Z21, Z22
-	VFMADD213PD constants<>+10560(SB), Z21, Z22
 	VFMADD213PD constants<>+10624(SB), Z21, Z22
 	VFMADD213PD constants<>+10688(SB), Z21, Z22
 	VFMADD213PD constants<>+10752(SB), Z21, Z22
 	VFMADD213PD constants<>+10816(SB), Z21, Z22
-	VADDPD      constants<>+6336(SB), Z20, Z20
+	VFMADD213PD constants<>+10880(SB), Z21, Z22
+	VFMADD213PD constants<>+10944(SB), Z21, Z22
+	VFMADD213PD constants<>+11008(SB), Z21, Z22
+	VFMADD213PD constants<>+11072(SB), Z21, Z22
+	VFMADD213PD constants<>+11136(SB), Z21, Z22
+	VFMADD213PD constants<>+11200(SB), Z21, Z22
+	VADDPD      constants<>+6720(SB), Z20, Z20
 	VDIVPD      Z20, Z22, Z20
 	VMOVUPS     constants<>+128(SB), Z21
 	VSUBPD      Z19, Z21, Z21
-	VMOVUPS     constants<>+6848(SB), Z22
-	VFMADD231PD constants<>+6912(SB), Z21, Z22
-	VSUBPD      constants<>+6848(SB), Z22, Z22
+	VMOVUPS     constants<>+7232(SB), Z22
+	VFMADD231PD constants<>+7296(SB), Z21, Z22
+	VSUBPD      constants<>+7232(SB), Z22, Z22
 	VMOVUPS     Z21, Z21
-	VFMADD231PD constants<>+6976(SB), Z22, Z21
+	VFMADD231PD constants<>+7360(SB), Z22, Z21
 	VMOVUPS     Z21, Z21
-	VFMADD231PD constants<>+7040(SB), Z22, Z21
+	VFMADD231PD constants<>+7424(SB), Z22, Z21
 	VMULPD      Z21, Z21, Z23
-	VMOVUPS     constants<>+7104(SB), Z24
-	VFMADD213PD constants<>+7168(SB), Z21, Z24
-	VFMADD213PD constants<>+7232(SB), Z21, Z24
-	VFMADD213PD constants<>+7296(SB), Z21, Z24
-	VFMADD213PD constants<>+7360(SB), Z21, Z24
-	VFMADD213PD constants<>+7424(SB), Z21, Z24
-	VFMADD213PD constants<>+7488(SB), Z21, Z24
+	VMOVUPS     constants<>+7488(SB), Z24
 	VFMADD213PD constants<>+7552(SB), Z21, Z24
 	VFMADD213PD constants<>+7616(SB), Z21, Z24
 	VFMADD213PD constants<>+7680(SB), Z21, Z24
 	VFMADD213PD constants<>+7744(SB), Z21, Z24
 	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+7872(SB), Z21, Z24
+	VFMADD213PD constants<>+7936(SB), Z21, Z24
+	VFMADD213PD constants<>+8000(SB), Z21, Z24
+	VFMADD213PD constants<>+8064(SB), Z21, Z24
+	VFMADD213PD constants<>+8128(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMULPD      Z20, Z21, Z20
-	VMOVUPS     constants<>+10880(SB), Z21
-	VFMADD213PD constants<>+10944(SB), Z19, Z21
-	VFMADD213PD constants<>+11008(SB), Z19, Z21
-	VFMADD213PD constants<>+11072(SB), Z19, Z21
-	VFMADD213PD constants<>+11136(SB), Z19, Z21
-	VFMADD213PD constants<>+11200(SB), Z19, Z21
-	VFMADD213PD constants<>+11264(SB), Z19, Z21
+	VMOVUPS     constants<>+11264(SB), Z21
 	VFMADD213PD constants<>+11328(SB), Z19, Z21
 	VFMADD213PD constants<>+11392(SB), Z19, Z21
 	VFMADD213PD constants<>+11456(SB), Z19, Z21
@@ -22971,13 +23658,19 @@ loop101:
 	VFMADD213PD constants<>+11840(SB), Z19, Z21
 	VFMADD213PD constants<>+11904(SB), Z19, Z21
 	VFMADD213PD constants<>+11968(SB), Z19, Z21
+	VFMADD213PD constants<>+12032(SB), Z19, Z21
+	VFMADD213PD constants<>+12096(SB), Z19, Z21
+	VFMADD213PD constants<>+12160(SB), Z19, Z21
+	VFMADD213PD constants<>+12224(SB), Z19, Z21
+	VFMADD213PD constants<>+12288(SB), Z19, Z21
+	VFMADD213PD constants<>+12352(SB), Z19, Z21
 	VMULPD      Z21, Z3, Z19
-	VMOVUPS     constants<>+6336(SB), Z21
-	VFMADD231PD constants<>+12032(SB), Z20, Z21
-	VCMPPD      $0x11, constants<>+6336(SB), Z3, K1
+	VMOVUPS     constants<>+6720(SB), Z21
+	VFMADD231PD constants<>+12416(SB), Z20, Z21
+	VCMPPD      $0x11, constants<>+6720(SB), Z3, K1
 	VMOVUPS     Z21, Z3
 	VMOVUPD     Z19, K1, Z3
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23013,52 +23706,46 @@ done102:
 	VFMADD213PD Z16, Z4, Z5
 	VFMADD213PD Z17, Z4, Z5
 	VFMADD213PD Z18, Z4, Z5
-	VFMADD213PD constants<>+10240(SB), Z4, Z5
-	VFMADD213PD constants<>+10304(SB), Z4, Z5
-	VFMADD213PD constants<>+10368(SB), Z4, Z5
-	VFMADD213PD constants<>+10432(SB), Z4, Z5
-	VFMADD213PD constants<>+10496(SB), Z4, Z5
-	VFMADD213PD constants<>+10560(SB), Z4, Z5
 	VFMADD213PD constants<>+10624(SB), Z4, Z5
 	VFMADD213PD constants<>+10688(SB), Z4, Z5
 	VFMADD213PD constants<>+10752(SB), Z4, Z5
 	VFMADD213PD constants<>+10816(SB), Z4, Z5
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VFMADD213PD constants<>+10880(SB), Z4, Z5
+	VFMADD213PD constants<>+10944(SB), Z4, Z5
+	VFMADD213PD constants<>+11008(SB), Z4, Z5
+	VFMADD213PD constants<>+11072(SB), Z4, Z5
+	VFMADD213PD constants<>+11136(SB), Z4, Z5
+	VFMADD213PD constants<>+11200(SB), Z4, Z5
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VDIVPD      Z3, Z5, Z3
 	VMOVUPS     constants<>+128(SB), Z4
 	VSUBPD      Z2, Z4, Z4
-	VMOVUPS     constants<>+6848(SB), Z5
-	VFMADD231PD constants<>+6912(SB), Z4, Z5
-	VSUBPD      constants<>+6848(SB), Z5, Z5
+	VMOVUPS     constants<>+7232(SB), Z5
+	VFMADD231PD constants<>+7296(SB), Z4, Z5
+	VSUBPD      constants<>+7232(SB), Z5, Z5
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+6976(SB), Z5, Z4
+	VFMADD231PD constants<>+7360(SB), Z5, Z4
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+7040(SB), Z5, Z4
+	VFMADD231PD constants<>+7424(SB), Z5, Z4
 	VMULPD      Z4, Z4, Z6
-	VMOVUPS     constants<>+7104(SB), Z7
-	VFMADD213PD constants<>+7168(SB), Z4, Z7
-	VFMADD213PD constants<>+7232(SB), Z4, Z7
-	VFMADD213PD constants<>+7296(SB), Z4, Z7
-	VFMADD213PD constants<>+7360(SB), Z4, Z7
-	VFMADD213PD constants<>+7424(SB), Z4, Z7
-	VFMADD213PD constants<>+7488(SB), Z4, Z7
+	VMOVUPS     constants<>+7488(SB), Z7
 	VFMADD213PD constants<>+7552(SB), Z4, Z7
 	VFMADD213PD constants<>+7616(SB), Z4, Z7
 	VFMADD213PD constants<>+7680(SB), Z4, Z7
 	VFMADD213PD constants<>+7744(SB), Z4, Z7
 	VFMADD213PD constants<>+7808(SB), Z4, Z7
+	VFMADD213PD constants<>+7872(SB), Z4, Z7
+	VFMADD213PD constants<>+7936(SB), Z4, Z7
+	VFMADD213PD constants<>+8000(SB), Z4, Z7
+	VFMADD213PD constants<>+8064(SB), Z4, Z7
+	VFMADD213PD constants<>+8128(SB), Z4, Z7
+	VFMADD213PD constants<>+8192(SB), Z4, Z7
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z7, Z6, Z4
-	VADDPD      constants<>+6336(SB), Z4, Z4
+	VADDPD      constants<>+6720(SB), Z4, Z4
 	VSCALEFPD   Z5, Z4, Z4
 	VMULPD      Z3, Z4, Z3
-	VMOVUPS     constants<>+10880(SB), Z4
-	VFMADD213PD constants<>+10944(SB), Z2, Z4
-	VFMADD213PD constants<>+11008(SB), Z2, Z4
-	VFMADD213PD constants<>+11072(SB), Z2, Z4
-	VFMADD213PD constants<>+11136(SB), Z2, Z4
-	VFMADD213PD constants<>+11200(SB), Z2, Z4
-	VFMADD213PD constants<>+11264(SB), Z2, Z4
+	VMOVUPS     constants<>+11264(SB), Z4
 	VFMADD213PD constants<>+11328(SB), Z2, Z4
 	VFMADD213PD constants<>+11392(SB), Z2, Z4
 	VFMADD213PD constants<>+11456(SB), Z2, Z4
@@ -23070,13 +23757,19 @@ done102:
 	VFMADD213PD constants<>+11840(SB), Z2, Z4
 	VFMADD213PD constants<>+11904(SB), Z2, Z4
 	VFMADD213PD constants<>+11968(SB), Z2, Z4
+	VFMADD213PD constants<>+12032(SB), Z2, Z4
+	VFMADD213PD constants<>+12096(SB), Z2, Z4
+	VFMADD213PD constants<>+12160(SB), Z2, Z4
+	VFMADD213PD constants<>+12224(SB), Z2, Z4
+	VFMADD213PD constants<>+12288(SB), Z2, Z4
+	VFMADD213PD constants<>+12352(SB), Z2, Z4
 	VMULPD      Z4, Z1, Z2
-	VMOVUPS     constants<>+6336(SB), Z4
-	VFMADD231PD constants<>+12032(SB), Z3, Z4
-	VCMPPD      $0x11, constants<>+6336(SB), Z1, K2
+	VMOVUPS     constants<>+6720(SB), Z4
+	VFMADD231PD constants<>+12416(SB), Z3, Z4
+	VCMPPD      $0x11, constants<>+6720(SB), Z1, K2
 	VMOVUPS     Z4, Z1
 	VMOVUPD     Z2, K2, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23085,23 +23778,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9216(SB), Z1
-	VBROADCASTSD constants<>+6464(SB), Z2
-	VBROADCASTSD constants<>+9280(SB), Z4
-	VBROADCASTSD constants<>+9344(SB), Z5
-	VBROADCASTSD constants<>+9408(SB), Z6
-	VBROADCASTSD constants<>+9472(SB), Z7
-	VBROADCASTSD constants<>+9536(SB), Z8
-	VBROADCASTSD constants<>+9600(SB), Z9
-	VBROADCASTSD constants<>+9664(SB), Z10
-	VBROADCASTSD constants<>+9728(SB), Z11
-	VBROADCASTSD constants<>+9792(SB), Z12
-	VBROADCASTSD constants<>+9856(SB), Z13
-	VBROADCASTSD constants<>+9920(SB), Z14
-	VBROADCASTSD constants<>+9984(SB), Z15
-	VBROADCASTSD constants<>+10048(SB), Z16
-	VBROADCASTSD constants<>+10112(SB), Z17
-	VBROADCASTSD constants<>+10176(SB), Z18
+	VBROADCASTSD constants<>+9600(SB), Z1
+	VBROADCASTSD constants<>+6848(SB), Z2
+	VBROADCASTSD constants<>+9664(SB), Z4
+	VBROADCASTSD constants<>+9728(SB), Z5
+	VBROADCASTSD constants<>+9792(SB), Z6
+	VBROADCASTSD constants<>+9856(SB), Z7
+	VBROADCASTSD constants<>+9920(SB), Z8
+	VBROADCASTSD constants<>+9984(SB), Z9
+	VBROADCASTSD constants<>+10048(SB), Z10
+	VBROADCASTSD constants<>+10112(SB), Z11
+	VBROADCASTSD constants<>+10176(SB), Z12
+	VBROADCASTSD constants<>+10240(SB), Z13
+	VBROADCASTSD constants<>+10304(SB), Z14
+	VBROADCASTSD constants<>+10368(SB), Z15
+	VBROADCASTSD constants<>+10432(SB), Z16
+	VBROADCASTSD constants<>+10496(SB), Z17
+	VBROADCASTSD constants<>+10560(SB), Z18
 	JMP          ready
 
 // func sinDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23119,47 +23812,47 @@ TEXT ·sinDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6464(SB), Y0, Y1
-	VMOVUPS     constants<>+12096(SB), Y2
-	VFMADD231PD constants<>+12160(SB), Y1, Y2
-	VSUBPD      constants<>+12096(SB), Y2, Y3
+	VANDPS      constants<>+6848(SB), Y0, Y1
+	VMOVUPS     constants<>+12480(SB), Y2
+	VFMADD231PD constants<>+12544(SB), Y1, Y2
+	VSUBPD      constants<>+12480(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12224(SB), Y3, Y1
+	VFMADD231PD constants<>+12608(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12288(SB), Y3, Y1
+	VFMADD231PD constants<>+12672(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12352(SB), Y3, Y1
+	VFMADD231PD constants<>+12736(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12416(SB), Y5
-	VFMADD213PD constants<>+12480(SB), Y3, Y5
-	VFMADD213PD constants<>+7104(SB), Y3, Y5
-	VFMADD213PD constants<>+12544(SB), Y3, Y5
-	VFMADD213PD constants<>+7360(SB), Y3, Y5
-	VFMADD213PD constants<>+12608(SB), Y3, Y5
-	VFMADD213PD constants<>+7616(SB), Y3, Y5
-	VFMADD213PD constants<>+12672(SB), Y3, Y5
+	VMOVUPS     constants<>+12800(SB), Y5
+	VFMADD213PD constants<>+12864(SB), Y3, Y5
+	VFMADD213PD constants<>+7488(SB), Y3, Y5
+	VFMADD213PD constants<>+12928(SB), Y3, Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y5
+	VFMADD213PD constants<>+12992(SB), Y3, Y5
+	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VFMADD213PD constants<>+13056(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+12736(SB), Y4
-	VFMADD213PD constants<>+12800(SB), Y3, Y4
-	VFMADD213PD constants<>+7168(SB), Y3, Y4
-	VFMADD213PD constants<>+12864(SB), Y3, Y4
-	VFMADD213PD constants<>+7424(SB), Y3, Y4
-	VFMADD213PD constants<>+12928(SB), Y3, Y4
-	VFMADD213PD constants<>+7680(SB), Y3, Y4
-	VFMADD213PD constants<>+12992(SB), Y3, Y4
-	VMOVUPS     constants<>+6336(SB), Y5
+	VMOVUPS     constants<>+13120(SB), Y4
+	VFMADD213PD constants<>+13184(SB), Y3, Y4
+	VFMADD213PD constants<>+7552(SB), Y3, Y4
+	VFMADD213PD constants<>+13248(SB), Y3, Y4
+	VFMADD213PD constants<>+7808(SB), Y3, Y4
+	VFMADD213PD constants<>+13312(SB), Y3, Y4
+	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VFMADD213PD constants<>+13376(SB), Y3, Y4
+	VMOVUPS     constants<>+6720(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y3
-	VORPS       constants<>+6336(SB), Y3, Y3
+	VORPS       constants<>+6720(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
 	VPSLLQ      $0x3e, Y2, Y2
-	VANDPS      constants<>+6592(SB), Y2, Y2
+	VANDPS      constants<>+6976(SB), Y2, Y2
 	VXORPS      Y2, Y1, Y1
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VXORPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23174,47 +23867,47 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VMOVUPS     constants<>+12096(SB), Y3
-	VFMADD231PD constants<>+12160(SB), Y2, Y3
-	VSUBPD      constants<>+12096(SB), Y3, Y4
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+12480(SB), Y3
+	VFMADD231PD constants<>+12544(SB), Y2, Y3
+	VSUBPD      constants<>+12480(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12224(SB), Y4, Y2
+	VFMADD231PD constants<>+12608(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12288(SB), Y4, Y2
+	VFMADD231PD constants<>+12672(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12352(SB), Y4, Y2
+	VFMADD231PD constants<>+12736(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y4, Y2, Y5
-	VMOVUPS     constants<>+12416(SB), Y6
-	VFMADD213PD constants<>+12480(SB), Y4, Y6
-	VFMADD213PD constants<>+7104(SB), Y4, Y6
-	VFMADD213PD constants<>+12544(SB), Y4, Y6
-	VFMADD213PD constants<>+7360(SB), Y4, Y6
-	VFMADD213PD constants<>+12608(SB), Y4, Y6
-	VFMADD213PD constants<>+7616(SB), Y4, Y6
-	VFMADD213PD constants<>+12672(SB), Y4, Y6
+	VMOVUPS     constants<>+12800(SB), Y6
+	VFMADD213PD constants<>+12864(SB), Y4, Y6
+	VFMADD213PD constants<>+7488(SB), Y4, Y6
+	VFMADD213PD constants<>+12928(SB), Y4, Y6
+	VFMADD213PD constants<>+7744(SB), Y4, Y6
+	VFMADD213PD constants<>+12992(SB), Y4, Y6
+	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VFMADD213PD constants<>+13056(SB), Y4, Y6
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPS     constants<>+12736(SB), Y5
-	VFMADD213PD constants<>+12800(SB), Y4, Y5
-	VFMADD213PD constants<>+7168(SB), Y4, Y5
-	VFMADD213PD constants<>+12864(SB), Y4, Y5
-	VFMADD213PD constants<>+7424(SB), Y4, Y5
-	VFMADD213PD constants<>+12928(SB), Y4, Y5
-	VFMADD213PD constants<>+7680(SB), Y4, Y5
-	VFMADD213PD constants<>+12992(SB), Y4, Y5
-	VMOVUPS     constants<>+6336(SB), Y6
+	VMOVUPS     constants<>+13120(SB), Y5
+	VFMADD213PD constants<>+13184(SB), Y4, Y5
+	VFMADD213PD constants<>+7552(SB), Y4, Y5
+	VFMADD213PD constants<>+13248(SB), Y4, Y5
+	VFMADD213PD constants<>+7808(SB), Y4, Y5
+	VFMADD213PD constants<>+13312(SB), Y4, Y5
+	VFMADD213PD constants<>+8064(SB), Y4, Y5
+	VFMADD213PD constants<>+13376(SB), Y4, Y5
+	VMOVUPS     constants<>+6720(SB), Y6
 	VFMADD231PD Y5, Y4, Y6
 	VPSLLQ      $0x3f, Y3, Y4
-	VORPS       constants<>+6336(SB), Y4, Y4
+	VORPS       constants<>+6720(SB), Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y4, Y4
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y6, Y2, Y2
 	VPSLLQ      $0x3e, Y3, Y3
-	VANDPS      constants<>+6592(SB), Y3, Y3
+	VANDPS      constants<>+6976(SB), Y3, Y3
 	VXORPS      Y3, Y2, Y2
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VXORPS      Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23257,22 +23950,22 @@ loop101:
 	VMOVUPS     Z18, Z21
 	VFMADD213PD Z19, Z6, Z21
 	VFMADD213PD Z20, Z6, Z21
-	VFMADD213PD constants<>+12864(SB), Z6, Z21
-	VFMADD213PD constants<>+7424(SB), Z6, Z21
-	VFMADD213PD constants<>+12928(SB), Z6, Z21
-	VFMADD213PD constants<>+7680(SB), Z6, Z21
-	VFMADD213PD constants<>+12992(SB), Z6, Z21
-	VMOVUPS     constants<>+6336(SB), Z22
+	VFMADD213PD constants<>+13248(SB), Z6, Z21
+	VFMADD213PD constants<>+7808(SB), Z6, Z21
+	VFMADD213PD constants<>+13312(SB), Z6, Z21
+	VFMADD213PD constants<>+8064(SB), Z6, Z21
+	VFMADD213PD constants<>+13376(SB), Z6, Z21
+	VMOVUPS     constants<>+6720(SB), Z22
 	VFMADD231PD Z21, Z6, Z22
 	VPSLLQ      $0x3f, Z5, Z6
-	VORPS       constants<>+6336(SB), Z6, Z6
+	VORPS       constants<>+6720(SB), Z6, Z6
 	VCMPPD      $0x11, constants<>+128(SB), Z6, K1
 	VMOVUPS     Z2, Z2
 	VMOVUPD     Z22, K1, Z2
 	VPSLLQ      $0x3e, Z5, Z5
-	VANDPS      constants<>+6592(SB), Z5, Z5
+	VANDPS      constants<>+6976(SB), Z5, Z5
 	VXORPS      Z5, Z2, Z2
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VXORPS      Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23313,22 +24006,22 @@ done102:
 	VMOVUPS     Z18, Z4
 	VFMADD213PD Z19, Z3, Z4
 	VFMADD213PD Z20, Z3, Z4
-	VFMADD213PD constants<>+12864(SB), Z3, Z4
-	VFMADD213PD constants<>+7424(SB), Z3, Z4
-	VFMADD213PD constants<>+12928(SB), Z3, Z4
-	VFMADD213PD constants<>+7680(SB), Z3, Z4
-	VFMADD213PD constants<>+12992(SB), Z3, Z4
-	VMOVUPS     constants<>+6336(SB), Z5
+	VFMADD213PD constants<>+13248(SB), Z3, Z4
+	VFMADD213PD constants<>+7808(SB), Z3, Z4
+	VFMADD213PD constants<>+13312(SB), Z3, Z4
+	VFMADD213PD constants<>+8064(SB), Z3, Z4
+	VFMADD213PD constants<>+13376(SB), Z3, Z4
+	VMOVUPS     constants<>+6720(SB), Z5
 	VFMADD231PD Z4, Z3, Z5
 	VPSLLQ      $0x3f, Z2, Z3
-	VORPS       constants<>+6336(SB), Z3, Z3
+	VORPS       constants<>+6720(SB), Z3, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z3, K2
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z5, K2, Z1
 	VPSLLQ      $0x3e, Z2, Z2
-	VANDPS      constants<>+6592(SB), Z2, Z2
+	VANDPS      constants<>+6976(SB), Z2, Z2
 	VXORPS      Z2, Z1, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VXORPS      Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23337,23 +24030,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6464(SB), Z1
-	VBROADCASTSD constants<>+12096(SB), Z3
-	VBROADCASTSD constants<>+12160(SB), Z4
-	VBROADCASTSD constants<>+12224(SB), Z7
-	VBROADCASTSD constants<>+12288(SB), Z8
-	VBROADCASTSD constants<>+12352(SB), Z9
-	VBROADCASTSD constants<>+12416(SB), Z10
-	VBROADCASTSD constants<>+12480(SB), Z11
-	VBROADCASTSD constants<>+7104(SB), Z12
-	VBROADCASTSD constants<>+12544(SB), Z13
-	VBROADCASTSD constants<>+7360(SB), Z14
-	VBROADCASTSD constants<>+12608(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+12672(SB), Z17
-	VBROADCASTSD constants<>+12736(SB), Z18
-	VBROADCASTSD constants<>+12800(SB), Z19
-	VBROADCASTSD constants<>+7168(SB), Z20
+	VBROADCASTSD constants<>+6848(SB), Z1
+	VBROADCASTSD constants<>+12480(SB), Z3
+	VBROADCASTSD constants<>+12544(SB), Z4
+	VBROADCASTSD constants<>+12608(SB), Z7
+	VBROADCASTSD constants<>+12672(SB), Z8
+	VBROADCASTSD constants<>+12736(SB), Z9
+	VBROADCASTSD constants<>+12800(SB), Z10
+	VBROADCASTSD constants<>+12864(SB), Z11
+	VBROADCASTSD constants<>+7488(SB), Z12
+	VBROADCASTSD constants<>+12928(SB), Z13
+	VBROADCASTSD constants<>+7744(SB), Z14
+	VBROADCASTSD constants<>+12992(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+13056(SB), Z17
+	VBROADCASTSD constants<>+13120(SB), Z18
+	VBROADCASTSD constants<>+13184(SB), Z19
+	VBROADCASTSD constants<>+7552(SB), Z20
 	JMP          ready
 
 // func cosDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23371,44 +24064,44 @@ TEXT ·cosDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+13056(SB), Y1
-	VFMADD231PD constants<>+12160(SB), Y0, Y1
-	VSUBPD      constants<>+13056(SB), Y1, Y2
+	VMOVUPS     constants<>+13440(SB), Y1
+	VFMADD231PD constants<>+12544(SB), Y0, Y1
+	VSUBPD      constants<>+13440(SB), Y1, Y2
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12224(SB), Y2, Y0
+	VFMADD231PD constants<>+12608(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12288(SB), Y2, Y0
+	VFMADD231PD constants<>+12672(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12352(SB), Y2, Y0
+	VFMADD231PD constants<>+12736(SB), Y2, Y0
 	VMULPD      Y0, Y0, Y2
 	VMULPD      Y2, Y0, Y3
-	VMOVUPS     constants<>+12416(SB), Y4
-	VFMADD213PD constants<>+12480(SB), Y2, Y4
-	VFMADD213PD constants<>+7104(SB), Y2, Y4
-	VFMADD213PD constants<>+12544(SB), Y2, Y4
-	VFMADD213PD constants<>+7360(SB), Y2, Y4
-	VFMADD213PD constants<>+12608(SB), Y2, Y4
-	VFMADD213PD constants<>+7616(SB), Y2, Y4
-	VFMADD213PD constants<>+12672(SB), Y2, Y4
+	VMOVUPS     constants<>+12800(SB), Y4
+	VFMADD213PD constants<>+12864(SB), Y2, Y4
+	VFMADD213PD constants<>+7488(SB), Y2, Y4
+	VFMADD213PD constants<>+12928(SB), Y2, Y4
+	VFMADD213PD constants<>+7744(SB), Y2, Y4
+	VFMADD213PD constants<>+12992(SB), Y2, Y4
+	VFMADD213PD constants<>+8000(SB), Y2, Y4
+	VFMADD213PD constants<>+13056(SB), Y2, Y4
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y4, Y3, Y0
-	VMOVUPS     constants<>+12736(SB), Y3
-	VFMADD213PD constants<>+12800(SB), Y2, Y3
-	VFMADD213PD constants<>+7168(SB), Y2, Y3
-	VFMADD213PD constants<>+12864(SB), Y2, Y3
-	VFMADD213PD constants<>+7424(SB), Y2, Y3
-	VFMADD213PD constants<>+12928(SB), Y2, Y3
-	VFMADD213PD constants<>+7680(SB), Y2, Y3
-	VFMADD213PD constants<>+12992(SB), Y2, Y3
-	VMOVUPS     constants<>+6336(SB), Y4
+	VMOVUPS     constants<>+13120(SB), Y3
+	VFMADD213PD constants<>+13184(SB), Y2, Y3
+	VFMADD213PD constants<>+7552(SB), Y2, Y3
+	VFMADD213PD constants<>+13248(SB), Y2, Y3
+	VFMADD213PD constants<>+7808(SB), Y2, Y3
+	VFMADD213PD constants<>+13312(SB), Y2, Y3
+	VFMADD213PD constants<>+8064(SB), Y2, Y3
+	VFMADD213PD constants<>+13376(SB), Y2, Y3
+	VMOVUPS     constants<>+6720(SB), Y4
 	VFMADD231PD Y3, Y2, Y4
 	VPSLLQ      $0x3f, Y1, Y2
-	VORPS       constants<>+6336(SB), Y2, Y2
+	VORPS       constants<>+6720(SB), Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y0, Y0
 	VBLENDVPD   Y2, Y4, Y0, Y0
 	VPSLLQ      $0x3e, Y1, Y1
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23423,44 +24116,44 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+13056(SB), Y2
-	VFMADD231PD constants<>+12160(SB), Y1, Y2
-	VSUBPD      constants<>+13056(SB), Y2, Y3
+	VMOVUPS     constants<>+13440(SB), Y2
+	VFMADD231PD constants<>+12544(SB), Y1, Y2
+	VSUBPD      constants<>+13440(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12224(SB), Y3, Y1
+	VFMADD231PD constants<>+12608(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12288(SB), Y3, Y1
+	VFMADD231PD constants<>+12672(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12352(SB), Y3, Y1
+	VFMADD231PD constants<>+12736(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12416(SB), Y5
-	VFMADD213PD constants<>+12480(SB), Y3, Y5
-	VFMADD213PD constants<>+7104(SB), Y3, Y5
-	VFMADD213PD constants<>+12544(SB), Y3, Y5
-	VFMADD213PD constants<>+7360(SB), Y3, Y5
-	VFMADD213PD constants<>+12608(SB), Y3, Y5
-	VFMADD213PD constants<>+7616(SB), Y3, Y5
-	VFMADD213PD constants<>+12672(SB), Y3, Y5
+	VMOVUPS     constants<>+12800(SB), Y5
+	VFMADD213PD constants<>+12864(SB), Y3, Y5
+	VFMADD213PD constants<>+7488(SB), Y3, Y5
+	VFMADD213PD constants<>+12928(SB), Y3, Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y5
+	VFMADD213PD constants<>+12992(SB), Y3, Y5
+	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VFMADD213PD constants<>+13056(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+12736(SB), Y4
-	VFMADD213PD constants<>+12800(SB), Y3, Y4
-	VFMADD213PD constants<>+7168(SB), Y3, Y4
-	VFMADD213PD constants<>+12864(SB), Y3, Y4
-	VFMADD213PD constants<>+7424(SB), Y3, Y4
-	VFMADD213PD constants<>+12928(SB), Y3, Y4
-	VFMADD213PD constants<>+7680(SB), Y3, Y4
-	VFMADD213PD constants<>+12992(SB), Y3, Y4
-	VMOVUPS     constants<>+6336(SB), Y5
+	VMOVUPS     constants<>+13120(SB), Y4
+	VFMADD213PD constants<>+13184(SB), Y3, Y4
+	VFMADD213PD constants<>+7552(SB), Y3, Y4
+	VFMADD213PD constants<>+13248(SB), Y3, Y4
+	VFMADD213PD constants<>+7808(SB), Y3, Y4
+	VFMADD213PD constants<>+13312(SB), Y3, Y4
+	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VFMADD213PD constants<>+13376(SB), Y3, Y4
+	VMOVUPS     constants<>+6720(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y3
-	VORPS       constants<>+6336(SB), Y3, Y3
+	VORPS       constants<>+6720(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
 	VPSLLQ      $0x3e, Y2, Y2
-	VANDPS      constants<>+6592(SB), Y2, Y2
+	VANDPS      constants<>+6976(SB), Y2, Y2
 	VXORPS      Y2, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23503,19 +24196,19 @@ loop101:
 	VFMADD213PD Z17, Z4, Z20
 	VFMADD213PD Z18, Z4, Z20
 	VFMADD213PD Z19, Z4, Z20
-	VFMADD213PD constants<>+7424(SB), Z4, Z20
-	VFMADD213PD constants<>+12928(SB), Z4, Z20
-	VFMADD213PD constants<>+7680(SB), Z4, Z20
-	VFMADD213PD constants<>+12992(SB), Z4, Z20
-	VMOVUPS     constants<>+6336(SB), Z21
+	VFMADD213PD constants<>+7808(SB), Z4, Z20
+	VFMADD213PD constants<>+13312(SB), Z4, Z20
+	VFMADD213PD constants<>+8064(SB), Z4, Z20
+	VFMADD213PD constants<>+13376(SB), Z4, Z20
+	VMOVUPS     constants<>+6720(SB), Z21
 	VFMADD231PD Z20, Z4, Z21
 	VPSLLQ      $0x3f, Z3, Z4
-	VORPS       constants<>+6336(SB), Z4, Z4
+	VORPS       constants<>+6720(SB), Z4, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z4, K1
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z21, K1, Z0
 	VPSLLQ      $0x3e, Z3, Z3
-	VANDPS      constants<>+6592(SB), Z3, Z3
+	VANDPS      constants<>+6976(SB), Z3, Z3
 	VXORPS      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23556,19 +24249,19 @@ done102:
 	VFMADD213PD Z17, Z1, Z2
 	VFMADD213PD Z18, Z1, Z2
 	VFMADD213PD Z19, Z1, Z2
-	VFMADD213PD constants<>+7424(SB), Z1, Z2
-	VFMADD213PD constants<>+12928(SB), Z1, Z2
-	VFMADD213PD constants<>+7680(SB), Z1, Z2
-	VFMADD213PD constants<>+12992(SB), Z1, Z2
-	VMOVUPS     constants<>+6336(SB), Z4
+	VFMADD213PD constants<>+7808(SB), Z1, Z2
+	VFMADD213PD constants<>+13312(SB), Z1, Z2
+	VFMADD213PD constants<>+8064(SB), Z1, Z2
+	VFMADD213PD constants<>+13376(SB), Z1, Z2
+	VMOVUPS     constants<>+6720(SB), Z4
 	VFMADD231PD Z2, Z1, Z4
 	VPSLLQ      $0x3f, Z3, Z1
-	VORPS       constants<>+6336(SB), Z1, Z1
+	VORPS       constants<>+6720(SB), Z1, Z1
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K2
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z4, K2, Z0
 	VPSLLQ      $0x3e, Z3, Z1
-	VANDPS      constants<>+6592(SB), Z1, Z1
+	VANDPS      constants<>+6976(SB), Z1, Z1
 	VXORPS      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23577,23 +24270,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13056(SB), Z1
-	VBROADCASTSD constants<>+12160(SB), Z2
-	VBROADCASTSD constants<>+12224(SB), Z5
-	VBROADCASTSD constants<>+12288(SB), Z6
-	VBROADCASTSD constants<>+12352(SB), Z7
-	VBROADCASTSD constants<>+12416(SB), Z8
-	VBROADCASTSD constants<>+12480(SB), Z9
-	VBROADCASTSD constants<>+7104(SB), Z10
-	VBROADCASTSD constants<>+12544(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+12608(SB), Z13
-	VBROADCASTSD constants<>+7616(SB), Z14
-	VBROADCASTSD constants<>+12672(SB), Z15
-	VBROADCASTSD constants<>+12736(SB), Z16
-	VBROADCASTSD constants<>+12800(SB), Z17
-	VBROADCASTSD constants<>+7168(SB), Z18
-	VBROADCASTSD constants<>+12864(SB), Z19
+	VBROADCASTSD constants<>+13440(SB), Z1
+	VBROADCASTSD constants<>+12544(SB), Z2
+	VBROADCASTSD constants<>+12608(SB), Z5
+	VBROADCASTSD constants<>+12672(SB), Z6
+	VBROADCASTSD constants<>+12736(SB), Z7
+	VBROADCASTSD constants<>+12800(SB), Z8
+	VBROADCASTSD constants<>+12864(SB), Z9
+	VBROADCASTSD constants<>+7488(SB), Z10
+	VBROADCASTSD constants<>+12928(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+12992(SB), Z13
+	VBROADCASTSD constants<>+8000(SB), Z14
+	VBROADCASTSD constants<>+13056(SB), Z15
+	VBROADCASTSD constants<>+13120(SB), Z16
+	VBROADCASTSD constants<>+13184(SB), Z17
+	VBROADCASTSD constants<>+7552(SB), Z18
+	VBROADCASTSD constants<>+13248(SB), Z19
 	JMP          ready
 
 // func tanDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23611,48 +24304,48 @@ TEXT ·tanDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6464(SB), Y0, Y1
-	VMOVUPS     constants<>+12096(SB), Y2
-	VFMADD231PD constants<>+12160(SB), Y1, Y2
-	VSUBPD      constants<>+12096(SB), Y2, Y3
+	VANDPS      constants<>+6848(SB), Y0, Y1
+	VMOVUPS     constants<>+12480(SB), Y2
+	VFMADD231PD constants<>+12544(SB), Y1, Y2
+	VSUBPD      constants<>+12480(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12224(SB), Y3, Y1
+	VFMADD231PD constants<>+12608(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12288(SB), Y3, Y1
+	VFMADD231PD constants<>+12672(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12352(SB), Y3, Y1
+	VFMADD231PD constants<>+12736(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12416(SB), Y5
-	VFMADD213PD constants<>+12480(SB), Y3, Y5
-	VFMADD213PD constants<>+7104(SB), Y3, Y5
-	VFMADD213PD constants<>+12544(SB), Y3, Y5
-	VFMADD213PD constants<>+7360(SB), Y3, Y5
-	VFMADD213PD constants<>+12608(SB), Y3, Y5
-	VFMADD213PD constants<>+7616(SB), Y3, Y5
-	VFMADD213PD constants<>+12672(SB), Y3, Y5
+	VMOVUPS     constants<>+12800(SB), Y5
+	VFMADD213PD constants<>+12864(SB), Y3, Y5
+	VFMADD213PD constants<>+7488(SB), Y3, Y5
+	VFMADD213PD constants<>+12928(SB), Y3, Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y5
+	VFMADD213PD constants<>+12992(SB), Y3, Y5
+	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VFMADD213PD constants<>+13056(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+12736(SB), Y4
-	VFMADD213PD constants<>+12800(SB), Y3, Y4
-	VFMADD213PD constants<>+7168(SB), Y3, Y4
-	VFMADD213PD constants<>+12864(SB), Y3, Y4
-	VFMADD213PD constants<>+7424(SB), Y3, Y4
-	VFMADD213PD constants<>+12928(SB), Y3, Y4
-	VFMADD213PD constants<>+7680(SB), Y3, Y4
-	VFMADD213PD constants<>+12992(SB), Y3, Y4
-	VMOVUPS     constants<>+6336(SB), Y5
+	VMOVUPS     constants<>+13120(SB), Y4
+	VFMADD213PD constants<>+13184(SB), Y3, Y4
+	VFMADD213PD constants<>+7552(SB), Y3, Y4
+	VFMADD213PD constants<>+13248(SB), Y3, Y4
+	VFMADD213PD constants<>+7808(SB), Y3, Y4
+	VFMADD213PD constants<>+13312(SB), Y3, Y4
+	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VFMADD213PD constants<>+13376(SB), Y3, Y4
+	VMOVUPS     constants<>+6720(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y2
-	VORPS       constants<>+6336(SB), Y2, Y2
+	VORPS       constants<>+6720(SB), Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VXORPS      constants<>+6592(SB), Y5, Y3
+	VXORPS      constants<>+6976(SB), Y5, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
 	VMOVUPS     Y5, Y3
 	VBLENDVPD   Y2, Y1, Y3, Y3
 	VDIVPD      Y3, Y4, Y1
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VXORPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23667,48 +24360,48 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VMOVUPS     constants<>+12096(SB), Y3
-	VFMADD231PD constants<>+12160(SB), Y2, Y3
-	VSUBPD      constants<>+12096(SB), Y3, Y4
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+12480(SB), Y3
+	VFMADD231PD constants<>+12544(SB), Y2, Y3
+	VSUBPD      constants<>+12480(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12224(SB), Y4, Y2
+	VFMADD231PD constants<>+12608(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12288(SB), Y4, Y2
+	VFMADD231PD constants<>+12672(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12352(SB), Y4, Y2
+	VFMADD231PD constants<>+12736(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y4, Y2, Y5
-	VMOVUPS     constants<>+12416(SB), Y6
-	VFMADD213PD constants<>+12480(SB), Y4, Y6
-	VFMADD213PD constants<>+7104(SB), Y4, Y6
-	VFMADD213PD constants<>+12544(SB), Y4, Y6
-	VFMADD213PD constants<>+7360(SB), Y4, Y6
-	VFMADD213PD constants<>+12608(SB), Y4, Y6
-	VFMADD213PD constants<>+7616(SB), Y4, Y6
-	VFMADD213PD constants<>+12672(SB), Y4, Y6
+	VMOVUPS     constants<>+12800(SB), Y6
+	VFMADD213PD constants<>+12864(SB), Y4, Y6
+	VFMADD213PD constants<>+7488(SB), Y4, Y6
+	VFMADD213PD constants<>+12928(SB), Y4, Y6
+	VFMADD213PD constants<>+7744(SB), Y4, Y6
+	VFMADD213PD constants<>+12992(SB), Y4, Y6
+	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VFMADD213PD constants<>+13056(SB), Y4, Y6
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPS     constants<>+12736(SB), Y5
-	VFMADD213PD constants<>+12800(SB), Y4, Y5
-	VFMADD213PD constants<>+7168(SB), Y4, Y5
-	VFMADD213PD constants<>+12864(SB), Y4, Y5
-	VFMADD213PD constants<>+7424(SB), Y4, Y5
-	VFMADD213PD constants<>+12928(SB), Y4, Y5
-	VFMADD213PD constants<>+7680(SB), Y4, Y5
-	VFMADD213PD constants<>+12992(SB), Y4, Y5
-	VMOVUPS     constants<>+6336(SB), Y6
+	VMOVUPS     constants<>+13120(SB), Y5
+	VFMADD213PD constants<>+13184(SB), Y4, Y5
+	VFMADD213PD constants<>+7552(SB), Y4, Y5
+	VFMADD213PD constants<>+13248(SB), Y4, Y5
+	VFMADD213PD constants<>+7808(SB), Y4, Y5
+	VFMADD213PD constants<>+13312(SB), Y4, Y5
+	VFMADD213PD constants<>+8064(SB), Y4, Y5
+	VFMADD213PD constants<>+13376(SB), Y4, Y5
+	VMOVUPS     constants<>+6720(SB), Y6
 	VFMADD231PD Y5, Y4, Y6
 	VPSLLQ      $0x3f, Y3, Y3
-	VORPS       constants<>+6336(SB), Y3, Y3
+	VORPS       constants<>+6720(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
-	VXORPS      constants<>+6592(SB), Y6, Y4
+	VXORPS      constants<>+6976(SB), Y6, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y3, Y4, Y5, Y5
 	VMOVUPS     Y6, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VDIVPD      Y4, Y5, Y2
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VXORPS      Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23751,23 +24444,23 @@ loop101:
 	VMOVUPS     Z18, Z21
 	VFMADD213PD Z19, Z6, Z21
 	VFMADD213PD Z20, Z6, Z21
-	VFMADD213PD constants<>+12864(SB), Z6, Z21
-	VFMADD213PD constants<>+7424(SB), Z6, Z21
-	VFMADD213PD constants<>+12928(SB), Z6, Z21
-	VFMADD213PD constants<>+7680(SB), Z6, Z21
-	VFMADD213PD constants<>+12992(SB), Z6, Z21
-	VMOVUPS     constants<>+6336(SB), Z22
+	VFMADD213PD constants<>+13248(SB), Z6, Z21
+	VFMADD213PD constants<>+7808(SB), Z6, Z21
+	VFMADD213PD constants<>+13312(SB), Z6, Z21
+	VFMADD213PD constants<>+8064(SB), Z6, Z21
+	VFMADD213PD constants<>+13376(SB), Z6, Z21
+	VMOVUPS     constants<>+6720(SB), Z22
 	VFMADD231PD Z21, Z6, Z22
 	VPSLLQ      $0x3f, Z5, Z5
-	VORPS       constants<>+6336(SB), Z5, Z5
+	VORPS       constants<>+6720(SB), Z5, Z5
 	VCMPPD      $0x11, constants<>+128(SB), Z5, K1
-	VXORPS      constants<>+6592(SB), Z22, Z5
+	VXORPS      constants<>+6976(SB), Z22, Z5
 	VMOVUPS     Z2, Z6
 	VMOVUPD     Z5, K1, Z6
 	VMOVUPS     Z22, Z5
 	VMOVUPD     Z2, K1, Z5
 	VDIVPD      Z5, Z6, Z2
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VXORPS      Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23808,23 +24501,23 @@ done102:
 	VMOVUPS     Z18, Z4
 	VFMADD213PD Z19, Z3, Z4
 	VFMADD213PD Z20, Z3, Z4
-	VFMADD213PD constants<>+12864(SB), Z3, Z4
-	VFMADD213PD constants<>+7424(SB), Z3, Z4
-	VFMADD213PD constants<>+12928(SB), Z3, Z4
-	VFMADD213PD constants<>+7680(SB), Z3, Z4
-	VFMADD213PD constants<>+12992(SB), Z3, Z4
-	VMOVUPS     constants<>+6336(SB), Z5
+	VFMADD213PD constants<>+13248(SB), Z3, Z4
+	VFMADD213PD constants<>+7808(SB), Z3, Z4
+	VFMADD213PD constants<>+13312(SB), Z3, Z4
+	VFMADD213PD constants<>+8064(SB), Z3, Z4
+	VFMADD213PD constants<>+13376(SB), Z3, Z4
+	VMOVUPS     constants<>+6720(SB), Z5
 	VFMADD231PD Z4, Z3, Z5
 	VPSLLQ      $0x3f, Z2, Z2
-	VORPS       constants<>+6336(SB), Z2, Z2
+	VORPS       constants<>+6720(SB), Z2, Z2
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
-	VXORPS      constants<>+6592(SB), Z5, Z2
+	VXORPS      constants<>+6976(SB), Z5, Z2
 	VMOVUPS     Z1, Z3
 	VMOVUPD     Z2, K2, Z3
 	VMOVUPS     Z5, Z2
 	VMOVUPD     Z1, K2, Z2
 	VDIVPD      Z2, Z3, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VXORPS      Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23833,23 +24526,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6464(SB), Z1
-	VBROADCASTSD constants<>+12096(SB), Z3
-	VBROADCASTSD constants<>+12160(SB), Z4
-	VBROADCASTSD constants<>+12224(SB), Z7
-	VBROADCASTSD constants<>+12288(SB), Z8
-	VBROADCASTSD constants<>+12352(SB), Z9
-	VBROADCASTSD constants<>+12416(SB), Z10
-	VBROADCASTSD constants<>+12480(SB), Z11
-	VBROADCASTSD constants<>+7104(SB), Z12
-	VBROADCASTSD constants<>+12544(SB), Z13
-	VBROADCASTSD constants<>+7360(SB), Z14
-	VBROADCASTSD constants<>+12608(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+12672(SB), Z17
-	VBROADCASTSD constants<>+12736(SB), Z18
-	VBROADCASTSD constants<>+12800(SB), Z19
-	VBROADCASTSD constants<>+7168(SB), Z20
+	VBROADCASTSD constants<>+6848(SB), Z1
+	VBROADCASTSD constants<>+12480(SB), Z3
+	VBROADCASTSD constants<>+12544(SB), Z4
+	VBROADCASTSD constants<>+12608(SB), Z7
+	VBROADCASTSD constants<>+12672(SB), Z8
+	VBROADCASTSD constants<>+12736(SB), Z9
+	VBROADCASTSD constants<>+12800(SB), Z10
+	VBROADCASTSD constants<>+12864(SB), Z11
+	VBROADCASTSD constants<>+7488(SB), Z12
+	VBROADCASTSD constants<>+12928(SB), Z13
+	VBROADCASTSD constants<>+7744(SB), Z14
+	VBROADCASTSD constants<>+12992(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+13056(SB), Z17
+	VBROADCASTSD constants<>+13120(SB), Z18
+	VBROADCASTSD constants<>+13184(SB), Z19
+	VBROADCASTSD constants<>+7552(SB), Z20
 	JMP          ready
 
 // func expm1DoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23868,44 +24561,32 @@ TEXT ·expm1DoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VMOVUPS     constants<>+6720(SB), Y2
-	VMOVUPS     constants<>+6720(SB), Y3
+	VMOVUPS     constants<>+7104(SB), Y2
+	VMOVUPS     constants<>+7104(SB), Y3
 	VMINPD      Y0, Y2, Y2
 	VMINPD      Y1, Y3, Y4
-	VMOVUPS     constants<>+13120(SB), Y3
-	VMOVUPS     constants<>+13120(SB), Y5
+	VMOVUPS     constants<>+13504(SB), Y3
+	VMOVUPS     constants<>+13504(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y5
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y6
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VFMADD231PD constants<>+6912(SB), Y5, Y6
-	VSUBPD      constants<>+6848(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y6, Y7
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y6
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VFMADD231PD constants<>+7296(SB), Y5, Y6
+	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
-	VFMADD231PD constants<>+6976(SB), Y7, Y5
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
-	VFMADD231PD constants<>+7040(SB), Y7, Y5
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7104(SB), Y7
-	VMOVUPS     constants<>+7104(SB), Y9
-	VFMADD213PD constants<>+7168(SB), Y2, Y7
-	VFMADD213PD constants<>+7168(SB), Y5, Y9
-	VFMADD213PD constants<>+7232(SB), Y2, Y7
-	VFMADD213PD constants<>+7232(SB), Y5, Y9
-	VFMADD213PD constants<>+7296(SB), Y2, Y7
-	VFMADD213PD constants<>+7296(SB), Y5, Y9
-	VFMADD213PD constants<>+7360(SB), Y2, Y7
-	VFMADD213PD constants<>+7360(SB), Y5, Y9
-	VFMADD213PD constants<>+7424(SB), Y2, Y7
-	VFMADD213PD constants<>+7424(SB), Y5, Y9
-	VFMADD213PD constants<>+7488(SB), Y2, Y7
-	VFMADD213PD constants<>+7488(SB), Y5, Y9
+	VMOVUPS     constants<>+7488(SB), Y7
+	VMOVUPS     constants<>+7488(SB), Y9
 	VFMADD213PD constants<>+7552(SB), Y2, Y7
 	VFMADD213PD constants<>+7552(SB), Y5, Y9
 	VFMADD213PD constants<>+7616(SB), Y2, Y7
@@ -23916,6 +24597,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
 	VFMADD213PD constants<>+7808(SB), Y5, Y9
+	VFMADD213PD constants<>+7872(SB), Y2, Y7
+	VFMADD213PD constants<>+7872(SB), Y5, Y9
+	VFMADD213PD constants<>+7936(SB), Y2, Y7
+	VFMADD213PD constants<>+7936(SB), Y5, Y9
+	VFMADD213PD constants<>+8000(SB), Y2, Y7
+	VFMADD213PD constants<>+8000(SB), Y5, Y9
+	VFMADD213PD constants<>+8064(SB), Y2, Y7
+	VFMADD213PD constants<>+8064(SB), Y5, Y9
+	VFMADD213PD constants<>+8128(SB), Y2, Y7
+	VFMADD213PD constants<>+8128(SB), Y5, Y9
+	VFMADD213PD constants<>+8192(SB), Y2, Y7
+	VFMADD213PD constants<>+8192(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -23928,24 +24621,24 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y8
-	VMOVUPS     constants<>+13184(SB), Y4
-	VMOVUPS     constants<>+13184(SB), Y6
+	VMOVUPS     constants<>+13568(SB), Y4
+	VMOVUPS     constants<>+13568(SB), Y6
 	VCMPPD      $0x11, Y0, Y4, Y4
 	VCMPPD      $0x11, Y1, Y6, Y10
-	VADDPD      constants<>+6336(SB), Y2, Y6
-	VADDPD      constants<>+6336(SB), Y5, Y11
+	VADDPD      constants<>+6720(SB), Y2, Y6
+	VADDPD      constants<>+6720(SB), Y5, Y11
 	VMULPD      Y7, Y6, Y6
 	VMULPD      Y9, Y11, Y11
 	VMULPD      Y3, Y6, Y6
 	VMULPD      Y8, Y11, Y12
-	VMOVUPS     constants<>+6336(SB), Y11
-	VMOVUPS     constants<>+6336(SB), Y13
+	VMOVUPS     constants<>+6720(SB), Y11
+	VMOVUPS     constants<>+6720(SB), Y13
 	VMULPD      Y7, Y11, Y7
 	VMULPD      Y9, Y13, Y9
 	VMULPD      Y3, Y7, Y3
 	VMULPD      Y8, Y9, Y8
-	VSUBPD      constants<>+6336(SB), Y3, Y7
-	VSUBPD      constants<>+6336(SB), Y8, Y9
+	VSUBPD      constants<>+6720(SB), Y3, Y7
+	VSUBPD      constants<>+6720(SB), Y8, Y9
 	VMOVUPS     Y7, Y7
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y2, Y3, Y7
@@ -23954,8 +24647,8 @@ loop1:
 	VMOVUPS     Y9, Y3
 	VBLENDVPD   Y4, Y6, Y2, Y2
 	VBLENDVPD   Y10, Y12, Y3, Y3
-	VANDPS      constants<>+6592(SB), Y0, Y0
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y0, Y2, Y0
 	VORPS       Y1, Y3, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -23971,50 +24664,50 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+6720(SB), Y1
+	VMOVUPS     constants<>+7104(SB), Y1
 	VMINPD      Y0, Y1, Y1
-	VMOVUPS     constants<>+13120(SB), Y2
+	VMOVUPS     constants<>+13504(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+6976(SB), Y3, Y1
+	VFMADD231PD constants<>+7360(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7040(SB), Y3, Y1
+	VFMADD231PD constants<>+7424(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VFMADD213PD constants<>+7168(SB), Y1, Y4
-	VFMADD213PD constants<>+7232(SB), Y1, Y4
-	VFMADD213PD constants<>+7296(SB), Y1, Y4
-	VFMADD213PD constants<>+7360(SB), Y1, Y4
-	VFMADD213PD constants<>+7424(SB), Y1, Y4
-	VFMADD213PD constants<>+7488(SB), Y1, Y4
+	VMOVUPS     constants<>+7488(SB), Y4
 	VFMADD213PD constants<>+7552(SB), Y1, Y4
 	VFMADD213PD constants<>+7616(SB), Y1, Y4
 	VFMADD213PD constants<>+7680(SB), Y1, Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
+	VFMADD213PD constants<>+7872(SB), Y1, Y4
+	VFMADD213PD constants<>+7936(SB), Y1, Y4
+	VFMADD213PD constants<>+8000(SB), Y1, Y4
+	VFMADD213PD constants<>+8064(SB), Y1, Y4
+	VFMADD213PD constants<>+8128(SB), Y1, Y4
+	VFMADD213PD constants<>+8192(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VMOVUPS     constants<>+13184(SB), Y3
+	VMOVUPS     constants<>+13568(SB), Y3
 	VCMPPD      $0x11, Y0, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y1, Y5
+	VADDPD      constants<>+6720(SB), Y1, Y5
 	VMULPD      Y4, Y5, Y5
 	VMULPD      Y2, Y5, Y5
-	VMOVUPS     constants<>+6336(SB), Y6
+	VMOVUPS     constants<>+6720(SB), Y6
 	VMULPD      Y4, Y6, Y4
 	VMULPD      Y2, Y4, Y2
-	VSUBPD      constants<>+6336(SB), Y2, Y4
+	VSUBPD      constants<>+6720(SB), Y2, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y1, Y2, Y4
 	VMOVUPS     Y4, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24029,50 +24722,50 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+6720(SB), Y2
+	VMOVUPS     constants<>+7104(SB), Y2
 	VMINPD      Y1, Y2, Y2
-	VMOVUPS     constants<>+13120(SB), Y3
+	VMOVUPS     constants<>+13504(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+13184(SB), Y4
+	VMOVUPS     constants<>+13568(SB), Y4
 	VCMPPD      $0x11, Y1, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y2, Y6
+	VADDPD      constants<>+6720(SB), Y2, Y6
 	VMULPD      Y5, Y6, Y6
 	VMULPD      Y3, Y6, Y6
-	VMOVUPS     constants<>+6336(SB), Y7
+	VMOVUPS     constants<>+6720(SB), Y7
 	VMULPD      Y5, Y7, Y5
 	VMULPD      Y3, Y5, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y5
+	VSUBPD      constants<>+6720(SB), Y3, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y2, Y3, Y5
 	VMOVUPS     Y5, Y2
 	VBLENDVPD   Y4, Y6, Y2, Y2
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -24111,21 +24804,21 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+7808(SB), Z3, Z21
+	VFMADD213PD constants<>+8192(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VMOVUPS     constants<>+13184(SB), Z20
+	VMOVUPS     constants<>+13568(SB), Z20
 	VCMPPD      $0x11, Z0, Z20, K1
-	VADDPD      constants<>+6336(SB), Z3, Z20
+	VADDPD      constants<>+6720(SB), Z3, Z20
 	VSCALEFPD   Z19, Z20, Z20
-	VMOVUPS     constants<>+6336(SB), Z21
+	VMOVUPS     constants<>+6720(SB), Z21
 	VSCALEFPD   Z19, Z21, Z19
-	VSUBPD      constants<>+6336(SB), Z19, Z21
+	VSUBPD      constants<>+6720(SB), Z19, Z21
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z3, Z19, Z21
 	VMOVUPS     Z21, Z3
 	VMOVUPD     Z20, K1, Z3
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24162,21 +24855,21 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+7808(SB), Z1, Z4
+	VFMADD213PD constants<>+8192(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VMOVUPS     constants<>+13184(SB), Z3
+	VMOVUPS     constants<>+13568(SB), Z3
 	VCMPPD      $0x11, Z0, Z3, K2
-	VADDPD      constants<>+6336(SB), Z1, Z3
+	VADDPD      constants<>+6720(SB), Z1, Z3
 	VSCALEFPD   Z2, Z3, Z3
-	VMOVUPS     constants<>+6336(SB), Z4
+	VMOVUPS     constants<>+6720(SB), Z4
 	VSCALEFPD   Z2, Z4, Z2
-	VSUBPD      constants<>+6336(SB), Z2, Z4
+	VSUBPD      constants<>+6720(SB), Z2, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z1, Z2, Z4
 	VMOVUPS     Z4, Z1
 	VMOVUPD     Z3, K2, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24185,23 +24878,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13120(SB), Z1
-	VBROADCASTSD constants<>+6720(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z4
-	VBROADCASTSD constants<>+6912(SB), Z5
-	VBROADCASTSD constants<>+6976(SB), Z6
-	VBROADCASTSD constants<>+7040(SB), Z7
-	VBROADCASTSD constants<>+7104(SB), Z8
-	VBROADCASTSD constants<>+7168(SB), Z9
-	VBROADCASTSD constants<>+7232(SB), Z10
-	VBROADCASTSD constants<>+7296(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+7424(SB), Z13
-	VBROADCASTSD constants<>+7488(SB), Z14
-	VBROADCASTSD constants<>+7552(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+7680(SB), Z17
-	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+13504(SB), Z1
+	VBROADCASTSD constants<>+7104(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z4
+	VBROADCASTSD constants<>+7296(SB), Z5
+	VBROADCASTSD constants<>+7360(SB), Z6
+	VBROADCASTSD constants<>+7424(SB), Z7
+	VBROADCASTSD constants<>+7488(SB), Z8
+	VBROADCASTSD constants<>+7552(SB), Z9
+	VBROADCASTSD constants<>+7616(SB), Z10
+	VBROADCASTSD constants<>+7680(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+7808(SB), Z13
+	VBROADCASTSD constants<>+7872(SB), Z14
+	VBROADCASTSD constants<>+7936(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+8064(SB), Z17
+	VBROADCASTSD constants<>+8128(SB), Z18
 	JMP          ready
 
 // func log1pDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24219,17 +24912,17 @@ TEXT ·log1pDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VADDPD      constants<>+6336(SB), Y0, Y1
-	VPSUBQ      constants<>+8000(SB), Y1, Y2
+	VADDPD      constants<>+6720(SB), Y0, Y1
+	VPSUBQ      constants<>+8384(SB), Y1, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y3, Y1, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y3
-	VXORPS      constants<>+8064(SB), Y2, Y2
-	VSUBPD      constants<>+8064(SB), Y2, Y2
-	VADDPD      constants<>+8192(SB), Y3, Y4
+	VSUBPD      constants<>+6720(SB), Y3, Y3
+	VXORPS      constants<>+8448(SB), Y2, Y2
+	VSUBPD      constants<>+8448(SB), Y2, Y2
+	VADDPD      constants<>+8576(SB), Y3, Y4
 	VDIVPD      Y4, Y3, Y4
-	VMULPD      constants<>+7808(SB), Y3, Y5
+	VMULPD      constants<>+8192(SB), Y3, Y5
 	VMULPD      Y5, Y3, Y6
 	VMULPD      Y4, Y4, Y7
 	VSUBPD      Y6, Y3, Y8
@@ -24238,42 +24931,42 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y3, Y10
 	VSUBPD      Y10, Y9, Y3
-	VMOVUPS     constants<>+8256(SB), Y5
-	VFMADD213PD constants<>+8320(SB), Y7, Y5
-	VFMADD213PD constants<>+8384(SB), Y7, Y5
-	VFMADD213PD constants<>+8448(SB), Y7, Y5
-	VFMADD213PD constants<>+8512(SB), Y7, Y5
-	VFMADD213PD constants<>+8576(SB), Y7, Y5
-	VFMADD213PD constants<>+8640(SB), Y7, Y5
+	VMOVUPS     constants<>+8640(SB), Y5
 	VFMADD213PD constants<>+8704(SB), Y7, Y5
 	VFMADD213PD constants<>+8768(SB), Y7, Y5
 	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VFMADD213PD constants<>+8896(SB), Y7, Y5
+	VFMADD213PD constants<>+8960(SB), Y7, Y5
+	VFMADD213PD constants<>+9024(SB), Y7, Y5
+	VFMADD213PD constants<>+9088(SB), Y7, Y5
+	VFMADD213PD constants<>+9152(SB), Y7, Y5
+	VFMADD213PD constants<>+9216(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+8896(SB), Y2, Y3
+	VFMADD231PD constants<>+9280(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y4, Y3
-	VMULPD      constants<>+8960(SB), Y2, Y2
+	VMULPD      constants<>+9344(SB), Y2, Y2
 	VADDPD      Y8, Y2, Y4
 	VSUBPD      Y4, Y2, Y2
 	VADDPD      Y8, Y2, Y2
 	VADDPD      Y2, Y3, Y2
 	VADDPD      Y2, Y4, Y2
-	VSUBPD      constants<>+6336(SB), Y1, Y3
+	VSUBPD      constants<>+6720(SB), Y1, Y3
 	VSUBPD      Y3, Y0, Y3
 	VDIVPD      Y1, Y3, Y3
 	VADDPD      Y3, Y2, Y2
-	VCMPPD      $0x11, constants<>+9024(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+6400(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+6784(SB), Y3, Y3
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+9088(SB), Y2, Y2
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VBLENDVPD   Y1, constants<>+9472(SB), Y2, Y2
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VORPS       Y0, Y2, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24288,17 +24981,17 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VADDPD      constants<>+6336(SB), Y1, Y2
-	VPSUBQ      constants<>+8000(SB), Y2, Y3
+	VADDPD      constants<>+6720(SB), Y1, Y2
+	VPSUBQ      constants<>+8384(SB), Y2, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y4, Y2, Y4
-	VSUBPD      constants<>+6336(SB), Y4, Y4
-	VXORPS      constants<>+8064(SB), Y3, Y3
-	VSUBPD      constants<>+8064(SB), Y3, Y3
-	VADDPD      constants<>+8192(SB), Y4, Y5
+	VSUBPD      constants<>+6720(SB), Y4, Y4
+	VXORPS      constants<>+8448(SB), Y3, Y3
+	VSUBPD      constants<>+8448(SB), Y3, Y3
+	VADDPD      constants<>+8576(SB), Y4, Y5
 	VDIVPD      Y5, Y4, Y5
-	VMULPD      constants<>+7808(SB), Y4, Y6
+	VMULPD      constants<>+8192(SB), Y4, Y6
 	VMULPD      Y6, Y4, Y7
 	VMULPD      Y5, Y5, Y8
 	VSUBPD      Y7, Y4, Y9
@@ -24307,42 +25000,42 @@ done2:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y4, Y11
 	VSUBPD      Y11, Y10, Y4
-	VMOVUPS     constants<>+8256(SB), Y6
-	VFMADD213PD constants<>+8320(SB), Y8, Y6
-	VFMADD213PD constants<>+8384(SB), Y8, Y6
-	VFMADD213PD constants<>+8448(SB), Y8, Y6
-	VFMADD213PD constants<>+8512(SB), Y8, Y6
-	VFMADD213PD constants<>+8576(SB), Y8, Y6
-	VFMADD213PD constants<>+8640(SB), Y8, Y6
+	VMOVUPS     constants<>+8640(SB), Y6
 	VFMADD213PD constants<>+8704(SB), Y8, Y6
 	VFMADD213PD constants<>+8768(SB), Y8, Y6
 	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VFMADD213PD constants<>+8896(SB), Y8, Y6
+	VFMADD213PD constants<>+8960(SB), Y8, Y6
+	VFMADD213PD constants<>+9024(SB), Y8, Y6
+	VFMADD213PD constants<>+9088(SB), Y8, Y6
+	VFMADD213PD constants<>+9152(SB), Y8, Y6
+	VFMADD213PD constants<>+9216(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+8896(SB), Y3, Y4
+	VFMADD231PD constants<>+9280(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y5, Y4
-	VMULPD      constants<>+8960(SB), Y3, Y3
+	VMULPD      constants<>+9344(SB), Y3, Y3
 	VADDPD      Y9, Y3, Y5
 	VSUBPD      Y5, Y3, Y3
 	VADDPD      Y9, Y3, Y3
 	VADDPD      Y3, Y4, Y3
 	VADDPD      Y3, Y5, Y3
-	VSUBPD      constants<>+6336(SB), Y2, Y4
+	VSUBPD      constants<>+6720(SB), Y2, Y4
 	VSUBPD      Y4, Y1, Y4
 	VDIVPD      Y2, Y4, Y4
 	VADDPD      Y4, Y3, Y3
-	VCMPPD      $0x11, constants<>+9024(SB), Y2, Y4
+	VCMPPD      $0x11, constants<>+9408(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+6400(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+6784(SB), Y4, Y4
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+9088(SB), Y3, Y3
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VBLENDVPD   Y2, constants<>+9472(SB), Y3, Y3
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y1, Y3, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -24405,16 +25098,16 @@ loop101:
 	VSUBPD      Z20, Z0, Z20
 	VDIVPD      Z2, Z20, Z20
 	VADDPD      Z20, Z4, Z4
-	VCMPPD      $0x11, constants<>+9024(SB), Z2, K1
+	VCMPPD      $0x11, constants<>+9408(SB), Z2, K1
 	VMOVUPS     Z2, Z20
 	VMOVUPD     Z4, K1, Z20
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K1
 	VMOVUPS     Z20, Z4
-	VMOVUPD     constants<>+6400(SB), K1, Z4
+	VMOVUPD     constants<>+6784(SB), K1, Z4
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K1
 	VMOVUPS     Z4, Z2
-	VMOVUPD     constants<>+9088(SB), K1, Z2
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VMOVUPD     constants<>+9472(SB), K1, Z2
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24475,16 +25168,16 @@ done102:
 	VSUBPD      Z1, Z0, Z1
 	VDIVPD      Z2, Z1, Z1
 	VADDPD      Z1, Z3, Z1
-	VCMPPD      $0x11, constants<>+9024(SB), Z2, K2
+	VCMPPD      $0x11, constants<>+9408(SB), Z2, K2
 	VMOVUPS     Z2, Z3
 	VMOVUPD     Z1, K2, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z3, Z1
-	VMOVUPD     constants<>+6400(SB), K2, Z1
+	VMOVUPD     constants<>+6784(SB), K2, Z1
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z1, Z1
-	VMOVUPD     constants<>+9088(SB), K2, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VMOVUPD     constants<>+9472(SB), K2, Z1
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24493,23 +25186,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6336(SB), Z1
-	VBROADCASTSD constants<>+8000(SB), Z3
-	VBROADCASTSD constants<>+8064(SB), Z5
-	VBROADCASTSD constants<>+8192(SB), Z6
-	VBROADCASTSD constants<>+7808(SB), Z7
-	VBROADCASTSD constants<>+8256(SB), Z8
-	VBROADCASTSD constants<>+8320(SB), Z9
-	VBROADCASTSD constants<>+8384(SB), Z10
-	VBROADCASTSD constants<>+8448(SB), Z11
-	VBROADCASTSD constants<>+8512(SB), Z12
-	VBROADCASTSD constants<>+8576(SB), Z13
-	VBROADCASTSD constants<>+8640(SB), Z14
-	VBROADCASTSD constants<>+8704(SB), Z15
-	VBROADCASTSD constants<>+8768(SB), Z16
-	VBROADCASTSD constants<>+8832(SB), Z17
-	VBROADCASTSD constants<>+8896(SB), Z18
-	VBROADCASTSD constants<>+8960(SB), Z19
+	VBROADCASTSD constants<>+6720(SB), Z1
+	VBROADCASTSD constants<>+8384(SB), Z3
+	VBROADCASTSD constants<>+8448(SB), Z5
+	VBROADCASTSD constants<>+8576(SB), Z6
+	VBROADCASTSD constants<>+8192(SB), Z7
+	VBROADCASTSD constants<>+8640(SB), Z8
+	VBROADCASTSD constants<>+8704(SB), Z9
+	VBROADCASTSD constants<>+8768(SB), Z10
+	VBROADCASTSD constants<>+8832(SB), Z11
+	VBROADCASTSD constants<>+8896(SB), Z12
+	VBROADCASTSD constants<>+8960(SB), Z13
+	VBROADCASTSD constants<>+9024(SB), Z14
+	VBROADCASTSD constants<>+9088(SB), Z15
+	VBROADCASTSD constants<>+9152(SB), Z16
+	VBROADCASTSD constants<>+9216(SB), Z17
+	VBROADCASTSD constants<>+9280(SB), Z18
+	VBROADCASTSD constants<>+9344(SB), Z19
 	JMP          ready
 
 // func softplusDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24527,51 +25220,51 @@ TEXT ·softplusDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6592(SB), Y0, Y1
-	VMOVUPS     constants<>+6784(SB), Y2
+	VORPS       constants<>+6976(SB), Y0, Y1
+	VMOVUPS     constants<>+7168(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+6976(SB), Y3, Y1
+	VFMADD231PD constants<>+7360(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7040(SB), Y3, Y1
+	VFMADD231PD constants<>+7424(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VFMADD213PD constants<>+7168(SB), Y1, Y4
-	VFMADD213PD constants<>+7232(SB), Y1, Y4
-	VFMADD213PD constants<>+7296(SB), Y1, Y4
-	VFMADD213PD constants<>+7360(SB), Y1, Y4
-	VFMADD213PD constants<>+7424(SB), Y1, Y4
-	VFMADD213PD constants<>+7488(SB), Y1, Y4
+	VMOVUPS     constants<>+7488(SB), Y4
 	VFMADD213PD constants<>+7552(SB), Y1, Y4
 	VFMADD213PD constants<>+7616(SB), Y1, Y4
 	VFMADD213PD constants<>+7680(SB), Y1, Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
+	VFMADD213PD constants<>+7872(SB), Y1, Y4
+	VFMADD213PD constants<>+7936(SB), Y1, Y4
+	VFMADD213PD constants<>+8000(SB), Y1, Y4
+	VFMADD213PD constants<>+8064(SB), Y1, Y4
+	VFMADD213PD constants<>+8128(SB), Y1, Y4
+	VFMADD213PD constants<>+8192(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6336(SB), Y1, Y2
+	VADDPD      constants<>+6720(SB), Y1, Y2
 	VMOVUPS     constants<>+128(SB), Y3
 	VMAXPD      Y0, Y3, Y3
-	VPSUBQ      constants<>+8000(SB), Y2, Y4
+	VPSUBQ      constants<>+8384(SB), Y2, Y4
 	VPSRLQ      $0x34, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y5, Y2, Y5
-	VSUBPD      constants<>+6336(SB), Y5, Y5
-	VXORPS      constants<>+8064(SB), Y4, Y4
-	VSUBPD      constants<>+8064(SB), Y4, Y4
-	VADDPD      constants<>+8192(SB), Y5, Y6
+	VSUBPD      constants<>+6720(SB), Y5, Y5
+	VXORPS      constants<>+8448(SB), Y4, Y4
+	VSUBPD      constants<>+8448(SB), Y4, Y4
+	VADDPD      constants<>+8576(SB), Y5, Y6
 	VDIVPD      Y6, Y5, Y6
-	VMULPD      constants<>+7808(SB), Y5, Y7
+	VMULPD      constants<>+8192(SB), Y5, Y7
 	VMULPD      Y7, Y5, Y8
 	VMULPD      Y6, Y6, Y9
 	VSUBPD      Y8, Y5, Y10
@@ -24580,34 +25273,34 @@ loop1:
 	VMOVUPS     Y8, Y12
 	VFMSUB231PD Y7, Y5, Y12
 	VSUBPD      Y12, Y11, Y5
-	VMOVUPS     constants<>+8256(SB), Y7
-	VFMADD213PD constants<>+8320(SB), Y9, Y7
-	VFMADD213PD constants<>+8384(SB), Y9, Y7
-	VFMADD213PD constants<>+8448(SB), Y9, Y7
-	VFMADD213PD constants<>+8512(SB), Y9, Y7
-	VFMADD213PD constants<>+8576(SB), Y9, Y7
-	VFMADD213PD constants<>+8640(SB), Y9, Y7
+	VMOVUPS     constants<>+8640(SB), Y7
 	VFMADD213PD constants<>+8704(SB), Y9, Y7
 	VFMADD213PD constants<>+8768(SB), Y9, Y7
 	VFMADD213PD constants<>+8832(SB), Y9, Y7
+	VFMADD213PD constants<>+8896(SB), Y9, Y7
+	VFMADD213PD constants<>+8960(SB), Y9, Y7
+	VFMADD213PD constants<>+9024(SB), Y9, Y7
+	VFMADD213PD constants<>+9088(SB), Y9, Y7
+	VFMADD213PD constants<>+9152(SB), Y9, Y7
+	VFMADD213PD constants<>+9216(SB), Y9, Y7
 	VMOVUPS     Y8, Y8
 	VFMADD231PD Y7, Y9, Y8
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+8896(SB), Y4, Y5
+	VFMADD231PD constants<>+9280(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y6, Y5
-	VMULPD      constants<>+8960(SB), Y4, Y4
+	VMULPD      constants<>+9344(SB), Y4, Y4
 	VADDPD      Y10, Y4, Y6
 	VSUBPD      Y6, Y4, Y4
 	VADDPD      Y10, Y4, Y4
 	VADDPD      Y4, Y5, Y4
 	VADDPD      Y4, Y6, Y4
-	VSUBPD      constants<>+6336(SB), Y2, Y5
+	VSUBPD      constants<>+6720(SB), Y2, Y5
 	VSUBPD      Y5, Y1, Y1
 	VDIVPD      Y2, Y1, Y1
 	VADDPD      Y1, Y4, Y1
 	VADDPD      Y1, Y3, Y1
-	VMOVUPS     constants<>+9152(SB), Y2
+	VMOVUPS     constants<>+9536(SB), Y2
 	VCMPPD      $0x11, Y0, Y2, Y2
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y2, Y0, Y1, Y1
@@ -24624,51 +25317,51 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6592(SB), Y1, Y2
-	VMOVUPS     constants<>+6784(SB), Y3
+	VORPS       constants<>+6976(SB), Y1, Y2
+	VMOVUPS     constants<>+7168(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y2, Y3
+	VADDPD      constants<>+6720(SB), Y2, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VMAXPD      Y1, Y4, Y4
-	VPSUBQ      constants<>+8000(SB), Y3, Y5
+	VPSUBQ      constants<>+8384(SB), Y3, Y5
 	VPSRLQ      $0x34, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y6, Y3, Y6
-	VSUBPD      constants<>+6336(SB), Y6, Y6
-	VXORPS      constants<>+8064(SB), Y5, Y5
-	VSUBPD      constants<>+8064(SB), Y5, Y5
-	VADDPD      constants<>+8192(SB), Y6, Y7
+	VSUBPD      constants<>+6720(SB), Y6, Y6
+	VXORPS      constants<>+8448(SB), Y5, Y5
+	VSUBPD      constants<>+8448(SB), Y5, Y5
+	VADDPD      constants<>+8576(SB), Y6, Y7
 	VDIVPD      Y7, Y6, Y7
-	VMULPD      constants<>+7808(SB), Y6, Y8
+	VMULPD      constants<>+8192(SB), Y6, Y8
 	VMULPD      Y8, Y6, Y9
 	VMULPD      Y7, Y7, Y10
 	VSUBPD      Y9, Y6, Y11
@@ -24677,34 +25370,34 @@ done2:
 	VMOVUPS     Y9, Y13
 	VFMSUB231PD Y8, Y6, Y13
 	VSUBPD      Y13, Y12, Y6
-	VMOVUPS     constants<>+8256(SB), Y8
-	VFMADD213PD constants<>+8320(SB), Y10, Y8
-	VFMADD213PD constants<>+8384(SB), Y10, Y8
-	VFMADD213PD constants<>+8448(SB), Y10, Y8
-	VFMADD213PD constants<>+8512(SB), Y10, Y8
-	VFMADD213PD constants<>+8576(SB), Y10, Y8
-	VFMADD213PD constants<>+8640(SB), Y10, Y8
+	VMOVUPS     constants<>+8640(SB), Y8
 	VFMADD213PD constants<>+8704(SB), Y10, Y8
 	VFMADD213PD constants<>+8768(SB), Y10, Y8
 	VFMADD213PD constants<>+8832(SB), Y10, Y8
+	VFMADD213PD constants<>+8896(SB), Y10, Y8
+	VFMADD213PD constants<>+8960(SB), Y10, Y8
+	VFMADD213PD constants<>+9024(SB), Y10, Y8
+	VFMADD213PD constants<>+9088(SB), Y10, Y8
+	VFMADD213PD constants<>+9152(SB), Y10, Y8
+	VFMADD213PD constants<>+9216(SB), Y10, Y8
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y8, Y10, Y9
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+8896(SB), Y5, Y6
+	VFMADD231PD constants<>+9280(SB), Y5, Y6
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y9, Y7, Y6
-	VMULPD      constants<>+8960(SB), Y5, Y5
+	VMULPD      constants<>+9344(SB), Y5, Y5
 	VADDPD      Y11, Y5, Y7
 	VSUBPD      Y7, Y5, Y5
 	VADDPD      Y11, Y5, Y5
 	VADDPD      Y5, Y6, Y5
 	VADDPD      Y5, Y7, Y5
-	VSUBPD      constants<>+6336(SB), Y3, Y6
+	VSUBPD      constants<>+6720(SB), Y3, Y6
 	VSUBPD      Y6, Y2, Y2
 	VDIVPD      Y3, Y2, Y2
 	VADDPD      Y2, Y5, Y2
 	VADDPD      Y2, Y4, Y2
-	VMOVUPS     constants<>+9152(SB), Y3
+	VMOVUPS     constants<>+9536(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y1, Y2, Y2
@@ -24745,24 +25438,24 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+7808(SB), Z3, Z21
+	VFMADD213PD constants<>+8192(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6336(SB), Z3, Z19
+	VADDPD      constants<>+6720(SB), Z3, Z19
 	VMOVUPS     constants<>+128(SB), Z20
 	VMAXPD      Z0, Z20, Z20
-	VPSUBQ      constants<>+8000(SB), Z19, Z21
+	VPSUBQ      constants<>+8384(SB), Z19, Z21
 	VPSRLQ      $0x34, Z21, Z21
 	VPSLLQ      $0x34, Z21, Z22
 	VPSUBQ      Z22, Z19, Z22
-	VSUBPD      constants<>+6336(SB), Z22, Z22
-	VXORPS      constants<>+8064(SB), Z21, Z21
-	VSUBPD      constants<>+8064(SB), Z21, Z21
-	VADDPD      constants<>+8192(SB), Z22, Z23
+	VSUBPD      constants<>+6720(SB), Z22, Z22
+	VXORPS      constants<>+8448(SB), Z21, Z21
+	VSUBPD      constants<>+8448(SB), Z21, Z21
+	VADDPD      constants<>+8576(SB), Z22, Z23
 	VDIVPD      Z23, Z22, Z23
-	VMULPD      constants<>+7808(SB), Z22, Z24
+	VMULPD      constants<>+8192(SB), Z22, Z24
 	VMULPD      Z24, Z22, Z25
 	VMULPD      Z23, Z23, Z26
 	VSUBPD      Z25, Z22, Z27
@@ -24771,34 +25464,34 @@ loop101:
 	VMOVUPS     Z25, Z29
 	VFMSUB231PD Z24, Z22, Z29
 	VSUBPD      Z29, Z28, Z22
-	VMOVUPS     constants<>+8256(SB), Z24
-	VFMADD213PD constants<>+8320(SB), Z26, Z24
-	VFMADD213PD constants<>+8384(SB), Z26, Z24
-	VFMADD213PD constants<>+8448(SB), Z26, Z24
-	VFMADD213PD constants<>+8512(SB), Z26, Z24
-	VFMADD213PD constants<>+8576(SB), Z26, Z24
-	VFMADD213PD constants<>+8640(SB), Z26, Z24
+	VMOVUPS     constants<>+8640(SB), Z24
 	VFMADD213PD constants<>+8704(SB), Z26, Z24
 	VFMADD213PD constants<>+8768(SB), Z26, Z24
 	VFMADD213PD constants<>+8832(SB), Z26, Z24
+	VFMADD213PD constants<>+8896(SB), Z26, Z24
+	VFMADD213PD constants<>+8960(SB), Z26, Z24
+	VFMADD213PD constants<>+9024(SB), Z26, Z24
+	VFMADD213PD constants<>+9088(SB), Z26, Z24
+	VFMADD213PD constants<>+9152(SB), Z26, Z24
+	VFMADD213PD constants<>+9216(SB), Z26, Z24
 	VMOVUPS     Z25, Z25
 	VFMADD231PD Z24, Z26, Z25
 	VMOVUPS     Z22, Z22
-	VFMADD231PD constants<>+8896(SB), Z21, Z22
+	VFMADD231PD constants<>+9280(SB), Z21, Z22
 	VMOVUPS     Z22, Z22
 	VFMADD231PD Z25, Z23, Z22
-	VMULPD      constants<>+8960(SB), Z21, Z21
+	VMULPD      constants<>+9344(SB), Z21, Z21
 	VADDPD      Z27, Z21, Z23
 	VSUBPD      Z23, Z21, Z21
 	VADDPD      Z27, Z21, Z21
 	VADDPD      Z21, Z22, Z21
 	VADDPD      Z21, Z23, Z21
-	VSUBPD      constants<>+6336(SB), Z19, Z22
+	VSUBPD      constants<>+6720(SB), Z19, Z22
 	VSUBPD      Z22, Z3, Z3
 	VDIVPD      Z19, Z3, Z3
 	VADDPD      Z3, Z21, Z3
 	VADDPD      Z3, Z20, Z3
-	VMOVUPS     constants<>+9152(SB), Z19
+	VMOVUPS     constants<>+9536(SB), Z19
 	VCMPPD      $0x11, Z0, Z19, K1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z0, K1, Z3
@@ -24837,24 +25530,24 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+7808(SB), Z1, Z4
+	VFMADD213PD constants<>+8192(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6336(SB), Z1, Z2
+	VADDPD      constants<>+6720(SB), Z1, Z2
 	VMOVUPS     constants<>+128(SB), Z3
 	VMAXPD      Z0, Z3, Z3
-	VPSUBQ      constants<>+8000(SB), Z2, Z4
+	VPSUBQ      constants<>+8384(SB), Z2, Z4
 	VPSRLQ      $0x34, Z4, Z4
 	VPSLLQ      $0x34, Z4, Z5
 	VPSUBQ      Z5, Z2, Z5
-	VSUBPD      constants<>+6336(SB), Z5, Z5
-	VXORPS      constants<>+8064(SB), Z4, Z4
-	VSUBPD      constants<>+8064(SB), Z4, Z4
-	VADDPD      constants<>+8192(SB), Z5, Z6
+	VSUBPD      constants<>+6720(SB), Z5, Z5
+	VXORPS      constants<>+8448(SB), Z4, Z4
+	VSUBPD      constants<>+8448(SB), Z4, Z4
+	VADDPD      constants<>+8576(SB), Z5, Z6
 	VDIVPD      Z6, Z5, Z6
-	VMULPD      constants<>+7808(SB), Z5, Z7
+	VMULPD      constants<>+8192(SB), Z5, Z7
 	VMULPD      Z7, Z5, Z8
 	VMULPD      Z6, Z6, Z9
 	VSUBPD      Z8, Z5, Z10
@@ -24863,34 +25556,34 @@ done102:
 	VMOVUPS     Z8, Z12
 	VFMSUB231PD Z7, Z5, Z12
 	VSUBPD      Z12, Z11, Z5
-	VMOVUPS     constants<>+8256(SB), Z7
-	VFMADD213PD constants<>+8320(SB), Z9, Z7
-	VFMADD213PD constants<>+8384(SB), Z9, Z7
-	VFMADD213PD constants<>+8448(SB), Z9, Z7
-	VFMADD213PD constants<>+8512(SB), Z9, Z7
-	VFMADD213PD constants<>+8576(SB), Z9, Z7
-	VFMADD213PD constants<>+8640(SB), Z9, Z7
+	VMOVUPS     constants<>+8640(SB), Z7
 	VFMADD213PD constants<>+8704(SB), Z9, Z7
 	VFMADD213PD constants<>+8768(SB), Z9, Z7
 	VFMADD213PD constants<>+8832(SB), Z9, Z7
+	VFMADD213PD constants<>+8896(SB), Z9, Z7
+	VFMADD213PD constants<>+8960(SB), Z9, Z7
+	VFMADD213PD constants<>+9024(SB), Z9, Z7
+	VFMADD213PD constants<>+9088(SB), Z9, Z7
+	VFMADD213PD constants<>+9152(SB), Z9, Z7
+	VFMADD213PD constants<>+9216(SB), Z9, Z7
 	VMOVUPS     Z8, Z8
 	VFMADD231PD Z7, Z9, Z8
 	VMOVUPS     Z5, Z5
-	VFMADD231PD constants<>+8896(SB), Z4, Z5
+	VFMADD231PD constants<>+9280(SB), Z4, Z5
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z8, Z6, Z5
-	VMULPD      constants<>+8960(SB), Z4, Z4
+	VMULPD      constants<>+9344(SB), Z4, Z4
 	VADDPD      Z10, Z4, Z6
 	VSUBPD      Z6, Z4, Z4
 	VADDPD      Z10, Z4, Z4
 	VADDPD      Z4, Z5, Z4
 	VADDPD      Z4, Z6, Z4
-	VSUBPD      constants<>+6336(SB), Z2, Z5
+	VSUBPD      constants<>+6720(SB), Z2, Z5
 	VSUBPD      Z5, Z1, Z1
 	VDIVPD      Z2, Z1, Z1
 	VADDPD      Z1, Z4, Z1
 	VADDPD      Z1, Z3, Z1
-	VMOVUPS     constants<>+9152(SB), Z2
+	VMOVUPS     constants<>+9536(SB), Z2
 	VCMPPD      $0x11, Z0, Z2, K2
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K2, Z1
@@ -24901,23 +25594,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6784(SB), Z1
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z4
-	VBROADCASTSD constants<>+6912(SB), Z5
-	VBROADCASTSD constants<>+6976(SB), Z6
-	VBROADCASTSD constants<>+7040(SB), Z7
-	VBROADCASTSD constants<>+7104(SB), Z8
-	VBROADCASTSD constants<>+7168(SB), Z9
-	VBROADCASTSD constants<>+7232(SB), Z10
-	VBROADCASTSD constants<>+7296(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+7424(SB), Z13
-	VBROADCASTSD constants<>+7488(SB), Z14
-	VBROADCASTSD constants<>+7552(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+7680(SB), Z17
-	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+7168(SB), Z1
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z4
+	VBROADCASTSD constants<>+7296(SB), Z5
+	VBROADCASTSD constants<>+7360(SB), Z6
+	VBROADCASTSD constants<>+7424(SB), Z7
+	VBROADCASTSD constants<>+7488(SB), Z8
+	VBROADCASTSD constants<>+7552(SB), Z9
+	VBROADCASTSD constants<>+7616(SB), Z10
+	VBROADCASTSD constants<>+7680(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+7808(SB), Z13
+	VBROADCASTSD constants<>+7872(SB), Z14
+	VBROADCASTSD constants<>+7936(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+8064(SB), Z17
+	VBROADCASTSD constants<>+8128(SB), Z18
 	JMP          ready
 
 // func eluDoubleAsm(dst *float64, x *float64, n int, alpha float64, wide bool)
@@ -24936,42 +25629,42 @@ TEXT ·eluDoubleAsm(SB), NOSPLIT, $0-33
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y1
-	VORPS       constants<>+6592(SB), Y1, Y2
-	VMOVUPS     constants<>+13120(SB), Y3
+	VORPS       constants<>+6976(SB), Y1, Y2
+	VMOVUPS     constants<>+13504(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+6336(SB), Y4
+	VMOVUPS     constants<>+6720(SB), Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y4
+	VSUBPD      constants<>+6720(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y2, Y3, Y4
-	VANDPS      constants<>+6592(SB), Y1, Y2
+	VANDPS      constants<>+6976(SB), Y1, Y2
 	VORPS       Y2, Y4, Y2
 	VMOVUPS     constants<>+128(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
@@ -24991,42 +25684,42 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y1
 	VMASKMOVPD  (AX)(DX*8), Y1, Y2
-	VORPS       constants<>+6592(SB), Y2, Y3
-	VMOVUPS     constants<>+13120(SB), Y4
+	VORPS       constants<>+6976(SB), Y2, Y3
+	VMOVUPS     constants<>+13504(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VMOVUPS     constants<>+6336(SB), Y5
+	VMOVUPS     constants<>+6720(SB), Y5
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y4
-	VSUBPD      constants<>+6336(SB), Y4, Y5
+	VSUBPD      constants<>+6720(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y3, Y4, Y5
-	VANDPS      constants<>+6592(SB), Y2, Y3
+	VANDPS      constants<>+6976(SB), Y2, Y3
 	VORPS       Y3, Y5, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VCMPPD      $0x11, Y2, Y4, Y4
@@ -25071,12 +25764,12 @@ loop101:
 	VFMADD213PD Z17, Z4, Z22
 	VFMADD213PD Z18, Z4, Z22
 	VFMADD213PD Z19, Z4, Z22
-	VFMADD213PD constants<>+7808(SB), Z4, Z22
+	VFMADD213PD constants<>+8192(SB), Z4, Z22
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z22, Z21, Z4
-	VMOVUPS     constants<>+6336(SB), Z21
+	VMOVUPS     constants<>+6720(SB), Z21
 	VSCALEFPD   Z20, Z21, Z20
-	VSUBPD      constants<>+6336(SB), Z20, Z21
+	VSUBPD      constants<>+6720(SB), Z20, Z21
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z4, Z20, Z21
 	VANDPS      Z3, Z1, Z4
@@ -25121,12 +25814,12 @@ done102:
 	VFMADD213PD Z17, Z2, Z6
 	VFMADD213PD Z18, Z2, Z6
 	VFMADD213PD Z19, Z2, Z6
-	VFMADD213PD constants<>+7808(SB), Z2, Z6
+	VFMADD213PD constants<>+8192(SB), Z2, Z6
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z6, Z5, Z2
-	VMOVUPS     constants<>+6336(SB), Z5
+	VMOVUPS     constants<>+6720(SB), Z5
 	VSCALEFPD   Z4, Z5, Z4
-	VSUBPD      constants<>+6336(SB), Z4, Z5
+	VSUBPD      constants<>+6720(SB), Z4, Z5
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z2, Z4, Z5
 	VANDPS      Z3, Z1, Z2
@@ -25143,23 +25836,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13120(SB), Z2
-	VBROADCASTSD constants<>+6592(SB), Z3
-	VBROADCASTSD constants<>+6848(SB), Z5
-	VBROADCASTSD constants<>+6912(SB), Z6
-	VBROADCASTSD constants<>+6976(SB), Z7
-	VBROADCASTSD constants<>+7040(SB), Z8
-	VBROADCASTSD constants<>+7104(SB), Z9
-	VBROADCASTSD constants<>+7168(SB), Z10
-	VBROADCASTSD constants<>+7232(SB), Z11
-	VBROADCASTSD constants<>+7296(SB), Z12
-	VBROADCASTSD constants<>+7360(SB), Z13
-	VBROADCASTSD constants<>+7424(SB), Z14
-	VBROADCASTSD constants<>+7488(SB), Z15
-	VBROADCASTSD constants<>+7552(SB), Z16
-	VBROADCASTSD constants<>+7616(SB), Z17
-	VBROADCASTSD constants<>+7680(SB), Z18
-	VBROADCASTSD constants<>+7744(SB), Z19
+	VBROADCASTSD constants<>+13504(SB), Z2
+	VBROADCASTSD constants<>+6976(SB), Z3
+	VBROADCASTSD constants<>+7232(SB), Z5
+	VBROADCASTSD constants<>+7296(SB), Z6
+	VBROADCASTSD constants<>+7360(SB), Z7
+	VBROADCASTSD constants<>+7424(SB), Z8
+	VBROADCASTSD constants<>+7488(SB), Z9
+	VBROADCASTSD constants<>+7552(SB), Z10
+	VBROADCASTSD constants<>+7616(SB), Z11
+	VBROADCASTSD constants<>+7680(SB), Z12
+	VBROADCASTSD constants<>+7744(SB), Z13
+	VBROADCASTSD constants<>+7808(SB), Z14
+	VBROADCASTSD constants<>+7872(SB), Z15
+	VBROADCASTSD constants<>+7936(SB), Z16
+	VBROADCASTSD constants<>+8000(SB), Z17
+	VBROADCASTSD constants<>+8064(SB), Z18
+	VBROADCASTSD constants<>+8128(SB), Z19
 	JMP          ready
 
 // func atan2DoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -25179,21 +25872,21 @@ TEXT ·atan2DoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VANDPS      constants<>+6464(SB), Y0, Y3
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VANDPS      constants<>+6848(SB), Y0, Y3
 	VCMPPD      $0x11, Y3, Y2, Y4
 	VMOVUPS     Y3, Y5
 	VBLENDVPD   Y4, Y2, Y5, Y5
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y3, Y2, Y2
-	VMOVUPS     constants<>+13248(SB), Y3
+	VMOVUPS     constants<>+13632(SB), Y3
 	VCMPPD      $0x11, Y2, Y3, Y3
-	VCMPPD      $0x11, constants<>+13312(SB), Y2, Y6
-	VMOVUPS     constants<>+6400(SB), Y7
+	VCMPPD      $0x11, constants<>+13696(SB), Y2, Y6
+	VMOVUPS     constants<>+6784(SB), Y7
 	VBLENDVPD   Y6, Y2, Y7, Y7
-	VMOVUPS     constants<>+6400(SB), Y2
+	VMOVUPS     constants<>+6784(SB), Y2
 	VBLENDVPD   Y3, Y7, Y2, Y2
-	VMULPD      constants<>+13376(SB), Y2, Y3
+	VMULPD      constants<>+13760(SB), Y2, Y3
 	VCMPPD      $0x11, Y5, Y3, Y3
 	VSUBPD      Y2, Y5, Y6
 	VMOVUPS     Y5, Y7
@@ -25204,13 +25897,7 @@ loop1:
 	VDIVPD      Y2, Y7, Y2
 	VMULPD      Y2, Y2, Y5
 	VMULPD      Y5, Y2, Y6
-	VMOVUPS     constants<>+13440(SB), Y7
-	VFMADD213PD constants<>+13504(SB), Y5, Y7
-	VFMADD213PD constants<>+13568(SB), Y5, Y7
-	VFMADD213PD constants<>+13632(SB), Y5, Y7
-	VFMADD213PD constants<>+13696(SB), Y5, Y7
-	VFMADD213PD constants<>+13760(SB), Y5, Y7
-	VFMADD213PD constants<>+13824(SB), Y5, Y7
+	VMOVUPS     constants<>+13824(SB), Y7
 	VFMADD213PD constants<>+13888(SB), Y5, Y7
 	VFMADD213PD constants<>+13952(SB), Y5, Y7
 	VFMADD213PD constants<>+14016(SB), Y5, Y7
@@ -25223,22 +25910,28 @@ loop1:
 	VFMADD213PD constants<>+14464(SB), Y5, Y7
 	VFMADD213PD constants<>+14528(SB), Y5, Y7
 	VFMADD213PD constants<>+14592(SB), Y5, Y7
+	VFMADD213PD constants<>+14656(SB), Y5, Y7
+	VFMADD213PD constants<>+14720(SB), Y5, Y7
+	VFMADD213PD constants<>+14784(SB), Y5, Y7
+	VFMADD213PD constants<>+14848(SB), Y5, Y7
+	VFMADD213PD constants<>+14912(SB), Y5, Y7
+	VFMADD213PD constants<>+14976(SB), Y5, Y7
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y7, Y6, Y2
-	VSUBPD      constants<>+14656(SB), Y2, Y5
+	VSUBPD      constants<>+15040(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y5, Y2, Y2
-	VMOVUPS     constants<>+14720(SB), Y3
+	VMOVUPS     constants<>+15104(SB), Y3
 	VSUBPD      Y2, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y3, Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VMOVUPS     constants<>+14784(SB), Y3
+	VMOVUPS     constants<>+15168(SB), Y3
 	VSUBPD      Y2, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y1, Y3, Y2, Y2
-	VANDPS      constants<>+6464(SB), Y2, Y1
-	VANDPS      constants<>+6592(SB), Y0, Y0
+	VANDPS      constants<>+6848(SB), Y2, Y1
+	VANDPS      constants<>+6976(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
@@ -25254,21 +25947,21 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VANDPS      constants<>+6464(SB), Y2, Y3
-	VANDPS      constants<>+6464(SB), Y1, Y4
+	VANDPS      constants<>+6848(SB), Y2, Y3
+	VANDPS      constants<>+6848(SB), Y1, Y4
 	VCMPPD      $0x11, Y4, Y3, Y5
 	VMOVUPS     Y4, Y6
 	VBLENDVPD   Y5, Y3, Y6, Y6
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y5, Y4, Y3, Y3
-	VMOVUPS     constants<>+13248(SB), Y4
+	VMOVUPS     constants<>+13632(SB), Y4
 	VCMPPD      $0x11, Y3, Y4, Y4
-	VCMPPD      $0x11, constants<>+13312(SB), Y3, Y7
-	VMOVUPS     constants<>+6400(SB), Y8
+	VCMPPD      $0x11, constants<>+13696(SB), Y3, Y7
+	VMOVUPS     constants<>+6784(SB), Y8
 	VBLENDVPD   Y7, Y3, Y8, Y8
-	VMOVUPS     constants<>+6400(SB), Y3
+	VMOVUPS     constants<>+6784(SB), Y3
 	VBLENDVPD   Y4, Y8, Y3, Y3
-	VMULPD      constants<>+13376(SB), Y3, Y4
+	VMULPD      constants<>+13760(SB), Y3, Y4
 	VCMPPD      $0x11, Y6, Y4, Y4
 	VSUBPD      Y3, Y6, Y7
 	VMOVUPS     Y6, Y8
@@ -25279,13 +25972,7 @@ done2:
 	VDIVPD      Y3, Y8, Y3
 	VMULPD      Y3, Y3, Y6
 	VMULPD      Y6, Y3, Y7
-	VMOVUPS     constants<>+13440(SB), Y8
-	VFMADD213PD constants<>+13504(SB), Y6, Y8
-	VFMADD213PD constants<>+13568(SB), Y6, Y8
-	VFMADD213PD constants<>+13632(SB), Y6, Y8
-	VFMADD213PD constants<>+13696(SB), Y6, Y8
-	VFMADD213PD constants<>+13760(SB), Y6, Y8
-	VFMADD213PD constants<>+13824(SB), Y6, Y8
+	VMOVUPS     constants<>+13824(SB), Y8
 	VFMADD213PD constants<>+13888(SB), Y6, Y8
 	VFMADD213PD constants<>+13952(SB), Y6, Y8
 	VFMADD213PD constants<>+14016(SB), Y6, Y8
@@ -25298,22 +25985,28 @@ done2:
 	VFMADD213PD constants<>+14464(SB), Y6, Y8
 	VFMADD213PD constants<>+14528(SB), Y6, Y8
 	VFMADD213PD constants<>+14592(SB), Y6, Y8
+	VFMADD213PD constants<>+14656(SB), Y6, Y8
+	VFMADD213PD constants<>+14720(SB), Y6, Y8
+	VFMADD213PD constants<>+14784(SB), Y6, Y8
+	VFMADD213PD constants<>+14848(SB), Y6, Y8
+	VFMADD213PD constants<>+14912(SB), Y6, Y8
+	VFMADD213PD constants<>+14976(SB), Y6, Y8
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y8, Y7, Y3
-	VSUBPD      constants<>+14656(SB), Y3, Y6
+	VSUBPD      constants<>+15040(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y4, Y6, Y3, Y3
-	VMOVUPS     constants<>+14720(SB), Y4
+	VMOVUPS     constants<>+15104(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y5, Y4, Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VMOVUPS     constants<>+14784(SB), Y4
+	VMOVUPS     constants<>+15168(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y2, Y4, Y3, Y3
-	VANDPS      constants<>+6464(SB), Y3, Y2
-	VANDPS      constants<>+6592(SB), Y1, Y1
+	VANDPS      constants<>+6848(SB), Y3, Y2
+	VANDPS      constants<>+6976(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
 
@@ -25369,29 +26062,29 @@ loop101:
 	VFMADD213PD Z19, Z4, Z22
 	VFMADD213PD Z20, Z4, Z22
 	VFMADD213PD Z21, Z4, Z22
-	VFMADD213PD constants<>+14208(SB), Z4, Z22
-	VFMADD213PD constants<>+14272(SB), Z4, Z22
-	VFMADD213PD constants<>+14336(SB), Z4, Z22
-	VFMADD213PD constants<>+14400(SB), Z4, Z22
-	VFMADD213PD constants<>+14464(SB), Z4, Z22
-	VFMADD213PD constants<>+14528(SB), Z4, Z22
 	VFMADD213PD constants<>+14592(SB), Z4, Z22
+	VFMADD213PD constants<>+14656(SB), Z4, Z22
+	VFMADD213PD constants<>+14720(SB), Z4, Z22
+	VFMADD213PD constants<>+14784(SB), Z4, Z22
+	VFMADD213PD constants<>+14848(SB), Z4, Z22
+	VFMADD213PD constants<>+14912(SB), Z4, Z22
+	VFMADD213PD constants<>+14976(SB), Z4, Z22
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z22, Z5, Z3
-	VSUBPD      constants<>+14656(SB), Z3, Z4
+	VSUBPD      constants<>+15040(SB), Z3, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K2, Z3
-	VMOVUPS     constants<>+14720(SB), Z4
+	VMOVUPS     constants<>+15104(SB), Z4
 	VSUBPD      Z3, Z4, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K1, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K1
-	VMOVUPS     constants<>+14784(SB), Z1
+	VMOVUPS     constants<>+15168(SB), Z1
 	VSUBPD      Z3, Z1, Z1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z1, K1, Z3
 	VANDPS      Z2, Z3, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
 	ADDQ        $0x00000008, BX
@@ -25444,29 +26137,29 @@ done102:
 	VFMADD213PD Z19, Z4, Z6
 	VFMADD213PD Z20, Z4, Z6
 	VFMADD213PD Z21, Z4, Z6
-	VFMADD213PD constants<>+14208(SB), Z4, Z6
-	VFMADD213PD constants<>+14272(SB), Z4, Z6
-	VFMADD213PD constants<>+14336(SB), Z4, Z6
-	VFMADD213PD constants<>+14400(SB), Z4, Z6
-	VFMADD213PD constants<>+14464(SB), Z4, Z6
-	VFMADD213PD constants<>+14528(SB), Z4, Z6
 	VFMADD213PD constants<>+14592(SB), Z4, Z6
+	VFMADD213PD constants<>+14656(SB), Z4, Z6
+	VFMADD213PD constants<>+14720(SB), Z4, Z6
+	VFMADD213PD constants<>+14784(SB), Z4, Z6
+	VFMADD213PD constants<>+14848(SB), Z4, Z6
+	VFMADD213PD constants<>+14912(SB), Z4, Z6
+	VFMADD213PD constants<>+14976(SB), Z4, Z6
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z6, Z5, Z3
-	VSUBPD      constants<>+14656(SB), Z3, Z4
+	VSUBPD      constants<>+15040(SB), Z3, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K3, Z3
-	VMOVUPS     constants<>+14720(SB), Z4
+	VMOVUPS     constants<>+15104(SB), Z4
 	VSUBPD      Z3, Z4, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K2, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K2
-	VMOVUPS     constants<>+14784(SB), Z1
+	VMOVUPS     constants<>+15168(SB), Z1
 	VSUBPD      Z3, Z1, Z1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z1, K2, Z3
 	VANDPS      Z2, Z3, Z1
-	VANDPS      constants<>+6592(SB), Z0, Z0
+	VANDPS      constants<>+6976(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
 
@@ -25475,23 +26168,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6464(SB), Z2
-	VBROADCASTSD constants<>+13248(SB), Z6
-	VBROADCASTSD constants<>+13312(SB), Z7
-	VBROADCASTSD constants<>+6400(SB), Z8
-	VBROADCASTSD constants<>+13376(SB), Z9
-	VBROADCASTSD constants<>+13440(SB), Z10
-	VBROADCASTSD constants<>+13504(SB), Z11
-	VBROADCASTSD constants<>+13568(SB), Z12
-	VBROADCASTSD constants<>+13632(SB), Z13
-	VBROADCASTSD constants<>+13696(SB), Z14
-	VBROADCASTSD constants<>+13760(SB), Z15
-	VBROADCASTSD constants<>+13824(SB), Z16
-	VBROADCASTSD constants<>+13888(SB), Z17
-	VBROADCASTSD constants<>+13952(SB), Z18
-	VBROADCASTSD constants<>+14016(SB), Z19
-	VBROADCASTSD constants<>+14080(SB), Z20
-	VBROADCASTSD constants<>+14144(SB), Z21
+	VBROADCASTSD constants<>+6848(SB), Z2
+	VBROADCASTSD constants<>+13632(SB), Z6
+	VBROADCASTSD constants<>+13696(SB), Z7
+	VBROADCASTSD constants<>+6784(SB), Z8
+	VBROADCASTSD constants<>+13760(SB), Z9
+	VBROADCASTSD constants<>+13824(SB), Z10
+	VBROADCASTSD constants<>+13888(SB), Z11
+	VBROADCASTSD constants<>+13952(SB), Z12
+	VBROADCASTSD constants<>+14016(SB), Z13
+	VBROADCASTSD constants<>+14080(SB), Z14
+	VBROADCASTSD constants<>+14144(SB), Z15
+	VBROADCASTSD constants<>+14208(SB), Z16
+	VBROADCASTSD constants<>+14272(SB), Z17
+	VBROADCASTSD constants<>+14336(SB), Z18
+	VBROADCASTSD constants<>+14400(SB), Z19
+	VBROADCASTSD constants<>+14464(SB), Z20
+	VBROADCASTSD constants<>+14528(SB), Z21
 	JMP          ready
 
 // func sigmoidDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -25510,42 +26203,30 @@ TEXT ·sigmoidDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6592(SB), Y0, Y2
-	VORPS       constants<>+6592(SB), Y1, Y4
-	VMOVUPS     constants<>+6784(SB), Y3
-	VMOVUPS     constants<>+6784(SB), Y5
+	VORPS       constants<>+6976(SB), Y0, Y2
+	VORPS       constants<>+6976(SB), Y1, Y4
+	VMOVUPS     constants<>+7168(SB), Y3
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y5
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y6
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VFMADD231PD constants<>+6912(SB), Y5, Y6
-	VSUBPD      constants<>+6848(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y6, Y7
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y6
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VFMADD231PD constants<>+7296(SB), Y5, Y6
+	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
-	VFMADD231PD constants<>+6976(SB), Y7, Y5
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
-	VFMADD231PD constants<>+7040(SB), Y7, Y5
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7104(SB), Y7
-	VMOVUPS     constants<>+7104(SB), Y9
-	VFMADD213PD constants<>+7168(SB), Y2, Y7
-	VFMADD213PD constants<>+7168(SB), Y5, Y9
-	VFMADD213PD constants<>+7232(SB), Y2, Y7
-	VFMADD213PD constants<>+7232(SB), Y5, Y9
-	VFMADD213PD constants<>+7296(SB), Y2, Y7
-	VFMADD213PD constants<>+7296(SB), Y5, Y9
-	VFMADD213PD constants<>+7360(SB), Y2, Y7
-	VFMADD213PD constants<>+7360(SB), Y5, Y9
-	VFMADD213PD constants<>+7424(SB), Y2, Y7
-	VFMADD213PD constants<>+7424(SB), Y5, Y9
-	VFMADD213PD constants<>+7488(SB), Y2, Y7
-	VFMADD213PD constants<>+7488(SB), Y5, Y9
+	VMOVUPS     constants<>+7488(SB), Y7
+	VMOVUPS     constants<>+7488(SB), Y9
 	VFMADD213PD constants<>+7552(SB), Y2, Y7
 	VFMADD213PD constants<>+7552(SB), Y5, Y9
 	VFMADD213PD constants<>+7616(SB), Y2, Y7
@@ -25556,6 +26237,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
 	VFMADD213PD constants<>+7808(SB), Y5, Y9
+	VFMADD213PD constants<>+7872(SB), Y2, Y7
+	VFMADD213PD constants<>+7872(SB), Y5, Y9
+	VFMADD213PD constants<>+7936(SB), Y2, Y7
+	VFMADD213PD constants<>+7936(SB), Y5, Y9
+	VFMADD213PD constants<>+8000(SB), Y2, Y7
+	VFMADD213PD constants<>+8000(SB), Y5, Y9
+	VFMADD213PD constants<>+8064(SB), Y2, Y7
+	VFMADD213PD constants<>+8064(SB), Y5, Y9
+	VFMADD213PD constants<>+8128(SB), Y2, Y7
+	VFMADD213PD constants<>+8128(SB), Y5, Y9
+	VFMADD213PD constants<>+8192(SB), Y2, Y7
+	VFMADD213PD constants<>+8192(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -25568,20 +26261,20 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y2, Y2
-	VADDPD      constants<>+6336(SB), Y5, Y5
+	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y5, Y5
 	VMULPD      Y7, Y2, Y2
 	VMULPD      Y9, Y5, Y5
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y4, Y5, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y4
-	VMOVUPS     constants<>+6336(SB), Y1
-	VMOVUPS     constants<>+6336(SB), Y5
+	VMOVUPS     constants<>+6720(SB), Y1
+	VMOVUPS     constants<>+6720(SB), Y5
 	VBLENDVPD   Y0, Y2, Y1, Y1
 	VBLENDVPD   Y4, Y3, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y2, Y0
-	VADDPD      constants<>+6336(SB), Y3, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y0
+	VADDPD      constants<>+6720(SB), Y3, Y2
 	VDIVPD      Y0, Y1, Y0
 	VDIVPD      Y2, Y5, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -25597,42 +26290,42 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6592(SB), Y0, Y1
-	VMOVUPS     constants<>+6784(SB), Y2
+	VORPS       constants<>+6976(SB), Y0, Y1
+	VMOVUPS     constants<>+7168(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+6976(SB), Y3, Y1
+	VFMADD231PD constants<>+7360(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7040(SB), Y3, Y1
+	VFMADD231PD constants<>+7424(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VFMADD213PD constants<>+7168(SB), Y1, Y4
-	VFMADD213PD constants<>+7232(SB), Y1, Y4
-	VFMADD213PD constants<>+7296(SB), Y1, Y4
-	VFMADD213PD constants<>+7360(SB), Y1, Y4
-	VFMADD213PD constants<>+7424(SB), Y1, Y4
-	VFMADD213PD constants<>+7488(SB), Y1, Y4
+	VMOVUPS     constants<>+7488(SB), Y4
 	VFMADD213PD constants<>+7552(SB), Y1, Y4
 	VFMADD213PD constants<>+7616(SB), Y1, Y4
 	VFMADD213PD constants<>+7680(SB), Y1, Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
+	VFMADD213PD constants<>+7872(SB), Y1, Y4
+	VFMADD213PD constants<>+7936(SB), Y1, Y4
+	VFMADD213PD constants<>+8000(SB), Y1, Y4
+	VFMADD213PD constants<>+8064(SB), Y1, Y4
+	VFMADD213PD constants<>+8128(SB), Y1, Y4
+	VFMADD213PD constants<>+8192(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
-	VMOVUPS     constants<>+6336(SB), Y2
+	VMOVUPS     constants<>+6720(SB), Y2
 	VBLENDVPD   Y0, Y1, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y1, Y0
+	VADDPD      constants<>+6720(SB), Y1, Y0
 	VDIVPD      Y0, Y2, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -25647,42 +26340,42 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6592(SB), Y1, Y2
-	VMOVUPS     constants<>+6784(SB), Y3
+	VORPS       constants<>+6976(SB), Y1, Y2
+	VMOVUPS     constants<>+7168(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VMOVUPS     constants<>+6336(SB), Y3
+	VMOVUPS     constants<>+6720(SB), Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y2, Y1
+	VADDPD      constants<>+6720(SB), Y2, Y1
 	VDIVPD      Y1, Y3, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -25721,15 +26414,15 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+7808(SB), Z3, Z21
+	VFMADD213PD constants<>+8192(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K1
-	VMOVUPS     constants<>+6336(SB), Z0
+	VMOVUPS     constants<>+6720(SB), Z0
 	VMOVUPD     Z3, K1, Z0
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VDIVPD      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -25766,15 +26459,15 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+7808(SB), Z1, Z4
+	VFMADD213PD constants<>+8192(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
-	VMOVUPS     constants<>+6336(SB), Z0
+	VMOVUPS     constants<>+6720(SB), Z0
 	VMOVUPD     Z1, K2, Z0
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VDIVPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -25783,23 +26476,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6784(SB), Z1
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z4
-	VBROADCASTSD constants<>+6912(SB), Z5
-	VBROADCASTSD constants<>+6976(SB), Z6
-	VBROADCASTSD constants<>+7040(SB), Z7
-	VBROADCASTSD constants<>+7104(SB), Z8
-	VBROADCASTSD constants<>+7168(SB), Z9
-	VBROADCASTSD constants<>+7232(SB), Z10
-	VBROADCASTSD constants<>+7296(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+7424(SB), Z13
-	VBROADCASTSD constants<>+7488(SB), Z14
-	VBROADCASTSD constants<>+7552(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+7680(SB), Z17
-	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+7168(SB), Z1
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z4
+	VBROADCASTSD constants<>+7296(SB), Z5
+	VBROADCASTSD constants<>+7360(SB), Z6
+	VBROADCASTSD constants<>+7424(SB), Z7
+	VBROADCASTSD constants<>+7488(SB), Z8
+	VBROADCASTSD constants<>+7552(SB), Z9
+	VBROADCASTSD constants<>+7616(SB), Z10
+	VBROADCASTSD constants<>+7680(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+7808(SB), Z13
+	VBROADCASTSD constants<>+7872(SB), Z14
+	VBROADCASTSD constants<>+7936(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+8064(SB), Z17
+	VBROADCASTSD constants<>+8128(SB), Z18
 	JMP          ready
 
 // func hardSwishDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -25817,19 +26510,19 @@ TEXT ·hardSwishDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VADDPD  constants<>+14848(SB), Y0, Y1
-	VMULPD  constants<>+7744(SB), Y1, Y1
+	VADDPD  constants<>+15232(SB), Y0, Y1
+	VMULPD  constants<>+8128(SB), Y1, Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMAXPD  Y1, Y2, Y1
-	VMOVUPS constants<>+6336(SB), Y2
+	VMOVUPS constants<>+6720(SB), Y2
 	VMINPD  Y1, Y2, Y1
 	VMULPD  Y1, Y0, Y0
 	VMOVUPS 32(AX)(DX*8), Y1
-	VADDPD  constants<>+14848(SB), Y1, Y2
-	VMULPD  constants<>+7744(SB), Y2, Y2
+	VADDPD  constants<>+15232(SB), Y1, Y2
+	VMULPD  constants<>+8128(SB), Y2, Y2
 	VMOVUPS constants<>+128(SB), Y3
 	VMAXPD  Y2, Y3, Y2
-	VMOVUPS constants<>+6336(SB), Y3
+	VMOVUPS constants<>+6720(SB), Y3
 	VMINPD  Y2, Y3, Y2
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y0, (CX)(DX*8)
@@ -25845,11 +26538,11 @@ done2:
 
 loop3:
 	VMOVUPS (AX)(DX*8), Y0
-	VADDPD  constants<>+14848(SB), Y0, Y1
-	VMULPD  constants<>+7744(SB), Y1, Y1
+	VADDPD  constants<>+15232(SB), Y0, Y1
+	VMULPD  constants<>+8128(SB), Y1, Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMAXPD  Y1, Y2, Y1
-	VMOVUPS constants<>+6336(SB), Y2
+	VMOVUPS constants<>+6720(SB), Y2
 	VMINPD  Y1, Y2, Y1
 	VMULPD  Y1, Y0, Y0
 	VMOVUPS Y0, (CX)(DX*8)
@@ -25865,11 +26558,11 @@ done4:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VADDPD     constants<>+14848(SB), Y1, Y2
-	VMULPD     constants<>+7744(SB), Y2, Y2
+	VADDPD     constants<>+15232(SB), Y1, Y2
+	VMULPD     constants<>+8128(SB), Y2, Y2
 	VMOVUPS    constants<>+128(SB), Y3
 	VMAXPD     Y2, Y3, Y2
-	VMOVUPS    constants<>+6336(SB), Y3
+	VMOVUPS    constants<>+6720(SB), Y3
 	VMINPD     Y2, Y3, Y2
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
@@ -25943,9 +26636,9 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+14848(SB), Z1
-	VBROADCASTSD constants<>+7744(SB), Z3
-	VBROADCASTSD constants<>+6336(SB), Z4
+	VBROADCASTSD constants<>+15232(SB), Z1
+	VBROADCASTSD constants<>+8128(SB), Z3
+	VBROADCASTSD constants<>+6720(SB), Z4
 	VBROADCASTSD constants<>+128(SB), Z5
 	JMP          ready
 
@@ -25965,42 +26658,30 @@ TEXT ·siluDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6592(SB), Y0, Y2
-	VORPS       constants<>+6592(SB), Y1, Y4
-	VMOVUPS     constants<>+6784(SB), Y3
-	VMOVUPS     constants<>+6784(SB), Y5
+	VORPS       constants<>+6976(SB), Y0, Y2
+	VORPS       constants<>+6976(SB), Y1, Y4
+	VMOVUPS     constants<>+7168(SB), Y3
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y6
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y7
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VFMADD231PD constants<>+6912(SB), Y6, Y7
-	VSUBPD      constants<>+6848(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y7, Y8
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y7
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VFMADD231PD constants<>+7296(SB), Y6, Y7
+	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y7, Y8
 	VMOVUPS     Y2, Y5
 	VMOVUPS     Y6, Y9
-	VFMADD231PD constants<>+6976(SB), Y4, Y5
-	VFMADD231PD constants<>+6976(SB), Y8, Y9
+	VFMADD231PD constants<>+7360(SB), Y4, Y5
+	VFMADD231PD constants<>+7360(SB), Y8, Y9
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y9
-	VFMADD231PD constants<>+7040(SB), Y4, Y5
-	VFMADD231PD constants<>+7040(SB), Y8, Y9
+	VFMADD231PD constants<>+7424(SB), Y4, Y5
+	VFMADD231PD constants<>+7424(SB), Y8, Y9
 	VMULPD      Y5, Y5, Y4
 	VMULPD      Y9, Y9, Y10
-	VMOVUPS     constants<>+7104(SB), Y8
-	VMOVUPS     constants<>+7104(SB), Y11
-	VFMADD213PD constants<>+7168(SB), Y5, Y8
-	VFMADD213PD constants<>+7168(SB), Y9, Y11
-	VFMADD213PD constants<>+7232(SB), Y5, Y8
-	VFMADD213PD constants<>+7232(SB), Y9, Y11
-	VFMADD213PD constants<>+7296(SB), Y5, Y8
-	VFMADD213PD constants<>+7296(SB), Y9, Y11
-	VFMADD213PD constants<>+7360(SB), Y5, Y8
-	VFMADD213PD constants<>+7360(SB), Y9, Y11
-	VFMADD213PD constants<>+7424(SB), Y5, Y8
-	VFMADD213PD constants<>+7424(SB), Y9, Y11
-	VFMADD213PD constants<>+7488(SB), Y5, Y8
-	VFMADD213PD constants<>+7488(SB), Y9, Y11
+	VMOVUPS     constants<>+7488(SB), Y8
+	VMOVUPS     constants<>+7488(SB), Y11
 	VFMADD213PD constants<>+7552(SB), Y5, Y8
 	VFMADD213PD constants<>+7552(SB), Y9, Y11
 	VFMADD213PD constants<>+7616(SB), Y5, Y8
@@ -26011,6 +26692,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y9, Y11
 	VFMADD213PD constants<>+7808(SB), Y5, Y8
 	VFMADD213PD constants<>+7808(SB), Y9, Y11
+	VFMADD213PD constants<>+7872(SB), Y5, Y8
+	VFMADD213PD constants<>+7872(SB), Y9, Y11
+	VFMADD213PD constants<>+7936(SB), Y5, Y8
+	VFMADD213PD constants<>+7936(SB), Y9, Y11
+	VFMADD213PD constants<>+8000(SB), Y5, Y8
+	VFMADD213PD constants<>+8000(SB), Y9, Y11
+	VFMADD213PD constants<>+8064(SB), Y5, Y8
+	VFMADD213PD constants<>+8064(SB), Y9, Y11
+	VFMADD213PD constants<>+8128(SB), Y5, Y8
+	VFMADD213PD constants<>+8128(SB), Y9, Y11
+	VFMADD213PD constants<>+8192(SB), Y5, Y8
+	VFMADD213PD constants<>+8192(SB), Y9, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y8, Y4, Y5
@@ -26027,14 +26720,14 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMADD231PD Y5, Y2, Y4
 	VFMADD231PD Y9, Y6, Y10
-	VADDPD      constants<>+6336(SB), Y5, Y2
-	VADDPD      constants<>+6336(SB), Y9, Y5
+	VADDPD      constants<>+6720(SB), Y5, Y2
+	VADDPD      constants<>+6720(SB), Y9, Y5
 	VMULPD      Y8, Y2, Y2
 	VMULPD      Y11, Y5, Y5
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y7, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y2, Y2
-	VADDPD      constants<>+6336(SB), Y5, Y5
+	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y5, Y5
 	VDIVPD      Y2, Y4, Y2
 	VDIVPD      Y5, Y10, Y4
 	VMULPD      Y8, Y2, Y2
@@ -26064,29 +26757,29 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6592(SB), Y0, Y1
-	VMOVUPS     constants<>+6784(SB), Y2
+	VORPS       constants<>+6976(SB), Y0, Y1
+	VMOVUPS     constants<>+7168(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y1, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y3
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y1, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y3
 	VMOVUPS     Y1, Y4
-	VFMADD231PD constants<>+6976(SB), Y3, Y4
+	VFMADD231PD constants<>+7360(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y3, Y4
+	VFMADD231PD constants<>+7424(SB), Y3, Y4
 	VMULPD      Y4, Y4, Y3
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y4, Y5
-	VFMADD213PD constants<>+7232(SB), Y4, Y5
-	VFMADD213PD constants<>+7296(SB), Y4, Y5
-	VFMADD213PD constants<>+7360(SB), Y4, Y5
-	VFMADD213PD constants<>+7424(SB), Y4, Y5
-	VFMADD213PD constants<>+7488(SB), Y4, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y4, Y5
 	VFMADD213PD constants<>+7616(SB), Y4, Y5
 	VFMADD213PD constants<>+7680(SB), Y4, Y5
 	VFMADD213PD constants<>+7744(SB), Y4, Y5
 	VFMADD213PD constants<>+7808(SB), Y4, Y5
+	VFMADD213PD constants<>+7872(SB), Y4, Y5
+	VFMADD213PD constants<>+7936(SB), Y4, Y5
+	VFMADD213PD constants<>+8000(SB), Y4, Y5
+	VFMADD213PD constants<>+8064(SB), Y4, Y5
+	VFMADD213PD constants<>+8128(SB), Y4, Y5
+	VFMADD213PD constants<>+8192(SB), Y4, Y5
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y5, Y3, Y4
 	VPSRLQ      $0x01, Y2, Y3
@@ -26095,10 +26788,10 @@ loop3:
 	VPSLLQ      $0x34, Y2, Y2
 	VMOVUPS     Y1, Y3
 	VFMADD231PD Y4, Y1, Y3
-	VADDPD      constants<>+6336(SB), Y4, Y1
+	VADDPD      constants<>+6720(SB), Y4, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VDIVPD      Y1, Y3, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
@@ -26120,29 +26813,29 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6592(SB), Y1, Y2
-	VMOVUPS     constants<>+6784(SB), Y3
+	VORPS       constants<>+6976(SB), Y1, Y2
+	VMOVUPS     constants<>+7168(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y5
-	VFMADD231PD constants<>+6976(SB), Y4, Y5
+	VFMADD231PD constants<>+7360(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y4, Y5
+	VFMADD231PD constants<>+7424(SB), Y4, Y5
 	VMULPD      Y5, Y5, Y4
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y5, Y6
-	VFMADD213PD constants<>+7232(SB), Y5, Y6
-	VFMADD213PD constants<>+7296(SB), Y5, Y6
-	VFMADD213PD constants<>+7360(SB), Y5, Y6
-	VFMADD213PD constants<>+7424(SB), Y5, Y6
-	VFMADD213PD constants<>+7488(SB), Y5, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y5, Y6
 	VFMADD213PD constants<>+7616(SB), Y5, Y6
 	VFMADD213PD constants<>+7680(SB), Y5, Y6
 	VFMADD213PD constants<>+7744(SB), Y5, Y6
 	VFMADD213PD constants<>+7808(SB), Y5, Y6
+	VFMADD213PD constants<>+7872(SB), Y5, Y6
+	VFMADD213PD constants<>+7936(SB), Y5, Y6
+	VFMADD213PD constants<>+8000(SB), Y5, Y6
+	VFMADD213PD constants<>+8064(SB), Y5, Y6
+	VFMADD213PD constants<>+8128(SB), Y5, Y6
+	VFMADD213PD constants<>+8192(SB), Y5, Y6
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y6, Y4, Y5
 	VPSRLQ      $0x01, Y3, Y4
@@ -26151,10 +26844,10 @@ done4:
 	VPSLLQ      $0x34, Y3, Y3
 	VMOVUPS     Y2, Y4
 	VFMADD231PD Y5, Y2, Y4
-	VADDPD      constants<>+6336(SB), Y5, Y2
+	VADDPD      constants<>+6720(SB), Y5, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VDIVPD      Y2, Y4, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
@@ -26200,14 +26893,14 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+7808(SB), Z20, Z22
+	VFMADD213PD constants<>+8192(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
 	VMOVUPS     Z3, Z21
 	VFMADD231PD Z20, Z3, Z21
-	VADDPD      constants<>+6336(SB), Z20, Z3
+	VADDPD      constants<>+6720(SB), Z20, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VDIVPD      Z3, Z21, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VMOVUPS     constants<>+128(SB), Z19
@@ -26250,14 +26943,14 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+7808(SB), Z3, Z5
+	VFMADD213PD constants<>+8192(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
 	VMOVUPS     Z1, Z4
 	VFMADD231PD Z3, Z1, Z4
-	VADDPD      constants<>+6336(SB), Z3, Z1
+	VADDPD      constants<>+6720(SB), Z3, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VDIVPD      Z1, Z4, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VMOVUPS     constants<>+128(SB), Z2
@@ -26272,23 +26965,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6784(SB), Z1
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z4
-	VBROADCASTSD constants<>+6912(SB), Z5
-	VBROADCASTSD constants<>+6976(SB), Z6
-	VBROADCASTSD constants<>+7040(SB), Z7
-	VBROADCASTSD constants<>+7104(SB), Z8
-	VBROADCASTSD constants<>+7168(SB), Z9
-	VBROADCASTSD constants<>+7232(SB), Z10
-	VBROADCASTSD constants<>+7296(SB), Z11
-	VBROADCASTSD constants<>+7360(SB), Z12
-	VBROADCASTSD constants<>+7424(SB), Z13
-	VBROADCASTSD constants<>+7488(SB), Z14
-	VBROADCASTSD constants<>+7552(SB), Z15
-	VBROADCASTSD constants<>+7616(SB), Z16
-	VBROADCASTSD constants<>+7680(SB), Z17
-	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+7168(SB), Z1
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+7232(SB), Z4
+	VBROADCASTSD constants<>+7296(SB), Z5
+	VBROADCASTSD constants<>+7360(SB), Z6
+	VBROADCASTSD constants<>+7424(SB), Z7
+	VBROADCASTSD constants<>+7488(SB), Z8
+	VBROADCASTSD constants<>+7552(SB), Z9
+	VBROADCASTSD constants<>+7616(SB), Z10
+	VBROADCASTSD constants<>+7680(SB), Z11
+	VBROADCASTSD constants<>+7744(SB), Z12
+	VBROADCASTSD constants<>+7808(SB), Z13
+	VBROADCASTSD constants<>+7872(SB), Z14
+	VBROADCASTSD constants<>+7936(SB), Z15
+	VBROADCASTSD constants<>+8000(SB), Z16
+	VBROADCASTSD constants<>+8064(SB), Z17
+	VBROADCASTSD constants<>+8128(SB), Z18
 	JMP          ready
 
 // func geluDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -26307,52 +27000,40 @@ TEXT ·geluDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6464(SB), Y0, Y2
-	VANDPS      constants<>+6464(SB), Y1, Y4
-	VMOVUPS     constants<>+14912(SB), Y3
-	VMOVUPS     constants<>+14912(SB), Y5
+	VANDPS      constants<>+6848(SB), Y0, Y2
+	VANDPS      constants<>+6848(SB), Y1, Y4
+	VMOVUPS     constants<>+15296(SB), Y3
+	VMOVUPS     constants<>+15296(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y6
-	VMULPD      constants<>+12992(SB), Y2, Y3
-	VMULPD      constants<>+12992(SB), Y6, Y7
+	VMULPD      constants<>+13376(SB), Y2, Y3
+	VMULPD      constants<>+13376(SB), Y6, Y7
 	VMULPD      Y3, Y2, Y4
 	VMULPD      Y7, Y6, Y8
 	VMOVUPS     Y4, Y5
 	VMOVUPS     Y8, Y9
 	VFMSUB231PD Y3, Y2, Y5
 	VFMSUB231PD Y7, Y6, Y9
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y10
-	VFMADD231PD constants<>+6912(SB), Y4, Y3
-	VFMADD231PD constants<>+6912(SB), Y8, Y10
-	VSUBPD      constants<>+6848(SB), Y3, Y7
-	VSUBPD      constants<>+6848(SB), Y10, Y11
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y10
+	VFMADD231PD constants<>+7296(SB), Y4, Y3
+	VFMADD231PD constants<>+7296(SB), Y8, Y10
+	VSUBPD      constants<>+7232(SB), Y3, Y7
+	VSUBPD      constants<>+7232(SB), Y10, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y8, Y8
-	VFMADD231PD constants<>+6976(SB), Y7, Y4
-	VFMADD231PD constants<>+6976(SB), Y11, Y8
+	VFMADD231PD constants<>+7360(SB), Y7, Y4
+	VFMADD231PD constants<>+7360(SB), Y11, Y8
 	VADDPD      Y5, Y4, Y4
 	VADDPD      Y9, Y8, Y5
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y7, Y4
-	VFMADD231PD constants<>+7040(SB), Y11, Y5
+	VFMADD231PD constants<>+7424(SB), Y7, Y4
+	VFMADD231PD constants<>+7424(SB), Y11, Y5
 	VMULPD      Y4, Y4, Y7
 	VMULPD      Y5, Y5, Y9
-	VMOVUPS     constants<>+7104(SB), Y8
-	VMOVUPS     constants<>+7104(SB), Y11
-	VFMADD213PD constants<>+7168(SB), Y4, Y8
-	VFMADD213PD constants<>+7168(SB), Y5, Y11
-	VFMADD213PD constants<>+7232(SB), Y4, Y8
-	VFMADD213PD constants<>+7232(SB), Y5, Y11
-	VFMADD213PD constants<>+7296(SB), Y4, Y8
-	VFMADD213PD constants<>+7296(SB), Y5, Y11
-	VFMADD213PD constants<>+7360(SB), Y4, Y8
-	VFMADD213PD constants<>+7360(SB), Y5, Y11
-	VFMADD213PD constants<>+7424(SB), Y4, Y8
-	VFMADD213PD constants<>+7424(SB), Y5, Y11
-	VFMADD213PD constants<>+7488(SB), Y4, Y8
-	VFMADD213PD constants<>+7488(SB), Y5, Y11
+	VMOVUPS     constants<>+7488(SB), Y8
+	VMOVUPS     constants<>+7488(SB), Y11
 	VFMADD213PD constants<>+7552(SB), Y4, Y8
 	VFMADD213PD constants<>+7552(SB), Y5, Y11
 	VFMADD213PD constants<>+7616(SB), Y4, Y8
@@ -26363,6 +27044,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y5, Y11
 	VFMADD213PD constants<>+7808(SB), Y4, Y8
 	VFMADD213PD constants<>+7808(SB), Y5, Y11
+	VFMADD213PD constants<>+7872(SB), Y4, Y8
+	VFMADD213PD constants<>+7872(SB), Y5, Y11
+	VFMADD213PD constants<>+7936(SB), Y4, Y8
+	VFMADD213PD constants<>+7936(SB), Y5, Y11
+	VFMADD213PD constants<>+8000(SB), Y4, Y8
+	VFMADD213PD constants<>+8000(SB), Y5, Y11
+	VFMADD213PD constants<>+8064(SB), Y4, Y8
+	VFMADD213PD constants<>+8064(SB), Y5, Y11
+	VFMADD213PD constants<>+8128(SB), Y4, Y8
+	VFMADD213PD constants<>+8128(SB), Y5, Y11
+	VFMADD213PD constants<>+8192(SB), Y4, Y8
+	VFMADD213PD constants<>+8192(SB), Y5, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y4
@@ -26375,28 +27068,16 @@ loop1:
 	VPSUBQ      Y9, Y10, Y7
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y7, Y12
-	VORPS       constants<>+6592(SB), Y2, Y7
-	VORPS       constants<>+6592(SB), Y6, Y13
-	VSUBPD      constants<>+9344(SB), Y2, Y9
-	VSUBPD      constants<>+9344(SB), Y6, Y14
-	VADDPD      constants<>+9344(SB), Y2, Y10
-	VADDPD      constants<>+9344(SB), Y6, Y15
+	VORPS       constants<>+6976(SB), Y2, Y7
+	VORPS       constants<>+6976(SB), Y6, Y13
+	VSUBPD      constants<>+9728(SB), Y2, Y9
+	VSUBPD      constants<>+9728(SB), Y6, Y14
+	VADDPD      constants<>+9728(SB), Y2, Y10
+	VADDPD      constants<>+9728(SB), Y6, Y15
 	VDIVPD      Y10, Y9, Y9
 	VDIVPD      Y15, Y14, Y14
-	VMOVUPS     constants<>+9408(SB), Y10
-	VMOVUPS     constants<>+9408(SB), Y15
-	VFMADD213PD constants<>+9472(SB), Y9, Y10
-	VFMADD213PD constants<>+9472(SB), Y14, Y15
-	VFMADD213PD constants<>+9536(SB), Y9, Y10
-	VFMADD213PD constants<>+9536(SB), Y14, Y15
-	VFMADD213PD constants<>+9600(SB), Y9, Y10
-	VFMADD213PD constants<>+9600(SB), Y14, Y15
-	VFMADD213PD constants<>+9664(SB), Y9, Y10
-	VFMADD213PD constants<>+9664(SB), Y14, Y15
-	VFMADD213PD constants<>+9728(SB), Y9, Y10
-	VFMADD213PD constants<>+9728(SB), Y14, Y15
-	VFMADD213PD constants<>+9792(SB), Y9, Y10
-	VFMADD213PD constants<>+9792(SB), Y14, Y15
+	VMOVUPS     constants<>+9792(SB), Y10
+	VMOVUPS     constants<>+9792(SB), Y15
 	VFMADD213PD constants<>+9856(SB), Y9, Y10
 	VFMADD213PD constants<>+9856(SB), Y14, Y15
 	VFMADD213PD constants<>+9920(SB), Y9, Y10
@@ -26429,8 +27110,20 @@ loop1:
 	VFMADD213PD constants<>+10752(SB), Y14, Y15
 	VFMADD213PD constants<>+10816(SB), Y9, Y10
 	VFMADD213PD constants<>+10816(SB), Y14, Y15
-	VADDPD      constants<>+6336(SB), Y2, Y2
-	VADDPD      constants<>+6336(SB), Y6, Y6
+	VFMADD213PD constants<>+10880(SB), Y9, Y10
+	VFMADD213PD constants<>+10880(SB), Y14, Y15
+	VFMADD213PD constants<>+10944(SB), Y9, Y10
+	VFMADD213PD constants<>+10944(SB), Y14, Y15
+	VFMADD213PD constants<>+11008(SB), Y9, Y10
+	VFMADD213PD constants<>+11008(SB), Y14, Y15
+	VFMADD213PD constants<>+11072(SB), Y9, Y10
+	VFMADD213PD constants<>+11072(SB), Y14, Y15
+	VFMADD213PD constants<>+11136(SB), Y9, Y10
+	VFMADD213PD constants<>+11136(SB), Y14, Y15
+	VFMADD213PD constants<>+11200(SB), Y9, Y10
+	VFMADD213PD constants<>+11200(SB), Y14, Y15
+	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y6, Y6
 	VDIVPD      Y2, Y10, Y2
 	VDIVPD      Y6, Y15, Y9
 	VMOVUPS     Y7, Y6
@@ -26466,51 +27159,45 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6464(SB), Y0, Y1
-	VMOVUPS     constants<>+14912(SB), Y2
+	VANDPS      constants<>+6848(SB), Y0, Y1
+	VMOVUPS     constants<>+15296(SB), Y2
 	VMINPD      Y1, Y2, Y1
-	VMULPD      constants<>+12992(SB), Y1, Y2
+	VMULPD      constants<>+13376(SB), Y1, Y2
 	VMULPD      Y2, Y1, Y3
 	VMOVUPS     Y3, Y4
 	VFMSUB231PD Y2, Y1, Y4
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y3, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y5
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y3, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y3, Y5
-	VFMADD213PD constants<>+7232(SB), Y3, Y5
-	VFMADD213PD constants<>+7296(SB), Y3, Y5
-	VFMADD213PD constants<>+7360(SB), Y3, Y5
-	VFMADD213PD constants<>+7424(SB), Y3, Y5
-	VFMADD213PD constants<>+7488(SB), Y3, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y3, Y5
 	VFMADD213PD constants<>+7616(SB), Y3, Y5
 	VFMADD213PD constants<>+7680(SB), Y3, Y5
 	VFMADD213PD constants<>+7744(SB), Y3, Y5
 	VFMADD213PD constants<>+7808(SB), Y3, Y5
+	VFMADD213PD constants<>+7872(SB), Y3, Y5
+	VFMADD213PD constants<>+7936(SB), Y3, Y5
+	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VFMADD213PD constants<>+8064(SB), Y3, Y5
+	VFMADD213PD constants<>+8128(SB), Y3, Y5
+	VFMADD213PD constants<>+8192(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y4, Y3
 	VPSRLQ      $0x01, Y2, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VORPS       constants<>+6592(SB), Y1, Y4
-	VSUBPD      constants<>+9344(SB), Y1, Y6
-	VADDPD      constants<>+9344(SB), Y1, Y7
+	VORPS       constants<>+6976(SB), Y1, Y4
+	VSUBPD      constants<>+9728(SB), Y1, Y6
+	VADDPD      constants<>+9728(SB), Y1, Y7
 	VDIVPD      Y7, Y6, Y6
-	VMOVUPS     constants<>+9408(SB), Y7
-	VFMADD213PD constants<>+9472(SB), Y6, Y7
-	VFMADD213PD constants<>+9536(SB), Y6, Y7
-	VFMADD213PD constants<>+9600(SB), Y6, Y7
-	VFMADD213PD constants<>+9664(SB), Y6, Y7
-	VFMADD213PD constants<>+9728(SB), Y6, Y7
-	VFMADD213PD constants<>+9792(SB), Y6, Y7
+	VMOVUPS     constants<>+9792(SB), Y7
 	VFMADD213PD constants<>+9856(SB), Y6, Y7
 	VFMADD213PD constants<>+9920(SB), Y6, Y7
 	VFMADD213PD constants<>+9984(SB), Y6, Y7
@@ -26527,7 +27214,13 @@ loop3:
 	VFMADD213PD constants<>+10688(SB), Y6, Y7
 	VFMADD213PD constants<>+10752(SB), Y6, Y7
 	VFMADD213PD constants<>+10816(SB), Y6, Y7
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VFMADD213PD constants<>+10880(SB), Y6, Y7
+	VFMADD213PD constants<>+10944(SB), Y6, Y7
+	VFMADD213PD constants<>+11008(SB), Y6, Y7
+	VFMADD213PD constants<>+11072(SB), Y6, Y7
+	VFMADD213PD constants<>+11136(SB), Y6, Y7
+	VFMADD213PD constants<>+11200(SB), Y6, Y7
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VDIVPD      Y1, Y7, Y1
 	VMOVUPS     Y4, Y6
 	VFMADD231PD Y3, Y4, Y6
@@ -26552,51 +27245,45 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6464(SB), Y1, Y2
-	VMOVUPS     constants<>+14912(SB), Y3
+	VANDPS      constants<>+6848(SB), Y1, Y2
+	VMOVUPS     constants<>+15296(SB), Y3
 	VMINPD      Y2, Y3, Y2
-	VMULPD      constants<>+12992(SB), Y2, Y3
+	VMULPD      constants<>+13376(SB), Y2, Y3
 	VMULPD      Y3, Y2, Y4
 	VMOVUPS     Y4, Y5
 	VFMSUB231PD Y3, Y2, Y5
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y4, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y6
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y4, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VADDPD      Y5, Y4, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y4, Y6
-	VFMADD213PD constants<>+7232(SB), Y4, Y6
-	VFMADD213PD constants<>+7296(SB), Y4, Y6
-	VFMADD213PD constants<>+7360(SB), Y4, Y6
-	VFMADD213PD constants<>+7424(SB), Y4, Y6
-	VFMADD213PD constants<>+7488(SB), Y4, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y4, Y6
 	VFMADD213PD constants<>+7616(SB), Y4, Y6
 	VFMADD213PD constants<>+7680(SB), Y4, Y6
 	VFMADD213PD constants<>+7744(SB), Y4, Y6
 	VFMADD213PD constants<>+7808(SB), Y4, Y6
+	VFMADD213PD constants<>+7872(SB), Y4, Y6
+	VFMADD213PD constants<>+7936(SB), Y4, Y6
+	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VFMADD213PD constants<>+8064(SB), Y4, Y6
+	VFMADD213PD constants<>+8128(SB), Y4, Y6
+	VFMADD213PD constants<>+8192(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y5, Y4
 	VPSRLQ      $0x01, Y3, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VORPS       constants<>+6592(SB), Y2, Y5
-	VSUBPD      constants<>+9344(SB), Y2, Y7
-	VADDPD      constants<>+9344(SB), Y2, Y8
+	VORPS       constants<>+6976(SB), Y2, Y5
+	VSUBPD      constants<>+9728(SB), Y2, Y7
+	VADDPD      constants<>+9728(SB), Y2, Y8
 	VDIVPD      Y8, Y7, Y7
-	VMOVUPS     constants<>+9408(SB), Y8
-	VFMADD213PD constants<>+9472(SB), Y7, Y8
-	VFMADD213PD constants<>+9536(SB), Y7, Y8
-	VFMADD213PD constants<>+9600(SB), Y7, Y8
-	VFMADD213PD constants<>+9664(SB), Y7, Y8
-	VFMADD213PD constants<>+9728(SB), Y7, Y8
-	VFMADD213PD constants<>+9792(SB), Y7, Y8
+	VMOVUPS     constants<>+9792(SB), Y8
 	VFMADD213PD constants<>+9856(SB), Y7, Y8
 	VFMADD213PD constants<>+9920(SB), Y7, Y8
 	VFMADD213PD constants<>+9984(SB), Y7, Y8
@@ -26613,7 +27300,13 @@ done4:
 	VFMADD213PD constants<>+10688(SB), Y7, Y8
 	VFMADD213PD constants<>+10752(SB), Y7, Y8
 	VFMADD213PD constants<>+10816(SB), Y7, Y8
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VFMADD213PD constants<>+10880(SB), Y7, Y8
+	VFMADD213PD constants<>+10944(SB), Y7, Y8
+	VFMADD213PD constants<>+11008(SB), Y7, Y8
+	VFMADD213PD constants<>+11072(SB), Y7, Y8
+	VFMADD213PD constants<>+11136(SB), Y7, Y8
+	VFMADD213PD constants<>+11200(SB), Y7, Y8
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VDIVPD      Y2, Y8, Y2
 	VMOVUPS     Y5, Y7
 	VFMADD231PD Y4, Y5, Y7
@@ -26666,21 +27359,15 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+7744(SB), Z20, Z22
-	VFMADD213PD constants<>+7808(SB), Z20, Z22
+	VFMADD213PD constants<>+8128(SB), Z20, Z22
+	VFMADD213PD constants<>+8192(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
-	VORPS       constants<>+6592(SB), Z3, Z21
-	VSUBPD      constants<>+9344(SB), Z3, Z22
-	VADDPD      constants<>+9344(SB), Z3, Z23
+	VORPS       constants<>+6976(SB), Z3, Z21
+	VSUBPD      constants<>+9728(SB), Z3, Z22
+	VADDPD      constants<>+9728(SB), Z3, Z23
 	VDIVPD      Z23, Z22, Z22
-	VMOVUPS     constants<>+9408(SB), Z23
-	VFMADD213PD constants<>+9472(SB), Z22, Z23
-	VFMADD213PD constants<>+9536(SB), Z22, Z23
-	VFMADD213PD constants<>+9600(SB), Z22, Z23
-	VFMADD213PD constants<>+9664(SB), Z22, Z23
-	VFMADD213PD constants<>+9728(SB), Z22, Z23
-	VFMADD213PD constants<>+9792(SB), Z22, Z23
+	VMOVUPS     constants<>+9792(SB), Z23
 	VFMADD213PD constants<>+9856(SB), Z22, Z23
 	VFMADD213PD constants<>+9920(SB), Z22, Z23
 	VFMADD213PD constants<>+9984(SB), Z22, Z23
@@ -26697,7 +27384,13 @@ loop101:
 	VFMADD213PD constants<>+10688(SB), Z22, Z23
 	VFMADD213PD constants<>+10752(SB), Z22, Z23
 	VFMADD213PD constants<>+10816(SB), Z22, Z23
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VFMADD213PD constants<>+10880(SB), Z22, Z23
+	VFMADD213PD constants<>+10944(SB), Z22, Z23
+	VFMADD213PD constants<>+11008(SB), Z22, Z23
+	VFMADD213PD constants<>+11072(SB), Z22, Z23
+	VFMADD213PD constants<>+11136(SB), Z22, Z23
+	VFMADD213PD constants<>+11200(SB), Z22, Z23
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VDIVPD      Z3, Z23, Z3
 	VMOVUPS     Z21, Z22
 	VFMADD231PD Z20, Z21, Z22
@@ -26747,21 +27440,15 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+7744(SB), Z3, Z5
-	VFMADD213PD constants<>+7808(SB), Z3, Z5
+	VFMADD213PD constants<>+8128(SB), Z3, Z5
+	VFMADD213PD constants<>+8192(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
-	VORPS       constants<>+6592(SB), Z1, Z4
-	VSUBPD      constants<>+9344(SB), Z1, Z5
-	VADDPD      constants<>+9344(SB), Z1, Z6
+	VORPS       constants<>+6976(SB), Z1, Z4
+	VSUBPD      constants<>+9728(SB), Z1, Z5
+	VADDPD      constants<>+9728(SB), Z1, Z6
 	VDIVPD      Z6, Z5, Z5
-	VMOVUPS     constants<>+9408(SB), Z6
-	VFMADD213PD constants<>+9472(SB), Z5, Z6
-	VFMADD213PD constants<>+9536(SB), Z5, Z6
-	VFMADD213PD constants<>+9600(SB), Z5, Z6
-	VFMADD213PD constants<>+9664(SB), Z5, Z6
-	VFMADD213PD constants<>+9728(SB), Z5, Z6
-	VFMADD213PD constants<>+9792(SB), Z5, Z6
+	VMOVUPS     constants<>+9792(SB), Z6
 	VFMADD213PD constants<>+9856(SB), Z5, Z6
 	VFMADD213PD constants<>+9920(SB), Z5, Z6
 	VFMADD213PD constants<>+9984(SB), Z5, Z6
@@ -26778,7 +27465,13 @@ done102:
 	VFMADD213PD constants<>+10688(SB), Z5, Z6
 	VFMADD213PD constants<>+10752(SB), Z5, Z6
 	VFMADD213PD constants<>+10816(SB), Z5, Z6
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VFMADD213PD constants<>+10880(SB), Z5, Z6
+	VFMADD213PD constants<>+10944(SB), Z5, Z6
+	VFMADD213PD constants<>+11008(SB), Z5, Z6
+	VFMADD213PD constants<>+11072(SB), Z5, Z6
+	VFMADD213PD constants<>+11136(SB), Z5, Z6
+	VFMADD213PD constants<>+11200(SB), Z5, Z6
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VDIVPD      Z1, Z6, Z1
 	VMOVUPS     Z4, Z5
 	VFMADD231PD Z3, Z4, Z5
@@ -26796,23 +27489,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+14912(SB), Z1
-	VBROADCASTSD constants<>+6464(SB), Z2
-	VBROADCASTSD constants<>+12992(SB), Z4
-	VBROADCASTSD constants<>+6848(SB), Z5
-	VBROADCASTSD constants<>+6912(SB), Z6
-	VBROADCASTSD constants<>+6976(SB), Z7
-	VBROADCASTSD constants<>+7040(SB), Z8
-	VBROADCASTSD constants<>+7104(SB), Z9
-	VBROADCASTSD constants<>+7168(SB), Z10
-	VBROADCASTSD constants<>+7232(SB), Z11
-	VBROADCASTSD constants<>+7296(SB), Z12
-	VBROADCASTSD constants<>+7360(SB), Z13
-	VBROADCASTSD constants<>+7424(SB), Z14
-	VBROADCASTSD constants<>+7488(SB), Z15
-	VBROADCASTSD constants<>+7552(SB), Z16
-	VBROADCASTSD constants<>+7616(SB), Z17
-	VBROADCASTSD constants<>+7680(SB), Z18
+	VBROADCASTSD constants<>+15296(SB), Z1
+	VBROADCASTSD constants<>+6848(SB), Z2
+	VBROADCASTSD constants<>+13376(SB), Z4
+	VBROADCASTSD constants<>+7232(SB), Z5
+	VBROADCASTSD constants<>+7296(SB), Z6
+	VBROADCASTSD constants<>+7360(SB), Z7
+	VBROADCASTSD constants<>+7424(SB), Z8
+	VBROADCASTSD constants<>+7488(SB), Z9
+	VBROADCASTSD constants<>+7552(SB), Z10
+	VBROADCASTSD constants<>+7616(SB), Z11
+	VBROADCASTSD constants<>+7680(SB), Z12
+	VBROADCASTSD constants<>+7744(SB), Z13
+	VBROADCASTSD constants<>+7808(SB), Z14
+	VBROADCASTSD constants<>+7872(SB), Z15
+	VBROADCASTSD constants<>+7936(SB), Z16
+	VBROADCASTSD constants<>+8000(SB), Z17
+	VBROADCASTSD constants<>+8064(SB), Z18
 	JMP          ready
 
 // func geluTanhDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -26831,38 +27524,38 @@ TEXT ·geluTanhDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6592(SB), Y0, Y2
-	VORPS       constants<>+6592(SB), Y1, Y4
-	VMOVUPS     constants<>+14976(SB), Y3
-	VMOVUPS     constants<>+14976(SB), Y5
+	VORPS       constants<>+6976(SB), Y0, Y2
+	VORPS       constants<>+6976(SB), Y1, Y4
+	VMOVUPS     constants<>+15360(SB), Y3
+	VMOVUPS     constants<>+15360(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y6
 	VMULPD      Y2, Y2, Y3
 	VMULPD      Y6, Y6, Y7
-	VMOVUPS     constants<>+15104(SB), Y4
-	VMOVUPS     constants<>+15104(SB), Y8
-	VFMADD231PD constants<>+15040(SB), Y3, Y4
-	VFMADD231PD constants<>+15040(SB), Y7, Y8
-	VMOVUPS     constants<>+15104(SB), Y5
-	VMOVUPS     constants<>+15104(SB), Y9
+	VMOVUPS     constants<>+15488(SB), Y4
+	VMOVUPS     constants<>+15488(SB), Y8
+	VFMADD231PD constants<>+15424(SB), Y3, Y4
+	VFMADD231PD constants<>+15424(SB), Y7, Y8
+	VMOVUPS     constants<>+15488(SB), Y5
+	VMOVUPS     constants<>+15488(SB), Y9
 	VSUBPD      Y4, Y5, Y5
 	VSUBPD      Y8, Y9, Y9
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y10
-	VFMADD231PD constants<>+15040(SB), Y3, Y5
-	VFMADD231PD constants<>+15040(SB), Y7, Y10
+	VFMADD231PD constants<>+15424(SB), Y3, Y5
+	VFMADD231PD constants<>+15424(SB), Y7, Y10
 	VMOVUPS     Y3, Y9
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y2, Y2, Y9
 	VFMSUB231PD Y6, Y6, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y10, Y10
-	VFMADD231PD constants<>+15040(SB), Y9, Y5
-	VFMADD231PD constants<>+15040(SB), Y11, Y10
-	VMOVUPS     constants<>+15168(SB), Y9
-	VMOVUPS     constants<>+15168(SB), Y11
-	VFMADD213PD constants<>+15232(SB), Y3, Y9
-	VFMADD213PD constants<>+15232(SB), Y7, Y11
+	VFMADD231PD constants<>+15424(SB), Y9, Y5
+	VFMADD231PD constants<>+15424(SB), Y11, Y10
+	VMOVUPS     constants<>+15552(SB), Y9
+	VMOVUPS     constants<>+15552(SB), Y11
+	VFMADD213PD constants<>+15616(SB), Y3, Y9
+	VFMADD213PD constants<>+15616(SB), Y7, Y11
 	VADDPD      Y9, Y5, Y3
 	VADDPD      Y11, Y10, Y9
 	VMULPD      Y4, Y2, Y5
@@ -26875,38 +27568,26 @@ loop1:
 	VMOVUPS     Y11, Y7
 	VFMADD231PD Y3, Y2, Y4
 	VFMADD231PD Y9, Y6, Y7
-	VMOVUPS     constants<>+6848(SB), Y3
-	VMOVUPS     constants<>+6848(SB), Y9
-	VFMADD231PD constants<>+6912(SB), Y5, Y3
-	VFMADD231PD constants<>+6912(SB), Y10, Y9
-	VSUBPD      constants<>+6848(SB), Y3, Y8
-	VSUBPD      constants<>+6848(SB), Y9, Y11
+	VMOVUPS     constants<>+7232(SB), Y3
+	VMOVUPS     constants<>+7232(SB), Y9
+	VFMADD231PD constants<>+7296(SB), Y5, Y3
+	VFMADD231PD constants<>+7296(SB), Y10, Y9
+	VSUBPD      constants<>+7232(SB), Y3, Y8
+	VSUBPD      constants<>+7232(SB), Y9, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y10, Y10
-	VFMADD231PD constants<>+6976(SB), Y8, Y5
-	VFMADD231PD constants<>+6976(SB), Y11, Y10
+	VFMADD231PD constants<>+7360(SB), Y8, Y5
+	VFMADD231PD constants<>+7360(SB), Y11, Y10
 	VADDPD      Y4, Y5, Y4
 	VADDPD      Y7, Y10, Y5
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7040(SB), Y8, Y4
-	VFMADD231PD constants<>+7040(SB), Y11, Y5
+	VFMADD231PD constants<>+7424(SB), Y8, Y4
+	VFMADD231PD constants<>+7424(SB), Y11, Y5
 	VMULPD      Y4, Y4, Y7
 	VMULPD      Y5, Y5, Y10
-	VMOVUPS     constants<>+7104(SB), Y8
-	VMOVUPS     constants<>+7104(SB), Y11
-	VFMADD213PD constants<>+7168(SB), Y4, Y8
-	VFMADD213PD constants<>+7168(SB), Y5, Y11
-	VFMADD213PD constants<>+7232(SB), Y4, Y8
-	VFMADD213PD constants<>+7232(SB), Y5, Y11
-	VFMADD213PD constants<>+7296(SB), Y4, Y8
-	VFMADD213PD constants<>+7296(SB), Y5, Y11
-	VFMADD213PD constants<>+7360(SB), Y4, Y8
-	VFMADD213PD constants<>+7360(SB), Y5, Y11
-	VFMADD213PD constants<>+7424(SB), Y4, Y8
-	VFMADD213PD constants<>+7424(SB), Y5, Y11
-	VFMADD213PD constants<>+7488(SB), Y4, Y8
-	VFMADD213PD constants<>+7488(SB), Y5, Y11
+	VMOVUPS     constants<>+7488(SB), Y8
+	VMOVUPS     constants<>+7488(SB), Y11
 	VFMADD213PD constants<>+7552(SB), Y4, Y8
 	VFMADD213PD constants<>+7552(SB), Y5, Y11
 	VFMADD213PD constants<>+7616(SB), Y4, Y8
@@ -26917,6 +27598,18 @@ loop1:
 	VFMADD213PD constants<>+7744(SB), Y5, Y11
 	VFMADD213PD constants<>+7808(SB), Y4, Y8
 	VFMADD213PD constants<>+7808(SB), Y5, Y11
+	VFMADD213PD constants<>+7872(SB), Y4, Y8
+	VFMADD213PD constants<>+7872(SB), Y5, Y11
+	VFMADD213PD constants<>+7936(SB), Y4, Y8
+	VFMADD213PD constants<>+7936(SB), Y5, Y11
+	VFMADD213PD constants<>+8000(SB), Y4, Y8
+	VFMADD213PD constants<>+8000(SB), Y5, Y11
+	VFMADD213PD constants<>+8064(SB), Y4, Y8
+	VFMADD213PD constants<>+8064(SB), Y5, Y11
+	VFMADD213PD constants<>+8128(SB), Y4, Y8
+	VFMADD213PD constants<>+8128(SB), Y5, Y11
+	VFMADD213PD constants<>+8192(SB), Y4, Y8
+	VFMADD213PD constants<>+8192(SB), Y5, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y4
@@ -26933,14 +27626,14 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMADD231PD Y4, Y2, Y7
 	VFMADD231PD Y5, Y6, Y10
-	VADDPD      constants<>+6336(SB), Y4, Y2
-	VADDPD      constants<>+6336(SB), Y5, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y2
+	VADDPD      constants<>+6720(SB), Y5, Y4
 	VMULPD      Y8, Y2, Y2
 	VMULPD      Y11, Y4, Y4
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y9, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y2, Y2
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VDIVPD      Y2, Y7, Y2
 	VDIVPD      Y4, Y10, Y4
 	VMULPD      Y8, Y2, Y2
@@ -26970,49 +27663,49 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6592(SB), Y0, Y1
-	VMOVUPS     constants<>+14976(SB), Y2
+	VORPS       constants<>+6976(SB), Y0, Y1
+	VMOVUPS     constants<>+15360(SB), Y2
 	VMAXPD      Y1, Y2, Y1
 	VMULPD      Y1, Y1, Y2
-	VMOVUPS     constants<>+15104(SB), Y3
-	VFMADD231PD constants<>+15040(SB), Y2, Y3
-	VMOVUPS     constants<>+15104(SB), Y4
+	VMOVUPS     constants<>+15488(SB), Y3
+	VFMADD231PD constants<>+15424(SB), Y2, Y3
+	VMOVUPS     constants<>+15488(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+15040(SB), Y2, Y4
+	VFMADD231PD constants<>+15424(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VFMSUB231PD Y1, Y1, Y5
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+15040(SB), Y5, Y4
-	VMOVUPS     constants<>+15168(SB), Y5
-	VFMADD213PD constants<>+15232(SB), Y2, Y5
+	VFMADD231PD constants<>+15424(SB), Y5, Y4
+	VMOVUPS     constants<>+15552(SB), Y5
+	VFMADD213PD constants<>+15616(SB), Y2, Y5
 	VADDPD      Y5, Y4, Y2
 	VMULPD      Y3, Y1, Y4
 	VMOVUPS     Y4, Y5
 	VFMSUB231PD Y3, Y1, Y5
 	VMOVUPS     Y5, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y4, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y5
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y4, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y5
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y5, Y4
+	VFMADD231PD constants<>+7360(SB), Y5, Y4
 	VADDPD      Y3, Y4, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y3, Y5
-	VFMADD213PD constants<>+7232(SB), Y3, Y5
-	VFMADD213PD constants<>+7296(SB), Y3, Y5
-	VFMADD213PD constants<>+7360(SB), Y3, Y5
-	VFMADD213PD constants<>+7424(SB), Y3, Y5
-	VFMADD213PD constants<>+7488(SB), Y3, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y3, Y5
 	VFMADD213PD constants<>+7616(SB), Y3, Y5
 	VFMADD213PD constants<>+7680(SB), Y3, Y5
 	VFMADD213PD constants<>+7744(SB), Y3, Y5
 	VFMADD213PD constants<>+7808(SB), Y3, Y5
+	VFMADD213PD constants<>+7872(SB), Y3, Y5
+	VFMADD213PD constants<>+7936(SB), Y3, Y5
+	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VFMADD213PD constants<>+8064(SB), Y3, Y5
+	VFMADD213PD constants<>+8128(SB), Y3, Y5
+	VFMADD213PD constants<>+8192(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y4, Y3
 	VPSRLQ      $0x01, Y2, Y4
@@ -27021,10 +27714,10 @@ loop3:
 	VPSLLQ      $0x34, Y2, Y2
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y1, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y1
+	VADDPD      constants<>+6720(SB), Y3, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6336(SB), Y1, Y1
+	VADDPD      constants<>+6720(SB), Y1, Y1
 	VDIVPD      Y1, Y4, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
@@ -27046,49 +27739,49 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6592(SB), Y1, Y2
-	VMOVUPS     constants<>+14976(SB), Y3
+	VORPS       constants<>+6976(SB), Y1, Y2
+	VMOVUPS     constants<>+15360(SB), Y3
 	VMAXPD      Y2, Y3, Y2
 	VMULPD      Y2, Y2, Y3
-	VMOVUPS     constants<>+15104(SB), Y4
-	VFMADD231PD constants<>+15040(SB), Y3, Y4
-	VMOVUPS     constants<>+15104(SB), Y5
+	VMOVUPS     constants<>+15488(SB), Y4
+	VFMADD231PD constants<>+15424(SB), Y3, Y4
+	VMOVUPS     constants<>+15488(SB), Y5
 	VSUBPD      Y4, Y5, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+15040(SB), Y3, Y5
+	VFMADD231PD constants<>+15424(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VFMSUB231PD Y2, Y2, Y6
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+15040(SB), Y6, Y5
-	VMOVUPS     constants<>+15168(SB), Y6
-	VFMADD213PD constants<>+15232(SB), Y3, Y6
+	VFMADD231PD constants<>+15424(SB), Y6, Y5
+	VMOVUPS     constants<>+15552(SB), Y6
+	VFMADD213PD constants<>+15616(SB), Y3, Y6
 	VADDPD      Y6, Y5, Y3
 	VMULPD      Y4, Y2, Y5
 	VMOVUPS     Y5, Y6
 	VFMSUB231PD Y4, Y2, Y6
 	VMOVUPS     Y6, Y4
 	VFMADD231PD Y3, Y2, Y4
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y5, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y6
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y5, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y6
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+6976(SB), Y6, Y5
+	VFMADD231PD constants<>+7360(SB), Y6, Y5
 	VADDPD      Y4, Y5, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y4, Y6
-	VFMADD213PD constants<>+7232(SB), Y4, Y6
-	VFMADD213PD constants<>+7296(SB), Y4, Y6
-	VFMADD213PD constants<>+7360(SB), Y4, Y6
-	VFMADD213PD constants<>+7424(SB), Y4, Y6
-	VFMADD213PD constants<>+7488(SB), Y4, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y4, Y6
 	VFMADD213PD constants<>+7616(SB), Y4, Y6
 	VFMADD213PD constants<>+7680(SB), Y4, Y6
 	VFMADD213PD constants<>+7744(SB), Y4, Y6
 	VFMADD213PD constants<>+7808(SB), Y4, Y6
+	VFMADD213PD constants<>+7872(SB), Y4, Y6
+	VFMADD213PD constants<>+7936(SB), Y4, Y6
+	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VFMADD213PD constants<>+8064(SB), Y4, Y6
+	VFMADD213PD constants<>+8128(SB), Y4, Y6
+	VFMADD213PD constants<>+8192(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y5, Y4
 	VPSRLQ      $0x01, Y3, Y5
@@ -27097,10 +27790,10 @@ done4:
 	VPSLLQ      $0x34, Y3, Y3
 	VMOVUPS     Y2, Y5
 	VFMADD231PD Y4, Y2, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y2
+	VADDPD      constants<>+6720(SB), Y4, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VDIVPD      Y2, Y5, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
@@ -27161,18 +27854,18 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+7552(SB), Z20, Z22
-	VFMADD213PD constants<>+7616(SB), Z20, Z22
-	VFMADD213PD constants<>+7680(SB), Z20, Z22
-	VFMADD213PD constants<>+7744(SB), Z20, Z22
-	VFMADD213PD constants<>+7808(SB), Z20, Z22
+	VFMADD213PD constants<>+7936(SB), Z20, Z22
+	VFMADD213PD constants<>+8000(SB), Z20, Z22
+	VFMADD213PD constants<>+8064(SB), Z20, Z22
+	VFMADD213PD constants<>+8128(SB), Z20, Z22
+	VFMADD213PD constants<>+8192(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
 	VMOVUPS     Z3, Z21
 	VFMADD231PD Z20, Z3, Z21
-	VADDPD      constants<>+6336(SB), Z20, Z3
+	VADDPD      constants<>+6720(SB), Z20, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6336(SB), Z3, Z3
+	VADDPD      constants<>+6720(SB), Z3, Z3
 	VDIVPD      Z3, Z21, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VMOVUPS     constants<>+128(SB), Z19
@@ -27230,18 +27923,18 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+7552(SB), Z3, Z5
-	VFMADD213PD constants<>+7616(SB), Z3, Z5
-	VFMADD213PD constants<>+7680(SB), Z3, Z5
-	VFMADD213PD constants<>+7744(SB), Z3, Z5
-	VFMADD213PD constants<>+7808(SB), Z3, Z5
+	VFMADD213PD constants<>+7936(SB), Z3, Z5
+	VFMADD213PD constants<>+8000(SB), Z3, Z5
+	VFMADD213PD constants<>+8064(SB), Z3, Z5
+	VFMADD213PD constants<>+8128(SB), Z3, Z5
+	VFMADD213PD constants<>+8192(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
 	VMOVUPS     Z1, Z4
 	VFMADD231PD Z3, Z1, Z4
-	VADDPD      constants<>+6336(SB), Z3, Z1
+	VADDPD      constants<>+6720(SB), Z3, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6336(SB), Z1, Z1
+	VADDPD      constants<>+6720(SB), Z1, Z1
 	VDIVPD      Z1, Z4, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VMOVUPS     constants<>+128(SB), Z2
@@ -27256,23 +27949,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+14976(SB), Z1
-	VBROADCASTSD constants<>+6592(SB), Z2
-	VBROADCASTSD constants<>+15040(SB), Z4
-	VBROADCASTSD constants<>+15104(SB), Z5
-	VBROADCASTSD constants<>+15168(SB), Z6
-	VBROADCASTSD constants<>+15232(SB), Z7
-	VBROADCASTSD constants<>+6848(SB), Z8
-	VBROADCASTSD constants<>+6912(SB), Z9
-	VBROADCASTSD constants<>+6976(SB), Z10
-	VBROADCASTSD constants<>+7040(SB), Z11
-	VBROADCASTSD constants<>+7104(SB), Z12
-	VBROADCASTSD constants<>+7168(SB), Z13
-	VBROADCASTSD constants<>+7232(SB), Z14
-	VBROADCASTSD constants<>+7296(SB), Z15
-	VBROADCASTSD constants<>+7360(SB), Z16
-	VBROADCASTSD constants<>+7424(SB), Z17
-	VBROADCASTSD constants<>+7488(SB), Z18
+	VBROADCASTSD constants<>+15360(SB), Z1
+	VBROADCASTSD constants<>+6976(SB), Z2
+	VBROADCASTSD constants<>+15424(SB), Z4
+	VBROADCASTSD constants<>+15488(SB), Z5
+	VBROADCASTSD constants<>+15552(SB), Z6
+	VBROADCASTSD constants<>+15616(SB), Z7
+	VBROADCASTSD constants<>+7232(SB), Z8
+	VBROADCASTSD constants<>+7296(SB), Z9
+	VBROADCASTSD constants<>+7360(SB), Z10
+	VBROADCASTSD constants<>+7424(SB), Z11
+	VBROADCASTSD constants<>+7488(SB), Z12
+	VBROADCASTSD constants<>+7552(SB), Z13
+	VBROADCASTSD constants<>+7616(SB), Z14
+	VBROADCASTSD constants<>+7680(SB), Z15
+	VBROADCASTSD constants<>+7744(SB), Z16
+	VBROADCASTSD constants<>+7808(SB), Z17
+	VBROADCASTSD constants<>+7872(SB), Z18
 	JMP          ready
 
 // func sumDoubleAsm(x *float64, n int, wide bool) float64
@@ -27643,136 +28336,136 @@ TEXT ·sumExpDoubleAsm(SB), NOSPLIT, $0-40
 loop1:
 	VMOVUPS     (AX)(CX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     32(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     64(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     96(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
@@ -27789,35 +28482,35 @@ done2:
 loop3:
 	VMOVUPS     (AX)(CX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VADDPD      Y3, Y1, Y1
@@ -27834,35 +28527,35 @@ done4:
 	VMOVUPS     32(BX)(DX*1), Y3
 	VMASKMOVPD  (AX)(CX*8), Y3, Y4
 	VSUBPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y0, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y0, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+6976(SB), Y5, Y0
+	VFMADD231PD constants<>+7360(SB), Y5, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7040(SB), Y5, Y0
+	VFMADD231PD constants<>+7424(SB), Y5, Y0
 	VMULPD      Y0, Y0, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y0, Y6
-	VFMADD213PD constants<>+7232(SB), Y0, Y6
-	VFMADD213PD constants<>+7296(SB), Y0, Y6
-	VFMADD213PD constants<>+7360(SB), Y0, Y6
-	VFMADD213PD constants<>+7424(SB), Y0, Y6
-	VFMADD213PD constants<>+7488(SB), Y0, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y0, Y6
 	VFMADD213PD constants<>+7616(SB), Y0, Y6
 	VFMADD213PD constants<>+7680(SB), Y0, Y6
 	VFMADD213PD constants<>+7744(SB), Y0, Y6
 	VFMADD213PD constants<>+7808(SB), Y0, Y6
+	VFMADD213PD constants<>+7872(SB), Y0, Y6
+	VFMADD213PD constants<>+7936(SB), Y0, Y6
+	VFMADD213PD constants<>+8000(SB), Y0, Y6
+	VFMADD213PD constants<>+8064(SB), Y0, Y6
+	VFMADD213PD constants<>+8128(SB), Y0, Y6
+	VFMADD213PD constants<>+8192(SB), Y0, Y6
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y6, Y5, Y0
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y0, Y0
+	VADDPD      constants<>+6720(SB), Y0, Y0
 	VMULPD      Y6, Y0, Y0
 	VMULPD      Y4, Y0, Y0
 	VMOVUPS     constants<>+128(SB), Y4
@@ -27912,10 +28605,10 @@ loop101:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+7808(SB), Z4, Z23
+	VFMADD213PD constants<>+8192(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6336(SB), Z4, Z4
+	VADDPD      constants<>+6720(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     64(AX)(CX*8), Z21
 	VSUBPD      Z0, Z21, Z21
@@ -27939,10 +28632,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VMOVUPS     128(AX)(CX*8), Z21
@@ -27967,10 +28660,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VMOVUPS     192(AX)(CX*8), Z21
@@ -27995,10 +28688,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VADDPD      Z4, Z2, Z2
@@ -28034,10 +28727,10 @@ loop103:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+7808(SB), Z4, Z23
+	VFMADD213PD constants<>+8192(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6336(SB), Z4, Z4
+	VADDPD      constants<>+6720(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VADDPD      Z4, Z2, Z2
 	ADDQ        $0x00000008, CX
@@ -28074,10 +28767,10 @@ done104:
 	VFMADD213PD Z18, Z0, Z6
 	VFMADD213PD Z19, Z0, Z6
 	VFMADD213PD Z20, Z0, Z6
-	VFMADD213PD constants<>+7808(SB), Z0, Z6
+	VFMADD213PD constants<>+8192(SB), Z0, Z6
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z6, Z5, Z0
-	VADDPD      constants<>+6336(SB), Z0, Z0
+	VADDPD      constants<>+6720(SB), Z0, Z0
 	VSCALEFPD   Z4, Z0, Z0
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K1, Z1
@@ -28097,22 +28790,22 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+6784(SB), Z5
-	VBROADCASTSD constants<>+6848(SB), Z6
-	VBROADCASTSD constants<>+6912(SB), Z7
-	VBROADCASTSD constants<>+6976(SB), Z8
-	VBROADCASTSD constants<>+7040(SB), Z9
-	VBROADCASTSD constants<>+7104(SB), Z10
-	VBROADCASTSD constants<>+7168(SB), Z11
-	VBROADCASTSD constants<>+7232(SB), Z12
-	VBROADCASTSD constants<>+7296(SB), Z13
-	VBROADCASTSD constants<>+7360(SB), Z14
-	VBROADCASTSD constants<>+7424(SB), Z15
-	VBROADCASTSD constants<>+7488(SB), Z16
-	VBROADCASTSD constants<>+7552(SB), Z17
-	VBROADCASTSD constants<>+7616(SB), Z18
-	VBROADCASTSD constants<>+7680(SB), Z19
-	VBROADCASTSD constants<>+7744(SB), Z20
+	VBROADCASTSD constants<>+7168(SB), Z5
+	VBROADCASTSD constants<>+7232(SB), Z6
+	VBROADCASTSD constants<>+7296(SB), Z7
+	VBROADCASTSD constants<>+7360(SB), Z8
+	VBROADCASTSD constants<>+7424(SB), Z9
+	VBROADCASTSD constants<>+7488(SB), Z10
+	VBROADCASTSD constants<>+7552(SB), Z11
+	VBROADCASTSD constants<>+7616(SB), Z12
+	VBROADCASTSD constants<>+7680(SB), Z13
+	VBROADCASTSD constants<>+7744(SB), Z14
+	VBROADCASTSD constants<>+7808(SB), Z15
+	VBROADCASTSD constants<>+7872(SB), Z16
+	VBROADCASTSD constants<>+7936(SB), Z17
+	VBROADCASTSD constants<>+8000(SB), Z18
+	VBROADCASTSD constants<>+8064(SB), Z19
+	VBROADCASTSD constants<>+8128(SB), Z20
 	JMP          ready
 
 // func expSumDoubleAsm(dst *float64, x *float64, n int, shift float64, wide bool) float64
@@ -28134,139 +28827,139 @@ TEXT ·expSumDoubleAsm(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS     (CX)(DX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     Y3, (AX)(DX*8)
 	VMOVUPS     32(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 32(AX)(DX*8)
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     64(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 64(AX)(DX*8)
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     96(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VMOVUPS     constants<>+7168(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+6848(SB), Y5
-	VFMADD231PD constants<>+6912(SB), Y4, Y5
-	VSUBPD      constants<>+6848(SB), Y5, Y6
+	VMOVUPS     constants<>+7232(SB), Y5
+	VFMADD231PD constants<>+7296(SB), Y4, Y5
+	VSUBPD      constants<>+7232(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+6976(SB), Y6, Y4
+	VFMADD231PD constants<>+7360(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 96(AX)(DX*8)
@@ -28284,35 +28977,35 @@ done2:
 loop3:
 	VMOVUPS     (CX)(DX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     Y3, (AX)(DX*8)
@@ -28330,35 +29023,35 @@ done4:
 	VMOVUPS     32(SI)(BX*1), Y3
 	VMASKMOVPD  (CX)(DX*8), Y3, Y4
 	VSUBPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y0, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y0, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+6976(SB), Y5, Y0
+	VFMADD231PD constants<>+7360(SB), Y5, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7040(SB), Y5, Y0
+	VFMADD231PD constants<>+7424(SB), Y5, Y0
 	VMULPD      Y0, Y0, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y0, Y6
-	VFMADD213PD constants<>+7232(SB), Y0, Y6
-	VFMADD213PD constants<>+7296(SB), Y0, Y6
-	VFMADD213PD constants<>+7360(SB), Y0, Y6
-	VFMADD213PD constants<>+7424(SB), Y0, Y6
-	VFMADD213PD constants<>+7488(SB), Y0, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y0, Y6
 	VFMADD213PD constants<>+7616(SB), Y0, Y6
 	VFMADD213PD constants<>+7680(SB), Y0, Y6
 	VFMADD213PD constants<>+7744(SB), Y0, Y6
 	VFMADD213PD constants<>+7808(SB), Y0, Y6
+	VFMADD213PD constants<>+7872(SB), Y0, Y6
+	VFMADD213PD constants<>+7936(SB), Y0, Y6
+	VFMADD213PD constants<>+8000(SB), Y0, Y6
+	VFMADD213PD constants<>+8064(SB), Y0, Y6
+	VFMADD213PD constants<>+8128(SB), Y0, Y6
+	VFMADD213PD constants<>+8192(SB), Y0, Y6
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y6, Y5, Y0
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y0, Y0
+	VADDPD      constants<>+6720(SB), Y0, Y0
 	VMULPD      Y6, Y0, Y0
 	VMULPD      Y4, Y0, Y0
 	VMOVUPS     constants<>+128(SB), Y4
@@ -28410,10 +29103,10 @@ loop101:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+7808(SB), Z4, Z23
+	VFMADD213PD constants<>+8192(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6336(SB), Z4, Z4
+	VADDPD      constants<>+6720(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     Z4, (AX)(DX*8)
 	VMOVUPS     64(CX)(DX*8), Z21
@@ -28438,10 +29131,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 64(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -28467,10 +29160,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 128(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -28496,10 +29189,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+7808(SB), Z21, Z24
+	VFMADD213PD constants<>+8192(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6336(SB), Z21, Z21
+	VADDPD      constants<>+6720(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 192(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -28536,10 +29229,10 @@ loop103:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+7808(SB), Z4, Z23
+	VFMADD213PD constants<>+8192(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6336(SB), Z4, Z4
+	VADDPD      constants<>+6720(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     Z4, (AX)(DX*8)
 	VADDPD      Z4, Z2, Z2
@@ -28577,10 +29270,10 @@ done104:
 	VFMADD213PD Z18, Z0, Z6
 	VFMADD213PD Z19, Z0, Z6
 	VFMADD213PD Z20, Z0, Z6
-	VFMADD213PD constants<>+7808(SB), Z0, Z6
+	VFMADD213PD constants<>+8192(SB), Z0, Z6
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z6, Z5, Z0
-	VADDPD      constants<>+6336(SB), Z0, Z0
+	VADDPD      constants<>+6720(SB), Z0, Z0
 	VSCALEFPD   Z4, Z0, Z0
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K1, Z1
@@ -28601,22 +29294,22 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+6784(SB), Z5
-	VBROADCASTSD constants<>+6848(SB), Z6
-	VBROADCASTSD constants<>+6912(SB), Z7
-	VBROADCASTSD constants<>+6976(SB), Z8
-	VBROADCASTSD constants<>+7040(SB), Z9
-	VBROADCASTSD constants<>+7104(SB), Z10
-	VBROADCASTSD constants<>+7168(SB), Z11
-	VBROADCASTSD constants<>+7232(SB), Z12
-	VBROADCASTSD constants<>+7296(SB), Z13
-	VBROADCASTSD constants<>+7360(SB), Z14
-	VBROADCASTSD constants<>+7424(SB), Z15
-	VBROADCASTSD constants<>+7488(SB), Z16
-	VBROADCASTSD constants<>+7552(SB), Z17
-	VBROADCASTSD constants<>+7616(SB), Z18
-	VBROADCASTSD constants<>+7680(SB), Z19
-	VBROADCASTSD constants<>+7744(SB), Z20
+	VBROADCASTSD constants<>+7168(SB), Z5
+	VBROADCASTSD constants<>+7232(SB), Z6
+	VBROADCASTSD constants<>+7296(SB), Z7
+	VBROADCASTSD constants<>+7360(SB), Z8
+	VBROADCASTSD constants<>+7424(SB), Z9
+	VBROADCASTSD constants<>+7488(SB), Z10
+	VBROADCASTSD constants<>+7552(SB), Z11
+	VBROADCASTSD constants<>+7616(SB), Z12
+	VBROADCASTSD constants<>+7680(SB), Z13
+	VBROADCASTSD constants<>+7744(SB), Z14
+	VBROADCASTSD constants<>+7808(SB), Z15
+	VBROADCASTSD constants<>+7872(SB), Z16
+	VBROADCASTSD constants<>+7936(SB), Z17
+	VBROADCASTSD constants<>+8000(SB), Z18
+	VBROADCASTSD constants<>+8064(SB), Z19
+	VBROADCASTSD constants<>+8128(SB), Z20
 	JMP          ready
 
 // func maxDoubleAsm(x *float64, n int, wide bool) float64
@@ -28626,10 +29319,10 @@ TEXT ·maxDoubleAsm(SB), NOSPLIT, $0-32
 	TESTB   AL, AL
 	JNZ     avx512
 	MOVQ    x+0(FP), AX
-	VMOVUPS constants<>+9088(SB), Y0
-	VMOVUPS constants<>+9088(SB), Y1
-	VMOVUPS constants<>+9088(SB), Y2
-	VMOVUPS constants<>+9088(SB), Y3
+	VMOVUPS constants<>+9472(SB), Y0
+	VMOVUPS constants<>+9472(SB), Y1
+	VMOVUPS constants<>+9472(SB), Y2
+	VMOVUPS constants<>+9472(SB), Y3
 	VCMPPD  $0x03, Y0, Y0, Y4
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
@@ -28675,7 +29368,7 @@ done4:
 	IMUL3Q     $-8, DX, DX
 	VMOVUPS    32(BX)(DX*1), Y5
 	VMASKMOVPD (AX)(CX*8), Y5, Y6
-	VMOVUPS    constants<>+9088(SB), Y7
+	VMOVUPS    constants<>+9472(SB), Y7
 	VBLENDVPD  Y5, Y6, Y7, Y7
 	VMAXPD     Y7, Y0, Y0
 	VCMPPD     $0x03, Y7, Y7, Y5
@@ -28692,7 +29385,7 @@ done5:
 	VMAXPD       X0, X1, X1
 	TESTL        AX, AX
 	JZ           done6
-	VMOVSD       constants<>+6400(SB), X1
+	VMOVSD       constants<>+6784(SB), X1
 
 done6:
 	VMOVSD X1, ret+24(FP)
@@ -28770,7 +29463,7 @@ done105:
 	VMAXPD        X0, X1, X1
 	TESTL         AX, AX
 	JZ            done106
-	VMOVSD        constants<>+6400(SB), X1
+	VMOVSD        constants<>+6784(SB), X1
 
 done106:
 	VMOVSD X1, ret+24(FP)
@@ -28778,7 +29471,7 @@ done106:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9088(SB), Z0
+	VBROADCASTSD constants<>+9472(SB), Z0
 	JMP          ready
 
 // func minDoubleAsm(x *float64, n int, wide bool) float64
@@ -28788,10 +29481,10 @@ TEXT ·minDoubleAsm(SB), NOSPLIT, $0-32
 	TESTB   AL, AL
 	JNZ     avx512
 	MOVQ    x+0(FP), AX
-	VMOVUPS constants<>+9024(SB), Y0
-	VMOVUPS constants<>+9024(SB), Y1
-	VMOVUPS constants<>+9024(SB), Y2
-	VMOVUPS constants<>+9024(SB), Y3
+	VMOVUPS constants<>+9408(SB), Y0
+	VMOVUPS constants<>+9408(SB), Y1
+	VMOVUPS constants<>+9408(SB), Y2
+	VMOVUPS constants<>+9408(SB), Y3
 	VCMPPD  $0x03, Y0, Y0, Y4
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
@@ -28837,7 +29530,7 @@ done4:
 	IMUL3Q     $-8, DX, DX
 	VMOVUPS    32(BX)(DX*1), Y5
 	VMASKMOVPD (AX)(CX*8), Y5, Y6
-	VMOVUPS    constants<>+9024(SB), Y7
+	VMOVUPS    constants<>+9408(SB), Y7
 	VBLENDVPD  Y5, Y6, Y7, Y7
 	VMINPD     Y7, Y0, Y0
 	VCMPPD     $0x03, Y7, Y7, Y5
@@ -28854,7 +29547,7 @@ done5:
 	VMINPD       X0, X1, X1
 	TESTL        AX, AX
 	JZ           done6
-	VMOVSD       constants<>+6400(SB), X1
+	VMOVSD       constants<>+6784(SB), X1
 
 done6:
 	VMOVSD X1, ret+24(FP)
@@ -28932,7 +29625,7 @@ done105:
 	VMINPD        X0, X1, X1
 	TESTL         AX, AX
 	JZ            done106
-	VMOVSD        constants<>+6400(SB), X1
+	VMOVSD        constants<>+6784(SB), X1
 
 done106:
 	VMOVSD X1, ret+24(FP)
@@ -28940,7 +29633,7 @@ done106:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9024(SB), Z0
+	VBROADCASTSD constants<>+9408(SB), Z0
 	JMP          ready
 
 // func indexDoubleAsm(x *float64, n int, v float64, wide bool) int
@@ -29233,14 +29926,14 @@ TEXT ·productDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6336(SB), Y0
-	VMOVUPS constants<>+6336(SB), Y1
-	VMOVUPS constants<>+6336(SB), Y2
-	VMOVUPS constants<>+6336(SB), Y3
-	VMOVUPS constants<>+6336(SB), Y4
-	VMOVUPS constants<>+6336(SB), Y5
-	VMOVUPS constants<>+6336(SB), Y6
-	VMOVUPS constants<>+6336(SB), Y7
+	VMOVUPS constants<>+6720(SB), Y0
+	VMOVUPS constants<>+6720(SB), Y1
+	VMOVUPS constants<>+6720(SB), Y2
+	VMOVUPS constants<>+6720(SB), Y3
+	VMOVUPS constants<>+6720(SB), Y4
+	VMOVUPS constants<>+6720(SB), Y5
+	VMOVUPS constants<>+6720(SB), Y6
+	VMOVUPS constants<>+6720(SB), Y7
 	CMPQ    DX, $0x00000020
 	JL      done2
 
@@ -29310,14 +30003,14 @@ ready:
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6336(SB), Z0
-	VMOVUPS constants<>+6336(SB), Z1
-	VMOVUPS constants<>+6336(SB), Z2
-	VMOVUPS constants<>+6336(SB), Z3
-	VMOVUPS constants<>+6336(SB), Z4
-	VMOVUPS constants<>+6336(SB), Z5
-	VMOVUPS constants<>+6336(SB), Z6
-	VMOVUPS constants<>+6336(SB), Z7
+	VMOVUPS constants<>+6720(SB), Z0
+	VMOVUPS constants<>+6720(SB), Z1
+	VMOVUPS constants<>+6720(SB), Z2
+	VMOVUPS constants<>+6720(SB), Z3
+	VMOVUPS constants<>+6720(SB), Z4
+	VMOVUPS constants<>+6720(SB), Z5
+	VMOVUPS constants<>+6720(SB), Z6
+	VMOVUPS constants<>+6720(SB), Z7
 	CMPQ    DX, $0x00000040
 	JL      done102
 
@@ -29557,16 +30250,16 @@ TEXT ·powDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VPSUBQ      constants<>+8000(SB), Y0, Y2
+	VPSUBQ      constants<>+8384(SB), Y0, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y3, Y0, Y3
-	VSUBPD      constants<>+6336(SB), Y3, Y3
-	VXORPS      constants<>+8064(SB), Y2, Y2
-	VSUBPD      constants<>+8064(SB), Y2, Y2
-	VADDPD      constants<>+8192(SB), Y3, Y4
+	VSUBPD      constants<>+6720(SB), Y3, Y3
+	VXORPS      constants<>+8448(SB), Y2, Y2
+	VSUBPD      constants<>+8448(SB), Y2, Y2
+	VADDPD      constants<>+8576(SB), Y3, Y4
 	VDIVPD      Y4, Y3, Y4
-	VMULPD      constants<>+7808(SB), Y3, Y5
+	VMULPD      constants<>+8192(SB), Y3, Y5
 	VMULPD      Y5, Y3, Y6
 	VMULPD      Y4, Y4, Y7
 	VSUBPD      Y6, Y3, Y8
@@ -29575,23 +30268,23 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y3, Y10
 	VSUBPD      Y10, Y9, Y3
-	VMOVUPS     constants<>+8256(SB), Y5
-	VFMADD213PD constants<>+8320(SB), Y7, Y5
-	VFMADD213PD constants<>+8384(SB), Y7, Y5
-	VFMADD213PD constants<>+8448(SB), Y7, Y5
-	VFMADD213PD constants<>+8512(SB), Y7, Y5
-	VFMADD213PD constants<>+8576(SB), Y7, Y5
-	VFMADD213PD constants<>+8640(SB), Y7, Y5
+	VMOVUPS     constants<>+8640(SB), Y5
 	VFMADD213PD constants<>+8704(SB), Y7, Y5
 	VFMADD213PD constants<>+8768(SB), Y7, Y5
 	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VFMADD213PD constants<>+8896(SB), Y7, Y5
+	VFMADD213PD constants<>+8960(SB), Y7, Y5
+	VFMADD213PD constants<>+9024(SB), Y7, Y5
+	VFMADD213PD constants<>+9088(SB), Y7, Y5
+	VFMADD213PD constants<>+9152(SB), Y7, Y5
+	VFMADD213PD constants<>+9216(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+8896(SB), Y2, Y3
+	VFMADD231PD constants<>+9280(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y4, Y3
-	VMULPD      constants<>+8960(SB), Y2, Y2
+	VMULPD      constants<>+9344(SB), Y2, Y2
 	VADDPD      Y8, Y2, Y4
 	VSUBPD      Y4, Y2, Y2
 	VADDPD      Y8, Y2, Y2
@@ -29604,52 +30297,52 @@ loop1:
 	VFMSUB231PD Y3, Y1, Y5
 	VMOVUPS     Y5, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     constants<>+6848(SB), Y2
-	VFMADD231PD constants<>+6912(SB), Y4, Y2
-	VSUBPD      constants<>+6848(SB), Y2, Y5
+	VMOVUPS     constants<>+7232(SB), Y2
+	VFMADD231PD constants<>+7296(SB), Y4, Y2
+	VSUBPD      constants<>+7232(SB), Y2, Y5
 	VMOVUPS     Y4, Y6
-	VFMADD231PD constants<>+6976(SB), Y5, Y6
+	VFMADD231PD constants<>+7360(SB), Y5, Y6
 	VADDPD      Y3, Y6, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y2, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y2, Y3, Y2
-	VANDPS      constants<>+6464(SB), Y4, Y3
-	VCMPPD      $0x11, constants<>+15296(SB), Y3, Y3
-	VMOVUPS     constants<>+6400(SB), Y4
+	VANDPS      constants<>+6848(SB), Y4, Y3
+	VCMPPD      $0x11, constants<>+15680(SB), Y3, Y3
+	VMOVUPS     constants<>+6784(SB), Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
-	VMOVUPS     constants<>+7872(SB), Y2
+	VMOVUPS     constants<>+8256(SB), Y2
 	VCMPPD      $0x11, Y0, Y2, Y2
-	VCMPPD      $0x11, constants<>+9024(SB), Y0, Y0
-	VMOVUPS     constants<>+6400(SB), Y3
+	VCMPPD      $0x11, constants<>+9408(SB), Y0, Y0
+	VMOVUPS     constants<>+6784(SB), Y3
 	VBLENDVPD   Y0, Y4, Y3, Y3
-	VMOVUPS     constants<>+6400(SB), Y0
+	VMOVUPS     constants<>+6784(SB), Y0
 	VBLENDVPD   Y2, Y3, Y0, Y0
 	VADDPD      Y1, Y1, Y1
 	VROUNDPD    $0x09, Y1, Y2
 	VCMPPD      $0x00, Y1, Y2, Y1
 	VMOVUPS     Y0, Y0
-	VBLENDVPD   Y1, constants<>+6400(SB), Y0, Y0
+	VBLENDVPD   Y1, constants<>+6784(SB), Y0, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
 	SUBQ        $0x00000004, SI
@@ -29664,16 +30357,16 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VPSUBQ      constants<>+8000(SB), Y1, Y3
+	VPSUBQ      constants<>+8384(SB), Y1, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y4, Y1, Y4
-	VSUBPD      constants<>+6336(SB), Y4, Y4
-	VXORPS      constants<>+8064(SB), Y3, Y3
-	VSUBPD      constants<>+8064(SB), Y3, Y3
-	VADDPD      constants<>+8192(SB), Y4, Y5
+	VSUBPD      constants<>+6720(SB), Y4, Y4
+	VXORPS      constants<>+8448(SB), Y3, Y3
+	VSUBPD      constants<>+8448(SB), Y3, Y3
+	VADDPD      constants<>+8576(SB), Y4, Y5
 	VDIVPD      Y5, Y4, Y5
-	VMULPD      constants<>+7808(SB), Y4, Y6
+	VMULPD      constants<>+8192(SB), Y4, Y6
 	VMULPD      Y6, Y4, Y7
 	VMULPD      Y5, Y5, Y8
 	VSUBPD      Y7, Y4, Y9
@@ -29682,23 +30375,23 @@ done2:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y4, Y11
 	VSUBPD      Y11, Y10, Y4
-	VMOVUPS     constants<>+8256(SB), Y6
-	VFMADD213PD constants<>+8320(SB), Y8, Y6
-	VFMADD213PD constants<>+8384(SB), Y8, Y6
-	VFMADD213PD constants<>+8448(SB), Y8, Y6
-	VFMADD213PD constants<>+8512(SB), Y8, Y6
-	VFMADD213PD constants<>+8576(SB), Y8, Y6
-	VFMADD213PD constants<>+8640(SB), Y8, Y6
+	VMOVUPS     constants<>+8640(SB), Y6
 	VFMADD213PD constants<>+8704(SB), Y8, Y6
 	VFMADD213PD constants<>+8768(SB), Y8, Y6
 	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VFMADD213PD constants<>+8896(SB), Y8, Y6
+	VFMADD213PD constants<>+8960(SB), Y8, Y6
+	VFMADD213PD constants<>+9024(SB), Y8, Y6
+	VFMADD213PD constants<>+9088(SB), Y8, Y6
+	VFMADD213PD constants<>+9152(SB), Y8, Y6
+	VFMADD213PD constants<>+9216(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+8896(SB), Y3, Y4
+	VFMADD231PD constants<>+9280(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y5, Y4
-	VMULPD      constants<>+8960(SB), Y3, Y3
+	VMULPD      constants<>+9344(SB), Y3, Y3
 	VADDPD      Y9, Y3, Y5
 	VSUBPD      Y5, Y3, Y3
 	VADDPD      Y9, Y3, Y3
@@ -29711,52 +30404,52 @@ done2:
 	VFMSUB231PD Y4, Y2, Y6
 	VMOVUPS     Y6, Y4
 	VFMADD231PD Y3, Y2, Y4
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y5, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y6
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y5, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y6
 	VMOVUPS     Y5, Y7
-	VFMADD231PD constants<>+6976(SB), Y6, Y7
+	VFMADD231PD constants<>+7360(SB), Y6, Y7
 	VADDPD      Y4, Y7, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7040(SB), Y6, Y4
+	VFMADD231PD constants<>+7424(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7104(SB), Y7
-	VFMADD213PD constants<>+7168(SB), Y4, Y7
-	VFMADD213PD constants<>+7232(SB), Y4, Y7
-	VFMADD213PD constants<>+7296(SB), Y4, Y7
-	VFMADD213PD constants<>+7360(SB), Y4, Y7
-	VFMADD213PD constants<>+7424(SB), Y4, Y7
-	VFMADD213PD constants<>+7488(SB), Y4, Y7
+	VMOVUPS     constants<>+7488(SB), Y7
 	VFMADD213PD constants<>+7552(SB), Y4, Y7
 	VFMADD213PD constants<>+7616(SB), Y4, Y7
 	VFMADD213PD constants<>+7680(SB), Y4, Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
+	VFMADD213PD constants<>+7872(SB), Y4, Y7
+	VFMADD213PD constants<>+7936(SB), Y4, Y7
+	VFMADD213PD constants<>+8000(SB), Y4, Y7
+	VFMADD213PD constants<>+8064(SB), Y4, Y7
+	VFMADD213PD constants<>+8128(SB), Y4, Y7
+	VFMADD213PD constants<>+8192(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y3, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y4, Y4
+	VADDPD      constants<>+6720(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VANDPS      constants<>+6464(SB), Y5, Y4
-	VCMPPD      $0x11, constants<>+15296(SB), Y4, Y4
-	VMOVUPS     constants<>+6400(SB), Y5
+	VANDPS      constants<>+6848(SB), Y5, Y4
+	VCMPPD      $0x11, constants<>+15680(SB), Y4, Y4
+	VMOVUPS     constants<>+6784(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
-	VMOVUPS     constants<>+7872(SB), Y3
+	VMOVUPS     constants<>+8256(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
-	VCMPPD      $0x11, constants<>+9024(SB), Y1, Y1
-	VMOVUPS     constants<>+6400(SB), Y4
+	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y1
+	VMOVUPS     constants<>+6784(SB), Y4
 	VBLENDVPD   Y1, Y5, Y4, Y4
-	VMOVUPS     constants<>+6400(SB), Y1
+	VMOVUPS     constants<>+6784(SB), Y1
 	VBLENDVPD   Y3, Y4, Y1, Y1
 	VADDPD      Y2, Y2, Y2
 	VROUNDPD    $0x09, Y2, Y3
 	VCMPPD      $0x00, Y2, Y3, Y2
 	VMOVUPS     Y1, Y1
-	VBLENDVPD   Y2, constants<>+6400(SB), Y1, Y1
+	VBLENDVPD   Y2, constants<>+6784(SB), Y1, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
 
 done3:
@@ -29822,47 +30515,47 @@ loop101:
 	VFMSUB231PD Z20, Z1, Z22
 	VMOVUPS     Z22, Z20
 	VFMADD231PD Z3, Z1, Z20
-	VMOVUPS     constants<>+6848(SB), Z3
-	VFMADD231PD constants<>+6912(SB), Z21, Z3
-	VSUBPD      constants<>+6848(SB), Z3, Z3
+	VMOVUPS     constants<>+7232(SB), Z3
+	VFMADD231PD constants<>+7296(SB), Z21, Z3
+	VSUBPD      constants<>+7232(SB), Z3, Z3
 	VMOVUPS     Z21, Z22
-	VFMADD231PD constants<>+6976(SB), Z3, Z22
+	VFMADD231PD constants<>+7360(SB), Z3, Z22
 	VADDPD      Z20, Z22, Z20
 	VMOVUPS     Z20, Z20
-	VFMADD231PD constants<>+7040(SB), Z3, Z20
+	VFMADD231PD constants<>+7424(SB), Z3, Z20
 	VMULPD      Z20, Z20, Z22
-	VMOVUPS     constants<>+7104(SB), Z23
-	VFMADD213PD constants<>+7168(SB), Z20, Z23
-	VFMADD213PD constants<>+7232(SB), Z20, Z23
-	VFMADD213PD constants<>+7296(SB), Z20, Z23
-	VFMADD213PD constants<>+7360(SB), Z20, Z23
-	VFMADD213PD constants<>+7424(SB), Z20, Z23
-	VFMADD213PD constants<>+7488(SB), Z20, Z23
+	VMOVUPS     constants<>+7488(SB), Z23
 	VFMADD213PD constants<>+7552(SB), Z20, Z23
 	VFMADD213PD constants<>+7616(SB), Z20, Z23
 	VFMADD213PD constants<>+7680(SB), Z20, Z23
 	VFMADD213PD constants<>+7744(SB), Z20, Z23
+	VFMADD213PD constants<>+7808(SB), Z20, Z23
+	VFMADD213PD constants<>+7872(SB), Z20, Z23
+	VFMADD213PD constants<>+7936(SB), Z20, Z23
+	VFMADD213PD constants<>+8000(SB), Z20, Z23
+	VFMADD213PD constants<>+8064(SB), Z20, Z23
+	VFMADD213PD constants<>+8128(SB), Z20, Z23
 	VFMADD213PD Z7, Z20, Z23
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z23, Z22, Z20
 	VADDPD      Z4, Z20, Z20
 	VSCALEFPD   Z3, Z20, Z3
-	VANDPS      constants<>+6464(SB), Z21, Z20
-	VCMPPD      $0x11, constants<>+15296(SB), Z20, K1
-	VMOVUPS     constants<>+6400(SB), Z20
+	VANDPS      constants<>+6848(SB), Z21, Z20
+	VCMPPD      $0x11, constants<>+15680(SB), Z20, K1
+	VMOVUPS     constants<>+6784(SB), Z20
 	VMOVUPD     Z3, K1, Z20
-	VMOVUPS     constants<>+7872(SB), Z3
+	VMOVUPS     constants<>+8256(SB), Z3
 	VCMPPD      $0x11, Z0, Z3, K1
-	VCMPPD      $0x11, constants<>+9024(SB), Z0, K2
-	VMOVUPS     constants<>+6400(SB), Z0
+	VCMPPD      $0x11, constants<>+9408(SB), Z0, K2
+	VMOVUPS     constants<>+6784(SB), Z0
 	VMOVUPD     Z20, K2, Z0
-	VMOVUPS     constants<>+6400(SB), Z3
+	VMOVUPS     constants<>+6784(SB), Z3
 	VMOVUPD     Z0, K1, Z3
 	VADDPD      Z1, Z1, Z0
 	VRNDSCALEPD $0x09, Z0, Z1
 	VCMPPD      $0x00, Z0, Z1, K1
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+6400(SB), K1, Z0
+	VMOVUPD     constants<>+6784(SB), K1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
 	ADDQ        $0x00000008, BX
 	SUBQ        $0x00000008, SI
@@ -29925,47 +30618,47 @@ done102:
 	VFMSUB231PD Z3, Z1, Z6
 	VMOVUPS     Z6, Z3
 	VFMADD231PD Z2, Z1, Z3
-	VMOVUPS     constants<>+6848(SB), Z2
-	VFMADD231PD constants<>+6912(SB), Z5, Z2
-	VSUBPD      constants<>+6848(SB), Z2, Z2
+	VMOVUPS     constants<>+7232(SB), Z2
+	VFMADD231PD constants<>+7296(SB), Z5, Z2
+	VSUBPD      constants<>+7232(SB), Z2, Z2
 	VMOVUPS     Z5, Z6
-	VFMADD231PD constants<>+6976(SB), Z2, Z6
+	VFMADD231PD constants<>+7360(SB), Z2, Z6
 	VADDPD      Z3, Z6, Z3
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+7040(SB), Z2, Z3
+	VFMADD231PD constants<>+7424(SB), Z2, Z3
 	VMULPD      Z3, Z3, Z6
-	VMOVUPS     constants<>+7104(SB), Z8
-	VFMADD213PD constants<>+7168(SB), Z3, Z8
-	VFMADD213PD constants<>+7232(SB), Z3, Z8
-	VFMADD213PD constants<>+7296(SB), Z3, Z8
-	VFMADD213PD constants<>+7360(SB), Z3, Z8
-	VFMADD213PD constants<>+7424(SB), Z3, Z8
-	VFMADD213PD constants<>+7488(SB), Z3, Z8
+	VMOVUPS     constants<>+7488(SB), Z8
 	VFMADD213PD constants<>+7552(SB), Z3, Z8
 	VFMADD213PD constants<>+7616(SB), Z3, Z8
 	VFMADD213PD constants<>+7680(SB), Z3, Z8
 	VFMADD213PD constants<>+7744(SB), Z3, Z8
+	VFMADD213PD constants<>+7808(SB), Z3, Z8
+	VFMADD213PD constants<>+7872(SB), Z3, Z8
+	VFMADD213PD constants<>+7936(SB), Z3, Z8
+	VFMADD213PD constants<>+8000(SB), Z3, Z8
+	VFMADD213PD constants<>+8064(SB), Z3, Z8
+	VFMADD213PD constants<>+8128(SB), Z3, Z8
 	VFMADD213PD Z7, Z3, Z8
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z8, Z6, Z3
 	VADDPD      Z4, Z3, Z3
 	VSCALEFPD   Z2, Z3, Z2
-	VANDPS      constants<>+6464(SB), Z5, Z3
-	VCMPPD      $0x11, constants<>+15296(SB), Z3, K2
-	VMOVUPS     constants<>+6400(SB), Z3
+	VANDPS      constants<>+6848(SB), Z5, Z3
+	VCMPPD      $0x11, constants<>+15680(SB), Z3, K2
+	VMOVUPS     constants<>+6784(SB), Z3
 	VMOVUPD     Z2, K2, Z3
-	VMOVUPS     constants<>+7872(SB), Z2
+	VMOVUPS     constants<>+8256(SB), Z2
 	VCMPPD      $0x11, Z0, Z2, K2
-	VCMPPD      $0x11, constants<>+9024(SB), Z0, K3
-	VMOVUPS     constants<>+6400(SB), Z0
+	VCMPPD      $0x11, constants<>+9408(SB), Z0, K3
+	VMOVUPS     constants<>+6784(SB), Z0
 	VMOVUPD     Z3, K3, Z0
-	VMOVUPS     constants<>+6400(SB), Z2
+	VMOVUPS     constants<>+6784(SB), Z2
 	VMOVUPD     Z0, K2, Z2
 	VADDPD      Z1, Z1, Z0
 	VRNDSCALEPD $0x09, Z0, Z1
 	VCMPPD      $0x00, Z0, Z1, K2
 	VMOVUPS     Z2, Z0
-	VMOVUPD     constants<>+6400(SB), K2, Z0
+	VMOVUPD     constants<>+6784(SB), K2, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
 
 done103:
@@ -29973,23 +30666,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+8000(SB), Z2
-	VBROADCASTSD constants<>+6336(SB), Z4
-	VBROADCASTSD constants<>+8064(SB), Z5
-	VBROADCASTSD constants<>+8192(SB), Z6
-	VBROADCASTSD constants<>+7808(SB), Z7
-	VBROADCASTSD constants<>+8256(SB), Z8
-	VBROADCASTSD constants<>+8320(SB), Z9
-	VBROADCASTSD constants<>+8384(SB), Z10
-	VBROADCASTSD constants<>+8448(SB), Z11
-	VBROADCASTSD constants<>+8512(SB), Z12
-	VBROADCASTSD constants<>+8576(SB), Z13
-	VBROADCASTSD constants<>+8640(SB), Z14
-	VBROADCASTSD constants<>+8704(SB), Z15
-	VBROADCASTSD constants<>+8768(SB), Z16
-	VBROADCASTSD constants<>+8832(SB), Z17
-	VBROADCASTSD constants<>+8896(SB), Z18
-	VBROADCASTSD constants<>+8960(SB), Z19
+	VBROADCASTSD constants<>+8384(SB), Z2
+	VBROADCASTSD constants<>+6720(SB), Z4
+	VBROADCASTSD constants<>+8448(SB), Z5
+	VBROADCASTSD constants<>+8576(SB), Z6
+	VBROADCASTSD constants<>+8192(SB), Z7
+	VBROADCASTSD constants<>+8640(SB), Z8
+	VBROADCASTSD constants<>+8704(SB), Z9
+	VBROADCASTSD constants<>+8768(SB), Z10
+	VBROADCASTSD constants<>+8832(SB), Z11
+	VBROADCASTSD constants<>+8896(SB), Z12
+	VBROADCASTSD constants<>+8960(SB), Z13
+	VBROADCASTSD constants<>+9024(SB), Z14
+	VBROADCASTSD constants<>+9088(SB), Z15
+	VBROADCASTSD constants<>+9152(SB), Z16
+	VBROADCASTSD constants<>+9216(SB), Z17
+	VBROADCASTSD constants<>+9280(SB), Z18
+	VBROADCASTSD constants<>+9344(SB), Z19
 	JMP          ready
 
 // func roughPowDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -30009,24 +30702,24 @@ TEXT ·roughPowDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VANDPS      constants<>+6464(SB), Y0, Y2
-	VCMPPD      $0x11, constants<>+7872(SB), Y2, Y3
-	VMULPD      constants<>+7936(SB), Y2, Y4
+	VANDPS      constants<>+6848(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+8256(SB), Y2, Y3
+	VMULPD      constants<>+8320(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y3, Y4, Y5, Y5
-	VPSUBQ      constants<>+8000(SB), Y5, Y4
+	VPSUBQ      constants<>+8384(SB), Y5, Y4
 	VPSRLQ      $0x34, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y6
 	VPSUBQ      Y6, Y5, Y5
-	VSUBPD      constants<>+6336(SB), Y5, Y5
-	VXORPS      constants<>+8064(SB), Y4, Y4
-	VSUBPD      constants<>+8064(SB), Y4, Y4
-	VSUBPD      constants<>+8128(SB), Y4, Y6
+	VSUBPD      constants<>+6720(SB), Y5, Y5
+	VXORPS      constants<>+8448(SB), Y4, Y4
+	VSUBPD      constants<>+8448(SB), Y4, Y4
+	VSUBPD      constants<>+8512(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VBLENDVPD   Y3, Y6, Y4, Y4
-	VADDPD      constants<>+8192(SB), Y5, Y3
+	VADDPD      constants<>+8576(SB), Y5, Y3
 	VDIVPD      Y3, Y5, Y3
-	VMULPD      constants<>+7808(SB), Y5, Y6
+	VMULPD      constants<>+8192(SB), Y5, Y6
 	VMULPD      Y6, Y5, Y7
 	VMULPD      Y3, Y3, Y8
 	VSUBPD      Y7, Y5, Y9
@@ -30035,75 +30728,75 @@ loop1:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y5, Y11
 	VSUBPD      Y11, Y10, Y5
-	VMOVUPS     constants<>+8256(SB), Y6
-	VFMADD213PD constants<>+8320(SB), Y8, Y6
-	VFMADD213PD constants<>+8384(SB), Y8, Y6
-	VFMADD213PD constants<>+8448(SB), Y8, Y6
-	VFMADD213PD constants<>+8512(SB), Y8, Y6
-	VFMADD213PD constants<>+8576(SB), Y8, Y6
-	VFMADD213PD constants<>+8640(SB), Y8, Y6
+	VMOVUPS     constants<>+8640(SB), Y6
 	VFMADD213PD constants<>+8704(SB), Y8, Y6
 	VFMADD213PD constants<>+8768(SB), Y8, Y6
 	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VFMADD213PD constants<>+8896(SB), Y8, Y6
+	VFMADD213PD constants<>+8960(SB), Y8, Y6
+	VFMADD213PD constants<>+9024(SB), Y8, Y6
+	VFMADD213PD constants<>+9088(SB), Y8, Y6
+	VFMADD213PD constants<>+9152(SB), Y8, Y6
+	VFMADD213PD constants<>+9216(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+8896(SB), Y4, Y5
+	VFMADD231PD constants<>+9280(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y3, Y5
-	VMULPD      constants<>+8960(SB), Y4, Y3
+	VMULPD      constants<>+9344(SB), Y4, Y3
 	VADDPD      Y9, Y3, Y4
 	VSUBPD      Y4, Y3, Y3
 	VADDPD      Y9, Y3, Y3
 	VADDPD      Y3, Y5, Y3
 	VADDPD      Y3, Y4, Y3
-	VCMPPD      $0x11, constants<>+9024(SB), Y2, Y4
+	VCMPPD      $0x11, constants<>+9408(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+6400(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+6784(SB), Y4, Y4
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+9088(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+9472(SB), Y3, Y3
 	VMULPD      Y3, Y1, Y2
-	VMOVUPS     constants<>+6720(SB), Y3
+	VMOVUPS     constants<>+7104(SB), Y3
 	VMINPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6784(SB), Y3
+	VMOVUPS     constants<>+7168(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+6848(SB), Y3
-	VFMADD231PD constants<>+6912(SB), Y2, Y3
-	VSUBPD      constants<>+6848(SB), Y3, Y4
+	VMOVUPS     constants<>+7232(SB), Y3
+	VFMADD231PD constants<>+7296(SB), Y2, Y3
+	VSUBPD      constants<>+7232(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+6976(SB), Y4, Y2
+	VFMADD231PD constants<>+7360(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7040(SB), Y4, Y2
+	VFMADD231PD constants<>+7424(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7104(SB), Y5
-	VFMADD213PD constants<>+7168(SB), Y2, Y5
-	VFMADD213PD constants<>+7232(SB), Y2, Y5
-	VFMADD213PD constants<>+7296(SB), Y2, Y5
-	VFMADD213PD constants<>+7360(SB), Y2, Y5
-	VFMADD213PD constants<>+7424(SB), Y2, Y5
-	VFMADD213PD constants<>+7488(SB), Y2, Y5
+	VMOVUPS     constants<>+7488(SB), Y5
 	VFMADD213PD constants<>+7552(SB), Y2, Y5
 	VFMADD213PD constants<>+7616(SB), Y2, Y5
 	VFMADD213PD constants<>+7680(SB), Y2, Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
+	VFMADD213PD constants<>+7872(SB), Y2, Y5
+	VFMADD213PD constants<>+7936(SB), Y2, Y5
+	VFMADD213PD constants<>+8000(SB), Y2, Y5
+	VFMADD213PD constants<>+8064(SB), Y2, Y5
+	VFMADD213PD constants<>+8128(SB), Y2, Y5
+	VFMADD213PD constants<>+8192(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6336(SB), Y2, Y2
+	VADDPD      constants<>+6720(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VMULPD      constants<>+7808(SB), Y1, Y3
+	VMULPD      constants<>+8192(SB), Y1, Y3
 	VROUNDPD    $0x09, Y3, Y4
 	VCMPPD      $0x00, Y3, Y4, Y3
-	VANDPS      constants<>+6592(SB), Y0, Y4
+	VANDPS      constants<>+6976(SB), Y0, Y4
 	VORPS       Y4, Y2, Y4
 	VMOVUPS     Y4, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
@@ -30111,7 +30804,7 @@ loop1:
 	VCMPPD      $0x00, Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS     Y2, Y2
-	VBLENDVPD   Y0, constants<>+6400(SB), Y2, Y2
+	VBLENDVPD   Y0, constants<>+6784(SB), Y2, Y2
 	VMOVUPS     Y2, Y0
 	VBLENDVPD   Y1, Y4, Y0, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
@@ -30128,24 +30821,24 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VANDPS      constants<>+6464(SB), Y1, Y3
-	VCMPPD      $0x11, constants<>+7872(SB), Y3, Y4
-	VMULPD      constants<>+7936(SB), Y3, Y5
+	VANDPS      constants<>+6848(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+8256(SB), Y3, Y4
+	VMULPD      constants<>+8320(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VBLENDVPD   Y4, Y5, Y6, Y6
-	VPSUBQ      constants<>+8000(SB), Y6, Y5
+	VPSUBQ      constants<>+8384(SB), Y6, Y5
 	VPSRLQ      $0x34, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y7
 	VPSUBQ      Y7, Y6, Y6
-	VSUBPD      constants<>+6336(SB), Y6, Y6
-	VXORPS      constants<>+8064(SB), Y5, Y5
-	VSUBPD      constants<>+8064(SB), Y5, Y5
-	VSUBPD      constants<>+8128(SB), Y5, Y7
+	VSUBPD      constants<>+6720(SB), Y6, Y6
+	VXORPS      constants<>+8448(SB), Y5, Y5
+	VSUBPD      constants<>+8448(SB), Y5, Y5
+	VSUBPD      constants<>+8512(SB), Y5, Y7
 	VMOVUPS     Y5, Y5
 	VBLENDVPD   Y4, Y7, Y5, Y5
-	VADDPD      constants<>+8192(SB), Y6, Y4
+	VADDPD      constants<>+8576(SB), Y6, Y4
 	VDIVPD      Y4, Y6, Y4
-	VMULPD      constants<>+7808(SB), Y6, Y7
+	VMULPD      constants<>+8192(SB), Y6, Y7
 	VMULPD      Y7, Y6, Y8
 	VMULPD      Y4, Y4, Y9
 	VSUBPD      Y8, Y6, Y10
@@ -30154,75 +30847,75 @@ done2:
 	VMOVUPS     Y8, Y12
 	VFMSUB231PD Y7, Y6, Y12
 	VSUBPD      Y12, Y11, Y6
-	VMOVUPS     constants<>+8256(SB), Y7
-	VFMADD213PD constants<>+8320(SB), Y9, Y7
-	VFMADD213PD constants<>+8384(SB), Y9, Y7
-	VFMADD213PD constants<>+8448(SB), Y9, Y7
-	VFMADD213PD constants<>+8512(SB), Y9, Y7
-	VFMADD213PD constants<>+8576(SB), Y9, Y7
-	VFMADD213PD constants<>+8640(SB), Y9, Y7
+	VMOVUPS     constants<>+8640(SB), Y7
 	VFMADD213PD constants<>+8704(SB), Y9, Y7
 	VFMADD213PD constants<>+8768(SB), Y9, Y7
 	VFMADD213PD constants<>+8832(SB), Y9, Y7
+	VFMADD213PD constants<>+8896(SB), Y9, Y7
+	VFMADD213PD constants<>+8960(SB), Y9, Y7
+	VFMADD213PD constants<>+9024(SB), Y9, Y7
+	VFMADD213PD constants<>+9088(SB), Y9, Y7
+	VFMADD213PD constants<>+9152(SB), Y9, Y7
+	VFMADD213PD constants<>+9216(SB), Y9, Y7
 	VMOVUPS     Y8, Y8
 	VFMADD231PD Y7, Y9, Y8
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+8896(SB), Y5, Y6
+	VFMADD231PD constants<>+9280(SB), Y5, Y6
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y8, Y4, Y6
-	VMULPD      constants<>+8960(SB), Y5, Y4
+	VMULPD      constants<>+9344(SB), Y5, Y4
 	VADDPD      Y10, Y4, Y5
 	VSUBPD      Y5, Y4, Y4
 	VADDPD      Y10, Y4, Y4
 	VADDPD      Y4, Y6, Y4
 	VADDPD      Y4, Y5, Y4
-	VCMPPD      $0x11, constants<>+9024(SB), Y3, Y5
+	VCMPPD      $0x11, constants<>+9408(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y4
 	VMOVUPS     Y6, Y5
-	VBLENDVPD   Y4, constants<>+6400(SB), Y5, Y5
+	VBLENDVPD   Y4, constants<>+6784(SB), Y5, Y5
 	VCMPPD      $0x00, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+9088(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+9472(SB), Y4, Y4
 	VMULPD      Y4, Y2, Y3
-	VMOVUPS     constants<>+6720(SB), Y4
+	VMOVUPS     constants<>+7104(SB), Y4
 	VMINPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VMOVUPS     constants<>+7168(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+6848(SB), Y4
-	VFMADD231PD constants<>+6912(SB), Y3, Y4
-	VSUBPD      constants<>+6848(SB), Y4, Y5
+	VMOVUPS     constants<>+7232(SB), Y4
+	VFMADD231PD constants<>+7296(SB), Y3, Y4
+	VSUBPD      constants<>+7232(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+6976(SB), Y5, Y3
+	VFMADD231PD constants<>+7360(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7040(SB), Y5, Y3
+	VFMADD231PD constants<>+7424(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7104(SB), Y6
-	VFMADD213PD constants<>+7168(SB), Y3, Y6
-	VFMADD213PD constants<>+7232(SB), Y3, Y6
-	VFMADD213PD constants<>+7296(SB), Y3, Y6
-	VFMADD213PD constants<>+7360(SB), Y3, Y6
-	VFMADD213PD constants<>+7424(SB), Y3, Y6
-	VFMADD213PD constants<>+7488(SB), Y3, Y6
+	VMOVUPS     constants<>+7488(SB), Y6
 	VFMADD213PD constants<>+7552(SB), Y3, Y6
 	VFMADD213PD constants<>+7616(SB), Y3, Y6
 	VFMADD213PD constants<>+7680(SB), Y3, Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
+	VFMADD213PD constants<>+7872(SB), Y3, Y6
+	VFMADD213PD constants<>+7936(SB), Y3, Y6
+	VFMADD213PD constants<>+8000(SB), Y3, Y6
+	VFMADD213PD constants<>+8064(SB), Y3, Y6
+	VFMADD213PD constants<>+8128(SB), Y3, Y6
+	VFMADD213PD constants<>+8192(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6336(SB), Y3, Y3
+	VADDPD      constants<>+6720(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
-	VMULPD      constants<>+7808(SB), Y2, Y4
+	VMULPD      constants<>+8192(SB), Y2, Y4
 	VROUNDPD    $0x09, Y4, Y5
 	VCMPPD      $0x00, Y4, Y5, Y4
-	VANDPS      constants<>+6592(SB), Y1, Y5
+	VANDPS      constants<>+6976(SB), Y1, Y5
 	VORPS       Y5, Y3, Y5
 	VMOVUPS     Y5, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
@@ -30230,7 +30923,7 @@ done2:
 	VCMPPD      $0x00, Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y3
-	VBLENDVPD   Y1, constants<>+6400(SB), Y3, Y3
+	VBLENDVPD   Y1, constants<>+6784(SB), Y3, Y3
 	VMOVUPS     Y3, Y1
 	VBLENDVPD   Y2, Y5, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
@@ -30285,53 +30978,53 @@ loop101:
 	VFMADD213PD Z19, Z25, Z23
 	VFMADD213PD Z20, Z25, Z23
 	VFMADD213PD Z21, Z25, Z23
-	VFMADD213PD constants<>+8768(SB), Z25, Z23
-	VFMADD213PD constants<>+8832(SB), Z25, Z23
+	VFMADD213PD constants<>+9152(SB), Z25, Z23
+	VFMADD213PD constants<>+9216(SB), Z25, Z23
 	VMOVUPS     Z24, Z24
 	VFMADD231PD Z23, Z25, Z24
 	VMOVUPS     Z7, Z7
-	VFMADD231PD constants<>+8896(SB), Z6, Z7
+	VFMADD231PD constants<>+9280(SB), Z6, Z7
 	VMOVUPS     Z7, Z7
 	VFMADD231PD Z24, Z22, Z7
-	VMULPD      constants<>+8960(SB), Z6, Z6
+	VMULPD      constants<>+9344(SB), Z6, Z6
 	VADDPD      Z26, Z6, Z22
 	VSUBPD      Z22, Z6, Z6
 	VADDPD      Z26, Z6, Z6
 	VADDPD      Z6, Z7, Z6
 	VADDPD      Z6, Z22, Z6
-	VCMPPD      $0x11, constants<>+9024(SB), Z3, K1
+	VCMPPD      $0x11, constants<>+9408(SB), Z3, K1
 	VMOVUPS     Z3, Z7
 	VMOVUPD     Z6, K1, Z7
 	VCMPPD      $0x11, constants<>+128(SB), Z3, K1
 	VMOVUPS     Z7, Z6
-	VMOVUPD     constants<>+6400(SB), K1, Z6
+	VMOVUPD     constants<>+6784(SB), K1, Z6
 	VCMPPD      $0x00, constants<>+128(SB), Z3, K1
 	VMOVUPS     Z6, Z3
-	VMOVUPD     constants<>+9088(SB), K1, Z3
+	VMOVUPD     constants<>+9472(SB), K1, Z3
 	VMULPD      Z3, Z1, Z3
-	VMOVUPS     constants<>+6720(SB), Z6
+	VMOVUPS     constants<>+7104(SB), Z6
 	VMINPD      Z3, Z6, Z3
-	VMOVUPS     constants<>+6784(SB), Z6
+	VMOVUPS     constants<>+7168(SB), Z6
 	VMAXPD      Z3, Z6, Z3
-	VMOVUPS     constants<>+6848(SB), Z6
-	VFMADD231PD constants<>+6912(SB), Z3, Z6
-	VSUBPD      constants<>+6848(SB), Z6, Z6
+	VMOVUPS     constants<>+7232(SB), Z6
+	VFMADD231PD constants<>+7296(SB), Z3, Z6
+	VSUBPD      constants<>+7232(SB), Z6, Z6
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+6976(SB), Z6, Z3
+	VFMADD231PD constants<>+7360(SB), Z6, Z3
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+7040(SB), Z6, Z3
+	VFMADD231PD constants<>+7424(SB), Z6, Z3
 	VMULPD      Z3, Z3, Z7
-	VMOVUPS     constants<>+7104(SB), Z22
-	VFMADD213PD constants<>+7168(SB), Z3, Z22
-	VFMADD213PD constants<>+7232(SB), Z3, Z22
-	VFMADD213PD constants<>+7296(SB), Z3, Z22
-	VFMADD213PD constants<>+7360(SB), Z3, Z22
-	VFMADD213PD constants<>+7424(SB), Z3, Z22
-	VFMADD213PD constants<>+7488(SB), Z3, Z22
+	VMOVUPS     constants<>+7488(SB), Z22
 	VFMADD213PD constants<>+7552(SB), Z3, Z22
 	VFMADD213PD constants<>+7616(SB), Z3, Z22
 	VFMADD213PD constants<>+7680(SB), Z3, Z22
 	VFMADD213PD constants<>+7744(SB), Z3, Z22
+	VFMADD213PD constants<>+7808(SB), Z3, Z22
+	VFMADD213PD constants<>+7872(SB), Z3, Z22
+	VFMADD213PD constants<>+7936(SB), Z3, Z22
+	VFMADD213PD constants<>+8000(SB), Z3, Z22
+	VFMADD213PD constants<>+8064(SB), Z3, Z22
+	VFMADD213PD constants<>+8128(SB), Z3, Z22
 	VFMADD213PD Z13, Z3, Z22
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z22, Z7, Z3
@@ -30340,7 +31033,7 @@ loop101:
 	VMULPD      Z13, Z1, Z6
 	VRNDSCALEPD $0x09, Z6, Z7
 	VCMPPD      $0x00, Z6, Z7, K1
-	VANDPS      constants<>+6592(SB), Z0, Z6
+	VANDPS      constants<>+6976(SB), Z0, Z6
 	VORPS       Z6, Z3, Z6
 	VMOVUPS     Z6, Z6
 	VMOVUPD     Z3, K1, Z6
@@ -30348,7 +31041,7 @@ loop101:
 	VCMPPD      $0x00, Z1, Z7, K1
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+6400(SB), K2, Z0
+	VMOVUPD     constants<>+6784(SB), K2, Z0
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z6, K1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
@@ -30400,53 +31093,53 @@ done102:
 	VFMADD213PD Z19, Z8, Z6
 	VFMADD213PD Z20, Z8, Z6
 	VFMADD213PD Z21, Z8, Z6
-	VFMADD213PD constants<>+8768(SB), Z8, Z6
-	VFMADD213PD constants<>+8832(SB), Z8, Z6
+	VFMADD213PD constants<>+9152(SB), Z8, Z6
+	VFMADD213PD constants<>+9216(SB), Z8, Z6
 	VMOVUPS     Z7, Z7
 	VFMADD231PD Z6, Z8, Z7
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+8896(SB), Z3, Z4
+	VFMADD231PD constants<>+9280(SB), Z3, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z7, Z5, Z4
-	VMULPD      constants<>+8960(SB), Z3, Z3
+	VMULPD      constants<>+9344(SB), Z3, Z3
 	VADDPD      Z10, Z3, Z5
 	VSUBPD      Z5, Z3, Z3
 	VADDPD      Z10, Z3, Z3
 	VADDPD      Z3, Z4, Z3
 	VADDPD      Z3, Z5, Z3
-	VCMPPD      $0x11, constants<>+9024(SB), Z2, K2
+	VCMPPD      $0x11, constants<>+9408(SB), Z2, K2
 	VMOVUPS     Z2, Z4
 	VMOVUPD     Z3, K2, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z4, Z3
-	VMOVUPD     constants<>+6400(SB), K2, Z3
+	VMOVUPD     constants<>+6784(SB), K2, Z3
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z3, Z2
-	VMOVUPD     constants<>+9088(SB), K2, Z2
+	VMOVUPD     constants<>+9472(SB), K2, Z2
 	VMULPD      Z2, Z1, Z2
-	VMOVUPS     constants<>+6720(SB), Z3
+	VMOVUPS     constants<>+7104(SB), Z3
 	VMINPD      Z2, Z3, Z2
-	VMOVUPS     constants<>+6784(SB), Z3
+	VMOVUPS     constants<>+7168(SB), Z3
 	VMAXPD      Z2, Z3, Z2
-	VMOVUPS     constants<>+6848(SB), Z3
-	VFMADD231PD constants<>+6912(SB), Z2, Z3
-	VSUBPD      constants<>+6848(SB), Z3, Z3
+	VMOVUPS     constants<>+7232(SB), Z3
+	VFMADD231PD constants<>+7296(SB), Z2, Z3
+	VSUBPD      constants<>+7232(SB), Z3, Z3
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+6976(SB), Z3, Z2
+	VFMADD231PD constants<>+7360(SB), Z3, Z2
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+7040(SB), Z3, Z2
+	VFMADD231PD constants<>+7424(SB), Z3, Z2
 	VMULPD      Z2, Z2, Z4
-	VMOVUPS     constants<>+7104(SB), Z5
-	VFMADD213PD constants<>+7168(SB), Z2, Z5
-	VFMADD213PD constants<>+7232(SB), Z2, Z5
-	VFMADD213PD constants<>+7296(SB), Z2, Z5
-	VFMADD213PD constants<>+7360(SB), Z2, Z5
-	VFMADD213PD constants<>+7424(SB), Z2, Z5
-	VFMADD213PD constants<>+7488(SB), Z2, Z5
+	VMOVUPS     constants<>+7488(SB), Z5
 	VFMADD213PD constants<>+7552(SB), Z2, Z5
 	VFMADD213PD constants<>+7616(SB), Z2, Z5
 	VFMADD213PD constants<>+7680(SB), Z2, Z5
 	VFMADD213PD constants<>+7744(SB), Z2, Z5
+	VFMADD213PD constants<>+7808(SB), Z2, Z5
+	VFMADD213PD constants<>+7872(SB), Z2, Z5
+	VFMADD213PD constants<>+7936(SB), Z2, Z5
+	VFMADD213PD constants<>+8000(SB), Z2, Z5
+	VFMADD213PD constants<>+8064(SB), Z2, Z5
+	VFMADD213PD constants<>+8128(SB), Z2, Z5
 	VFMADD213PD Z13, Z2, Z5
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z5, Z4, Z2
@@ -30455,7 +31148,7 @@ done102:
 	VMULPD      Z13, Z1, Z3
 	VRNDSCALEPD $0x09, Z3, Z4
 	VCMPPD      $0x00, Z3, Z4, K2
-	VANDPS      constants<>+6592(SB), Z0, Z3
+	VANDPS      constants<>+6976(SB), Z0, Z3
 	VORPS       Z3, Z2, Z3
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z2, K2, Z3
@@ -30463,7 +31156,7 @@ done102:
 	VCMPPD      $0x00, Z1, Z4, K2
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K3
 	VMOVUPS     Z2, Z0
-	VMOVUPD     constants<>+6400(SB), K3, Z0
+	VMOVUPD     constants<>+6784(SB), K3, Z0
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z3, K2, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
@@ -30473,23 +31166,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6464(SB), Z2
-	VBROADCASTSD constants<>+7872(SB), Z4
-	VBROADCASTSD constants<>+7936(SB), Z5
-	VBROADCASTSD constants<>+8000(SB), Z8
-	VBROADCASTSD constants<>+6336(SB), Z9
-	VBROADCASTSD constants<>+8064(SB), Z10
-	VBROADCASTSD constants<>+8128(SB), Z11
-	VBROADCASTSD constants<>+8192(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+8256(SB), Z14
-	VBROADCASTSD constants<>+8320(SB), Z15
-	VBROADCASTSD constants<>+8384(SB), Z16
-	VBROADCASTSD constants<>+8448(SB), Z17
-	VBROADCASTSD constants<>+8512(SB), Z18
-	VBROADCASTSD constants<>+8576(SB), Z19
-	VBROADCASTSD constants<>+8640(SB), Z20
-	VBROADCASTSD constants<>+8704(SB), Z21
+	VBROADCASTSD constants<>+6848(SB), Z2
+	VBROADCASTSD constants<>+8256(SB), Z4
+	VBROADCASTSD constants<>+8320(SB), Z5
+	VBROADCASTSD constants<>+8384(SB), Z8
+	VBROADCASTSD constants<>+6720(SB), Z9
+	VBROADCASTSD constants<>+8448(SB), Z10
+	VBROADCASTSD constants<>+8512(SB), Z11
+	VBROADCASTSD constants<>+8576(SB), Z12
+	VBROADCASTSD constants<>+8192(SB), Z13
+	VBROADCASTSD constants<>+8640(SB), Z14
+	VBROADCASTSD constants<>+8704(SB), Z15
+	VBROADCASTSD constants<>+8768(SB), Z16
+	VBROADCASTSD constants<>+8832(SB), Z17
+	VBROADCASTSD constants<>+8896(SB), Z18
+	VBROADCASTSD constants<>+8960(SB), Z19
+	VBROADCASTSD constants<>+9024(SB), Z20
+	VBROADCASTSD constants<>+9088(SB), Z21
 	JMP          ready
 
 DATA constants<>+0(SB)/8, $0x7fc000007fc00000
@@ -31284,1132 +31977,1180 @@ DATA constants<>+6304(SB)/8, $0x000000ff000000ff
 DATA constants<>+6312(SB)/8, $0x000000ff000000ff
 DATA constants<>+6320(SB)/8, $0x000000ff000000ff
 DATA constants<>+6328(SB)/8, $0x000000ff000000ff
-DATA constants<>+6336(SB)/8, $0x3ff0000000000000
-DATA constants<>+6344(SB)/8, $0x3ff0000000000000
-DATA constants<>+6352(SB)/8, $0x3ff0000000000000
-DATA constants<>+6360(SB)/8, $0x3ff0000000000000
-DATA constants<>+6368(SB)/8, $0x3ff0000000000000
-DATA constants<>+6376(SB)/8, $0x3ff0000000000000
-DATA constants<>+6384(SB)/8, $0x3ff0000000000000
-DATA constants<>+6392(SB)/8, $0x3ff0000000000000
-DATA constants<>+6400(SB)/8, $0x7ff8000000000001
-DATA constants<>+6408(SB)/8, $0x7ff8000000000001
-DATA constants<>+6416(SB)/8, $0x7ff8000000000001
-DATA constants<>+6424(SB)/8, $0x7ff8000000000001
-DATA constants<>+6432(SB)/8, $0x7ff8000000000001
-DATA constants<>+6440(SB)/8, $0x7ff8000000000001
-DATA constants<>+6448(SB)/8, $0x7ff8000000000001
-DATA constants<>+6456(SB)/8, $0x7ff8000000000001
-DATA constants<>+6464(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6472(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6480(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6488(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6496(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6504(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6512(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6520(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6528(SB)/8, $0xbff0000000000000
-DATA constants<>+6536(SB)/8, $0xbff0000000000000
-DATA constants<>+6544(SB)/8, $0xbff0000000000000
-DATA constants<>+6552(SB)/8, $0xbff0000000000000
-DATA constants<>+6560(SB)/8, $0xbff0000000000000
-DATA constants<>+6568(SB)/8, $0xbff0000000000000
-DATA constants<>+6576(SB)/8, $0xbff0000000000000
-DATA constants<>+6584(SB)/8, $0xbff0000000000000
-DATA constants<>+6592(SB)/8, $0x8000000000000000
-DATA constants<>+6600(SB)/8, $0x8000000000000000
-DATA constants<>+6608(SB)/8, $0x8000000000000000
-DATA constants<>+6616(SB)/8, $0x8000000000000000
-DATA constants<>+6624(SB)/8, $0x8000000000000000
-DATA constants<>+6632(SB)/8, $0x8000000000000000
-DATA constants<>+6640(SB)/8, $0x8000000000000000
-DATA constants<>+6648(SB)/8, $0x8000000000000000
-DATA constants<>+6656(SB)/8, $0x4310000000000000
-DATA constants<>+6664(SB)/8, $0x4310000000000000
-DATA constants<>+6672(SB)/8, $0x4310000000000000
-DATA constants<>+6680(SB)/8, $0x4310000000000000
-DATA constants<>+6688(SB)/8, $0x4310000000000000
-DATA constants<>+6696(SB)/8, $0x4310000000000000
-DATA constants<>+6704(SB)/8, $0x4310000000000000
-DATA constants<>+6712(SB)/8, $0x4310000000000000
-DATA constants<>+6720(SB)/8, $0x4086380000000000
-DATA constants<>+6728(SB)/8, $0x4086380000000000
-DATA constants<>+6736(SB)/8, $0x4086380000000000
-DATA constants<>+6744(SB)/8, $0x4086380000000000
-DATA constants<>+6752(SB)/8, $0x4086380000000000
-DATA constants<>+6760(SB)/8, $0x4086380000000000
-DATA constants<>+6768(SB)/8, $0x4086380000000000
-DATA constants<>+6776(SB)/8, $0x4086380000000000
-DATA constants<>+6784(SB)/8, $0xc087c00000000000
-DATA constants<>+6792(SB)/8, $0xc087c00000000000
-DATA constants<>+6800(SB)/8, $0xc087c00000000000
-DATA constants<>+6808(SB)/8, $0xc087c00000000000
-DATA constants<>+6816(SB)/8, $0xc087c00000000000
-DATA constants<>+6824(SB)/8, $0xc087c00000000000
-DATA constants<>+6832(SB)/8, $0xc087c00000000000
-DATA constants<>+6840(SB)/8, $0xc087c00000000000
-DATA constants<>+6848(SB)/8, $0x43380000000007fe
-DATA constants<>+6856(SB)/8, $0x43380000000007fe
-DATA constants<>+6864(SB)/8, $0x43380000000007fe
-DATA constants<>+6872(SB)/8, $0x43380000000007fe
-DATA constants<>+6880(SB)/8, $0x43380000000007fe
-DATA constants<>+6888(SB)/8, $0x43380000000007fe
-DATA constants<>+6896(SB)/8, $0x43380000000007fe
-DATA constants<>+6904(SB)/8, $0x43380000000007fe
-DATA constants<>+6912(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6920(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6928(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6936(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6944(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6952(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6960(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6968(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+6976(SB)/8, $0xbfe6300000000000
-DATA constants<>+6984(SB)/8, $0xbfe6300000000000
-DATA constants<>+6992(SB)/8, $0xbfe6300000000000
-DATA constants<>+7000(SB)/8, $0xbfe6300000000000
-DATA constants<>+7008(SB)/8, $0xbfe6300000000000
-DATA constants<>+7016(SB)/8, $0xbfe6300000000000
-DATA constants<>+7024(SB)/8, $0xbfe6300000000000
-DATA constants<>+7032(SB)/8, $0xbfe6300000000000
-DATA constants<>+7040(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7048(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7056(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7064(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7072(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7080(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7088(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7096(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7104(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7112(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7120(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7128(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7136(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7144(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7152(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7160(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7168(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7176(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7184(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7192(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7200(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7208(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7216(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7224(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7232(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7240(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7248(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7256(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7264(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7272(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7280(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7288(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7296(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7304(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7312(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7320(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7328(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7336(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7344(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7352(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7360(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7368(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7376(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7384(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7392(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7400(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7408(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7416(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7424(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7432(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7440(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7448(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7456(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7464(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7472(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7480(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7488(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7496(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7504(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7512(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7520(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7528(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7536(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7544(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7552(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7560(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7568(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7576(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7584(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7592(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7600(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7608(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7616(SB)/8, $0x3f81111111111111
-DATA constants<>+7624(SB)/8, $0x3f81111111111111
-DATA constants<>+7632(SB)/8, $0x3f81111111111111
-DATA constants<>+7640(SB)/8, $0x3f81111111111111
-DATA constants<>+7648(SB)/8, $0x3f81111111111111
-DATA constants<>+7656(SB)/8, $0x3f81111111111111
-DATA constants<>+7664(SB)/8, $0x3f81111111111111
-DATA constants<>+7672(SB)/8, $0x3f81111111111111
-DATA constants<>+7680(SB)/8, $0x3fa5555555555555
-DATA constants<>+7688(SB)/8, $0x3fa5555555555555
-DATA constants<>+7696(SB)/8, $0x3fa5555555555555
-DATA constants<>+7704(SB)/8, $0x3fa5555555555555
-DATA constants<>+7712(SB)/8, $0x3fa5555555555555
-DATA constants<>+7720(SB)/8, $0x3fa5555555555555
-DATA constants<>+7728(SB)/8, $0x3fa5555555555555
-DATA constants<>+7736(SB)/8, $0x3fa5555555555555
-DATA constants<>+7744(SB)/8, $0x3fc5555555555555
-DATA constants<>+7752(SB)/8, $0x3fc5555555555555
-DATA constants<>+7760(SB)/8, $0x3fc5555555555555
-DATA constants<>+7768(SB)/8, $0x3fc5555555555555
-DATA constants<>+7776(SB)/8, $0x3fc5555555555555
-DATA constants<>+7784(SB)/8, $0x3fc5555555555555
-DATA constants<>+7792(SB)/8, $0x3fc5555555555555
-DATA constants<>+7800(SB)/8, $0x3fc5555555555555
-DATA constants<>+7808(SB)/8, $0x3fe0000000000000
-DATA constants<>+7816(SB)/8, $0x3fe0000000000000
-DATA constants<>+7824(SB)/8, $0x3fe0000000000000
-DATA constants<>+7832(SB)/8, $0x3fe0000000000000
-DATA constants<>+7840(SB)/8, $0x3fe0000000000000
-DATA constants<>+7848(SB)/8, $0x3fe0000000000000
-DATA constants<>+7856(SB)/8, $0x3fe0000000000000
-DATA constants<>+7864(SB)/8, $0x3fe0000000000000
-DATA constants<>+7872(SB)/8, $0x0010000000000000
-DATA constants<>+7880(SB)/8, $0x0010000000000000
-DATA constants<>+7888(SB)/8, $0x0010000000000000
-DATA constants<>+7896(SB)/8, $0x0010000000000000
-DATA constants<>+7904(SB)/8, $0x0010000000000000
-DATA constants<>+7912(SB)/8, $0x0010000000000000
-DATA constants<>+7920(SB)/8, $0x0010000000000000
-DATA constants<>+7928(SB)/8, $0x0010000000000000
-DATA constants<>+7936(SB)/8, $0x4330000000000000
-DATA constants<>+7944(SB)/8, $0x4330000000000000
-DATA constants<>+7952(SB)/8, $0x4330000000000000
-DATA constants<>+7960(SB)/8, $0x4330000000000000
-DATA constants<>+7968(SB)/8, $0x4330000000000000
-DATA constants<>+7976(SB)/8, $0x4330000000000000
-DATA constants<>+7984(SB)/8, $0x4330000000000000
-DATA constants<>+7992(SB)/8, $0x4330000000000000
-DATA constants<>+8000(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8008(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8016(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8024(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8032(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8040(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8048(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8056(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8064(SB)/8, $0x4330000000000800
-DATA constants<>+8072(SB)/8, $0x4330000000000800
-DATA constants<>+8080(SB)/8, $0x4330000000000800
-DATA constants<>+8088(SB)/8, $0x4330000000000800
-DATA constants<>+8096(SB)/8, $0x4330000000000800
-DATA constants<>+8104(SB)/8, $0x4330000000000800
-DATA constants<>+8112(SB)/8, $0x4330000000000800
-DATA constants<>+8120(SB)/8, $0x4330000000000800
-DATA constants<>+8128(SB)/8, $0x404a000000000000
-DATA constants<>+8136(SB)/8, $0x404a000000000000
-DATA constants<>+8144(SB)/8, $0x404a000000000000
-DATA constants<>+8152(SB)/8, $0x404a000000000000
-DATA constants<>+8160(SB)/8, $0x404a000000000000
-DATA constants<>+8168(SB)/8, $0x404a000000000000
-DATA constants<>+8176(SB)/8, $0x404a000000000000
-DATA constants<>+8184(SB)/8, $0x404a000000000000
-DATA constants<>+8192(SB)/8, $0x4000000000000000
-DATA constants<>+8200(SB)/8, $0x4000000000000000
-DATA constants<>+8208(SB)/8, $0x4000000000000000
-DATA constants<>+8216(SB)/8, $0x4000000000000000
-DATA constants<>+8224(SB)/8, $0x4000000000000000
-DATA constants<>+8232(SB)/8, $0x4000000000000000
-DATA constants<>+8240(SB)/8, $0x4000000000000000
-DATA constants<>+8248(SB)/8, $0x4000000000000000
-DATA constants<>+8256(SB)/8, $0x3fb8618618618618
-DATA constants<>+8264(SB)/8, $0x3fb8618618618618
-DATA constants<>+8272(SB)/8, $0x3fb8618618618618
-DATA constants<>+8280(SB)/8, $0x3fb8618618618618
-DATA constants<>+8288(SB)/8, $0x3fb8618618618618
-DATA constants<>+8296(SB)/8, $0x3fb8618618618618
-DATA constants<>+8304(SB)/8, $0x3fb8618618618618
-DATA constants<>+8312(SB)/8, $0x3fb8618618618618
-DATA constants<>+8320(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8328(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8336(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8344(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8352(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8360(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8368(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8376(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8384(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8392(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8400(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8408(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8416(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8424(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8432(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8440(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8448(SB)/8, $0x3fc1111111111111
-DATA constants<>+8456(SB)/8, $0x3fc1111111111111
-DATA constants<>+8464(SB)/8, $0x3fc1111111111111
-DATA constants<>+8472(SB)/8, $0x3fc1111111111111
-DATA constants<>+8480(SB)/8, $0x3fc1111111111111
-DATA constants<>+8488(SB)/8, $0x3fc1111111111111
-DATA constants<>+8496(SB)/8, $0x3fc1111111111111
-DATA constants<>+8504(SB)/8, $0x3fc1111111111111
-DATA constants<>+8512(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8520(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8528(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8536(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8544(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8552(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8560(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8568(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8576(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8584(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8592(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8600(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8608(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8616(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8624(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8632(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8640(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8648(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8656(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8664(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8672(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8680(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8688(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8696(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+8704(SB)/8, $0x3fd2492492492492
-DATA constants<>+8712(SB)/8, $0x3fd2492492492492
-DATA constants<>+8720(SB)/8, $0x3fd2492492492492
-DATA constants<>+8728(SB)/8, $0x3fd2492492492492
-DATA constants<>+8736(SB)/8, $0x3fd2492492492492
-DATA constants<>+8744(SB)/8, $0x3fd2492492492492
-DATA constants<>+8752(SB)/8, $0x3fd2492492492492
-DATA constants<>+8760(SB)/8, $0x3fd2492492492492
-DATA constants<>+8768(SB)/8, $0x3fd999999999999a
-DATA constants<>+8776(SB)/8, $0x3fd999999999999a
-DATA constants<>+8784(SB)/8, $0x3fd999999999999a
-DATA constants<>+8792(SB)/8, $0x3fd999999999999a
-DATA constants<>+8800(SB)/8, $0x3fd999999999999a
-DATA constants<>+8808(SB)/8, $0x3fd999999999999a
-DATA constants<>+8816(SB)/8, $0x3fd999999999999a
-DATA constants<>+8824(SB)/8, $0x3fd999999999999a
-DATA constants<>+8832(SB)/8, $0x3fe5555555555555
-DATA constants<>+8840(SB)/8, $0x3fe5555555555555
-DATA constants<>+8848(SB)/8, $0x3fe5555555555555
-DATA constants<>+8856(SB)/8, $0x3fe5555555555555
-DATA constants<>+8864(SB)/8, $0x3fe5555555555555
-DATA constants<>+8872(SB)/8, $0x3fe5555555555555
-DATA constants<>+8880(SB)/8, $0x3fe5555555555555
-DATA constants<>+8888(SB)/8, $0x3fe5555555555555
-DATA constants<>+8896(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8904(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8912(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8920(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8928(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8936(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8944(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8952(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+8960(SB)/8, $0x3fe6300000000000
-DATA constants<>+8968(SB)/8, $0x3fe6300000000000
-DATA constants<>+8976(SB)/8, $0x3fe6300000000000
-DATA constants<>+8984(SB)/8, $0x3fe6300000000000
-DATA constants<>+8992(SB)/8, $0x3fe6300000000000
-DATA constants<>+9000(SB)/8, $0x3fe6300000000000
-DATA constants<>+9008(SB)/8, $0x3fe6300000000000
-DATA constants<>+9016(SB)/8, $0x3fe6300000000000
-DATA constants<>+9024(SB)/8, $0x7ff0000000000000
-DATA constants<>+9032(SB)/8, $0x7ff0000000000000
-DATA constants<>+9040(SB)/8, $0x7ff0000000000000
-DATA constants<>+9048(SB)/8, $0x7ff0000000000000
-DATA constants<>+9056(SB)/8, $0x7ff0000000000000
-DATA constants<>+9064(SB)/8, $0x7ff0000000000000
-DATA constants<>+9072(SB)/8, $0x7ff0000000000000
-DATA constants<>+9080(SB)/8, $0x7ff0000000000000
-DATA constants<>+9088(SB)/8, $0xfff0000000000000
-DATA constants<>+9096(SB)/8, $0xfff0000000000000
-DATA constants<>+9104(SB)/8, $0xfff0000000000000
-DATA constants<>+9112(SB)/8, $0xfff0000000000000
-DATA constants<>+9120(SB)/8, $0xfff0000000000000
-DATA constants<>+9128(SB)/8, $0xfff0000000000000
-DATA constants<>+9136(SB)/8, $0xfff0000000000000
-DATA constants<>+9144(SB)/8, $0xfff0000000000000
-DATA constants<>+9152(SB)/8, $0x4034000000000000
-DATA constants<>+9160(SB)/8, $0x4034000000000000
-DATA constants<>+9168(SB)/8, $0x4034000000000000
-DATA constants<>+9176(SB)/8, $0x4034000000000000
-DATA constants<>+9184(SB)/8, $0x4034000000000000
-DATA constants<>+9192(SB)/8, $0x4034000000000000
-DATA constants<>+9200(SB)/8, $0x4034000000000000
-DATA constants<>+9208(SB)/8, $0x4034000000000000
-DATA constants<>+9216(SB)/8, $0x4018000000000000
-DATA constants<>+9224(SB)/8, $0x4018000000000000
-DATA constants<>+9232(SB)/8, $0x4018000000000000
-DATA constants<>+9240(SB)/8, $0x4018000000000000
-DATA constants<>+9248(SB)/8, $0x4018000000000000
-DATA constants<>+9256(SB)/8, $0x4018000000000000
-DATA constants<>+9264(SB)/8, $0x4018000000000000
-DATA constants<>+9272(SB)/8, $0x4018000000000000
-DATA constants<>+9280(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9288(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9296(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9304(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9312(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9320(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9328(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9336(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9344(SB)/8, $0x4014000000000000
-DATA constants<>+9352(SB)/8, $0x4014000000000000
-DATA constants<>+9360(SB)/8, $0x4014000000000000
-DATA constants<>+9368(SB)/8, $0x4014000000000000
-DATA constants<>+9376(SB)/8, $0x4014000000000000
-DATA constants<>+9384(SB)/8, $0x4014000000000000
-DATA constants<>+9392(SB)/8, $0x4014000000000000
-DATA constants<>+9400(SB)/8, $0x4014000000000000
-DATA constants<>+9408(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9416(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9424(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9432(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9440(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9448(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9456(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9464(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9472(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9480(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9488(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9496(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9504(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9512(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9520(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9528(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9536(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9544(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9552(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9560(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9568(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9576(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9584(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9592(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9600(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9608(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9616(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9624(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9632(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9640(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9648(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9656(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9664(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9672(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9680(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9688(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9696(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9704(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9712(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9720(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+9728(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9736(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9744(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9752(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9760(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9768(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9776(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9784(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+9792(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9800(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9808(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9816(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9824(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9832(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9840(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9848(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+9856(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9864(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9872(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9880(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9888(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9896(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9904(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9912(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+9920(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9928(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9936(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9944(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9952(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9960(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9968(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9976(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+9984(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+9992(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10000(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10008(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10016(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10024(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10032(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10040(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10048(SB)/8, $0xbee4c12054032717
-DATA constants<>+10056(SB)/8, $0xbee4c12054032717
-DATA constants<>+10064(SB)/8, $0xbee4c12054032717
-DATA constants<>+10072(SB)/8, $0xbee4c12054032717
-DATA constants<>+10080(SB)/8, $0xbee4c12054032717
-DATA constants<>+10088(SB)/8, $0xbee4c12054032717
-DATA constants<>+10096(SB)/8, $0xbee4c12054032717
-DATA constants<>+10104(SB)/8, $0xbee4c12054032717
-DATA constants<>+10112(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10120(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10128(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10136(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10144(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10152(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10160(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10168(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10176(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10184(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10192(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10200(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10208(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10216(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10224(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10232(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10240(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10248(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10256(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10264(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10272(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10280(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10288(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10296(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10304(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10312(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10320(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10328(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10336(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10344(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10352(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10360(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10368(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10376(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10384(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10392(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10400(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10408(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10416(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10424(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10432(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10440(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10448(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10456(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10464(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10472(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10480(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10488(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10496(SB)/8, $0x3f992037bab66223
-DATA constants<>+10504(SB)/8, $0x3f992037bab66223
-DATA constants<>+10512(SB)/8, $0x3f992037bab66223
-DATA constants<>+10520(SB)/8, $0x3f992037bab66223
-DATA constants<>+10528(SB)/8, $0x3f992037bab66223
-DATA constants<>+10536(SB)/8, $0x3f992037bab66223
-DATA constants<>+10544(SB)/8, $0x3f992037bab66223
-DATA constants<>+10552(SB)/8, $0x3f992037bab66223
-DATA constants<>+10560(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10568(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10576(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10584(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10592(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10600(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10608(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10616(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10624(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10632(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10640(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10648(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10656(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10664(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10672(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10680(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+10688(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10696(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10704(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10712(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10720(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10728(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10736(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10744(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+10752(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10760(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10768(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10776(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10784(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10792(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10800(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10808(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+10816(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10824(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10832(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10840(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10848(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10856(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10864(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10872(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+10880(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10888(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10896(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10904(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10912(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10920(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10928(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10936(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+10944(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10952(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10960(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10968(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10976(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10984(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+10992(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11000(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11008(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11016(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11024(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11032(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11040(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11048(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11056(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11064(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11072(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11080(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11088(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11096(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11104(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11112(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11120(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11128(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11136(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11144(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11152(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11160(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11168(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11176(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11184(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11192(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11200(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11208(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11216(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11224(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11232(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11240(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11248(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11256(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11264(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11272(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11280(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11288(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11296(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11304(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11312(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11320(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11328(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11336(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11344(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11352(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11360(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11368(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11376(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11384(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11392(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11400(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11408(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11416(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11424(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11432(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11440(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11448(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11456(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11464(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11472(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11480(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11488(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11496(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11504(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11512(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11520(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11528(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11536(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11544(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11552(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11560(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11568(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11576(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11584(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11592(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11600(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11608(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11616(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11624(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11632(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11640(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11648(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11656(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11664(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11672(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11680(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11688(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11696(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11704(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+11712(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11720(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11728(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11736(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11744(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11752(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11760(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11768(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+11776(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11784(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11792(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11800(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11808(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11816(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11824(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11832(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+11840(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11848(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11856(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11864(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11872(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11880(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11888(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11896(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+11904(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11912(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11920(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11928(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11936(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11944(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11952(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11960(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+11968(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+11976(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+11984(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+11992(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12000(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12008(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12016(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12024(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12032(SB)/8, $0xc000000000000000
-DATA constants<>+12040(SB)/8, $0xc000000000000000
-DATA constants<>+12048(SB)/8, $0xc000000000000000
-DATA constants<>+12056(SB)/8, $0xc000000000000000
-DATA constants<>+12064(SB)/8, $0xc000000000000000
-DATA constants<>+12072(SB)/8, $0xc000000000000000
-DATA constants<>+12080(SB)/8, $0xc000000000000000
-DATA constants<>+12088(SB)/8, $0xc000000000000000
-DATA constants<>+12096(SB)/8, $0x4338000000000000
-DATA constants<>+12104(SB)/8, $0x4338000000000000
-DATA constants<>+12112(SB)/8, $0x4338000000000000
-DATA constants<>+12120(SB)/8, $0x4338000000000000
-DATA constants<>+12128(SB)/8, $0x4338000000000000
-DATA constants<>+12136(SB)/8, $0x4338000000000000
-DATA constants<>+12144(SB)/8, $0x4338000000000000
-DATA constants<>+12152(SB)/8, $0x4338000000000000
-DATA constants<>+12160(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12168(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12176(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12184(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12192(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12200(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12208(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12216(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12224(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12232(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12240(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12248(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12256(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12264(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12272(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12280(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12288(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12296(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12304(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12312(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12320(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12328(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12336(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12344(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12352(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12360(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12368(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12376(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12384(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12392(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12400(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12408(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12416(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12424(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12432(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12440(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12448(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12456(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12464(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12472(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12480(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12488(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12496(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12504(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12512(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12520(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12528(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12536(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12544(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12552(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12560(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12568(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12576(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12584(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12592(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12600(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12608(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12616(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12624(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12632(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12640(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12648(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12656(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12664(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+12672(SB)/8, $0xbfc5555555555555
-DATA constants<>+12680(SB)/8, $0xbfc5555555555555
-DATA constants<>+12688(SB)/8, $0xbfc5555555555555
-DATA constants<>+12696(SB)/8, $0xbfc5555555555555
-DATA constants<>+12704(SB)/8, $0xbfc5555555555555
-DATA constants<>+12712(SB)/8, $0xbfc5555555555555
-DATA constants<>+12720(SB)/8, $0xbfc5555555555555
-DATA constants<>+12728(SB)/8, $0xbfc5555555555555
-DATA constants<>+12736(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12744(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12752(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12760(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12768(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12776(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12784(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12792(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+12800(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12808(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12816(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12824(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12832(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12840(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12848(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12856(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+12864(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12872(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12880(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12888(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12896(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12904(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12912(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12920(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+12928(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12936(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12944(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12952(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12960(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12968(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12976(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12984(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+12992(SB)/8, $0xbfe0000000000000
-DATA constants<>+13000(SB)/8, $0xbfe0000000000000
-DATA constants<>+13008(SB)/8, $0xbfe0000000000000
-DATA constants<>+13016(SB)/8, $0xbfe0000000000000
-DATA constants<>+13024(SB)/8, $0xbfe0000000000000
-DATA constants<>+13032(SB)/8, $0xbfe0000000000000
-DATA constants<>+13040(SB)/8, $0xbfe0000000000000
-DATA constants<>+13048(SB)/8, $0xbfe0000000000000
-DATA constants<>+13056(SB)/8, $0x4338000000000001
-DATA constants<>+13064(SB)/8, $0x4338000000000001
-DATA constants<>+13072(SB)/8, $0x4338000000000001
-DATA constants<>+13080(SB)/8, $0x4338000000000001
-DATA constants<>+13088(SB)/8, $0x4338000000000001
-DATA constants<>+13096(SB)/8, $0x4338000000000001
-DATA constants<>+13104(SB)/8, $0x4338000000000001
-DATA constants<>+13112(SB)/8, $0x4338000000000001
-DATA constants<>+13120(SB)/8, $0xc049000000000000
-DATA constants<>+13128(SB)/8, $0xc049000000000000
-DATA constants<>+13136(SB)/8, $0xc049000000000000
-DATA constants<>+13144(SB)/8, $0xc049000000000000
-DATA constants<>+13152(SB)/8, $0xc049000000000000
-DATA constants<>+13160(SB)/8, $0xc049000000000000
-DATA constants<>+13168(SB)/8, $0xc049000000000000
-DATA constants<>+13176(SB)/8, $0xc049000000000000
-DATA constants<>+13184(SB)/8, $0x4049000000000000
-DATA constants<>+13192(SB)/8, $0x4049000000000000
-DATA constants<>+13200(SB)/8, $0x4049000000000000
-DATA constants<>+13208(SB)/8, $0x4049000000000000
-DATA constants<>+13216(SB)/8, $0x4049000000000000
-DATA constants<>+13224(SB)/8, $0x4049000000000000
-DATA constants<>+13232(SB)/8, $0x4049000000000000
-DATA constants<>+13240(SB)/8, $0x4049000000000000
-DATA constants<>+13248(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13256(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13264(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13272(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13280(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13288(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13296(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13304(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13312(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13320(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13328(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13336(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13344(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13352(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13360(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13368(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13376(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13384(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13392(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13400(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13408(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13416(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13424(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13432(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13440(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13448(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13456(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13464(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13472(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13480(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13488(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13496(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13504(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13512(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13520(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13528(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13536(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13544(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13552(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13560(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13568(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13576(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13584(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13592(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13600(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13608(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13616(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13624(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13632(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13640(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13648(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13656(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13664(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13672(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13680(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13688(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+13696(SB)/8, $0xbfa0842108421084
-DATA constants<>+13704(SB)/8, $0xbfa0842108421084
-DATA constants<>+13712(SB)/8, $0xbfa0842108421084
-DATA constants<>+13720(SB)/8, $0xbfa0842108421084
-DATA constants<>+13728(SB)/8, $0xbfa0842108421084
-DATA constants<>+13736(SB)/8, $0xbfa0842108421084
-DATA constants<>+13744(SB)/8, $0xbfa0842108421084
-DATA constants<>+13752(SB)/8, $0xbfa0842108421084
-DATA constants<>+13760(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13768(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13776(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13784(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13792(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13800(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13808(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13816(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+13824(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13832(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13840(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13848(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13856(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13864(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13872(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13880(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+13888(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13896(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13904(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13912(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13920(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13928(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13936(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13944(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+13952(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+13960(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+13968(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+13976(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+13984(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+13992(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14000(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14008(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14016(SB)/8, $0x3fa8618618618618
-DATA constants<>+14024(SB)/8, $0x3fa8618618618618
-DATA constants<>+14032(SB)/8, $0x3fa8618618618618
-DATA constants<>+14040(SB)/8, $0x3fa8618618618618
-DATA constants<>+14048(SB)/8, $0x3fa8618618618618
-DATA constants<>+14056(SB)/8, $0x3fa8618618618618
-DATA constants<>+14064(SB)/8, $0x3fa8618618618618
-DATA constants<>+14072(SB)/8, $0x3fa8618618618618
-DATA constants<>+14080(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14088(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14096(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14104(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14112(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14120(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14128(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14136(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14144(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14152(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14160(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14168(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14176(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14184(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14192(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14200(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14208(SB)/8, $0xbfb1111111111111
-DATA constants<>+14216(SB)/8, $0xbfb1111111111111
-DATA constants<>+14224(SB)/8, $0xbfb1111111111111
-DATA constants<>+14232(SB)/8, $0xbfb1111111111111
-DATA constants<>+14240(SB)/8, $0xbfb1111111111111
-DATA constants<>+14248(SB)/8, $0xbfb1111111111111
-DATA constants<>+14256(SB)/8, $0xbfb1111111111111
-DATA constants<>+14264(SB)/8, $0xbfb1111111111111
-DATA constants<>+14272(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14280(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14288(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14296(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14304(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14312(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14320(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14328(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14336(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14344(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14352(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14360(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14368(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14376(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14384(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14392(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14400(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14408(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14416(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14424(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14432(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14440(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14448(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14456(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14464(SB)/8, $0xbfc2492492492492
-DATA constants<>+14472(SB)/8, $0xbfc2492492492492
-DATA constants<>+14480(SB)/8, $0xbfc2492492492492
-DATA constants<>+14488(SB)/8, $0xbfc2492492492492
-DATA constants<>+14496(SB)/8, $0xbfc2492492492492
-DATA constants<>+14504(SB)/8, $0xbfc2492492492492
-DATA constants<>+14512(SB)/8, $0xbfc2492492492492
-DATA constants<>+14520(SB)/8, $0xbfc2492492492492
-DATA constants<>+14528(SB)/8, $0x3fc999999999999a
-DATA constants<>+14536(SB)/8, $0x3fc999999999999a
-DATA constants<>+14544(SB)/8, $0x3fc999999999999a
-DATA constants<>+14552(SB)/8, $0x3fc999999999999a
-DATA constants<>+14560(SB)/8, $0x3fc999999999999a
-DATA constants<>+14568(SB)/8, $0x3fc999999999999a
-DATA constants<>+14576(SB)/8, $0x3fc999999999999a
-DATA constants<>+14584(SB)/8, $0x3fc999999999999a
-DATA constants<>+14592(SB)/8, $0xbfd5555555555555
-DATA constants<>+14600(SB)/8, $0xbfd5555555555555
-DATA constants<>+14608(SB)/8, $0xbfd5555555555555
-DATA constants<>+14616(SB)/8, $0xbfd5555555555555
-DATA constants<>+14624(SB)/8, $0xbfd5555555555555
-DATA constants<>+14632(SB)/8, $0xbfd5555555555555
-DATA constants<>+14640(SB)/8, $0xbfd5555555555555
-DATA constants<>+14648(SB)/8, $0xbfd5555555555555
-DATA constants<>+14656(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14664(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14672(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14680(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14688(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14696(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14704(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14712(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+14720(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14728(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14736(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14744(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14752(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14760(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14768(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14776(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+14784(SB)/8, $0x400921fb54442d18
-DATA constants<>+14792(SB)/8, $0x400921fb54442d18
-DATA constants<>+14800(SB)/8, $0x400921fb54442d18
-DATA constants<>+14808(SB)/8, $0x400921fb54442d18
-DATA constants<>+14816(SB)/8, $0x400921fb54442d18
-DATA constants<>+14824(SB)/8, $0x400921fb54442d18
-DATA constants<>+14832(SB)/8, $0x400921fb54442d18
-DATA constants<>+14840(SB)/8, $0x400921fb54442d18
-DATA constants<>+14848(SB)/8, $0x4008000000000000
-DATA constants<>+14856(SB)/8, $0x4008000000000000
-DATA constants<>+14864(SB)/8, $0x4008000000000000
-DATA constants<>+14872(SB)/8, $0x4008000000000000
-DATA constants<>+14880(SB)/8, $0x4008000000000000
-DATA constants<>+14888(SB)/8, $0x4008000000000000
-DATA constants<>+14896(SB)/8, $0x4008000000000000
-DATA constants<>+14904(SB)/8, $0x4008000000000000
-DATA constants<>+14912(SB)/8, $0x4043800000000000
-DATA constants<>+14920(SB)/8, $0x4043800000000000
-DATA constants<>+14928(SB)/8, $0x4043800000000000
-DATA constants<>+14936(SB)/8, $0x4043800000000000
-DATA constants<>+14944(SB)/8, $0x4043800000000000
-DATA constants<>+14952(SB)/8, $0x4043800000000000
-DATA constants<>+14960(SB)/8, $0x4043800000000000
-DATA constants<>+14968(SB)/8, $0x4043800000000000
-DATA constants<>+14976(SB)/8, $0xc036000000000000
-DATA constants<>+14984(SB)/8, $0xc036000000000000
-DATA constants<>+14992(SB)/8, $0xc036000000000000
-DATA constants<>+15000(SB)/8, $0xc036000000000000
-DATA constants<>+15008(SB)/8, $0xc036000000000000
-DATA constants<>+15016(SB)/8, $0xc036000000000000
-DATA constants<>+15024(SB)/8, $0xc036000000000000
-DATA constants<>+15032(SB)/8, $0xc036000000000000
-DATA constants<>+15040(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15048(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15056(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15064(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15072(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15080(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15088(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15096(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15104(SB)/8, $0x3ff9884500000000
-DATA constants<>+15112(SB)/8, $0x3ff9884500000000
-DATA constants<>+15120(SB)/8, $0x3ff9884500000000
-DATA constants<>+15128(SB)/8, $0x3ff9884500000000
-DATA constants<>+15136(SB)/8, $0x3ff9884500000000
-DATA constants<>+15144(SB)/8, $0x3ff9884500000000
-DATA constants<>+15152(SB)/8, $0x3ff9884500000000
-DATA constants<>+15160(SB)/8, $0x3ff9884500000000
-DATA constants<>+15168(SB)/8, $0x3e249b1696000000
-DATA constants<>+15176(SB)/8, $0x3e249b1696000000
-DATA constants<>+15184(SB)/8, $0x3e249b1696000000
-DATA constants<>+15192(SB)/8, $0x3e249b1696000000
-DATA constants<>+15200(SB)/8, $0x3e249b1696000000
-DATA constants<>+15208(SB)/8, $0x3e249b1696000000
-DATA constants<>+15216(SB)/8, $0x3e249b1696000000
-DATA constants<>+15224(SB)/8, $0x3e249b1696000000
-DATA constants<>+15232(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15240(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15248(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15256(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15264(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15272(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15280(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15288(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15296(SB)/8, $0x4044000000000000
-DATA constants<>+15304(SB)/8, $0x4044000000000000
-DATA constants<>+15312(SB)/8, $0x4044000000000000
-DATA constants<>+15320(SB)/8, $0x4044000000000000
-DATA constants<>+15328(SB)/8, $0x4044000000000000
-DATA constants<>+15336(SB)/8, $0x4044000000000000
-DATA constants<>+15344(SB)/8, $0x4044000000000000
-DATA constants<>+15352(SB)/8, $0x4044000000000000
-GLOBL constants<>(SB), RODATA|NOPTR, $15360
+DATA constants<>+6336(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6344(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6352(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6360(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6368(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6376(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6384(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6392(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6400(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6408(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6416(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6424(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6432(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6440(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6448(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6456(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6464(SB)/8, $0x00000000ffffffff
+DATA constants<>+6472(SB)/8, $0x00000000ffffffff
+DATA constants<>+6480(SB)/8, $0x00000000ffffffff
+DATA constants<>+6488(SB)/8, $0x00000000ffffffff
+DATA constants<>+6496(SB)/8, $0x00000000ffffffff
+DATA constants<>+6504(SB)/8, $0x00000000ffffffff
+DATA constants<>+6512(SB)/8, $0x00000000ffffffff
+DATA constants<>+6520(SB)/8, $0x00000000ffffffff
+DATA constants<>+6528(SB)/8, $0xca5a826395121157
+DATA constants<>+6536(SB)/8, $0xca5a826395121157
+DATA constants<>+6544(SB)/8, $0xca5a826395121157
+DATA constants<>+6552(SB)/8, $0xca5a826395121157
+DATA constants<>+6560(SB)/8, $0xca5a826395121157
+DATA constants<>+6568(SB)/8, $0xca5a826395121157
+DATA constants<>+6576(SB)/8, $0xca5a826395121157
+DATA constants<>+6584(SB)/8, $0xca5a826395121157
+DATA constants<>+6592(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6600(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6608(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6616(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6624(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6632(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6640(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6648(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6656(SB)/8, $0x0000000000000004
+DATA constants<>+6664(SB)/8, $0x0000000000000004
+DATA constants<>+6672(SB)/8, $0x0000000000000004
+DATA constants<>+6680(SB)/8, $0x0000000000000004
+DATA constants<>+6688(SB)/8, $0x0000000000000004
+DATA constants<>+6696(SB)/8, $0x0000000000000004
+DATA constants<>+6704(SB)/8, $0x0000000000000004
+DATA constants<>+6712(SB)/8, $0x0000000000000004
+DATA constants<>+6720(SB)/8, $0x3ff0000000000000
+DATA constants<>+6728(SB)/8, $0x3ff0000000000000
+DATA constants<>+6736(SB)/8, $0x3ff0000000000000
+DATA constants<>+6744(SB)/8, $0x3ff0000000000000
+DATA constants<>+6752(SB)/8, $0x3ff0000000000000
+DATA constants<>+6760(SB)/8, $0x3ff0000000000000
+DATA constants<>+6768(SB)/8, $0x3ff0000000000000
+DATA constants<>+6776(SB)/8, $0x3ff0000000000000
+DATA constants<>+6784(SB)/8, $0x7ff8000000000001
+DATA constants<>+6792(SB)/8, $0x7ff8000000000001
+DATA constants<>+6800(SB)/8, $0x7ff8000000000001
+DATA constants<>+6808(SB)/8, $0x7ff8000000000001
+DATA constants<>+6816(SB)/8, $0x7ff8000000000001
+DATA constants<>+6824(SB)/8, $0x7ff8000000000001
+DATA constants<>+6832(SB)/8, $0x7ff8000000000001
+DATA constants<>+6840(SB)/8, $0x7ff8000000000001
+DATA constants<>+6848(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6856(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6864(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6872(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6880(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6888(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6896(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6904(SB)/8, $0x7fffffffffffffff
+DATA constants<>+6912(SB)/8, $0xbff0000000000000
+DATA constants<>+6920(SB)/8, $0xbff0000000000000
+DATA constants<>+6928(SB)/8, $0xbff0000000000000
+DATA constants<>+6936(SB)/8, $0xbff0000000000000
+DATA constants<>+6944(SB)/8, $0xbff0000000000000
+DATA constants<>+6952(SB)/8, $0xbff0000000000000
+DATA constants<>+6960(SB)/8, $0xbff0000000000000
+DATA constants<>+6968(SB)/8, $0xbff0000000000000
+DATA constants<>+6976(SB)/8, $0x8000000000000000
+DATA constants<>+6984(SB)/8, $0x8000000000000000
+DATA constants<>+6992(SB)/8, $0x8000000000000000
+DATA constants<>+7000(SB)/8, $0x8000000000000000
+DATA constants<>+7008(SB)/8, $0x8000000000000000
+DATA constants<>+7016(SB)/8, $0x8000000000000000
+DATA constants<>+7024(SB)/8, $0x8000000000000000
+DATA constants<>+7032(SB)/8, $0x8000000000000000
+DATA constants<>+7040(SB)/8, $0x4310000000000000
+DATA constants<>+7048(SB)/8, $0x4310000000000000
+DATA constants<>+7056(SB)/8, $0x4310000000000000
+DATA constants<>+7064(SB)/8, $0x4310000000000000
+DATA constants<>+7072(SB)/8, $0x4310000000000000
+DATA constants<>+7080(SB)/8, $0x4310000000000000
+DATA constants<>+7088(SB)/8, $0x4310000000000000
+DATA constants<>+7096(SB)/8, $0x4310000000000000
+DATA constants<>+7104(SB)/8, $0x4086380000000000
+DATA constants<>+7112(SB)/8, $0x4086380000000000
+DATA constants<>+7120(SB)/8, $0x4086380000000000
+DATA constants<>+7128(SB)/8, $0x4086380000000000
+DATA constants<>+7136(SB)/8, $0x4086380000000000
+DATA constants<>+7144(SB)/8, $0x4086380000000000
+DATA constants<>+7152(SB)/8, $0x4086380000000000
+DATA constants<>+7160(SB)/8, $0x4086380000000000
+DATA constants<>+7168(SB)/8, $0xc087c00000000000
+DATA constants<>+7176(SB)/8, $0xc087c00000000000
+DATA constants<>+7184(SB)/8, $0xc087c00000000000
+DATA constants<>+7192(SB)/8, $0xc087c00000000000
+DATA constants<>+7200(SB)/8, $0xc087c00000000000
+DATA constants<>+7208(SB)/8, $0xc087c00000000000
+DATA constants<>+7216(SB)/8, $0xc087c00000000000
+DATA constants<>+7224(SB)/8, $0xc087c00000000000
+DATA constants<>+7232(SB)/8, $0x43380000000007fe
+DATA constants<>+7240(SB)/8, $0x43380000000007fe
+DATA constants<>+7248(SB)/8, $0x43380000000007fe
+DATA constants<>+7256(SB)/8, $0x43380000000007fe
+DATA constants<>+7264(SB)/8, $0x43380000000007fe
+DATA constants<>+7272(SB)/8, $0x43380000000007fe
+DATA constants<>+7280(SB)/8, $0x43380000000007fe
+DATA constants<>+7288(SB)/8, $0x43380000000007fe
+DATA constants<>+7296(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7304(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7312(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7320(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7328(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7336(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7344(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7352(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7360(SB)/8, $0xbfe6300000000000
+DATA constants<>+7368(SB)/8, $0xbfe6300000000000
+DATA constants<>+7376(SB)/8, $0xbfe6300000000000
+DATA constants<>+7384(SB)/8, $0xbfe6300000000000
+DATA constants<>+7392(SB)/8, $0xbfe6300000000000
+DATA constants<>+7400(SB)/8, $0xbfe6300000000000
+DATA constants<>+7408(SB)/8, $0xbfe6300000000000
+DATA constants<>+7416(SB)/8, $0xbfe6300000000000
+DATA constants<>+7424(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7432(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7440(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7448(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7456(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7464(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7472(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7480(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7488(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7496(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7504(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7512(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7520(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7528(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7536(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7544(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7552(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7560(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7568(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7576(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7584(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7592(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7600(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7608(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7616(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7624(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7632(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7640(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7648(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7656(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7664(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7672(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7680(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7688(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7696(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7704(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7712(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7720(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7728(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7736(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7744(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7752(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7760(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7768(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7776(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7784(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7792(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7800(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7808(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7816(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7824(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7832(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7840(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7848(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7856(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7864(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+7872(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7880(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7888(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7896(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7904(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7912(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7920(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7928(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+7936(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7944(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7952(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7960(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7968(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7976(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7984(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+7992(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8000(SB)/8, $0x3f81111111111111
+DATA constants<>+8008(SB)/8, $0x3f81111111111111
+DATA constants<>+8016(SB)/8, $0x3f81111111111111
+DATA constants<>+8024(SB)/8, $0x3f81111111111111
+DATA constants<>+8032(SB)/8, $0x3f81111111111111
+DATA constants<>+8040(SB)/8, $0x3f81111111111111
+DATA constants<>+8048(SB)/8, $0x3f81111111111111
+DATA constants<>+8056(SB)/8, $0x3f81111111111111
+DATA constants<>+8064(SB)/8, $0x3fa5555555555555
+DATA constants<>+8072(SB)/8, $0x3fa5555555555555
+DATA constants<>+8080(SB)/8, $0x3fa5555555555555
+DATA constants<>+8088(SB)/8, $0x3fa5555555555555
+DATA constants<>+8096(SB)/8, $0x3fa5555555555555
+DATA constants<>+8104(SB)/8, $0x3fa5555555555555
+DATA constants<>+8112(SB)/8, $0x3fa5555555555555
+DATA constants<>+8120(SB)/8, $0x3fa5555555555555
+DATA constants<>+8128(SB)/8, $0x3fc5555555555555
+DATA constants<>+8136(SB)/8, $0x3fc5555555555555
+DATA constants<>+8144(SB)/8, $0x3fc5555555555555
+DATA constants<>+8152(SB)/8, $0x3fc5555555555555
+DATA constants<>+8160(SB)/8, $0x3fc5555555555555
+DATA constants<>+8168(SB)/8, $0x3fc5555555555555
+DATA constants<>+8176(SB)/8, $0x3fc5555555555555
+DATA constants<>+8184(SB)/8, $0x3fc5555555555555
+DATA constants<>+8192(SB)/8, $0x3fe0000000000000
+DATA constants<>+8200(SB)/8, $0x3fe0000000000000
+DATA constants<>+8208(SB)/8, $0x3fe0000000000000
+DATA constants<>+8216(SB)/8, $0x3fe0000000000000
+DATA constants<>+8224(SB)/8, $0x3fe0000000000000
+DATA constants<>+8232(SB)/8, $0x3fe0000000000000
+DATA constants<>+8240(SB)/8, $0x3fe0000000000000
+DATA constants<>+8248(SB)/8, $0x3fe0000000000000
+DATA constants<>+8256(SB)/8, $0x0010000000000000
+DATA constants<>+8264(SB)/8, $0x0010000000000000
+DATA constants<>+8272(SB)/8, $0x0010000000000000
+DATA constants<>+8280(SB)/8, $0x0010000000000000
+DATA constants<>+8288(SB)/8, $0x0010000000000000
+DATA constants<>+8296(SB)/8, $0x0010000000000000
+DATA constants<>+8304(SB)/8, $0x0010000000000000
+DATA constants<>+8312(SB)/8, $0x0010000000000000
+DATA constants<>+8320(SB)/8, $0x4330000000000000
+DATA constants<>+8328(SB)/8, $0x4330000000000000
+DATA constants<>+8336(SB)/8, $0x4330000000000000
+DATA constants<>+8344(SB)/8, $0x4330000000000000
+DATA constants<>+8352(SB)/8, $0x4330000000000000
+DATA constants<>+8360(SB)/8, $0x4330000000000000
+DATA constants<>+8368(SB)/8, $0x4330000000000000
+DATA constants<>+8376(SB)/8, $0x4330000000000000
+DATA constants<>+8384(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8392(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8400(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8408(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8416(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8424(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8432(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8440(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8448(SB)/8, $0x4330000000000800
+DATA constants<>+8456(SB)/8, $0x4330000000000800
+DATA constants<>+8464(SB)/8, $0x4330000000000800
+DATA constants<>+8472(SB)/8, $0x4330000000000800
+DATA constants<>+8480(SB)/8, $0x4330000000000800
+DATA constants<>+8488(SB)/8, $0x4330000000000800
+DATA constants<>+8496(SB)/8, $0x4330000000000800
+DATA constants<>+8504(SB)/8, $0x4330000000000800
+DATA constants<>+8512(SB)/8, $0x404a000000000000
+DATA constants<>+8520(SB)/8, $0x404a000000000000
+DATA constants<>+8528(SB)/8, $0x404a000000000000
+DATA constants<>+8536(SB)/8, $0x404a000000000000
+DATA constants<>+8544(SB)/8, $0x404a000000000000
+DATA constants<>+8552(SB)/8, $0x404a000000000000
+DATA constants<>+8560(SB)/8, $0x404a000000000000
+DATA constants<>+8568(SB)/8, $0x404a000000000000
+DATA constants<>+8576(SB)/8, $0x4000000000000000
+DATA constants<>+8584(SB)/8, $0x4000000000000000
+DATA constants<>+8592(SB)/8, $0x4000000000000000
+DATA constants<>+8600(SB)/8, $0x4000000000000000
+DATA constants<>+8608(SB)/8, $0x4000000000000000
+DATA constants<>+8616(SB)/8, $0x4000000000000000
+DATA constants<>+8624(SB)/8, $0x4000000000000000
+DATA constants<>+8632(SB)/8, $0x4000000000000000
+DATA constants<>+8640(SB)/8, $0x3fb8618618618618
+DATA constants<>+8648(SB)/8, $0x3fb8618618618618
+DATA constants<>+8656(SB)/8, $0x3fb8618618618618
+DATA constants<>+8664(SB)/8, $0x3fb8618618618618
+DATA constants<>+8672(SB)/8, $0x3fb8618618618618
+DATA constants<>+8680(SB)/8, $0x3fb8618618618618
+DATA constants<>+8688(SB)/8, $0x3fb8618618618618
+DATA constants<>+8696(SB)/8, $0x3fb8618618618618
+DATA constants<>+8704(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8712(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8720(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8728(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8736(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8744(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8752(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8760(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8768(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8776(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8784(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8792(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8800(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8808(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8816(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8824(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8832(SB)/8, $0x3fc1111111111111
+DATA constants<>+8840(SB)/8, $0x3fc1111111111111
+DATA constants<>+8848(SB)/8, $0x3fc1111111111111
+DATA constants<>+8856(SB)/8, $0x3fc1111111111111
+DATA constants<>+8864(SB)/8, $0x3fc1111111111111
+DATA constants<>+8872(SB)/8, $0x3fc1111111111111
+DATA constants<>+8880(SB)/8, $0x3fc1111111111111
+DATA constants<>+8888(SB)/8, $0x3fc1111111111111
+DATA constants<>+8896(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8904(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8912(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8920(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8928(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8936(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8944(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8952(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+8960(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+8968(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+8976(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+8984(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+8992(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9000(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9008(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9016(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9024(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9032(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9040(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9048(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9056(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9064(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9072(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9080(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9088(SB)/8, $0x3fd2492492492492
+DATA constants<>+9096(SB)/8, $0x3fd2492492492492
+DATA constants<>+9104(SB)/8, $0x3fd2492492492492
+DATA constants<>+9112(SB)/8, $0x3fd2492492492492
+DATA constants<>+9120(SB)/8, $0x3fd2492492492492
+DATA constants<>+9128(SB)/8, $0x3fd2492492492492
+DATA constants<>+9136(SB)/8, $0x3fd2492492492492
+DATA constants<>+9144(SB)/8, $0x3fd2492492492492
+DATA constants<>+9152(SB)/8, $0x3fd999999999999a
+DATA constants<>+9160(SB)/8, $0x3fd999999999999a
+DATA constants<>+9168(SB)/8, $0x3fd999999999999a
+DATA constants<>+9176(SB)/8, $0x3fd999999999999a
+DATA constants<>+9184(SB)/8, $0x3fd999999999999a
+DATA constants<>+9192(SB)/8, $0x3fd999999999999a
+DATA constants<>+9200(SB)/8, $0x3fd999999999999a
+DATA constants<>+9208(SB)/8, $0x3fd999999999999a
+DATA constants<>+9216(SB)/8, $0x3fe5555555555555
+DATA constants<>+9224(SB)/8, $0x3fe5555555555555
+DATA constants<>+9232(SB)/8, $0x3fe5555555555555
+DATA constants<>+9240(SB)/8, $0x3fe5555555555555
+DATA constants<>+9248(SB)/8, $0x3fe5555555555555
+DATA constants<>+9256(SB)/8, $0x3fe5555555555555
+DATA constants<>+9264(SB)/8, $0x3fe5555555555555
+DATA constants<>+9272(SB)/8, $0x3fe5555555555555
+DATA constants<>+9280(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9288(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9296(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9304(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9312(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9320(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9328(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9336(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9344(SB)/8, $0x3fe6300000000000
+DATA constants<>+9352(SB)/8, $0x3fe6300000000000
+DATA constants<>+9360(SB)/8, $0x3fe6300000000000
+DATA constants<>+9368(SB)/8, $0x3fe6300000000000
+DATA constants<>+9376(SB)/8, $0x3fe6300000000000
+DATA constants<>+9384(SB)/8, $0x3fe6300000000000
+DATA constants<>+9392(SB)/8, $0x3fe6300000000000
+DATA constants<>+9400(SB)/8, $0x3fe6300000000000
+DATA constants<>+9408(SB)/8, $0x7ff0000000000000
+DATA constants<>+9416(SB)/8, $0x7ff0000000000000
+DATA constants<>+9424(SB)/8, $0x7ff0000000000000
+DATA constants<>+9432(SB)/8, $0x7ff0000000000000
+DATA constants<>+9440(SB)/8, $0x7ff0000000000000
+DATA constants<>+9448(SB)/8, $0x7ff0000000000000
+DATA constants<>+9456(SB)/8, $0x7ff0000000000000
+DATA constants<>+9464(SB)/8, $0x7ff0000000000000
+DATA constants<>+9472(SB)/8, $0xfff0000000000000
+DATA constants<>+9480(SB)/8, $0xfff0000000000000
+DATA constants<>+9488(SB)/8, $0xfff0000000000000
+DATA constants<>+9496(SB)/8, $0xfff0000000000000
+DATA constants<>+9504(SB)/8, $0xfff0000000000000
+DATA constants<>+9512(SB)/8, $0xfff0000000000000
+DATA constants<>+9520(SB)/8, $0xfff0000000000000
+DATA constants<>+9528(SB)/8, $0xfff0000000000000
+DATA constants<>+9536(SB)/8, $0x4034000000000000
+DATA constants<>+9544(SB)/8, $0x4034000000000000
+DATA constants<>+9552(SB)/8, $0x4034000000000000
+DATA constants<>+9560(SB)/8, $0x4034000000000000
+DATA constants<>+9568(SB)/8, $0x4034000000000000
+DATA constants<>+9576(SB)/8, $0x4034000000000000
+DATA constants<>+9584(SB)/8, $0x4034000000000000
+DATA constants<>+9592(SB)/8, $0x4034000000000000
+DATA constants<>+9600(SB)/8, $0x4018000000000000
+DATA constants<>+9608(SB)/8, $0x4018000000000000
+DATA constants<>+9616(SB)/8, $0x4018000000000000
+DATA constants<>+9624(SB)/8, $0x4018000000000000
+DATA constants<>+9632(SB)/8, $0x4018000000000000
+DATA constants<>+9640(SB)/8, $0x4018000000000000
+DATA constants<>+9648(SB)/8, $0x4018000000000000
+DATA constants<>+9656(SB)/8, $0x4018000000000000
+DATA constants<>+9664(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9672(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9680(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9688(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9696(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9704(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9712(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9720(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9728(SB)/8, $0x4014000000000000
+DATA constants<>+9736(SB)/8, $0x4014000000000000
+DATA constants<>+9744(SB)/8, $0x4014000000000000
+DATA constants<>+9752(SB)/8, $0x4014000000000000
+DATA constants<>+9760(SB)/8, $0x4014000000000000
+DATA constants<>+9768(SB)/8, $0x4014000000000000
+DATA constants<>+9776(SB)/8, $0x4014000000000000
+DATA constants<>+9784(SB)/8, $0x4014000000000000
+DATA constants<>+9792(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9800(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9808(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9816(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9824(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9832(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9840(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9848(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9856(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9864(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9872(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9880(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9888(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9896(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9904(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9912(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+9920(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9928(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9936(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9944(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9952(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9960(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9968(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9976(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+9984(SB)/8, $0xbe6139d524431f51
+DATA constants<>+9992(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10000(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10008(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10016(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10024(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10032(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10040(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10048(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10056(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10064(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10072(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10080(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10088(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10096(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10104(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10112(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10120(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10128(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10136(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10144(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10152(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10160(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10168(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10176(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10184(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10192(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10200(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10208(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10216(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10224(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10232(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10240(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10248(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10256(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10264(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10272(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10280(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10288(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10296(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10304(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10312(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10320(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10328(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10336(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10344(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10352(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10360(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10368(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10376(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10384(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10392(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10400(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10408(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10416(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10424(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10432(SB)/8, $0xbee4c12054032717
+DATA constants<>+10440(SB)/8, $0xbee4c12054032717
+DATA constants<>+10448(SB)/8, $0xbee4c12054032717
+DATA constants<>+10456(SB)/8, $0xbee4c12054032717
+DATA constants<>+10464(SB)/8, $0xbee4c12054032717
+DATA constants<>+10472(SB)/8, $0xbee4c12054032717
+DATA constants<>+10480(SB)/8, $0xbee4c12054032717
+DATA constants<>+10488(SB)/8, $0xbee4c12054032717
+DATA constants<>+10496(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10504(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10512(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10520(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10528(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10536(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10544(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10552(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10560(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10568(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10576(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10584(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10592(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10600(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10608(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10616(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10624(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10632(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10640(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10648(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10656(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10664(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10672(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10680(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10688(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10696(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10704(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10712(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10720(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10728(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10736(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10744(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10752(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10760(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10768(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10776(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10784(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10792(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10800(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10808(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10816(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10824(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10832(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10840(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10848(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10856(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10864(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10872(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+10880(SB)/8, $0x3f992037bab66223
+DATA constants<>+10888(SB)/8, $0x3f992037bab66223
+DATA constants<>+10896(SB)/8, $0x3f992037bab66223
+DATA constants<>+10904(SB)/8, $0x3f992037bab66223
+DATA constants<>+10912(SB)/8, $0x3f992037bab66223
+DATA constants<>+10920(SB)/8, $0x3f992037bab66223
+DATA constants<>+10928(SB)/8, $0x3f992037bab66223
+DATA constants<>+10936(SB)/8, $0x3f992037bab66223
+DATA constants<>+10944(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10952(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10960(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10968(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10976(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10984(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+10992(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11000(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11008(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11016(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11024(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11032(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11040(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11048(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11056(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11064(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11072(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11080(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11088(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11096(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11104(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11112(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11120(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11128(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11136(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11144(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11152(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11160(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11168(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11176(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11184(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11192(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11200(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11208(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11216(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11224(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11232(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11240(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11248(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11256(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11264(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11272(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11280(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11288(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11296(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11304(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11312(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11320(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11328(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11336(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11344(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11352(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11360(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11368(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11376(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11384(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11392(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11400(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11408(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11416(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11424(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11432(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11440(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11448(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11456(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11464(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11472(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11480(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11488(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11496(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11504(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11512(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11520(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11528(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11536(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11544(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11552(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11560(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11568(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11576(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11584(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11592(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11600(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11608(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11616(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11624(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11632(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11640(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11648(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11656(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11664(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11672(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11680(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11688(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11696(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11704(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11712(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11720(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11728(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11736(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11744(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11752(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11760(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11768(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11776(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11784(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11792(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11800(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11808(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11816(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11824(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11832(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11840(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11848(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11856(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11864(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11872(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11880(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11888(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11896(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+11904(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11912(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11920(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11928(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11936(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11944(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11952(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11960(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+11968(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+11976(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+11984(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+11992(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12000(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12008(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12016(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12024(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12032(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12040(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12048(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12056(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12064(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12072(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12080(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12088(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12096(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12104(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12112(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12120(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12128(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12136(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12144(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12152(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12160(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12168(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12176(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12184(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12192(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12200(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12208(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12216(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12224(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12232(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12240(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12248(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12256(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12264(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12272(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12280(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12288(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12296(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12304(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12312(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12320(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12328(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12336(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12344(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12352(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12360(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12368(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12376(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12384(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12392(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12400(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12408(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12416(SB)/8, $0xc000000000000000
+DATA constants<>+12424(SB)/8, $0xc000000000000000
+DATA constants<>+12432(SB)/8, $0xc000000000000000
+DATA constants<>+12440(SB)/8, $0xc000000000000000
+DATA constants<>+12448(SB)/8, $0xc000000000000000
+DATA constants<>+12456(SB)/8, $0xc000000000000000
+DATA constants<>+12464(SB)/8, $0xc000000000000000
+DATA constants<>+12472(SB)/8, $0xc000000000000000
+DATA constants<>+12480(SB)/8, $0x4338000000000000
+DATA constants<>+12488(SB)/8, $0x4338000000000000
+DATA constants<>+12496(SB)/8, $0x4338000000000000
+DATA constants<>+12504(SB)/8, $0x4338000000000000
+DATA constants<>+12512(SB)/8, $0x4338000000000000
+DATA constants<>+12520(SB)/8, $0x4338000000000000
+DATA constants<>+12528(SB)/8, $0x4338000000000000
+DATA constants<>+12536(SB)/8, $0x4338000000000000
+DATA constants<>+12544(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12552(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12560(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12568(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12576(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12584(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12592(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12600(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12608(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12616(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12624(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12632(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12640(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12648(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12656(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12664(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12672(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12680(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12688(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12696(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12704(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12712(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12720(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12728(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12736(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12744(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12752(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12760(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12768(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12776(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12784(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12792(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12800(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12808(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12816(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12824(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12832(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12840(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12848(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12856(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+12864(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12872(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12880(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12888(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12896(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12904(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12912(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12920(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+12928(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12936(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12944(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12952(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12960(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12968(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12976(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12984(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+12992(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13000(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13008(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13016(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13024(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13032(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13040(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13048(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13056(SB)/8, $0xbfc5555555555555
+DATA constants<>+13064(SB)/8, $0xbfc5555555555555
+DATA constants<>+13072(SB)/8, $0xbfc5555555555555
+DATA constants<>+13080(SB)/8, $0xbfc5555555555555
+DATA constants<>+13088(SB)/8, $0xbfc5555555555555
+DATA constants<>+13096(SB)/8, $0xbfc5555555555555
+DATA constants<>+13104(SB)/8, $0xbfc5555555555555
+DATA constants<>+13112(SB)/8, $0xbfc5555555555555
+DATA constants<>+13120(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13128(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13136(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13144(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13152(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13160(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13168(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13176(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13184(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13192(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13200(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13208(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13216(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13224(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13232(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13240(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13248(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13256(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13264(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13272(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13280(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13288(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13296(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13304(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13312(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13320(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13328(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13336(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13344(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13352(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13360(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13368(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13376(SB)/8, $0xbfe0000000000000
+DATA constants<>+13384(SB)/8, $0xbfe0000000000000
+DATA constants<>+13392(SB)/8, $0xbfe0000000000000
+DATA constants<>+13400(SB)/8, $0xbfe0000000000000
+DATA constants<>+13408(SB)/8, $0xbfe0000000000000
+DATA constants<>+13416(SB)/8, $0xbfe0000000000000
+DATA constants<>+13424(SB)/8, $0xbfe0000000000000
+DATA constants<>+13432(SB)/8, $0xbfe0000000000000
+DATA constants<>+13440(SB)/8, $0x4338000000000001
+DATA constants<>+13448(SB)/8, $0x4338000000000001
+DATA constants<>+13456(SB)/8, $0x4338000000000001
+DATA constants<>+13464(SB)/8, $0x4338000000000001
+DATA constants<>+13472(SB)/8, $0x4338000000000001
+DATA constants<>+13480(SB)/8, $0x4338000000000001
+DATA constants<>+13488(SB)/8, $0x4338000000000001
+DATA constants<>+13496(SB)/8, $0x4338000000000001
+DATA constants<>+13504(SB)/8, $0xc049000000000000
+DATA constants<>+13512(SB)/8, $0xc049000000000000
+DATA constants<>+13520(SB)/8, $0xc049000000000000
+DATA constants<>+13528(SB)/8, $0xc049000000000000
+DATA constants<>+13536(SB)/8, $0xc049000000000000
+DATA constants<>+13544(SB)/8, $0xc049000000000000
+DATA constants<>+13552(SB)/8, $0xc049000000000000
+DATA constants<>+13560(SB)/8, $0xc049000000000000
+DATA constants<>+13568(SB)/8, $0x4049000000000000
+DATA constants<>+13576(SB)/8, $0x4049000000000000
+DATA constants<>+13584(SB)/8, $0x4049000000000000
+DATA constants<>+13592(SB)/8, $0x4049000000000000
+DATA constants<>+13600(SB)/8, $0x4049000000000000
+DATA constants<>+13608(SB)/8, $0x4049000000000000
+DATA constants<>+13616(SB)/8, $0x4049000000000000
+DATA constants<>+13624(SB)/8, $0x4049000000000000
+DATA constants<>+13632(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13640(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13648(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13656(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13664(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13672(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13680(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13688(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13696(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13704(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13712(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13720(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13728(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13736(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13744(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13752(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13760(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13768(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13776(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13784(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13792(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13800(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13808(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13816(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13824(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13832(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13840(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13848(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13856(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13864(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13872(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13880(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+13888(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13896(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13904(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13912(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13920(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13928(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13936(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13944(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+13952(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+13960(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+13968(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+13976(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+13984(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+13992(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14000(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14008(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14016(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14024(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14032(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14040(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14048(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14056(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14064(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14072(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14080(SB)/8, $0xbfa0842108421084
+DATA constants<>+14088(SB)/8, $0xbfa0842108421084
+DATA constants<>+14096(SB)/8, $0xbfa0842108421084
+DATA constants<>+14104(SB)/8, $0xbfa0842108421084
+DATA constants<>+14112(SB)/8, $0xbfa0842108421084
+DATA constants<>+14120(SB)/8, $0xbfa0842108421084
+DATA constants<>+14128(SB)/8, $0xbfa0842108421084
+DATA constants<>+14136(SB)/8, $0xbfa0842108421084
+DATA constants<>+14144(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14152(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14160(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14168(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14176(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14184(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14192(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14200(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14208(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14216(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14224(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14232(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14240(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14248(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14256(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14264(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14272(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14280(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14288(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14296(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14304(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14312(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14320(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14328(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14336(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14344(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14352(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14360(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14368(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14376(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14384(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14392(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14400(SB)/8, $0x3fa8618618618618
+DATA constants<>+14408(SB)/8, $0x3fa8618618618618
+DATA constants<>+14416(SB)/8, $0x3fa8618618618618
+DATA constants<>+14424(SB)/8, $0x3fa8618618618618
+DATA constants<>+14432(SB)/8, $0x3fa8618618618618
+DATA constants<>+14440(SB)/8, $0x3fa8618618618618
+DATA constants<>+14448(SB)/8, $0x3fa8618618618618
+DATA constants<>+14456(SB)/8, $0x3fa8618618618618
+DATA constants<>+14464(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14472(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14480(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14488(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14496(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14504(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14512(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14520(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14528(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14536(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14544(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14552(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14560(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14568(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14576(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14584(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14592(SB)/8, $0xbfb1111111111111
+DATA constants<>+14600(SB)/8, $0xbfb1111111111111
+DATA constants<>+14608(SB)/8, $0xbfb1111111111111
+DATA constants<>+14616(SB)/8, $0xbfb1111111111111
+DATA constants<>+14624(SB)/8, $0xbfb1111111111111
+DATA constants<>+14632(SB)/8, $0xbfb1111111111111
+DATA constants<>+14640(SB)/8, $0xbfb1111111111111
+DATA constants<>+14648(SB)/8, $0xbfb1111111111111
+DATA constants<>+14656(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14664(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14672(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14680(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14688(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14696(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14704(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14712(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14720(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14728(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14736(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14744(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14752(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14760(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14768(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14776(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14784(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14792(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14800(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14808(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14816(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14824(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14832(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14840(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14848(SB)/8, $0xbfc2492492492492
+DATA constants<>+14856(SB)/8, $0xbfc2492492492492
+DATA constants<>+14864(SB)/8, $0xbfc2492492492492
+DATA constants<>+14872(SB)/8, $0xbfc2492492492492
+DATA constants<>+14880(SB)/8, $0xbfc2492492492492
+DATA constants<>+14888(SB)/8, $0xbfc2492492492492
+DATA constants<>+14896(SB)/8, $0xbfc2492492492492
+DATA constants<>+14904(SB)/8, $0xbfc2492492492492
+DATA constants<>+14912(SB)/8, $0x3fc999999999999a
+DATA constants<>+14920(SB)/8, $0x3fc999999999999a
+DATA constants<>+14928(SB)/8, $0x3fc999999999999a
+DATA constants<>+14936(SB)/8, $0x3fc999999999999a
+DATA constants<>+14944(SB)/8, $0x3fc999999999999a
+DATA constants<>+14952(SB)/8, $0x3fc999999999999a
+DATA constants<>+14960(SB)/8, $0x3fc999999999999a
+DATA constants<>+14968(SB)/8, $0x3fc999999999999a
+DATA constants<>+14976(SB)/8, $0xbfd5555555555555
+DATA constants<>+14984(SB)/8, $0xbfd5555555555555
+DATA constants<>+14992(SB)/8, $0xbfd5555555555555
+DATA constants<>+15000(SB)/8, $0xbfd5555555555555
+DATA constants<>+15008(SB)/8, $0xbfd5555555555555
+DATA constants<>+15016(SB)/8, $0xbfd5555555555555
+DATA constants<>+15024(SB)/8, $0xbfd5555555555555
+DATA constants<>+15032(SB)/8, $0xbfd5555555555555
+DATA constants<>+15040(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15048(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15056(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15064(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15072(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15080(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15088(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15096(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15104(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15112(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15120(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15128(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15136(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15144(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15152(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15160(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15168(SB)/8, $0x400921fb54442d18
+DATA constants<>+15176(SB)/8, $0x400921fb54442d18
+DATA constants<>+15184(SB)/8, $0x400921fb54442d18
+DATA constants<>+15192(SB)/8, $0x400921fb54442d18
+DATA constants<>+15200(SB)/8, $0x400921fb54442d18
+DATA constants<>+15208(SB)/8, $0x400921fb54442d18
+DATA constants<>+15216(SB)/8, $0x400921fb54442d18
+DATA constants<>+15224(SB)/8, $0x400921fb54442d18
+DATA constants<>+15232(SB)/8, $0x4008000000000000
+DATA constants<>+15240(SB)/8, $0x4008000000000000
+DATA constants<>+15248(SB)/8, $0x4008000000000000
+DATA constants<>+15256(SB)/8, $0x4008000000000000
+DATA constants<>+15264(SB)/8, $0x4008000000000000
+DATA constants<>+15272(SB)/8, $0x4008000000000000
+DATA constants<>+15280(SB)/8, $0x4008000000000000
+DATA constants<>+15288(SB)/8, $0x4008000000000000
+DATA constants<>+15296(SB)/8, $0x4043800000000000
+DATA constants<>+15304(SB)/8, $0x4043800000000000
+DATA constants<>+15312(SB)/8, $0x4043800000000000
+DATA constants<>+15320(SB)/8, $0x4043800000000000
+DATA constants<>+15328(SB)/8, $0x4043800000000000
+DATA constants<>+15336(SB)/8, $0x4043800000000000
+DATA constants<>+15344(SB)/8, $0x4043800000000000
+DATA constants<>+15352(SB)/8, $0x4043800000000000
+DATA constants<>+15360(SB)/8, $0xc036000000000000
+DATA constants<>+15368(SB)/8, $0xc036000000000000
+DATA constants<>+15376(SB)/8, $0xc036000000000000
+DATA constants<>+15384(SB)/8, $0xc036000000000000
+DATA constants<>+15392(SB)/8, $0xc036000000000000
+DATA constants<>+15400(SB)/8, $0xc036000000000000
+DATA constants<>+15408(SB)/8, $0xc036000000000000
+DATA constants<>+15416(SB)/8, $0xc036000000000000
+DATA constants<>+15424(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15432(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15440(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15448(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15456(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15464(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15472(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15480(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15488(SB)/8, $0x3ff9884500000000
+DATA constants<>+15496(SB)/8, $0x3ff9884500000000
+DATA constants<>+15504(SB)/8, $0x3ff9884500000000
+DATA constants<>+15512(SB)/8, $0x3ff9884500000000
+DATA constants<>+15520(SB)/8, $0x3ff9884500000000
+DATA constants<>+15528(SB)/8, $0x3ff9884500000000
+DATA constants<>+15536(SB)/8, $0x3ff9884500000000
+DATA constants<>+15544(SB)/8, $0x3ff9884500000000
+DATA constants<>+15552(SB)/8, $0x3e249b1696000000
+DATA constants<>+15560(SB)/8, $0x3e249b1696000000
+DATA constants<>+15568(SB)/8, $0x3e249b1696000000
+DATA constants<>+15576(SB)/8, $0x3e249b1696000000
+DATA constants<>+15584(SB)/8, $0x3e249b1696000000
+DATA constants<>+15592(SB)/8, $0x3e249b1696000000
+DATA constants<>+15600(SB)/8, $0x3e249b1696000000
+DATA constants<>+15608(SB)/8, $0x3e249b1696000000
+DATA constants<>+15616(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15624(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15632(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15640(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15648(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15656(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15664(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15672(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15680(SB)/8, $0x4044000000000000
+DATA constants<>+15688(SB)/8, $0x4044000000000000
+DATA constants<>+15696(SB)/8, $0x4044000000000000
+DATA constants<>+15704(SB)/8, $0x4044000000000000
+DATA constants<>+15712(SB)/8, $0x4044000000000000
+DATA constants<>+15720(SB)/8, $0x4044000000000000
+DATA constants<>+15728(SB)/8, $0x4044000000000000
+DATA constants<>+15736(SB)/8, $0x4044000000000000
+GLOBL constants<>(SB), RODATA|NOPTR, $15744

@@ -6370,6 +6370,35 @@ loop2:
 skip1:
 	RET
 
+// func accumulateSquaresAsm(dst *float64, x *float32, n int)
+TEXT ·accumulateSquaresAsm(SB), NOSPLIT, $0-24
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+16(FP), R2
+	CMP $8, R2
+	BLT skip1
+loop2:
+	FLDPQ 0(R1), (F0, F1)
+	ADD $32, R1
+	WORD $0x0e617802 // fcvtl v2.2d, v0.2s
+	WORD $0x4e617800 // fcvtl2 v0.2d, v0.4s
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x4e617821 // fcvtl2 v1.2d, v1.4s
+	FLDPQ 0(R0), (F4, F5)
+	FLDPQ 32(R0), (F6, F7)
+	WORD $0x4e62cc44 // fmla v4.2d, v2.2d, v2.2d
+	WORD $0x4e60cc05 // fmla v5.2d, v0.2d, v0.2d
+	WORD $0x4e63cc66 // fmla v6.2d, v3.2d, v3.2d
+	WORD $0x4e61cc27 // fmla v7.2d, v1.2d, v1.2d
+	FSTPQ (F4, F5), 0(R0)
+	FSTPQ (F6, F7), 32(R0)
+	ADD $64, R0
+	SUB $8, R2
+	CMP $8, R2
+	BGE loop2
+skip1:
+	RET
+
 // func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride, n int)
 TEXT ·transposeAsm(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0

@@ -30,14 +30,25 @@ func Reverse(dst, x []uint32) {
 
 // Transpose sets dst[r*dstStride+c] to src[c*srcStride+r] for each of rows
 // values of r and cols values of c. The two must not overlap.
-func Transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, cols int) {
+func Transpose[W uint8 | uint16 | uint32 | uint64](dst []W, dstStride int, src []W, srcStride, rows, cols int) {
 	if rows == 0 || cols == 0 {
 		return
 	}
 	_, _ = dst[(rows-1)*dstStride+cols-1], src[(cols-1)*srcStride+rows-1]
+	size := int(unsafe.Sizeof(W(0)))
 	doneRows, doneCols := eights(rows), eights(cols)
+	if size == 1 || size != 4 && !onAMD64() {
+		doneRows = 0
+	}
 	for r := 0; r < doneRows; r += 8 {
-		transposeAsm(&dst[r*dstStride], 4*dstStride, &src[r], 4*srcStride, doneCols)
+		switch to, from := dst[r*dstStride:], src[r:]; size {
+		case 2:
+			transpose16Asm(first[uint16](to), 2*dstStride, first[uint16](from), 2*srcStride, doneCols)
+		case 4:
+			transposeAsm(first[uint32](to), 4*dstStride, first[uint32](from), 4*srcStride, doneCols)
+		default:
+			transpose64Asm(first[uint64](to), 8*dstStride, first[uint64](from), 8*srcStride, doneCols)
+		}
 	}
 	for r := range rows {
 		if r == doneRows {

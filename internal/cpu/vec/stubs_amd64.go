@@ -200,6 +200,9 @@ func fromUint8Asm(dst *float32, x *uint8, n int)
 func accumulateAsm(dst *float64, x *float32, n int)
 
 //go:noescape
+func accumulateSquaresAsm(dst *float64, x *float32, n int)
+
+//go:noescape
 func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride int, n int)
 
 //go:noescape
@@ -341,6 +344,12 @@ func fromInt32Asm(dst *float32, x *int32, n int)
 func fromInt64Asm(dst *float32, x *int64, n int)
 
 //go:noescape
+func int64ToFloat64Asm(dst *float64, x *int64, n int)
+
+//go:noescape
+func narrowInt64Asm(dst *int32, x *int64, n int)
+
+//go:noescape
 func widenInt32Asm(dst *int64, x *int32, n int)
 
 //go:noescape
@@ -351,6 +360,15 @@ func multiplyByAsm(dst *float64, x *float32, n int)
 
 //go:noescape
 func reverseAsm(dst *uint32, x *uint32, n int)
+
+//go:noescape
+func transpose16Asm(dst *uint16, dstStride int, src *uint16, srcStride int, n int)
+
+//go:noescape
+func transpose64Asm(dst *uint64, dstStride int, src *uint64, srcStride int, n int)
+
+//go:noescape
+func philoxAsm(dst *[4]uint64, counters *[4]uint64, keys *[20]uint64, n int)
 
 //go:noescape
 func productAsm(x *float32, n int, wide bool) float64

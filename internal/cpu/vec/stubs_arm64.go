@@ -203,6 +203,9 @@ func fromUint8Asm(dst *float32, x *uint8, n int)
 func accumulateAsm(dst *float64, x *float32, n int)
 
 //go:noescape
+func accumulateSquaresAsm(dst *float64, x *float32, n int)
+
+//go:noescape
 func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride, n int)
 
 //go:noescape

@@ -264,6 +264,10 @@ func accumulateAsm(dst *float64, x *float32, n int) {
 	panic("unreachable")
 }
 
+func accumulateSquaresAsm(dst *float64, x *float32, n int) {
+	panic("unreachable")
+}
+
 func transposeAsm(dst *uint32, dstStride int, src *uint32, srcStride, n int) {
 	panic("unreachable")
 }

@@ -164,6 +164,14 @@ func fromInt64Asm(dst *float32, x *int64, n int) {
 	panic("unreachable")
 }
 
+func int64ToFloat64Asm(dst *float64, x *int64, n int) {
+	panic("unreachable")
+}
+
+func narrowInt64Asm(dst *int32, x *int64, n int) {
+	panic("unreachable")
+}
+
 func widenInt32Asm(dst *int64, x *int32, n int) {
 	panic("unreachable")
 }
@@ -177,6 +185,18 @@ func multiplyByAsm(dst *float64, x *float32, n int) {
 }
 
 func reverseAsm(dst, x *uint32, n int) {
+	panic("unreachable")
+}
+
+func transpose16Asm(dst *uint16, dstStride int, src *uint16, srcStride, n int) {
+	panic("unreachable")
+}
+
+func transpose64Asm(dst *uint64, dstStride int, src *uint64, srcStride, n int) {
+	panic("unreachable")
+}
+
+func philoxAsm(dst, counters *[4]uint64, keys *[20]uint64, n int) {
 	panic("unreachable")
 }
 
