@@ -46,7 +46,8 @@ func unreducedBlock[T float](d, e []float64, end int, floor float64) (lo, hi int
 	return lo, hi
 }
 
-// A rotation replaces the rows x and y by c·x + s·y and c·y - s·x.
+// A rotation replaces the rows x and y by c·x + s·y and c·y - s·x. The assembly generator repeats the
+// order of the fields.
 type rotation[T float] struct {
 	x, y int32
 	c, s T
@@ -74,12 +75,12 @@ func (b *basis[T]) rotate(t *team[T], x, y int, c, s float64) {
 }
 
 func (b *basis[T]) flush(t *team[T]) {
-	const strip = 128
+	const strip = 64
+	if len(b.pending) == 0 {
+		return
+	}
 	t.each(ceilDiv(b.Cols, strip), 8*strip*len(b.pending), func(_ *team[T], task int) {
-		columns := b.part(0, task*strip, b.Rows, strip)
-		for _, r := range b.pending {
-			rotateRows(columns.row(int(r.x)), columns.row(int(r.y)), r.c, r.s)
-		}
+		rotateAll(b.part(0, task*strip, b.Rows, strip), b.pending)
 	})
 	b.pending = b.pending[:0]
 }
@@ -113,9 +114,12 @@ func orient[T float](m, partner matrix[T]) {
 	}
 }
 
-// rotateRowsGo is the twin of the assembly kernels.
-func rotateRowsGo[T float](x, y []T, c, s T) {
-	for i, b := range y[:len(x)] {
-		x[i], y[i] = c*x[i]+s*b, c*b-s*x[i]
+// rotateGo applies a list of rotations to the rows of m. It is the twin of the assembly kernels.
+func rotateGo[T float](m matrix[T], list []rotation[T]) {
+	for _, r := range list {
+		x, y := m.row(int(r.x)), m.row(int(r.y))
+		for i, b := range y[:len(x)] {
+			x[i], y[i] = r.c*x[i]+r.s*b, r.c*b-r.s*x[i]
+		}
 	}
 }

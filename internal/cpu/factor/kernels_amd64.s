@@ -4,60 +4,286 @@
 
 #include "textflag.h"
 
-// func rotateFloat32(x *float32, y *float32, n int, cos float32, sin float32)
+// func rotateWideFloat32(rows *byte, down int, list *int32, count int)
 // Requires: AVX, FMA3
-TEXT ·rotateFloat32(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         y+8(FP), CX
-	MOVQ         n+16(FP), DX
-	VBROADCASTSS cos+24(FP), Y0
-	VBROADCASTSS sin+28(FP), Y1
+TEXT ·rotateWideFloat32(SB), NOSPLIT, $0-32
+	MOVQ rows+0(FP), AX
+	MOVQ down+8(FP), CX
+	MOVQ list+16(FP), DX
+	MOVQ count+24(FP), BX
 
-loop:
-	VMOVUPS      (AX), Y2
-	VMOVUPS      (CX), Y3
-	VMULPS       Y2, Y0, Y4
-	VMULPS       Y3, Y0, Y5
-	VFMADD231PS  Y3, Y1, Y4
-	VFNMADD231PS Y2, Y1, Y5
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, (CX)
-	ADDQ         $0x20, AX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, DX
-	JNZ          loop
+load:
+	MOVLQSX (DX), SI
+	IMULQ   CX, SI
+	ADDQ    AX, SI
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS 64(SI), Y2
+	VMOVUPS 96(SI), Y3
+	VMOVUPS 128(SI), Y4
+	VMOVUPS 160(SI), Y5
+	VMOVUPS 192(SI), Y6
+	VMOVUPS 224(SI), Y7
+
+rotate:
+	MOVLQSX      4(DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	VBROADCASTSS 8(DX), Y8
+	VBROADCASTSS 12(DX), Y9
+	VMOVUPS      (DI), Y10
+	VMULPS       Y0, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, (SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y0
+	VMOVUPS      32(DI), Y10
+	VMULPS       Y1, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 32(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y1
+	VMOVUPS      64(DI), Y10
+	VMULPS       Y2, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 64(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y2
+	VMOVUPS      96(DI), Y10
+	VMULPS       Y3, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 96(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y3
+	VMOVUPS      128(DI), Y10
+	VMULPS       Y4, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 128(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y4
+	VMOVUPS      160(DI), Y10
+	VMULPS       Y5, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 160(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y5
+	VMOVUPS      192(DI), Y10
+	VMULPS       Y6, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 192(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y6
+	VMOVUPS      224(DI), Y10
+	VMULPS       Y7, Y8, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VMOVUPS      Y11, 224(SI)
+	VMULPS       Y10, Y8, Y10
+	VFNMADD213PS Y10, Y9, Y7
+	MOVQ         DI, SI
+	ADDQ         $0x10, DX
+	DECQ         BX
+	JZ           store
+	MOVLQSX      (DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	CMPQ         DI, SI
+	JE           rotate
+
+store:
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 192(SI)
+	VMOVUPS Y7, 224(SI)
+	TESTQ   BX, BX
+	JNZ     load
 	VZEROUPPER
 	RET
 
-// func rotateFloat64(x *float64, y *float64, n int, cos float64, sin float64)
+// func rotateNarrowFloat32(rows *byte, down int, list *int32, count int)
 // Requires: AVX, FMA3
-TEXT ·rotateFloat64(SB), NOSPLIT, $0-40
-	MOVQ         x+0(FP), AX
-	MOVQ         y+8(FP), CX
-	MOVQ         n+16(FP), DX
-	VBROADCASTSD cos+24(FP), Y0
-	VBROADCASTSD sin+32(FP), Y1
+TEXT ·rotateNarrowFloat32(SB), NOSPLIT, $0-32
+	MOVQ rows+0(FP), AX
+	MOVQ down+8(FP), CX
+	MOVQ list+16(FP), DX
+	MOVQ count+24(FP), BX
 
-loop:
-	VMOVUPS      (AX), Y2
-	VMOVUPS      (CX), Y3
-	VMULPD       Y2, Y0, Y4
-	VMULPD       Y3, Y0, Y5
-	VFMADD231PD  Y3, Y1, Y4
-	VFNMADD231PD Y2, Y1, Y5
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, (CX)
-	VMOVUPS      32(AX), Y2
-	VMOVUPS      32(CX), Y3
-	VMULPD       Y2, Y0, Y4
-	VMULPD       Y3, Y0, Y5
-	VFMADD231PD  Y3, Y1, Y4
-	VFNMADD231PD Y2, Y1, Y5
-	VMOVUPS      Y4, 32(AX)
-	VMOVUPS      Y5, 32(CX)
-	ADDQ         $0x40, AX
-	ADDQ         $0x40, CX
-	SUBQ         $0x08, DX
-	JNZ          loop
+load:
+	MOVLQSX (DX), SI
+	IMULQ   CX, SI
+	ADDQ    AX, SI
+	VMOVUPS (SI), Y0
+
+rotate:
+	MOVLQSX      4(DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	VBROADCASTSS 8(DX), Y1
+	VBROADCASTSS 12(DX), Y2
+	VMOVUPS      (DI), Y3
+	VMULPS       Y0, Y1, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VMOVUPS      Y4, (SI)
+	VMULPS       Y3, Y1, Y3
+	VFNMADD213PS Y3, Y2, Y0
+	MOVQ         DI, SI
+	ADDQ         $0x10, DX
+	DECQ         BX
+	JZ           store
+	MOVLQSX      (DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	CMPQ         DI, SI
+	JE           rotate
+
+store:
+	VMOVUPS Y0, (SI)
+	TESTQ   BX, BX
+	JNZ     load
+	VZEROUPPER
+	RET
+
+// func rotateWideFloat64(rows *byte, down int, list *int32, count int)
+// Requires: AVX, FMA3
+TEXT ·rotateWideFloat64(SB), NOSPLIT, $0-32
+	MOVQ rows+0(FP), AX
+	MOVQ down+8(FP), CX
+	MOVQ list+16(FP), DX
+	MOVQ count+24(FP), BX
+
+load:
+	MOVLQSX (DX), SI
+	IMULQ   CX, SI
+	ADDQ    AX, SI
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS 64(SI), Y2
+	VMOVUPS 96(SI), Y3
+	VMOVUPS 128(SI), Y4
+	VMOVUPS 160(SI), Y5
+	VMOVUPS 192(SI), Y6
+	VMOVUPS 224(SI), Y7
+
+rotate:
+	MOVLQSX      4(DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	VBROADCASTSD 8(DX), Y8
+	VBROADCASTSD 16(DX), Y9
+	VMOVUPS      (DI), Y10
+	VMULPD       Y0, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, (SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y0
+	VMOVUPS      32(DI), Y10
+	VMULPD       Y1, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 32(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y1
+	VMOVUPS      64(DI), Y10
+	VMULPD       Y2, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 64(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y2
+	VMOVUPS      96(DI), Y10
+	VMULPD       Y3, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 96(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y3
+	VMOVUPS      128(DI), Y10
+	VMULPD       Y4, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 128(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y4
+	VMOVUPS      160(DI), Y10
+	VMULPD       Y5, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 160(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y5
+	VMOVUPS      192(DI), Y10
+	VMULPD       Y6, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 192(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y6
+	VMOVUPS      224(DI), Y10
+	VMULPD       Y7, Y8, Y11
+	VFMADD231PD  Y10, Y9, Y11
+	VMOVUPS      Y11, 224(SI)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD213PD Y10, Y9, Y7
+	MOVQ         DI, SI
+	ADDQ         $0x18, DX
+	DECQ         BX
+	JZ           store
+	MOVLQSX      (DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	CMPQ         DI, SI
+	JE           rotate
+
+store:
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 192(SI)
+	VMOVUPS Y7, 224(SI)
+	TESTQ   BX, BX
+	JNZ     load
+	VZEROUPPER
+	RET
+
+// func rotateNarrowFloat64(rows *byte, down int, list *int32, count int)
+// Requires: AVX, FMA3
+TEXT ·rotateNarrowFloat64(SB), NOSPLIT, $0-32
+	MOVQ rows+0(FP), AX
+	MOVQ down+8(FP), CX
+	MOVQ list+16(FP), DX
+	MOVQ count+24(FP), BX
+
+load:
+	MOVLQSX (DX), SI
+	IMULQ   CX, SI
+	ADDQ    AX, SI
+	VMOVUPS (SI), Y0
+
+rotate:
+	MOVLQSX      4(DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	VBROADCASTSD 8(DX), Y1
+	VBROADCASTSD 16(DX), Y2
+	VMOVUPS      (DI), Y3
+	VMULPD       Y0, Y1, Y4
+	VFMADD231PD  Y3, Y2, Y4
+	VMOVUPS      Y4, (SI)
+	VMULPD       Y3, Y1, Y3
+	VFNMADD213PD Y3, Y2, Y0
+	MOVQ         DI, SI
+	ADDQ         $0x18, DX
+	DECQ         BX
+	JZ           store
+	MOVLQSX      (DX), DI
+	IMULQ        CX, DI
+	ADDQ         AX, DI
+	CMPQ         DI, SI
+	JE           rotate
+
+store:
+	VMOVUPS Y0, (SI)
+	TESTQ   BX, BX
+	JNZ     load
 	VZEROUPPER
 	RET

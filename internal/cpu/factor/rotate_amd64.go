@@ -2,20 +2,26 @@
 
 package factor
 
-import "github.com/ebbml/ebb/internal/cpu/isa"
+import (
+	"unsafe"
 
-func rotateRows[T float](x, y []T, c, s T) {
-	done := 0
-	if len(x) >= 8 && isa.Current().Has(isa.AVX2) {
-		done = len(x) &^ 7
-		switch first := any(&x[0]).(type) {
-		case *float32:
-			rotateFloat32(first, any(&y[:done][0]).(*float32), done, float32(c), float32(s))
-		case *float64:
-			rotateFloat64(first, any(&y[:done][0]).(*float64), done, float64(c), float64(s))
-		}
+	"github.com/ebbml/ebb/internal/cpu/isa"
+)
+
+func rotateAll[T float](m matrix[T], list []rotation[T]) {
+	size, wide, narrow := int(unsafe.Sizeof(T(0))), rotateWideFloat32, rotateNarrowFloat32
+	if size == 8 {
+		wide, narrow = rotateWideFloat64, rotateNarrowFloat64
 	}
-	if done < len(x) {
-		rotateRowsGo(x[done:], y[done:], c, s)
+	for vector := 32 / size; m.Cols >= vector && isa.Current().Has(isa.AVX2); {
+		kernel, width := narrow, vector
+		if m.Cols >= 8*vector {
+			kernel, width = wide, 8*vector
+		}
+		kernel((*byte)(unsafe.Pointer(&m.Data[0])), m.Down*size, &list[0].x, len(list))
+		m = m.from(0, width)
+	}
+	if m.Cols > 0 {
+		rotateGo(m, list)
 	}
 }

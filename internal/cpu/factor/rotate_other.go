@@ -2,4 +2,4 @@
 
 package factor
 
-func rotateRows[T float](x, y []T, c, s T) { rotateRowsGo(x, y, c, s) }
+func rotateAll[T float](m matrix[T], list []rotation[T]) { rotateGo(m, list) }

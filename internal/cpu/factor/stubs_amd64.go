@@ -5,7 +5,13 @@
 package factor
 
 //go:noescape
-func rotateFloat32(x *float32, y *float32, n int, cos float32, sin float32)
+func rotateWideFloat32(rows *byte, down int, list *int32, count int)
 
 //go:noescape
-func rotateFloat64(x *float64, y *float64, n int, cos float64, sin float64)
+func rotateNarrowFloat32(rows *byte, down int, list *int32, count int)
+
+//go:noescape
+func rotateWideFloat64(rows *byte, down int, list *int32, count int)
+
+//go:noescape
+func rotateNarrowFloat64(rows *byte, down int, list *int32, count int)
