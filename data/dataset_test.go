@@ -228,8 +228,7 @@ func TestARunResumesAtTheVeryNextBatch(t *testing.T) {
 				loss, err := ebb.Item[float32](s.Backward(func(s ebb.Scope) ebb.Tensor { return nn.MSE(s, model.Forward(s, x), x) }))
 				testkit.Must(t, errors.Join(err, opt.Step(s)))
 				if losses = append(losses, loss); opt.Steps() == steps {
-					testkit.Must(t, c.Save(file))
-					break
+					return losses, c.Save(file)
 				}
 			}
 		}
@@ -260,6 +259,28 @@ func TestARunResumesAtTheVeryNextBatch(t *testing.T) {
 	testkit.Must(t, os.WriteFile(path, []byte(strings.Replace(string(contents), "7", "8", 1)), 0o666))
 	_, err = run(file, 3, -1)
 	testkit.WantError(t, err, nil, "has changed", "checksum")
+}
+
+func TestABreakLeavesOnlyItsOwnLoop(t *testing.T) {
+	s, loader := testkit.Scope(t).Child(), data.NewLoader(data.FromSlice(upTo(5)))
+	var seen []int
+	for epoch := range loader.Epochs(9) {
+		if epoch == 1 {
+			continue
+		}
+		for s, value := range loader.Steps(t.Context(), s) {
+			if seen = append(seen, 10*epoch+value); epoch == 3 {
+				s.Zeros(ebb.Float32, -1)
+			} else if value == 1 {
+				break
+			}
+		}
+	}
+	if want := []int{0, 1, 20, 21, 30}; !slices.Equal(seen, want) {
+		t.Errorf("got %v, want %v", seen, want)
+	}
+	testkit.WantError(t, loader.Err(), ebb.ErrShape)
+	testkit.WantError(t, s.Close(), ebb.ErrShape)
 }
 
 func TestACheckpointWithNoPositionLoadsOnlyWithoutALoader(t *testing.T) {

@@ -30,11 +30,14 @@ type position struct {
 // NewLoader returns a loader at the start of the first epoch.
 func NewLoader[T any](d Dataset[T]) *Loader[T] { return &Loader[T]{dataset: d} }
 
-// Epochs yields the numbers of the epochs that are left of n, which count from 0. It stops if an
-// iteration leaves its epoch unfinished, as after a break or an error in [Loader.Steps].
+// Epochs yields the numbers of the epochs that are left of n, which count from 0. It stops if
+// [Loader.Steps] ends in an error. After a break out of Steps alone, it skips the rest of that epoch.
 func (l *Loader[T]) Epochs(n int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for epoch := l.at.Epoch; epoch < n && yield(epoch) && l.at.Epoch > epoch; epoch = l.at.Epoch {
+		for epoch := l.at.Epoch; epoch < n && yield(epoch) && l.err == nil; epoch = l.at.Epoch {
+			if l.at.Epoch == epoch {
+				l.at.Epoch, l.at.Taken = epoch+1, 0
+			}
 		}
 	}
 }
