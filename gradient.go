@@ -61,6 +61,25 @@ func (t Tensor) DropGrad() Tensor {
 	return t
 }
 
+// SetFrozen says whether a new optimizer is to leave t without a gradient, as the weights under an
+// adapter must be.
+func (internals) SetFrozen(t Tensor, frozen bool) {
+	if st := t.tryLock(); st != nil {
+		t.h.frozen = frozen
+		st.Unlock()
+	}
+}
+
+// IsFrozen reports what SetFrozen said.
+func (internals) IsFrozen(t Tensor) bool {
+	st := t.tryLock()
+	if st == nil {
+		return false
+	}
+	defer st.Unlock()
+	return t.h.frozen
+}
+
 // abandon frees a gradient that its tensor no longer points to. g may be nil.
 func (g *gradient) abandon() {
 	if g != nil {

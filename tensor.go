@@ -38,6 +38,7 @@ type handle struct {
 	class   uint8 // of its pool
 	small   bool  // made by the short path
 	isStale bool  // its token must not be reused
+	frozen  bool  // see SetFrozen
 
 	collections uint32 // how many collections had run when it was made
 	iteration   uint32 // the last in which its loop carried it
@@ -180,7 +181,7 @@ func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient 
 	if origin != nil && !collected {
 		origin.Release()
 	}
-	h.spareToken = k
+	h.spareToken, h.frozen = k, false
 	if h.parent.h != nil || h.children != 0 || h.stopped {
 		h.dropLineage()
 	}

@@ -121,7 +121,9 @@ func (c *contents) visitStruct(v reflect.Value, name string, buffer bool) {
 
 // eachField gives f the fields of an addressable struct that no tag leaves out.
 func eachField(v reflect.Value, f func(value reflect.Value, label, option string)) {
-	for field, value := range v.Fields() {
+	// Under an iterator, an error would take package reflect for the user's code.
+	for i := range v.NumField() {
+		field, value := v.Type().Field(i), v.Field(i)
 		label, option, _ := strings.Cut(field.Tag.Get("nn"), ",")
 		if label == "" && !field.Anonymous && option != "inline" {
 			label = snakeCase(field.Name)

@@ -24,7 +24,7 @@ type Quantized struct {
 	Packed ebb.PackedMatrix
 }
 
-var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; train an adapter with package lora, or load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
+var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; add an adapter with package lora and train that in the model's place, or load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
 
 // A Precision is what a weight is held as: an [ebb.DType] or an [ebb.BlockFormat].
 type Precision interface {

@@ -64,9 +64,9 @@ func Tensors(tensors ...ebb.Tensor) []nn.Parameter {
 	return parameters
 }
 
-// New returns an optimizer of the parameters, and makes them require gradients. Its
-// state lives in a child of s, whichever scope the steps run on. A parameter that is a view of
-// another, such as a tied transpose, adds to the gradient of that one and is updated with it.
+// New returns an optimizer of the parameters, and makes them require gradients, unless a LoRA adapter
+// has frozen them. Its state lives in a child of s, whichever scope the steps run on. A parameter
+// that is a view of another, such as a tied transpose, adds to the gradient of that one and is updated with it.
 func New(s ebb.Scope, parameters []nn.Parameter, r Rule, opts ...Option) (*Optimizer, error) {
 	o := &Optimizer{}
 	if err := o.configure(parameters, r, opts); err != nil {
@@ -95,7 +95,7 @@ func New(s ebb.Scope, parameters []nn.Parameter, r Rule, opts ...Option) (*Optim
 	for i, t := range tensors {
 		if isView[i] {
 			t.DropGrad()
-		} else {
+		} else if !ebb.Internal(op.Key{}).IsFrozen(t) {
 			t.RequireGrad()
 		}
 	}

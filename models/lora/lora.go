@@ -22,6 +22,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/edits"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/models/internal/peft"
 	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/nn"
@@ -66,7 +67,10 @@ type state struct {
 	whole    []string               // weights that are saved as they are
 }
 
-var errClosed = fmt.Errorf("the adapter is nil, or has been merged or closed: %w", ebb.ErrClosed)
+var (
+	core      = ebb.Internal(op.Key{})
+	errClosed = fmt.Errorf("the adapter is nil, or has been merged or closed: %w", ebb.ErrClosed)
+)
 
 // New adds an adapter to a model, in training mode, and freezes the model's other weights. The model
 // computes the same as before until the adapter is trained. The adapter's tensors belong to s.
@@ -162,7 +166,7 @@ func (st *state) attach(ctx context.Context) *Adapter {
 		own[p.Tensor.RequireGrad()] = true
 	}
 	for _, p := range nn.Parameters(st.model.Network) {
-		if !own[p.Tensor] && p.Tensor.RequiresGrad() {
+		if core.SetFrozen(p.Tensor, !own[p.Tensor]); !own[p.Tensor] && p.Tensor.RequiresGrad() {
 			p.Tensor.DropGrad()
 		}
 	}
@@ -214,7 +218,8 @@ func (a *Adapter) Merge(s ebb.Scope) error {
 	tensors := nn.State(a.model.Network)
 	for _, name := range a.Layers() {
 		if l := a.model.layers[name]; l.Quantized != nil || a.model.isTied(l.Weight) || tensors[name+".weight"] != l.Weight {
-			return fmt.Errorf("lora: the weight of %q is not Float32 or is shared, so it cannot change in place; use SaveMerged: %w", name, errors.ErrUnsupported)
+			return fmt.Errorf("lora: the weight of %q is not Float32 or is shared, so it cannot change in place; "+
+				"use SaveMerged, or load the model with task.WithWeights(ebb.Float32): %w", name, errors.ErrUnsupported)
 		}
 	}
 	for _, name := range a.Layers() {
@@ -250,6 +255,9 @@ func (a *Adapter) Close() error {
 			a.remove(name)
 		}
 		m := a.model
+		for _, p := range nn.Parameters(m.Network) {
+			core.SetFrozen(p.Tensor, false)
+		}
 		m.Edited, m.Adapter, m.Replaced = m.Edited || a.whole != nil, nil, nil
 		*a = Adapter{}
 	}

@@ -206,6 +206,35 @@ func TestABlockOfYourOwn(t *testing.T) {
 	}
 }
 
+// With peft, it is usual to give the optimizer the whole model. Weights that it trained would be missing
+// from the adapter's folder.
+func TestAnOptimizerOfTheWholeModelTrainsOnlyTheAdapter(t *testing.T) {
+	s, dir := testkit.Scope(t), t.TempDir()
+	f, x := fixture{T: t, s: s}, s.Ones(ebb.Float32, 1, 3)
+	model, other := nn.NewLinear(s, ebb.NewGenerator(1), 3, 2), nn.NewLinear(s, ebb.NewGenerator(1), 3, 2)
+	step := func() {
+		opt := must(optim.New(s, nn.Parameters(model), optim.AdamW{LR: 0.1, WeightDecay: 0.1}))
+		defer opt.Close()
+		s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Sum(model.Forward(s, x)) })
+		testkit.Must(t, opt.Step(s))
+	}
+	a := must(lora.New(s, nn.Sequential{model}, lora.Config{}))
+	step()
+	testkit.Must(t, a.Save(t.Context(), dir))
+	must(lora.Load(t.Context(), s, nn.Sequential{other}, hub.FromFS(os.DirFS(dir))))
+	f.near("the saved adapter", other.Forward(s, x), model.Forward(s, x))
+
+	testkit.Must(t, a.Close())
+	step()
+	testkit.WantValues[bool](t, s.All(s.NotEqual(model.Weight, other.Weight)), true)
+
+	other.Weight.Release()
+	reused := s.Ones(ebb.Float32, 2, 3)
+	if must(optim.New(s, optim.Tensors(reused), optim.SGD{LR: 1})); !reused.RequiresGrad() {
+		t.Error("a new tensor is frozen, as the one before it on its handle was")
+	}
+}
+
 func TestMergingInPlaceKeepsTheLogits(t *testing.T) {
 	f := unpack(t)
 	f.each([]string{"gpt2/all", "llama/patterns", "vit/labels"}, func(f fixture, name string) {
