@@ -283,6 +283,26 @@ func TestABreakLeavesOnlyItsOwnLoop(t *testing.T) {
 	testkit.WantError(t, s.Close(), ebb.ErrShape)
 }
 
+func TestABreakAfterAnInterruptionKeepsThePosition(t *testing.T) {
+	s, loader := testkit.Scope(t), data.NewLoader(data.FromSlice(upTo(3)))
+	var seen []int
+	for range 6 {
+		ctx, cancel := context.WithCancel(t.Context())
+		for epoch := range loader.Epochs(2) {
+			for _, value := range loader.Steps(ctx, s) {
+				seen = append(seen, 10*epoch+value)
+				cancel()
+				break
+			}
+		}
+		cancel()
+		testkit.WantError(t, loader.Err(), context.Canceled)
+	}
+	if want := []int{0, 1, 2, 10, 11, 12}; !slices.Equal(seen, want) {
+		t.Errorf("got %v, want %v", seen, want)
+	}
+}
+
 func TestACheckpointWithNoPositionLoadsOnlyWithoutALoader(t *testing.T) {
 	s, path := testkit.Scope(t), filepath.Join(t.TempDir(), "run.safetensors")
 	c := optim.Checkpoint{Model: nn.NewLinear(s, ebb.NewGenerator(1), 1, 1)}

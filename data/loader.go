@@ -75,7 +75,7 @@ func (l *Loader[T]) steps(ctx context.Context, s ebb.Scope, yield func(ebb.Scope
 			return nil
 		default:
 			if l.at.Taken++; !yield(s, value) {
-				return nil
+				return ctx.Err() // so that Epochs keeps the position of a run that was interrupted
 			}
 		}
 	}
@@ -94,7 +94,7 @@ func (l *Loader[T]) pin() error {
 	return nil
 }
 
-// Err returns why the latest [Loader.Steps] stopped early. It is nil after a break.
+// Err returns why the latest [Loader.Steps] stopped early. It is nil after a break, unless the context had ended.
 func (l *Loader[T]) Err() error { return l.err }
 
 // MarshalText returns the position: the epoch, how many values [Loader.Steps] has yielded in it,
