@@ -114,6 +114,27 @@ func TestDamagedModels(t *testing.T) {
 	}
 }
 
+func TestEmptyInputs(t *testing.T) {
+	testkit.CheckHoldings(t)
+	for _, c := range smallModels(t) {
+		if len(c.Runs) == 0 {
+			continue
+		}
+		for axis := range 3 {
+			all := maps.Clone(c.Runs[0].Inputs)
+			for name, v := range c.Runs[0].Inputs {
+				if v == nil || axis >= len(v.Shape) {
+					continue
+				}
+				empty, one := &stored{Type: v.Type, Shape: slices.Clone(v.Shape)}, maps.Clone(c.Runs[0].Inputs)
+				empty.Shape[axis], one[name], all[name] = 0, empty, empty
+				loadAndRun(t, c.Model, one)
+			}
+			loadAndRun(t, c.Model, all)
+		}
+	}
+}
+
 // A server's clients choose the values of the inputs, which may be sizes, counts and scales.
 func TestAbsurdInputs(t *testing.T) {
 	testkit.CheckHoldings(t)

@@ -441,8 +441,59 @@ def blocks() -> Iterator[Case]:
         yield against_runtime(f"a table of int4, along axis {along}", model, ids)
 
 
+def expanded() -> Iterator[Case]:
+    for kind in 0, 1:
+        for k, n in (32, 20), (7, 5):
+            sizes = {"K": k, "N": n, "block_size": 16}
+            yield check(
+                f"bitsandbytes {kind}, {k} by {n}",
+                [
+                    node(
+                        "com.microsoft.MatMulBnb4",
+                        "x w ws",
+                        "y",
+                        quant_type=kind,
+                        **sizes,
+                    )
+                ],
+                {"x": floats(2, 3, k)},
+                w=levels(U8, (k * n + 1) // 2),
+                ws=100 * scales((k * n + 15) // 16),
+            )
+    for dtype, per in (U8, [2]), (I8, [2, 12]):
+        lstm = "com.microsoft.DynamicQuantizeLSTM"
+        zero = levels(dtype, *per) // 8 + 112 if dtype == U8 else np.zeros(per, I8)
+        yield check(
+            f"an LSTM with scales of {per}",
+            [
+                node(
+                    lstm,
+                    "x w r b _ _ _ _ ws z rs z",
+                    "y",
+                    hidden_size=3,
+                    direction="bidirectional",
+                )
+            ],
+            {"x": floats(4, 2, 5)},
+            atol=0.02,  # since ONNX Runtime rounds the input and the state
+            w=levels(dtype, 2, 5, 12),
+            r=levels(dtype, 2, 3, 12),
+            b=floats(2, 24) / 4,
+            ws=scales(*per) / 2,
+            rs=scales(*per) / 2,
+            z=zero,
+        )
+
+
 if __name__ == "__main__":
     write(
         TESTDATA / "quantized.jsonl.gz",
-        [*products(), *convolutions(), *pairs(), *elementwise(), *blocks()],
+        [
+            *products(),
+            *convolutions(),
+            *pairs(),
+            *elementwise(),
+            *blocks(),
+            *expanded(),
+        ],
     )

@@ -372,6 +372,29 @@ def control() -> Iterator[Case]:
     yield against_runtime("function_in_an_unsorted_graph", model, x)
 
 
+def lists() -> Iterator[Case]:
+    forks = (
+        "a = SequenceConstruct x; n = Neg x; b = SequenceInsert a n; p = Mul x two; c = SequenceInsert b p;"
+        "q = Exp x; d = SequenceInsert c q; e = SequenceInsert c n; f = SequenceErase d; g = SequenceInsert f x;"
+        "h = SequenceInsert e p"
+    )
+    x = {"x": normal(3)}
+    yield against_runtime(
+        "appends_to_one_sequence", model_of(parse(forks), x, "h g b d e", two=F(2)), x
+    )
+    # Shapes are sliced in Go, and other tensors by a kernel.
+    backwards = (
+        "s = Shape x; y = Slice s last end first last; z = Slice x last end first last"
+    )
+    for end in -2, -9, 0, 9, 2**31 - 1, 2**63 - 1, -(2**63):
+        x = {"x": normal(2, 3, 1)}
+        yield against_runtime(
+            f"backwards_to_{end}",
+            model_of(parse(backwards), x, "y z", last=[-1], end=[end], first=[0]),
+            x,
+        )
+
+
 class Logits(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -521,6 +544,7 @@ if __name__ == "__main__":
             *products(),
             *control(),
             *transformers_exports(),
+            *lists(),
         ],
     )
     fine_tuning()

@@ -38,8 +38,8 @@ func catch(f func()) (err error) {
 		case nil:
 		case failure:
 			err = cause.err
-		case runtime.Error:
-			err = fmt.Errorf("%w: its inputs and attributes do not fit together (%w)", ebb.ErrShape, cause)
+		case runtime.Error, string: // package slices panics with strings
+			err = fmt.Errorf("%w: its inputs and attributes do not fit together (%v)", ebb.ErrShape, cause)
 		default:
 			panic(cause)
 		}

@@ -129,11 +129,17 @@ func (n *Node) bodies() iter.Seq[*Graph] {
 }
 
 func (n *Node) skipIdentities() {
-	for i, e := range n.In {
-		if !n.dead && e.Is("Identity") && e.From.Input(0) != nil {
-			n.SetInput(i, e.From.In[0])
+	isCopy := func(e *Edge) bool { return e.Is("Identity") && e.From.Input(0) != nil }
+	if !slices.ContainsFunc(n.In, isCopy) {
+		return
+	}
+	in := slices.Clone(n.In)
+	for i, e := range in {
+		if isCopy(e) {
+			in[i] = e.From.In[0]
 		}
 	}
+	n.setInputs(in)
 }
 
 // Model returns the model that n belongs to.

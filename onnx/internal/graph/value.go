@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
@@ -41,6 +42,11 @@ type Value struct {
 	ints   []int64
 	floats []float64 // of a small constant
 
+	// prefix is the sequence that this one is an item longer than, and which holds the other items.
+	prefix *Value
+	// isPrefix says that a longer sequence uses the room after Items.
+	isPrefix bool
+
 	// refs counts the edges and the other values that hold it. All runs share a constant, so its
 	// count changes only while the model loads.
 	refs       int
@@ -55,6 +61,24 @@ func Host(t Type, elements []int64, shape ...int) *Value {
 // Container returns a value of any kind but Tensor. t is the type of a sequence's elements.
 func Container(kind Kind, t Type, items ...*Value) *Value {
 	return &Value{Kind: kind, Type: t, Items: items}
+}
+
+// Append returns a sequence with one more item. A loop that appends to its last result takes
+// constant time for each.
+func (v *Value) Append(item *Value) *Value {
+	if v.isConstant || v.isPrefix {
+		return Container(Sequence, item.Type, append(slices.Clip(v.Items), item)...)
+	}
+	v.isPrefix = true
+	return &Value{Kind: Sequence, Type: item.Type, Items: append(v.Items, item), prefix: v}
+}
+
+// ownItems returns the items that v itself has a reference to.
+func (v *Value) ownItems() []*Value {
+	if v.prefix != nil {
+		return v.Items[len(v.prefix.Items):]
+	}
+	return v.Items
 }
 
 // Known returns the elements of an integer or bool tensor, if they are known in Go. v may be nil.
@@ -120,19 +144,20 @@ func (v *Value) retain(loading bool) {
 		return
 	}
 	if v.refs++; v.refs == 1 {
-		for _, item := range v.Items {
+		v.prefix.retain(loading)
+		for _, item := range v.ownItems() {
 			item.retain(loading)
 		}
 	}
 }
 
 func (v *Value) release(loading bool) {
-	if v == nil || v.isConstant && !loading {
-		return
-	}
-	if v.refs--; v.refs == 0 {
+	for ; v != nil && (!v.isConstant || loading); v = v.prefix {
+		if v.refs--; v.refs != 0 {
+			return
+		}
 		v.tensor.Release()
-		for _, item := range v.Items {
+		for _, item := range v.ownItems() {
 			item.release(loading)
 		}
 	}

@@ -247,6 +247,7 @@ func buildSequenceMap(n *graph.Node) graph.Kernel {
 				}
 			}
 			for j, v := range c.Run(body, inputs...) {
+				c.Need(v.Kind == graph.Tensor, "its body gives %v, not a tensor", v)
 				lists[j] = append(lists[j], v)
 			}
 			return true

@@ -26,6 +26,8 @@ var quantOps = table{
 	"com.microsoft.MatMulIntegerToFloat":     buildIntegerProduct,
 	"com.microsoft.QGemm":                    buildIntegerProduct,
 	"com.microsoft.MatMulNBits":              func(n *graph.Node) graph.Kernel { return ReadNBits(n).run },
+	"com.microsoft.MatMulBnb4":               buildMatMulBnb4,
+	"com.microsoft.DynamicQuantizeLSTM":      buildQuantizedLSTM,
 	"com.microsoft.GatherBlockQuantized":     buildGatherBlockQuantized,
 	"com.microsoft.QLinearAdd":               qlinearBinary(ebb.Scope.Add),
 	"com.microsoft.QLinearMul":               qlinearBinary(ebb.Scope.Mul),

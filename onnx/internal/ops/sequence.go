@@ -24,7 +24,7 @@ var sequenceOps = table{
 	"OptionalGetElement": plain(getElement),
 }
 
-// maxSequence bounds the items that one operator makes, since no budget is charged for their handles.
+// maxSequence bounds the items of a sequence, since no budget is charged for their handles.
 const maxSequence = 1 << 20
 
 func buildSequenceEmpty(n *graph.Node) graph.Kernel {
@@ -69,8 +69,12 @@ func insertInSequence(c *graph.Call) {
 	if len(items) > 0 && items[0].Type != item.Type {
 		c.Stop(ebb.ErrDType, "it puts %v in a sequence of %v", item.Type, items[0].Type)
 	}
-	at := positionInSequence(c, 2, len(items), len(items))
-	c.SetValue(0, graph.Container(graph.Sequence, item.Type, slices.Concat(items[:at], []*graph.Value{item}, items[at:])...))
+	c.Need(len(items) < maxSequence, "it would make over %d items", maxSequence)
+	if at := positionInSequence(c, 2, len(items), len(items)); at == len(items) {
+		c.SetValue(0, c.In[0].Append(item))
+	} else {
+		c.SetValue(0, graph.Container(graph.Sequence, item.Type, slices.Concat(items[:at], []*graph.Value{item}, items[at:])...))
+	}
 }
 
 func eraseFromSequence(c *graph.Call) {
@@ -98,15 +102,20 @@ func buildSplitToSequence(n *graph.Node) graph.Kernel {
 				sizes = append(sizes, min(each, left))
 			}
 		}
-		c.Need(len(sizes) > 0 || t.Dim(axis) == 0, "it is given no sizes")
-		sequence := graph.Container(graph.Sequence, c.Type(0))
-		for _, part := range c.Split(t, axis, sizes...) {
+		sequence, left := graph.Container(graph.Sequence, c.Type(0)), t.Dim(axis)
+		// Releasing a view searches the later ones for those made from it, so each part is finished before the next.
+		for _, size := range sizes {
+			c.Need(size >= 0 && size <= left, "its sizes do not add up to %d", t.Dim(axis))
+			start := t.Dim(axis) - left
+			part := c.Slice(t, axis, start, start+size)
+			left -= size
 			// ONNX ignores keepdims if sizes are given. PyTorch's unbind gives a scalar, and relies on it.
 			if !keeps && (!c.Has(1) || c.Rank(1) == 0 && part.Dim(axis) == 1) {
 				part = c.Squeeze(part, axis)
 			}
 			sequence.Items = append(sequence.Items, c.NewValue(sequence.Type, part))
 		}
+		c.Need(left == 0, "its sizes do not add up to %d", t.Dim(axis))
 		c.SetValue(0, sequence)
 	}
 }

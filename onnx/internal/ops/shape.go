@@ -256,6 +256,8 @@ func sliceRange(size, start, end, step int) (first, count int) {
 	}
 	if end < 0 {
 		end += size
+	} else if step < 0 && (end == math.MaxInt32 || end == math.MaxInt) {
+		end = -1 // ONNX Runtime reads these as "to the end" in either direction
 	}
 	if step > 0 {
 		start, end, step = min(max(start, 0), size), min(max(end, 0), size), min(step, size+1)
@@ -287,11 +289,8 @@ func buildSlice(n *graph.Node) graph.Kernel {
 				step = steps[i]
 			}
 			c.Need(step != 0, "a step is 0")
-			axis, end := c.Axis(axis, c.Rank(0)), ends[i]
-			if step < 0 && (end == math.MaxInt32 || end == math.MaxInt) {
-				end = math.MinInt // ONNX Runtime reads these as "to the end" in either direction
-			}
-			switch first, count := sliceRange(t.Dim(axis), start, end, step); {
+			axis = c.Axis(axis, c.Rank(0))
+			switch first, count := sliceRange(t.Dim(axis), start, ends[i], step); {
 			case count <= 1:
 				t = c.Slice(t, axis, first, first+count)
 			case step > 0:
