@@ -49,8 +49,17 @@ func convolve(given window, groups int) graph.Kernel {
 	return func(c *graph.Call) {
 		w := given.over(c, spatial(c, 1), spatial(c, 0))
 		opts := ebb.ConvNDOptions{Stride: w.stride, Padding: w.before, PaddingAfter: w.after, Dilation: w.dilation, Groups: groups}
-		c.Return(c.Conv(denseInput(c), c.Tensor(1), c.Optional(2), opts))
+		x, weight, bias := convInputs(c)
+		returnAs(c, c.Conv(x, weight, bias, opts))
 	}
+}
+
+// convInputs widens 16-bit floats, which the kernels would convert again for each window.
+func convInputs(c *graph.Call) (x, weight, bias ebb.Tensor) {
+	if commonType(c, 0, 1); c.Has(2) {
+		commonType(c, 0, 2)
+	}
+	return widened(c, denseInput(c)), widened(c, c.Tensor(1)), widened(c, c.Optional(2))
 }
 
 // denseInput returns the first input. The kernels are fastest along contiguous rows, which a
@@ -85,7 +94,8 @@ func buildConvTranspose(n *graph.Node) graph.Kernel {
 				return total
 			})
 		}
-		c.Return(c.ConvTranspose(denseInput(c), c.Tensor(1), c.Optional(2), ebb.ConvTransposeOptions{
+		x, weight, bias := convInputs(c)
+		returnAs(c, c.ConvTranspose(x, weight, bias, ebb.ConvTransposeOptions{
 			Stride: w.stride, Padding: w.before, PaddingAfter: w.after, OutputPadding: extra, Dilation: w.dilation, Groups: groups,
 		}))
 	}
