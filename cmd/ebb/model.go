@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,9 @@ func modelFlag(cmd *cobra.Command, name *string, fallback string) {
 func openModel(ctx context.Context, model string, stderr io.Writer) (*hub.Repo, error) {
 	// The hub would be asked for it, and blamed. A file named just gpt2 may be a coincidence.
 	if info, err := os.Stat(model); err == nil && info.Mode().IsRegular() && filepath.Ext(model) != "" && !isGGUF(model) {
+		if strings.EqualFold(filepath.Ext(model), ".onnx") {
+			return nil, usagef("%s is a file: give the model's folder, which holds its config.json, and name the export with --onnx-file", model)
+		}
 		return nil, usagef("%s is a file: give the model's folder, which holds its config.json, or a GGUF file", model)
 	}
 	meter, ok := stderr.(*downloadMeter)
