@@ -134,6 +134,16 @@ func (internals) IsShared(t Tensor) bool {
 	return st.IsShared()
 }
 
+// IsRecording reports whether the operations of s go on a tape.
+func (internals) IsRecording(s Scope) bool {
+	p, err := s.enter()
+	if err != nil {
+		return false
+	}
+	defer p.leave()
+	return p.taping.isRecording()
+}
+
 // Ties reports which of the tensors are views of others among them. It also returns the
 // indices of two that cover the same memory though neither is such a view, or nil.
 func (internals) Ties(ts []Tensor) (isView []bool, twins []int) {

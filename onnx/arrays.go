@@ -28,7 +28,7 @@ func (m *Model) Internal(op.Key) (n array.Network, err error) {
 		n.Outputs, err = arrayPorts(g.OutputPorts, onnxfile.SequenceKind)
 	}
 	n.Run = func(s ebb.Scope, inputs [][]array.Array) (outputs [][]array.Array, err error) {
-		err = m.graph.Run(s, func(c *graph.Call) {
+		err = m.graph.Run(s, m.weights, func(c *graph.Call) {
 			values := make([]*graph.Value, len(g.Ports))
 			for i, p := range g.Ports {
 				values[i], inputs = fromArrays(c, p, inputs)

@@ -90,7 +90,7 @@ func (m *Model) ForwardAll(s ebb.Scope, inputs, outputs []ebb.Tensor) []ebb.Tens
 		return append(outputs, s.Fail("Model", errNotLoaded))
 	}
 	g, first := m.graph.Graph, len(outputs)
-	err := m.graph.Run(s, func(c *graph.Call) {
+	err := m.graph.Run(s, m.weights, func(c *graph.Call) {
 		if len(inputs) != len(g.Ports) {
 			c.Stop(ebb.ErrShape, "%d inputs are given, and it takes %s", len(inputs), describe(g.Ports))
 		}
@@ -166,7 +166,7 @@ func (m *Model) Run(s ebb.Scope, inputs map[string]any) (map[string]any, error) 
 	g, named := m.graph.Graph, map[string]any{}
 	var tensors []ebb.Tensor
 	err = s.Do(func(s ebb.Scope) error {
-		_ = m.graph.Run(s, func(c *graph.Call) { // Do returns the error
+		_ = m.graph.Run(s, m.weights, func(c *graph.Call) { // Do returns the error
 			values := make([]*graph.Value, len(ordered))
 			for i, x := range ordered {
 				values[i] = toValue(c, g.Ports[i].Name, g.Ports[i].Type, x)

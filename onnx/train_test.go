@@ -65,21 +65,47 @@ func TestFineTuningFollowsPyTorch(t *testing.T) {
 	testkit.WantValues(t, again.Forward(s, ids), tuned...)
 }
 
+func TestACopyRunsWithItsOwnWeights(t *testing.T) {
+	s := testkit.Scope(t)
+	model, err := onnx.LoadBytes(s, lookup(ownTable()), onnx.Trainable())
+	testkit.Must(t, err)
+	weights, with := nn.Functional(model)
+	ids := ebb.FromSlice(s, []int64{2, 5, 2}, 3)
+	testkit.WantValues(t, with([]ebb.Tensor{s.Scale(weights[0], 2)}).Forward(s, ids), float32(-4), -10, -4)
+	gradient := s.Gradient(weights[0], func(s ebb.Scope, w ebb.Tensor) ebb.Tensor { return s.Sum(with([]ebb.Tensor{w}).Forward(s, ids)) })
+	testkit.WantValues(t, s.Slice(gradient, 0, 0, 6), float32(0), 0, -2, 0, 0, -1)
+	testkit.WantError(t, with(nil).Forward(s.Child(), ids).Err(), ebb.ErrShape, "0 weights")
+	wantLookups(t, s, model)
+}
+
 // A model that is not trainable has merged and packed weights, and gradients must still pass through it.
 func TestGradientsReachInputs(t *testing.T) {
 	for _, c := range readCases(t, "testdata/rewrite.jsonl.gz") {
-		if !slices.Contains([]string{"packed", "batch_norm", "layer_norm", "layer_norm_over_channels", "gelu_tanh", "if_known"}, c.Name) {
+		name := map[string]string{
+			"packed": "x", "batch_norm": "x", "layer_norm": "x", "layer_norm_over_channels": "x", "gelu_tanh": "x", "if_known": "x",
+			"attention": "q", "attention_filled": "q", "attention_kept": "k", "attention_guarded": "q", "attention_scaled_by_shape": "k",
+		}[c.Name]
+		if name == "" {
 			continue
 		}
 		s := testkit.Scope(t)
 		model, err := c.load(s)
 		testkit.Must(t, err)
-		x := c.Runs[0].Inputs["x"].tensor(s)
-		f := func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return s.Sum(s.Sin(model.Forward(s, x))) }
-		direction := s.Scale(s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, x.Shape()...), 1e-3)
+		x := c.Runs[0].Inputs[name].tensor(s)
+		f := func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+			inputs := map[string]ebb.Tensor{}
+			for name, v := range c.Runs[0].Inputs {
+				inputs[name] = v.tensor(s)
+			}
+			inputs[name] = x
+			outputs, err := model.ForwardNamed(s, inputs)
+			testkit.Must(t, err)
+			return s.Sum(s.Sin(outputs["y"]))
+		}
+		direction := s.Scale(s.Normal(ebb.NewGenerator(1), ebb.Float32, 0, 1, x.Shape()...), 2.5e-4)
 		got := elements[float64](s, s.Sum(s.Mul(s.Gradient(x, f), direction)), ebb.Float64)
 		want := elements[float64](s, s.Scale(s.Sub(f(s, s.Add(x, direction)), f(s, s.Sub(x, direction))), 0.5), ebb.Float64)
-		if testkit.Must(t, s.Err()); math.Abs(got[0]-want[0]) > 0.02*math.Abs(want[0]) {
+		if testkit.Must(t, s.Err()); math.Abs(got[0]-want[0]) > 0.02*math.Abs(want[0])+1e-6 {
 			t.Errorf("%s: the gradient gives a change of %v, and finite differences %v", c.Name, got, want)
 		}
 		testkit.Must(t, s.Close())

@@ -34,6 +34,7 @@ func (m *Model) Compile() error {
 			}
 		}
 		m.Weights, m.Buffers = map[string]ebb.Tensor{}, map[string]ebb.Tensor{}
+		m.trained = map[string]*Value{}
 		m.Graph.compile(m, func(e *Edge) {
 			if e.load(!e.isWeight && lookups[e] == e.uses); e.isWeight {
 				m.list(e, statistics[e])
@@ -55,7 +56,9 @@ func (m *Model) list(weight *Edge, isBuffer bool) {
 	for named[name] != t && named[name] != (ebb.Tensor{}) {
 		name += "_"
 	}
-	named[name] = t
+	if named[name] = t; !isBuffer {
+		m.trained[name] = weight.value
+	}
 }
 
 // compile makes a step of each node and one for the outputs. It returns the edges of the graphs

@@ -30,6 +30,7 @@ type Model struct {
 	source  Source
 	strings stringTable // position 0 is the empty string, so that zeros are valid
 	slots   int
+	trained map[string]*Value // of Weights
 	// anchor is released with the scope, which tells a run that the model has gone.
 	anchor ebb.Tensor
 }

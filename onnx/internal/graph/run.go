@@ -10,11 +10,12 @@ import (
 
 // A run is the state of one call of a model.
 type run struct {
-	model   *Model
-	scope   ebb.Scope // which owns the tensor of every value
-	frame   []*Value
-	strings *stringTable
-	loading bool
+	model    *Model
+	scope    ebb.Scope // which owns the tensor of every value
+	frame    []*Value
+	strings  *stringTable
+	loading  bool
+	standIns map[*Value]*Value // for weights
 }
 
 // A stopped error has been recorded on the scope already.
@@ -25,15 +26,18 @@ func (e stopped) Unwrap() error { return e.error }
 var errUnloaded = fmt.Errorf("%w: the model went with the scope that loaded it", ebb.ErrClosed)
 
 // Run calls f in a region, with a Call on which it can make inputs, run the model's graph and take
-// the results. An error is recorded on s, as that of an operation is.
-func (m *Model) Run(s ebb.Scope, f func(c *Call)) (err error) {
+// the results. An error is recorded on s, as that of an operation is. weights is m.Weights, or has other
+// tensors under the same names.
+func (m *Model) Run(s ebb.Scope, weights map[string]ebb.Tensor, f func(c *Call)) (err error) {
 	s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		r := &run{model: m, scope: s, frame: make([]*Value, m.slots), strings: &stringTable{base: &m.strings}}
 		err = catch(func() {
 			if m.anchor.DType() == 0 {
 				check(errUnloaded)
 			}
-			f(&Call{Scope: s, run: r})
+			c := &Call{Scope: s, run: r}
+			c.useWeights(weights)
+			f(c)
 		})
 		err = record(s, m.Name, err)
 		return ebb.Tensor{}
@@ -42,6 +46,18 @@ func (m *Model) Run(s ebb.Scope, f func(c *Call)) (err error) {
 		return cause.error
 	}
 	return err
+}
+
+func (c *Call) useWeights(weights map[string]ebb.Tensor) {
+	r := c.run
+	for name, own := range r.model.trained {
+		if t := weights[name]; t != own.tensor {
+			if r.standIns == nil {
+				r.standIns = map[*Value]*Value{}
+			}
+			r.standIns[own] = &Value{Type: TypeOf(t.DType()), tensor: c.checked(t), isConstant: true}
+		}
+	}
 }
 
 func record(s ebb.Scope, name string, err error) error {
@@ -73,6 +89,8 @@ func (c *Call) Run(g *Graph, inputs ...*Value) []*Value {
 		for _, o := range st.in {
 			if o.slot >= 0 {
 				o.constant = r.frame[o.slot]
+			} else if other := r.standIns[o.constant]; other != nil {
+				o.constant = other
 			}
 			inner.In = append(inner.In, o.constant)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -145,7 +146,8 @@ func (a attention) run(c *graph.Call) bool {
 	for i, t := range a.terms {
 		in := c.In[3+i]
 		if t.kind == hiddenIfTrue || t.kind == hiddenIfFalse {
-			if in.Kind != graph.Tensor || in.Type != onnxfile.Bool {
+			// A fill stops the gradient and a mask does not, which shows where a query sees no key.
+			if in.Kind != graph.Tensor || in.Type != onnxfile.Bool || !math.IsInf(t.fill, 0) && ebb.Internal(op.Key{}).IsRecording(c.Scope) {
 				return false
 			}
 		} else if !areFloats(c.In[0], in) {
