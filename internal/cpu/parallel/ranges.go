@@ -27,8 +27,8 @@ type cursor struct {
 	layout  layout
 	seats   []seat
 	seat    int
-	visited int // ranges that it has found empty
-	claimed int64
+	visited int   // ranges that it has found empty
+	claimed int64 // units that it has not yet reported
 
 	// fromFront says that this thread owns the current range, or was the first to reach it. The
 	// others take from the back, to keep out of its way.
@@ -39,7 +39,8 @@ func (t *task) newCursor(l layout, seat int) cursor {
 	return cursor{task: t, layout: l, seats: *t.seats.Load(), seat: seat, fromFront: seat < l.ranges()}
 }
 
-// claim returns a unit that no other thread will run, if any is left.
+// claim returns a unit that no other thread will run, if any is left. The thread must have
+// finished its earlier ones.
 func (c *cursor) claim() (unit int, ok bool) {
 	for l := c.layout; c.visited < l.ranges(); {
 		which := (c.seat + c.visited) % l.ranges()
@@ -55,7 +56,10 @@ func (c *cursor) claim() (unit int, ok bool) {
 		}
 		first, end := l.start(which)+int(uint16(taken)), l.start(which+1)-int(uint16(taken>>16))
 		if first == end {
-			c.visited, c.fromFront = c.visited+1, false
+			// Reporting first spares the last thread to finish a look at every other range.
+			if c.visited, c.fromFront = c.visited+1, false; c.report() {
+				c.visited = l.ranges()
+			}
 			continue
 		}
 		unit, step := first, uint64(1)
@@ -68,4 +72,16 @@ func (c *cursor) claim() (unit int, ok bool) {
 		}
 	}
 	return 0, false
+}
+
+// report counts the claimed units as finished, and returns whether they were the job's last.
+func (c *cursor) report() (last bool) {
+	if c.claimed == 0 {
+		return false
+	}
+	left := c.task.pending.Add(-c.claimed)
+	if c.claimed = 0; left == sleeping {
+		c.task.finished <- struct{}{}
+	}
+	return left&^sleeping == 0
 }

@@ -12,18 +12,18 @@ import (
 // A worker may wake long after its generation is over. It then fails to claim a chunk
 // and touches nothing else, so the caller never has to wait for it.
 type task struct {
-	layout   atomic.Uint64
-	seats    atomic.Pointer[[]seat]
-	pending  atomic.Int64 // units not yet finished, plus sleeping
-	finished chan struct{}
+	layout  atomic.Uint64
+	seats   atomic.Pointer[[]seat]
+	pending atomic.Int64 // units not yet finished, plus sleeping
 
 	// These may be read only while holding a claim.
 	job               Job
 	first, end, grain int // the chunks, and how many make a unit
 	_                 cacheGap
 
-	id   int
-	held atomic.Bool // by a caller, to whom the rest belongs
+	id       int
+	finished chan struct{}
+	held     atomic.Bool // by a caller, to whom the rest belongs
 
 	generation uint32
 	crew       []*worker // who was last offered each seat
@@ -101,9 +101,7 @@ func (t *task) help(w *worker, o offer) (ranOut bool) {
 			t.do(o.seat(), unit)
 		}
 	}
-	if c.claimed > 0 && t.pending.Add(-c.claimed) == sleeping {
-		t.finished <- struct{}{}
-	}
+	c.report()
 	s.Unlock()
 	return ranOut
 }
@@ -115,7 +113,7 @@ func (t *task) finish(c *cursor, began time.Time) {
 		_, ok = c.claim()
 	}
 	t.layout.Store(0) // which frees the workers for other jobs
-	if t.pending.Add(-c.claimed) != 0 {
+	if t.pending.Load() != 0 {
 		var earned credit
 		if !earned.spin(began, func() bool { return t.pending.Load() == 0 }) && t.pending.Add(sleeping) != sleeping {
 			<-t.finished
