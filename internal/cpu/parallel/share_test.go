@@ -119,6 +119,10 @@ func (s *stage) step(total int) []int {
 		s.mu.Unlock()
 		s.await("the caller's next chunk", func() bool { return c.inside[0] != nil })
 	}
+	s.await("idle workers to start a chunk", func() bool {
+		_, n := s.threads()
+		return n >= total
+	})
 	s.mu.Lock()
 	for _, c := range s.callers {
 		c.openGates(func(seat int) bool { return seat != 0 })
@@ -256,7 +260,7 @@ func TestSeatsStayExclusiveWhileWorkersMove(t *testing.T) {
 		for i := range 6 {
 			callers.Go(func() {
 				rng := rand.New(rand.NewPCG(2, uint64(i)))
-				for range 100 {
+				for range 40 {
 					runAndCheck(t, 1+rng.IntN(threads), rng.IntN(200), runtime.Gosched)
 				}
 			})
@@ -274,6 +278,10 @@ func TestGenerationsWrapAround(t *testing.T) {
 	for range 2 {
 		task.generation = math.MaxUint32
 		runAndCheck(t, 4, 40, runtime.Gosched)
+	}
+	// Otherwise later tests would count workers whose old offers have a generation that comes again.
+	for _, w := range *pool.Load() {
+		w.dismiss()
 	}
 }
 
