@@ -54,18 +54,30 @@ func planElementwise(j *job) error {
 	dtype := j.In[last].DType
 	j.walk.over(allAxes, &j.In[0].Layout, &j.In[min(1, last)].Layout, &j.In[last].Layout)
 	row := &j.walk.axes[0]
-	j.loop = storedLoop(dtype, j.Op)
-	if asStored := j.loop != nil || ComputesIn(dtype) && j.Op != op.Where; asStored && row.steps == (steps{1, 1, 1}) && row.size >= longRow {
-		if j.loop == nil {
-			j.loop = loops[dtype][j.Op]
-		}
+	if j.loop = rowLoop(dtype, j.Op, row.steps); j.loop != nil && row.size >= longRow {
 		return j.run(plan{units: j.walk.len, cost: costs[j.Op], body: mapRows})
 	}
 	j.loop = loops[dtype][j.Op]
 	return j.run(plan{units: j.walk.len, cost: costs[j.Op], buffered: true, body: mapTiles})
 }
 
-// mapRows works on dense rows where they lie.
+// rowLoop returns a loop that works on rows with the given steps where they lie, or nil.
+func rowLoop(dtype op.DType, code op.Code, s steps) loop {
+	dense, repeated := s == steps{1, 1, 1}, s == steps{1, 0, 0}
+	switch {
+	case code == op.Where:
+		return nil
+	case dense && ComputesIn(dtype):
+		return loops[dtype][code]
+	case dense:
+		return storedLoop(dtype, code)
+	case repeated && dtype == op.Float32:
+		return repeatingLoops[code]
+	}
+	return nil
+}
+
+// mapRows works on rows where they lie.
 func mapRows(j *job, _ thread, from, to int) error {
 	out, first, last := operandOf(&j.Out[0]), operandOf(&j.In[0]), operandOf(&j.In[len(j.In)-1])
 	var c cursor

@@ -151,6 +151,19 @@ func boolLoops() *loopTable {
 	return t
 }
 
+// repeatingLoops take one float32 for the whole of their second input.
+var repeatingLoops = loopTable{
+	op.Add: func(b block, _ args) {
+		vec.AddScalar(slice[float32](b.dst, b.n), slice[float32](b.a, b.n), *(*float32)(b.b))
+	},
+	op.Sub: func(b block, _ args) {
+		vec.AddScalar(slice[float32](b.dst, b.n), slice[float32](b.a, b.n), -*(*float32)(b.b))
+	},
+	op.Mul: func(b block, _ args) {
+		vec.MulScalar(slice[float32](b.dst, b.n), slice[float32](b.a, b.n), *(*float32)(b.b))
+	},
+}
+
 // storedLoop returns a loop that needs its operands neither loaded nor stored, or nil. The other
 // loops on bools rely on load to make them 0 or 1.
 func storedLoop(dtype op.DType, code op.Code) loop {

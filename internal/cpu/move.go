@@ -43,7 +43,7 @@ func moveRows(dst, src *tile) {
 }
 
 func moveWords[T word](dst, src *tile) {
-	if dst.step == 1 && src.rowStep == 1 && src.step > 1 && dst.rowStep > 0 && min(dst.rows, dst.cols) >= shortRow {
+	if unsafe.Sizeof(T(0)) > 1 && dst.step == 1 && src.rowStep == 1 && src.step > 1 && dst.rowStep > 0 && min(dst.rows, dst.cols) >= shortRow {
 		vec.Transpose(slice[T](dst.data, (dst.rows-1)*dst.rowStep+dst.cols), dst.rowStep,
 			slice[T](src.data, (src.cols-1)*src.step+src.rows), src.step, dst.rows, dst.cols)
 		return

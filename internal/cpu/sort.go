@@ -185,11 +185,8 @@ func selectFirst[K key](j *job, t thread, line *tile) ([]entry[K], error) {
 		isFloat := op.Floats.Has(values.dtype)
 		for start := 0; start < n; start += stretch {
 			part := slice[K](values.data, n)[start:min(start+stretch, n)]
-			if values.dtype == op.Float32 && descending {
-				peak := vec.Max(slice[float32](unsafe.Pointer(&part[0]), len(part)))
-				if keyOf(K(math.Float32bits(peak)), true, true) > heap[0].key {
-					continue
-				}
+			if isFloat && descending && keyOf(greatestFloat(part), true, true) > heap[0].key {
+				continue
 			}
 			for i, bits := range part {
 				if e := (entry[K]{keyOf(bits, isFloat, descending), K(from + start + i)}); e.before(heap[0]) {
@@ -211,6 +208,14 @@ func selectFirst[K key](j *job, t thread, line *tile) ([]entry[K], error) {
 		}
 	}
 	return heap, nil
+}
+
+// greatestFloat takes and returns the bits of floats.
+func greatestFloat[K key](bits []K) K {
+	if unsafe.Sizeof(bits[0]) == 4 {
+		return K(math.Float32bits(vec.Max(slice[float32](unsafe.Pointer(&bits[0]), len(bits)))))
+	}
+	return K(math.Float64bits(vec.Max(slice[float64](unsafe.Pointer(&bits[0]), len(bits)))))
 }
 
 // siftWork is the rough cost of replaceRoot, in elements read.
