@@ -20,7 +20,10 @@ from torch import Tensor
 
 def tensor(seed: int, operand: dict[str, Any]) -> Tensor:
     low, high, dtype = operand["Low"], operand["High"], getattr(torch, operand["Type"])
-    values = low + (high - low) * worker.noise(seed, operand["Shape"]).astype(np.float64) / 65536
+    values = (
+        low
+        + (high - low) * worker.noise(seed, operand["Shape"]).astype(np.float64) / 65536
+    )
     rounded = values if dtype.is_floating_point else np.floor(values)
     return torch.from_numpy(rounded).float().to(dtype)
 
@@ -29,7 +32,10 @@ def prepare(case: dict[str, Any]) -> Callable[[], Tensor]:
     operands = [tensor(i + 1, operand) for i, operand in enumerate(case["Operands"])]
     names = {"torch": torch, "F": F, "dt": getattr(torch, case["Type"])}
     # The expressions are those of sweep_cases.go.
-    return partial(eval(f"lambda {', '.join('abcd'[: len(operands)])}: {case['Call']}", names), *operands)
+    return partial(
+        eval(f"lambda {', '.join('abcd'[: len(operands)])}: {case['Call']}", names),
+        *operands,
+    )
 
 
 def sample(result: Tensor, most: int) -> list[float]:
