@@ -134,11 +134,9 @@ func TestRecurrentErrors(t *testing.T) {
 	fails(ebb.ErrShape, "2 lengths for 5", run(x, noState, noState, 1, 2))
 	fails(ebb.ErrIndex, "sequence 4 has length 5", run(x, noState, noState, 1, 2, 3, 4, 5))
 	fails(ebb.ErrReleased, "LSTM", run(noState, noState, noState))
-	var lost ebb.Tensor
-	s.Backward(func(s ebb.Scope) ebb.Tensor {
-		_, lost, _ = lstm.Run(s, x, noState, noState)
-		return s.Sum(lost)
-	})
+	region := s.Child()
+	_, lost, _ := lstm.Run(region, x, noState, noState)
+	must(t, region.Close())
 	fails(ebb.ErrReleased, "Replace", run(x, lost, noState))
 	fails(ebb.ErrReleased, "Replace", func(s ebb.Scope) ebb.Tensor { return nn.NewGRUCell(s, g, 2, 3).Step(s, s.Select(x, 0, 0), lost) })
 	fails(nil, "nil", func(s ebb.Scope) ebb.Tensor { return (*nn.GRU)(nil).Forward(s, x) })
