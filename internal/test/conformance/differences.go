@@ -122,13 +122,14 @@ func (p program) evaluate(s ebb.Scope, inputs []ebb.Tensor) (terms []float64, er
 }
 
 // slope returns the derivative of the loss by element j of input i, or NaN at a
-// point that is not smooth.
+// point that is not smooth, or where rounding hides the slope.
 func (p program) slope(s ebb.Scope, inputs []ebb.Tensor, i, j int, centre []float64) (float64, error) {
 	const h = 1e-7
 	values := p.inputs[i].numbers()
 	at, moved := values[j], slices.Clone(inputs)
 	// A kink makes the two sides differ, and a jump the two sizes of step.
 	var slopes [3]float64
+	var rounding float64 // what one in the last place of each term that moves would add to a slope
 	for n, step := range [3]float64{h, -h, 2 * h} {
 		values[j] = at + step
 		moved[i] = ebb.FromSlice(s, values, p.inputs[i].shape...)
@@ -140,11 +141,15 @@ func (p program) slope(s ebb.Scope, inputs []ebb.Tensor, i, j int, centre []floa
 			if isFinite(term) || isFinite(centre[k]) {
 				slopes[n] += (term - centre[k]) / step
 			}
+			if n == 0 && isFinite(term) && term != centre[k] {
+				rounding += math.Abs(term) * 0x1p-52 / h
+			}
 		}
 	}
 	// An element outside the domain changes only results that were NaN already.
 	undefined := slopes[0] == 0 && slices.ContainsFunc(centre, math.IsNaN)
-	if undefined || !isFinite(slopes[0]) || !agree(slopes[1], slopes[0]) || !agree(slopes[2], slopes[0]) {
+	if undefined || !isFinite(slopes[0]) || !agree(slopes[1], slopes[0]) || !agree(slopes[2], slopes[0]) ||
+		!agree(slopes[0]+rounding, slopes[0]) {
 		return math.NaN(), nil
 	}
 	return (slopes[0] + slopes[1]) / 2, nil
