@@ -395,6 +395,17 @@ def lists() -> Iterator[Case]:
         )
 
 
+def halves() -> Iterator[Case]:
+    text = "c = Conv x w b pads=[1,1,1,1]; y = ConvTranspose c w b strides=[2,2]"
+    x, w, b = (
+        normal(*s).astype(np.float16) / 4 for s in ([2, 3, 4, 4], [3, 3, 3, 3], [3])
+    )
+    model = model_of(parse(text), {"x": x}, "y", w=w, b=b)
+    yield against_runtime(
+        "convolutions_of_float16", model, {"x": x}, rtol=2e-3, atol=2e-3
+    )
+
+
 class Logits(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -545,6 +556,7 @@ if __name__ == "__main__":
             *control(),
             *transformers_exports(),
             *lists(),
+            *halves(),
         ],
     )
     fine_tuning()
