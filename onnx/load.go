@@ -34,8 +34,8 @@ var ErrOperators = graph.ErrOperators
 type Option func(*graph.Options)
 
 // Trainable makes parameters of a model's weights, which nn.Parameters then lists under their names in
-// the file. Those are its float initializers that have at least one axis. They stay as the file has
-// them and are not merged or rearranged, so the model may run more slowly.
+// the file. Those are its float initializers that have at least one axis, except settings such as
+// the scales of a Resize. They are not merged or rearranged, so the model may run more slowly.
 func Trainable() Option { return func(o *graph.Options) { o.Trainable = true } }
 
 // Load loads a model from a file, and from the files of its external data, which must lie in or below

@@ -111,3 +111,21 @@ func TestGradientsReachInputs(t *testing.T) {
 		testkit.Must(t, s.Close())
 	}
 }
+
+// Exporters store settings as initializers too. Weight decay on a scale of 2 would make the result a row shorter.
+func TestTrainingLeavesSettingsAlone(t *testing.T) {
+	s := testkit.Scope(t)
+	model, err := onnx.LoadBytes(s, modelOf(floatInput, initializer("w", f32, ramp(2), 2), initializer("scales", f32, float32(2), 1),
+		node("Mul", "x w", "p"), node("Abs", "scales", "by"), node("Resize", "p _ by", "y"), outputs("y")), onnx.Trainable())
+	testkit.Must(t, err)
+	optimizer, err := optim.New(s, nn.Parameters(model), optim.AdamW{LR: 0.1, WeightDecay: 0.1})
+	testkit.Must(t, err)
+	for range 2 {
+		optimizer.ZeroGrad(s)
+		s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Sum(model.Forward(s, s.Ones(ebb.Float32, 2))) })
+		testkit.Must(t, optimizer.Step(s))
+	}
+	if y := model.Forward(s, s.Ones(ebb.Float32, 2)); y.Len() != 4 || len(nn.Parameters(model)) != 1 {
+		t.Errorf("it gives %v, and has the parameters %v", y, nn.Parameters(model))
+	}
+}

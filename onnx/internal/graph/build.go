@@ -68,7 +68,9 @@ func Build(s ebb.Scope, file *onnxfile.Model, source Source, opts Options) (*Mod
 	}
 	err := catch(func() {
 		m.Graph = b.graph(file.Graph, &namespace{opsets: file.Opsets})
-		m.Graph.dropUnused()
+		if m.Graph.dropUnused(); m.Trainable {
+			m.Graph.fixSettings()
+		}
 	})
 	return m, err
 }

@@ -27,9 +27,10 @@ func (m *Model) Compile() error {
 	return catch(func() {
 		lookups, statistics := map[*Edge]int{}, map[*Edge]bool{}
 		for n := range m.Graph.All() {
-			if n.Op == "Gather" {
+			switch n.Op {
+			case "Gather":
 				lookups[n.Input(0)]++
-			} else if n.Op == "BatchNormalization" {
+			case "BatchNormalization":
 				statistics[n.Input(3)], statistics[n.Input(4)] = true, true
 			}
 		}

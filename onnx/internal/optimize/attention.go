@@ -158,9 +158,10 @@ func (a attention) run(c *graph.Call) bool {
 		}
 	}
 	for i, t := range a.terms {
-		if t.kind == factor {
+		switch t.kind {
+		case factor:
 			opts.Scale *= c.Float(3 + i)
-		} else if t.kind == divisor {
+		case divisor:
 			opts.Scale /= c.Float(3 + i)
 		}
 	}
