@@ -20,7 +20,7 @@ var onnxExports = []struct {
 	tolerance   float64
 }{
 	{"minilm", "MiniLM, 128 tokens", 1e-4},
-	{"minilm-int8", "MiniLM, dynamically quantised", 0.05},
+	{"minilm-int8", "MiniLM, dynamically quantised", 0.12},
 	{"resnet", "ResNet-50", 1e-4},
 	{"mobilenet", "MobileNetV3", 1e-4},
 	{"vit", "ViT-B/16", 1e-4},

@@ -26,8 +26,11 @@ var headlines = []headline{
 	{"mpnet-8", "MPNet embeddings, in batches of 8", false},
 	{"resnet-1", "ResNet-50, one image at a time", true},
 	{"vit-1", "ViT-B/16, one image at a time", false},
+	{"onnx-resnet", "ResNet-50's ONNX file, in pure Go", false},
+	{"onnx-mobilenet", "MobileNetV3's ONNX file, in pure Go", false},
 	{"mlp-adam", "Training a small MLP with Adam", false},
 	{"distilgpt2-train", "Fine-tuning distilgpt2", true},
+	{"smol-lora", "LoRA on SmolLM2", false},
 	{"loop-concat", "1,000 concatenations in a `Steps` loop", false},
 	{"plain-concat", "1,000 concatenations in a plain `for` loop", false},
 }

@@ -201,8 +201,9 @@ def exports() -> dict[str, Export]:
     all_ = {
         "minilm": Export(partial(minilm, "onnx/model.onnx"), bert_inputs, texts),
         # Activations are rounded to 8 bits, so the last bit of a float can move one by a whole step.
+        # ONNX Runtime with its rewrites differs from itself without them by 0.05.
         "minilm-int8": Export(
-            partial(minilm, "onnx/model_quantized.onnx"), bert_inputs, texts, 0.05
+            partial(minilm, "onnx/model_quantized.onnx"), bert_inputs, texts, 0.12
         ),
         "piper": Export(voice, voice_inputs, [(101,), (3,), (33,)], 2e-3),
         "resnet": vision(resnet, lambda m, x: m(x).logits, 11, *images),

@@ -56,7 +56,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 
 func TestBadPreprocessorsAreRefused(t *testing.T) {
 	for _, r := range []refusal{
-		{`{"image_processor_type": "CLIPImageProcessor"}`, `"CLIPImageProcessor"`, true},
+		{`{"image_processor_type": "LevitImageProcessor"}`, `"LevitImageProcessor"`, true},
 		{`{"resample": 1}`, "resample is 1", true},
 		{`{"do_resize": false}`, "do_resize", true},
 		{`{"size": {"height": 224, "width": 224}}`, "shortest_edge", false},
