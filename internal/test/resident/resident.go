@@ -27,6 +27,12 @@ func InUse() (int64, error) {
 	return bytes - int64(heap.HeapIdle-heap.HeapReleased), err
 }
 
+// InFiles returns the part of the resident size that lies in files, such as the program's own.
+func InFiles() (int64, error) {
+	kib, err := field("/proc/self/status", "RssFile:")
+	return kib << 10, err
+}
+
 // Peak returns the most that the resident size has been.
 func Peak() (int64, error) {
 	kib, err := field("/proc/self/status", "VmHWM:")

@@ -6,7 +6,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -47,6 +49,7 @@ func soak(calls int64) error {
 	var done atomic.Int64
 	var seeds atomic.Uint64
 	var samples, medians []int64
+	var firstCode int64
 	start := time.Now()
 	for round := int64(1); round <= rounds; round++ {
 		var workers sync.WaitGroup
@@ -65,10 +68,13 @@ func soak(calls int64) error {
 		// What is pooled depends on the last few seconds alone, and would only add noise.
 		ebb.Trim()
 		sample, err := resident.InUse()
-		if err != nil {
+		code, codeErr := resident.InFiles()
+		if err := errors.Join(err, codeErr); err != nil {
 			return err
 		}
-		if samples = append(samples, sample); len(samples) == fifth {
+		// A rare path brings in 64 KiB of the program's file when it first runs, which is 0.7% of the whole.
+		firstCode = cmp.Or(firstCode, code)
+		if samples = append(samples, sample-(code-firstCode)); len(samples) == fifth {
 			slices.Sort(samples)
 			medians, samples = append(medians, samples[fifth/2]), samples[:0]
 			fmt.Printf("%9d steps  %6.1f s  %6d KiB resident\n", done.Load(), time.Since(start).Seconds(), medians[len(medians)-1]>>10)
