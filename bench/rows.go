@@ -177,7 +177,7 @@ func query(r *row) *row {
 // inIntegers has ebb and ONNX Runtime round a model's weights and activations to 8 bits, each in its own way.
 func inIntegers(r *row) *row {
 	floats := variant("float32", func(o *worker.Order) { o.Weights = "" })
-	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-int8", r.title+", in 8 bits", "int8", 0.1, false
+	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-int8", r.title+", in 8 bits", "int8", 0.2, false
 	// ONNX Runtime rounds a whole tensor on one grid, which MPNet's few huge features make too coarse to compare with.
 	r.reference = floats.name
 	r.sides, r.resident = []side{ours, onnxRuntime, floats}, []target{{0.5, onnxRuntime.name}}

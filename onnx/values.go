@@ -52,7 +52,7 @@ func toValue(c *graph.Call, name string, declared *onnxfile.ValueType, x any) *g
 
 // mismatch returns the kind of error, if a value is not as declared.
 func mismatch(declared *onnxfile.ValueType, v *graph.Value) error {
-	kinds := map[graph.Kind]onnxfile.Kind{graph.Tensor: onnxfile.TensorKind, graph.Sequence: onnxfile.SequenceKind, graph.Map: onnxfile.MapKind}
+	kinds := [graph.None + 1]onnxfile.Kind{graph.Tensor: onnxfile.TensorKind, graph.Sequence: onnxfile.SequenceKind, graph.Map: onnxfile.MapKind}
 	switch {
 	case declared == nil:
 		return nil

@@ -10,8 +10,7 @@ import (
 type rule func(n *graph.Node)
 
 // passes lists the rules. Those of one pass are tried on each node, in order, before the next pass begins.
-func passes(m *graph.Model) [][]rule {
-	matrices := newPacker()
+func passes(m *graph.Model, matrices packer) [][]rule {
 	return [][]rule{
 		{fuseSoftmax}, // before folding, which would round differently
 		{foldConstants},
@@ -20,15 +19,14 @@ func passes(m *graph.Model) [][]rule {
 		{fuseRoundTrip, matrices.packIntegers, packNBits},
 		{foldIntoConv, fuseAttention, fuseNorm, fuseNormWeights, fuseActivation},
 		{foldPad},
-		{matrices.count},
-		{matrices.pack},
 	}
 }
 
 // Model applies every rule.
 func Model(m *graph.Model) error {
 	return m.Rewrite(func() {
-		for _, pass := range passes(m) {
+		matrices := newPacker()
+		for _, pass := range passes(m, matrices) {
 			for n := range m.Graph.All() {
 				for _, apply := range pass {
 					if n.IsAlive() {
@@ -37,5 +35,6 @@ func Model(m *graph.Model) error {
 				}
 			}
 		}
+		matrices.packAll(m.Graph)
 	})
 }

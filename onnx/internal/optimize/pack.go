@@ -1,6 +1,9 @@
 package optimize
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
@@ -15,9 +18,22 @@ type packer struct {
 
 func newPacker() packer { return packer{map[*graph.Edge]int{}, map[packed]*graph.Edge{}} }
 
-func (p packer) count(n *graph.Node) {
-	if n.Op == "MatMul" || n.Op == "Gemm" {
-		p.products[n.Input(1)]++
+// packAll takes the largest matrices first. Each is held twice for a moment, and that then happens
+// before the others have been read.
+func (p packer) packAll(g *graph.Graph) {
+	var nodes []*graph.Node
+	sizes := map[*graph.Node]int{}
+	for n := range g.All() {
+		if n.Op == "MatMul" || n.Op == "Gemm" {
+			p.products[n.Input(1)]++
+			if shape, ok := floatConstant(n.Input(1)); ok && len(shape) == 2 {
+				nodes, sizes[n] = append(nodes, n), shape[0]*shape[1]
+			}
+		}
+	}
+	slices.SortStableFunc(nodes, func(a, b *graph.Node) int { return cmp.Compare(sizes[b], sizes[a]) })
+	for _, n := range nodes {
+		p.pack(n)
 	}
 }
 
@@ -28,14 +44,11 @@ type packed struct {
 
 // pack lays a constant matrix out, once, in the order in which products read it.
 func (p packer) pack(n *graph.Node) {
-	if n.Op != "MatMul" && n.Op != "Gemm" || n.Op == "Gemm" && (n.Flag("transA", false) || n.Float("alpha", 1) != 1 || n.Float("beta", 1) != 1) {
+	if n.Input(0) == nil || n.Flag("transA", false) || n.Float("alpha", 1) != 1 || n.Float("beta", 1) != 1 {
 		return
 	}
 	key := packed{n.Input(1), n.Flag("transB", false)}
-	shape, ok := floatConstant(key.matrix)
-	if !ok || len(shape) != 2 || n.Input(0) == nil {
-		return
-	}
+	_, shape, _ := key.matrix.Describe()
 	rows, cols := shape[0], shape[1]
 	if key.transposed {
 		rows, cols = cols, rows
