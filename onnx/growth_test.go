@@ -40,6 +40,9 @@ func TestWorkGrowsWithTheModel(t *testing.T) {
 			allocated := func(n int) uint64 {
 				s, data := testkit.Scope(t), model(n)
 				var before, after runtime.MemStats
+				// Two collections empty the pools, which would serve the small model and not the large one.
+				runtime.GC()
+				runtime.GC()
 				runtime.ReadMemStats(&before)
 				testkit.WantValues(t, loaded(t, s, data).Forward(s, s.Ones(ebb.Float32, 1)), slices.Repeat([]float32{-1}, n)...)
 				runtime.ReadMemStats(&after)
