@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
-	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -43,11 +42,6 @@ func constantConv(e *graph.Edge) (*graph.Node, []int) {
 		return nil, nil
 	}
 	return conv, shape
-}
-
-func floatConstant(e *graph.Edge) (shape []int, ok bool) {
-	t, shape, _ := e.Describe()
-	return shape, e.IsConstant() && t == onnxfile.Float32
 }
 
 func isVector(e *graph.Edge, length int) bool {

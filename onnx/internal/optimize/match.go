@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -64,4 +65,28 @@ func areFloats(in ...*graph.Value) bool {
 	return !slices.ContainsFunc(in, func(v *graph.Value) bool {
 		return v.Kind != graph.Tensor || v.Type != in[0].Type || !graph.Carrier(v.Type).IsFloat() || graph.IsMinifloat(v.Type)
 	})
+}
+
+// holds reports whether e is a constant of one of the types, and returns its shape.
+func holds(e *graph.Edge, types ...graph.Type) (shape []int, ok bool) {
+	t, shape, _ := e.Describe()
+	return shape, e.IsConstant() && slices.Contains(types, t)
+}
+
+func floatConstant(e *graph.Edge) (shape []int, ok bool) { return holds(e, onnxfile.Float32) }
+
+// keptAxes returns the axes of a reduction, if they are known and it keeps them.
+func keptAxes(n *graph.Node) []int {
+	if n == nil || !n.Flag("keepdims", true) {
+		return nil
+	} else if n.Input(1) == nil {
+		return n.Ints("axes")
+	}
+	axes, _ := n.Input(1).Small().Known()
+	return graph.ToInts(axes)
+}
+
+// isPlainProduct reports whether n is a MatMul, or a Gemm that scales nothing and takes its left side as it is.
+func isPlainProduct(n *graph.Node) bool {
+	return n.Op == "MatMul" || n.Op == "Gemm" && !n.Flag("transA", false) && n.Float("alpha", 1) == 1 && n.Float("beta", 1) == 1
 }

@@ -63,17 +63,11 @@ func squared(e *graph.Edge) *graph.Edge {
 // meanOf matches a mean over one axis, which it keeps.
 func meanOf(e *graph.Edge) (x *graph.Edge, axis int, ok bool) {
 	n := from(e, "ReduceMean")
-	if n == nil || !n.Flag("keepdims", true) {
-		return nil, 0, false
-	}
-	axes := n.Int64s("axes")
-	if n.Input(1) != nil {
-		axes, _ = n.In[1].Small().Known()
-	}
+	axes := keptAxes(n)
 	if len(axes) != 1 {
 		return nil, 0, false
 	}
-	return n.Input(0), graph.ToInts(axes)[0], true
+	return n.Input(0), axes[0], true
 }
 
 // centred returns x for x - mean(x).

@@ -5,11 +5,9 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
-
-// minPackedColumns is the width of a panel, to which a narrower matrix would be padded.
-const minPackedColumns = 16
 
 type packer struct {
 	products map[*graph.Edge]int    // counts those by each edge
@@ -44,7 +42,7 @@ type packed struct {
 
 // pack lays a constant matrix out, once, in the order in which products read it.
 func (p packer) pack(n *graph.Node) {
-	if n.Input(0) == nil || n.Flag("transA", false) || n.Float("alpha", 1) != 1 || n.Float("beta", 1) != 1 {
+	if n.Input(0) == nil || !isPlainProduct(n) {
 		return
 	}
 	key := packed{n.Input(1), n.Flag("transB", false)}
@@ -53,8 +51,8 @@ func (p packer) pack(n *graph.Node) {
 	if key.transposed {
 		rows, cols = cols, rows
 	}
-	// A matrix that is also a table of embeddings would be held twice.
-	if cols < minPackedColumns || rows == 0 || p.products[key.matrix] < key.matrix.Uses() || key.matrix.SharesMemory() {
+	// A narrow matrix would be padded to a panel, and one that is also a table of embeddings would be held twice.
+	if cols < op.PanelCols || rows == 0 || p.products[key.matrix] < key.matrix.Uses() || key.matrix.SharesMemory() {
 		return
 	}
 	isGemm := n.Op == "Gemm"

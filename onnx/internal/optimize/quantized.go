@@ -22,19 +22,13 @@ func becomeProduct(n *graph.Node, name string, in ...*graph.Edge) {
 	n.Become(name, p.Run, in...)
 }
 
-// holds reports whether e is a constant of one of the types, and returns its shape.
-func holds(e *graph.Edge, types ...graph.Type) (shape []int, ok bool) {
-	t, shape, _ := e.Describe()
-	return shape, e.IsConstant() && slices.Contains(types, t)
-}
-
 func byteWeights(e *graph.Edge) (shape []int, ok bool) {
 	return holds(e, onnxfile.Int8, onnxfile.Uint8)
 }
 
 // isFloatRow reports whether e is a Float32 constant that is one value or a vector of n.
 func isFloatRow(e *graph.Edge, n int) bool {
-	shape, ok := holds(e, onnxfile.Float32)
+	shape, ok := floatConstant(e)
 	return ok && (len(shape) == 0 || len(shape) == 1 && (shape[0] == 1 || shape[0] == n))
 }
 
@@ -80,7 +74,7 @@ type dequantized struct{ levels, scale, zero *graph.Edge }
 
 // isPlainGrid reports whether a QuantizeLinear or DequantizeLinear computes in Float32, and has no blocks.
 func isPlainGrid(n *graph.Node) bool {
-	_, ok := holds(n.Input(1), onnxfile.Float32)
+	_, ok := floatConstant(n.Input(1))
 	return ok && n.Input(0) != nil && ops.ReadGranularity(n).Block == 0 && n.Type("output_dtype", 0) == 0 && n.Type("precision", 0) == 0
 }
 
@@ -126,12 +120,11 @@ func (d dequantized) unrounded() *graph.Edge {
 // fuseStaticProduct matches a MatMul or a Gemm whose weights are dequantized bytes. It multiplies
 // integers if the other side is too.
 func fuseStaticProduct(n *graph.Node) {
-	columns := 1
-	switch {
-	case n.Op == "MatMul":
-	case n.Op != "Gemm" || n.Flag("transA", false) || n.Float("alpha", 1) != 1 || n.Float("beta", 1) != 1:
+	if !isPlainProduct(n) {
 		return
-	case n.Flag("transB", false):
+	}
+	columns := 1
+	if n.Flag("transB", false) {
 		columns = 0
 	}
 	w, shape, ok := weight(n.Input(1), columns)

@@ -35,14 +35,3 @@ func fuseSoftmax(n *graph.Node) {
 		return suits
 	}, x)
 }
-
-// keptAxes returns the axes of a reduction, if they are known and it keeps them.
-func keptAxes(n *graph.Node) []int {
-	if !n.Flag("keepdims", true) {
-		return nil
-	} else if n.Input(1) == nil {
-		return n.Ints("axes")
-	}
-	axes, _ := n.Input(1).Small().Known()
-	return graph.ToInts(axes)
-}
