@@ -134,6 +134,17 @@ func (internals) IsShared(t Tensor) bool {
 	return st.IsShared()
 }
 
+// IsBuiltIn reports whether the operations of s run on the built-in engine.
+func (internals) IsBuiltIn(s Scope) bool {
+	p, err := s.enter()
+	if err != nil {
+		return false
+	}
+	defer p.leave()
+	_, builtIn := p.settings.engine.(cpu.Engine)
+	return builtIn
+}
+
 // IsRecording reports whether the operations of s go on a tape.
 func (internals) IsRecording(s Scope) bool {
 	p, err := s.enter()

@@ -21,10 +21,11 @@ type Quantized struct {
 	Scale, Offset ebb.Tensor
 	// Packed, unless it is zero, takes the place of Values in a Linear, which then uses
 	// [ebb.Scope.IntegerMatMul]. It is [in, out], and Scale is a vector. See [QuantizePacked].
+	// It may also hold exact Float32 values, with no Scale, for [ebb.Scope.PackedMatMul].
 	Packed ebb.PackedMatrix
 }
 
-var errQuantized = fmt.Errorf("%w: quantized weights cannot be trained or saved; add an adapter with package lora and train that in the model's place, or load the model without WithWeights, or with Float32 weights", errors.ErrUnsupported)
+var errQuantized = fmt.Errorf("%w: quantized or packed weights cannot be trained or saved; add an adapter with package lora and train that in the model's place, or load the model without WithWeights, or with Float32 weights, and without Frozen", errors.ErrUnsupported)
 
 // A Precision is what a weight is held as: an [ebb.DType] or an [ebb.BlockFormat].
 type Precision interface {
@@ -171,7 +172,7 @@ func (q *Quantized) rows(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 
 // multiply returns x·weightᵀ + bias, and never builds the weight. The bias may be the zero Tensor.
 func (q *Quantized) multiply(s ebb.Scope, x, bias ebb.Tensor) ebb.Tensor {
-	if q.isPacked() {
+	if q.isPacked() && q.Packed.Panels.DType() != ebb.Float32 {
 		return s.IntegerMatMul(x, q.Packed, ebb.IntegerOptions{WScale: q.Scale, Bias: bias})
 	}
 	var shift ebb.Tensor
@@ -182,9 +183,12 @@ func (q *Quantized) multiply(s ebb.Scope, x, bias ebb.Tensor) ebb.Tensor {
 		x = s.Mul(x, q.Scale)
 	}
 	var y ebb.Tensor
-	if q.Format != 0 {
+	switch {
+	case q.isPacked():
+		y = s.PackedMatMul(x, q.Packed)
+	case q.Format != 0:
 		y = s.BlockMatMul(x, q.Values, q.Format)
-	} else {
+	default:
 		y = s.MixedMatMul(x, s.Transpose(q.Values))
 	}
 	if q.scalesRows() {

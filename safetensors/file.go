@@ -117,20 +117,58 @@ func (f *File) Read(s ebb.Scope, names ...string) (map[string]ebb.Tensor, error)
 	return f.load(s, names, tensorfile.ByAllocating)
 }
 
+// Copy is [File.Load] that maps nothing, for tensors that are about to be written. Unlike those of
+// [File.Read], they cost no budget.
+func (f *File) Copy(s ebb.Scope, names ...string) (map[string]ebb.Tensor, error) {
+	return f.load(s, names, tensorfile.ByCopying)
+}
+
+// ReadRows is [File.Read] for a range of one tensor's first axis, so that a large tensor can be
+// converted a part at a time. If it fails, the tensor has the error.
+func (f *File) ReadRows(s ebb.Scope, name string, start, end int) ebb.Tensor {
+	p, err := f.part(name)
+	if err != nil {
+		return s.Fail("ReadRows", err)
+	}
+	if len(p.Shape) == 0 || start < 0 || start > end || end > p.Shape[0] {
+		return s.Fail("ReadRows", fmt.Errorf("%w: tensor %.200q is %v, and has no rows %d to %d", ebb.ErrIndex, name, p.Shape, start, end))
+	}
+	row := p.Bytes / int64(max(p.Shape[0], 1))
+	p.Offset, p.Bytes, p.Shape = p.Offset+int64(start)*row, int64(end-start)*row, append([]int{end - start}, p.Shape[1:]...)
+	read, err := tensorfile.LoadParts(s, f.shards, []tensorfile.Part{p}, tensorfile.ByAllocating)
+	if err != nil {
+		return s.Fail("ReadRows", err)
+	}
+	return read[name]
+}
+
+var errNotOpen = fmt.Errorf("the checkpoint was never opened: %w", os.ErrInvalid)
+
+func (f *File) part(name string) (tensorfile.Part, error) {
+	if f == nil || f.shards == nil {
+		return tensorfile.Part{}, errNotOpen
+	}
+	e, ok := f.entries[name]
+	if !ok {
+		return tensorfile.Part{}, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].Name, name)
+	}
+	stored, _ := typeNamed(e.Type)
+	return tensorfile.Part{
+		Name: name, Shard: f.shardOf[name], Offset: e.offset, Bytes: e.Bytes, Type: e.Type, Element: stored.element, Shape: e.Shape,
+	}, nil
+}
+
 func (f *File) load(s ebb.Scope, names []string, how tensorfile.Method) (map[string]ebb.Tensor, error) {
 	if f == nil || f.shards == nil {
-		return nil, fmt.Errorf("the checkpoint was never opened: %w", os.ErrInvalid)
+		return nil, errNotOpen
 	}
 	var parts []tensorfile.Part
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		e, ok := f.entries[name]
-		if !ok {
-			return nil, fmt.Errorf("%s: the checkpoint has no tensor %.200q", f.shards[0].Name, name)
+		p, err := f.part(name)
+		if err != nil {
+			return nil, err
 		}
-		stored, _ := typeNamed(e.Type)
-		parts = append(parts, tensorfile.Part{
-			Name: name, Shard: f.shardOf[name], Offset: e.offset, Bytes: e.Bytes, Type: e.Type, Element: stored.element, Shape: e.Shape,
-		})
+		parts = append(parts, p)
 	}
 	return tensorfile.LoadParts(s, f.shards, parts, how)
 }

@@ -9,7 +9,7 @@
 //
 // Loading downloads what it needs. For another architecture, or a feature that this
 // package lacks, the error matches [errors.ErrUnsupported], and no weights are
-// downloaded. Float32 weights stay in their file, and other floats are cast to Float32.
+// downloaded. Float32 weights cost no budget, and other floats are cast to Float32.
 package bert
 
 import (
@@ -80,7 +80,7 @@ func loadEncoder(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o 
 	e.config = c
 	e.layers = encoder.Encoder{Heads: c.Heads, Activation: modelconfig.Activation(c.activation), Causal: c.causal}
 	e.origin = pretrained.New(pretrained.Description{Suffix: "Model", Config: c.all, Companions: pretrained.TextFiles})
-	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights, Packed: true, Origin: e.origin}, func(w weights.Source) {
+	e.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "bert", Type: o.Weights, Packed: true, Frozen: o.Frozen, Origin: e.origin}, func(w weights.Source) {
 		// Google's own checkpoints keep TensorFlow's names.
 		w.Rename(strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias").Replace)
 		w.TrimPrefix(c.family.prefix())

@@ -60,7 +60,7 @@ func (from source) embedder(ctx context.Context, s ebb.Scope, repo *hub.Repo, op
 }
 
 func loadStates(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options) (states, error) {
-	if c.export == nil {
+	if o.Frozen = true; c.export == nil {
 		return loadEncoder(ctx, s, repo, c, o, func(weights.Source) {})
 	}
 	e, err := loadExported(s, c, o)

@@ -52,7 +52,7 @@ func loadHeadRunner(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config,
 	}
 	r = &runner{reader: text, layout: layout{config: c, width: c.logits(), widest: max(c.logits(), c.Width), perToken: c.head() != sequenceHead}}
 	err = r.start(s, o, func(s ebb.Scope) (infer.Network, error) {
-		if c.export != nil {
+		if o.Frozen = true; c.export != nil {
 			n, err = loadExportedHead(s, c, o)
 		} else {
 			n, err = loadHead(ctx, s, repo, c, o)

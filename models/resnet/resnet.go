@@ -65,7 +65,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	o, optionErr := task.Collect(opts...)
 	c, err := loadClassifierConfig(ctx, repo)
 	if err = cmp.Or(optionErr, err); err == nil {
-		err = m.load(ctx, s, repo, c, o.Weights, true)
+		err = m.load(ctx, s, repo, c, o, true)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading ResNet: %w", err)
@@ -73,21 +73,21 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	return m, nil
 }
 
-func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, withHead bool) (trunk, head nn.Block, err error) {
+func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options, withHead bool) (trunk, head nn.Block, err error) {
 	m := new(Model)
-	err = m.load(ctx, s, repo, c, held, withHead)
+	err = m.load(ctx, s, repo, c, o, withHead)
 	return nn.Func(m.trunk), m.head, err
 }
 
-func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision) (vision.Network, *pretrained.Origin, error) {
+func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options) (vision.Network, *pretrained.Origin, error) {
 	m := new(Model)
-	err := m.load(ctx, s, repo, c, held, true)
+	err := m.load(ctx, s, repo, c, o, true)
 	return m, m.origin, err
 }
 
-func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, held nn.Precision, withHead bool) (err error) {
+func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options, withHead bool) (err error) {
 	m.origin = c.Origin(withHead)
-	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: held, Origin: m.origin}, func(w weights.Source) {
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: o.Weights, Origin: m.origin}, func(w weights.Source) {
 		prefix := ""
 		if m.build(builder{c, w}); withHead {
 			m.head, prefix = c.Head(w, "classifier.1", c.Features()), "resnet."

@@ -42,7 +42,7 @@ type Family struct {
 	NewImageClassifier NewClassifier[image.Image]
 }
 
-// An Option changes how a model is held or run. It is [WithWeights], or any [infer.Option],
+// An Option changes how a model is held or run. It is [WithWeights], [Frozen], or any [infer.Option],
 // such as infer.WithBatchSize.
 type Option interface{ ModelOption() }
 
@@ -57,9 +57,19 @@ func (weightsOption) ModelOption() {}
 // The default is Float32, except that the decoders of package llama keep 16-bit weights as they are.
 func WithWeights(p nn.Precision) Option { return weightsOption{p} }
 
+type frozenOption struct{}
+
+func (frozenOption) ModelOption() {}
+
+// Frozen says that a model's own weights will not be trained, so a text or ViT encoder may rearrange
+// them for faster products. Package lora can still adapt it. The models of a task, such as an
+// [Embedder], are always frozen.
+func Frozen() Option { return frozenOption{} }
+
 // Options are what a list of [Option] values asks of a loader.
 type Options struct {
 	Weights nn.Precision // nil for the model's default
+	Frozen  bool
 	Infer   []infer.Option
 }
 
@@ -73,9 +83,11 @@ func Collect(opts ...Option) (Options, error) {
 		switch opt := opt.(type) {
 		case nil:
 		case Options:
-			o.Weights, o.Infer = opt.Weights, append(o.Infer, opt.Infer...)
+			o.Weights, o.Frozen, o.Infer = opt.Weights, o.Frozen || opt.Frozen, append(o.Infer, opt.Infer...)
 		case weightsOption:
 			o.Weights = opt.precision
+		case frozenOption:
+			o.Frozen = true
 		case infer.Option:
 			o.Infer = append(o.Infer, opt)
 		default:

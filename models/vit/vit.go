@@ -64,7 +64,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	o, optionErr := task.Collect(opts...)
 	c, err := loadConfig(ctx, repo)
 	if err = cmp.Or(optionErr, err); err == nil {
-		m, err = c.load(ctx, s, repo, o.Weights, c.Classifies())
+		m, err = c.load(ctx, s, repo, o, c.Classifies())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading a vision transformer: %w", err)
@@ -72,19 +72,19 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts ...task.Option)
 	return m, nil
 }
 
-func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, withHead bool) (trunk, head nn.Block, err error) {
-	m, err := c.load(ctx, s, repo, held, withHead)
+func (c *config) Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options, withHead bool) (trunk, head nn.Block, err error) {
+	m, err := c.load(ctx, s, repo, o, withHead)
 	return nn.Func(m.trunk), m.head, err
 }
 
-func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision) (vision.Network, *pretrained.Origin, error) {
-	m, err := c.load(ctx, s, repo, held, true)
+func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options) (vision.Network, *pretrained.Origin, error) {
+	m, err := c.load(ctx, s, repo, o, true)
 	return m, m.origin, err
 }
 
-func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, held nn.Precision, head bool) (m *Model, err error) {
+func (c *config) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options, head bool) (m *Model, err error) {
 	m = &Model{parts: parts{config: c}, origin: c.Origin(head)}
-	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: held, Packed: true, Origin: m.origin}, func(w weights.Source) {
+	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: c.modelType, Type: o.Weights, Packed: true, Frozen: o.Frozen, Origin: m.origin}, func(w weights.Source) {
 		w.TrimPrefix(c.modelType + ".")
 		w.Rename(currentNames.Replace)
 		m.buildEmbeddings(c, w.In("embeddings"))

@@ -27,7 +27,8 @@ func (w Source) Linear(name string, in, out int) *nn.Linear {
 	if w.trains {
 		l.Weight = w.tensor(name+".weight", out, in)
 	} else {
-		l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in, w.quantize)
+		l.Weight, l.Quantized = w.storedMatrix(name+".weight", out, in)
+		w.pack(l)
 	}
 	l.Bias = w.bias(name, out)
 	return w.Adaptable(name, l)
@@ -53,7 +54,8 @@ func (w Source) TransposedLinear(name string, in, out int) *nn.Linear {
 // Embedding returns a table, dense or quantized as [Options] ask.
 func (w Source) Embedding(name string, count, width int) *nn.Embedding {
 	e := new(nn.Embedding)
-	e.Weight, e.Quantized = w.storedMatrix(name+".weight", count, width, nn.QuantizeTable)
+	w.isTable = true
+	e.Weight, e.Quantized = w.storedMatrix(name+".weight", count, width)
 	return record(w, name, e)
 }
 
@@ -98,14 +100,17 @@ func (w Source) Matrix(compute func(ebb.Scope) ebb.Tensor) (ebb.Tensor, *nn.Quan
 type quantizer func(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized
 
 func (w Source) quantize(s ebb.Scope, weight ebb.Tensor, to nn.Precision) *nn.Quantized {
-	if w.checkpoint.packed {
+	switch {
+	case w.isTable:
+		return nn.QuantizeTable(s, weight, to)
+	case w.checkpoint.packed && to == ebb.Int8:
 		return nn.QuantizePacked(s, weight)
 	}
 	return nn.Quantize(s, weight, to)
 }
 
 // storedMatrix is matrix for a weight that the model uses as the file lays it out.
-func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer) (ebb.Tensor, *nn.Quantized) {
+func (w Source) storedMatrix(name string, rows, columns int) (ebb.Tensor, *nn.Quantized) {
 	c, e := w.checkpoint, w.entry(name)
 	format, held := e.gguf.Format, c.held
 	if held == format || c.keepHalf && (format != 0 || e.dtype == ebb.Float16 || e.dtype == ebb.BFloat16) {
@@ -113,7 +118,10 @@ func (w Source) storedMatrix(name string, rows, columns int, quantize quantizer)
 	} else if c.keepHalf && e.gguf.Packed() {
 		held = ebb.Float16 // no product runs on these blocks
 	}
-	return w.matrix(held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, quantize)
+	if read := w.rowReader(name, rows, columns); read != nil && held != ebb.Float32 && rows > partRows(columns) {
+		return ebb.Tensor{}, w.roundInParts(rounding{read, rows, columns, held})
+	}
+	return w.matrix(held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, w.quantize)
 }
 
 func (w Source) matrix(held nn.Precision, compute func(ebb.Scope) ebb.Tensor, quantize quantizer) (_ ebb.Tensor, q *nn.Quantized) {

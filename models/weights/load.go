@@ -20,9 +20,12 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
+	"github.com/ebbml/ebb/internal/mem"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/models/internal/peft"
 	"github.com/ebbml/ebb/models/internal/pretrained"
 	"github.com/ebbml/ebb/nn"
+	"github.com/ebbml/ebb/safetensors"
 )
 
 // Options adjust [Load].
@@ -32,9 +35,13 @@ type Options struct {
 	// Type is what blocks hold their matrices as: Float32, which is the default, Float16, Int8,
 	// Q8_0 or Q4_0. See [nn.Quantize] and [nn.QuantizeTable].
 	Type nn.Precision
-	// Packed, if Type is Int8, has linear layers round their inputs too, and multiply integers. See
-	// [nn.QuantizePacked]. That suits encoders, and not the huge features of language models.
+	// Packed lays linear layers out for products with many rows, which suits encoders. If Type is Int8,
+	// they then round their inputs too, and multiply integers: see [nn.QuantizePacked]. The huge
+	// features of language models do not bear that.
 	Packed bool
+	// Frozen says that the weights will not be trained, so that Packed can apply to Float32 too. A
+	// layer's Quantized then holds its exact values.
+	Frozen bool
 	// KeepHalf, if Type is nil, leaves the matrices that are stored in 16 bits or in blocks as they are.
 	// Those in Q4_1 or Q5_1 become Float16.
 	KeepHalf bool
@@ -60,7 +67,7 @@ func Copying(ctx context.Context) context.Context {
 // If repo is a LoRA adapter, the weights are its base model's, and the linear layers get its updates.
 func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build func(Source)) (ebb.Scope, error) {
 	c := checkpoint{ctx: ctx, held: cmp.Or[nn.Precision](opts.Type, ebb.Float32), used: map[string]bool{}, entries: map[string]entry{}, taken: Named{}}
-	c.keepHalf, c.packed = opts.KeepHalf && opts.Type == nil, opts.Packed && opts.Type == ebb.Int8
+	c.keepHalf = opts.KeepHalf && opts.Type == nil
 	if !slices.Contains([]nn.Precision{ebb.Float32, ebb.Float16, ebb.Int8, ebb.Q8_0, ebb.Q4_0}, c.held) {
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
@@ -86,7 +93,8 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 	// A model that rounds its matrices copies the rest, or the pages that it read would stay resident.
 	c.ordinary = ctx.Value(copyingKey{}) != nil
 	c.copies = !c.ordinary && c.held != ebb.Float32
-	c.mapWhole = !c.ordinary && !c.copies && tensorfile.IsHubBlob(c.file.Name())
+	c.packed = c.packs(s, opts)
+	c.mapWhole = !c.ordinary && !c.copies && !c.packed && tensorfile.IsHubBlob(c.file.Name())
 
 	owner := s.Child(ebb.WithName(cmp.Or(opts.Name, "weights")))
 	// The region takes with it whatever the model does not use as it is.
@@ -134,9 +142,27 @@ type checkpoint struct {
 	copies   bool // whether those that are kept as they are must be copied into such
 }
 
-// load returns a tensor by its name in the file. It lives at least until the next call.
-func (c *checkpoint) load(name string) ebb.Tensor {
-	if t, ok := c.loaded[name]; ok {
+// packs reports whether linear layers get packed weights in s. Integer products need them. For
+// floats they are only faster, only on the built-in engine, and not worth running short of memory.
+func (c *checkpoint) packs(s ebb.Scope, opts Options) bool {
+	if c.held != ebb.Float32 {
+		return opts.Packed && c.held == ebb.Int8
+	}
+	var bytes int64
+	for _, e := range c.entries {
+		size := int64(ebb.Float32.Size())
+		for _, n := range e.shape {
+			size *= int64(n)
+		}
+		bytes += size
+	}
+	return opts.Packed && opts.Frozen && ebb.Internal(op.Key{}).IsBuiltIn(s) && mem.HasRoomForCopies(bytes)
+}
+
+// load returns a tensor by its name in the file. It lives at least until the next call. Of a table,
+// only a few rows may ever be read.
+func (c *checkpoint) load(name string, isTable bool) ebb.Tensor {
+	if t, ok := c.loaded[name]; ok && !c.packed { // packing overwrites what it is given
 		return t
 	}
 	for t := range maps.Values(c.loaded) {
@@ -155,8 +181,11 @@ func (c *checkpoint) load(name string) ebb.Tensor {
 		}
 	}
 	load := c.file.Load
-	if c.ordinary {
+	if f, ok := c.file.(*safetensors.File); c.ordinary {
 		load = c.file.Read
+	} else if ok && c.packed && !isTable {
+		// A mapping would bring in the matrices' pages around each bias, beside their panels.
+		load = f.Copy
 	}
 	c.loaded, c.err = load(c.region, names...)
 	return c.loaded[name]

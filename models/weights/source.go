@@ -16,6 +16,7 @@ type Source struct {
 	prefix     string
 	noBias     bool
 	trains     bool
+	isTable    bool
 	random     *ebb.Generator // of the weights that the checkpoint lacks
 }
 
@@ -95,6 +96,20 @@ func (w Source) entry(name string) entry { return w.checkpoint.entries[w.prefix+
 
 // stored returns a weight as the file has it, which lives at least until the next is read.
 func (w Source) stored(name string, shape ...int) ebb.Tensor {
+	switch c, e := w.checkpoint, w.entry(name); {
+	case !w.take(name, shape):
+		return ebb.Tensor{}
+	case e.adapted:
+		t := c.adapter.Read(c.region, e.name)
+		c.err = t.Err()
+		return t
+	default:
+		return c.load(e.name, w.isTable)
+	}
+}
+
+// take marks a weight as used, or else fails the load.
+func (w Source) take(name string, shape []int) bool {
 	c, name := w.checkpoint, w.prefix+name
 	switch e, ok := c.entries[name]; {
 	case c.err != nil:
@@ -107,14 +122,9 @@ func (w Source) stored(name string, shape ...int) ebb.Tensor {
 	case e.dtype != 0 && !e.gguf.Packed() && !e.dtype.IsFloat():
 		c.err = fmt.Errorf("the weight %s is %v, not a float: %w", name, e.dtype, ebb.ErrDType)
 	default:
-		if c.used[name] = true; e.adapted {
-			t := c.adapter.Read(c.region, e.name)
-			c.err = t.Err()
-			return t
-		}
-		return c.load(e.name)
+		c.used[name] = true
 	}
-	return ebb.Tensor{}
+	return c.err == nil
 }
 
 // equal reports whether two matrices have the same values, as tied weights do.

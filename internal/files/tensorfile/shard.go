@@ -72,7 +72,8 @@ const (
 	Safely Method = iota // map a blob of the hub's cache, and copy any other file
 	ByMapping
 	ByAllocating
-	AsTables // Safely, but with the copies in temporary files
+	ByCopying // as Safely treats a file that is no blob
+	AsTables  // Safely, but with the copies in temporary files
 )
 
 // LoadParts returns tensors by name, given all the shards of their checkpoint. If it fails,
@@ -123,7 +124,7 @@ func (file *Shard) load(s ebb.Scope, parts []Part, how Method, into map[string]e
 	}
 	if file.disk != nil {
 		fromFile := ebb.ReadFile
-		if len(asStored) > 0 && (how == ByMapping || file.isBlob) {
+		if len(asStored) > 0 && (how == ByMapping || file.isBlob && how != ByCopying) {
 			fromFile = ebb.MapFile
 		} else if how == AsTables {
 			fromFile = ebb.Internal(op.Key{}).ReadTables

@@ -45,7 +45,7 @@ func newClassifier(ctx context.Context, s ebb.Scope, repo *hub.Repo, model Archi
 	if err != nil {
 		return nil, err
 	}
-	network, origin, err := model.LoadWhole(ctx, s, repo, o.Weights)
+	network, origin, err := model.LoadWhole(ctx, s, repo, o)
 	if err != nil {
 		return nil, err
 	}

@@ -36,9 +36,9 @@ type Architecture interface {
 	Description
 	// Load returns the network in two parts, the second only if it is asked for. The first turns
 	// pixels into a row for each image, which starts with its vector. The head turns that into logits.
-	Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights nn.Precision, withHead bool) (trunk, head nn.Block, err error)
+	Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options, withHead bool) (trunk, head nn.Block, err error)
 	// LoadWhole returns it in one piece, with its head.
-	LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, weights nn.Precision) (Network, *pretrained.Origin, error)
+	LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, o task.Options) (Network, *pretrained.Origin, error)
 }
 
 // A Network turns pixels into logits.
@@ -107,7 +107,8 @@ func load(ctx context.Context, s ebb.Scope, repo *hub.Repo, model Architecture, 
 		return nil, err
 	}
 	e.model, err = infer.NewModel(s, func(s ebb.Scope) (trunk nn.Block, err error) {
-		trunk, ranker.head, err = model.Load(ctx, s, repo, o.Weights, classifies)
+		o.Frozen = true
+		trunk, ranker.head, err = model.Load(ctx, s, repo, o, classifies)
 		return trunk, err
 	}, o.Infer...)
 	if err != nil {
