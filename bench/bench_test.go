@@ -39,6 +39,7 @@ func TestEverySideHasItsWork(t *testing.T) {
 	sources := map[string]string{
 		pytorch.name: "python/peer_torch.py", transformers.name: "python/peer_torch.py", onnxRuntime.name: "python/peer_onnx.py",
 		llamaConda.name: "python/peer_llama.py", llamaNative.name: "python/peer_llama.py",
+		openVINO.name: "python/peer_openvino.py", torchCompile.name: "python/peer_networks.py",
 		tokenizers.name: "python/peer_tokenizers.py",
 		gonum.name:      "go/gonum/main.go", gomlx.name: "go/gomlx/main.go", gorgonia.name: "go/gorgonia/main.go",
 		djl.name: "java/Djl.java", djlByHand.name: "java/Djl.java", tensorFlow.name: "java/TensorFlowJava.java",
@@ -131,6 +132,54 @@ func TestCompare(t *testing.T) {
 	}
 }
 
+func TestCompareDirections(t *testing.T) {
+	theirs := []float64{3, 4}
+	for _, ours := range [][]float64{nil, {4, 3}, {0, 0}, {math.NaN(), 4}} {
+		if compareDirections(ours, theirs, 0.97) == nil {
+			t.Errorf("%v passes for %v", ours, theirs)
+		}
+	}
+	if err := compareDirections([]float64{8, 6}, theirs, 0.95); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestOfflineNeedsNoCacheAndLeavesNothing(t *testing.T) {
+	empty := t.TempDir()
+	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData", "HF_HOME", "TMPDIR", "TMP"} {
+		t.Setenv(variable, empty)
+	}
+	t.Chdir(empty)
+	if err := run([]string{"--offline", "--quick", "--rows", "minilm-1-query", "--threads", "2", "--without", "."}); err != nil {
+		t.Fatal(err)
+	}
+	if left, err := os.ReadDir(empty); err != nil || len(left) > 0 {
+		t.Errorf("it left %v (%v)", left, err)
+	}
+}
+
+func TestScalingTable(t *testing.T) {
+	trials, err := pick(scalingRows, "minilm-32", scalingThreads(5))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newResults()
+	for i, seconds := range []float64{8, 4, 3.2} {
+		r.Trials[trials[i].key()] = measurement{Threads: trials[i].threads, Sides: []*sample{
+			{Name: ours.name, Seconds: []float64{seconds}}, {Name: onnxRuntime.name, Seconds: []float64{4}}, {Name: pytorch.name, Missing: "no torch"},
+		}}
+	}
+	got := r.scalingTable(trials)
+	for _, want := range []string{
+		"| With 1 thread | With 2 threads | With 4 threads |\n", "| ebb | 4.00 (1.0×) | 8.00 (2.0×) | 10.0 (2.5×) |",
+		"| 0.50 × ONNX Runtime | 1.000 × ONNX Runtime | 1.25 × ONNX Runtime |", "PyTorch did not run: `no torch`",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %s in\n%s", want, got)
+		}
+	}
+}
+
 func TestBadOptionsAreNamed(t *testing.T) {
 	empty := t.TempDir()
 	for want, args := range map[string][]string{
@@ -140,6 +189,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"--rounds":            {"--rounds", "-1"},
 		"--python":            {"--python", empty},
 		"--write cannot":      {"--write", "--quick"},
+		"--offline cannot":    {"--offline", "--write"},
 		"unexpected argument": {"add"},
 		".md":                 {"--docs", empty},
 	} {

@@ -27,10 +27,15 @@ const (
 	djlTorch = "2.7.1"
 )
 
+var systemPython = choose(runtime.GOOS == "windows", "python", "python3")
+
 // installs finds the peers. Each is where an option says, or else is installed in the
 // user's cache folder on first use.
 type installs struct {
 	python, exporters, llama, llamaNative, djlTorch string
+
+	// temporary is set with --offline. That folder has the scripts, and stands in for the cache.
+	temporary string
 
 	failed map[string]error // so that an install is tried once in a run
 }
@@ -70,7 +75,10 @@ func llamaLibrary(folder string) string {
 // cached returns a folder that fill has filled. The folder's name depends on the recipe
 // and on the text of the source files, so a change to either fills a new one.
 func (in *installs) cached(name, recipe string, sources []string, fill func(folder string) error) (string, error) {
-	cache, err := os.UserCacheDir()
+	cache, err := in.temporary, error(nil)
+	if cache == "" {
+		cache, err = os.UserCacheDir()
+	}
 	for _, source := range sources {
 		text, readErr := os.ReadFile(source)
 		recipe, err = recipe+string(text), errors.Join(err, readErr)
@@ -102,7 +110,7 @@ func (in *installs) cached(name, recipe string, sources []string, fill func(fold
 func (in *installs) venv(ctx context.Context, given, name string, sources []string, pip ...string) (_ string, err error) {
 	if given == "" {
 		given, err = in.cached(name, strings.Join(pip, " "), sources, func(folder string) error {
-			if err := runShown(ctx, nil, choose(runtime.GOOS == "windows", "python", "python3"), "-m", "venv", folder); err != nil {
+			if err := runShown(ctx, nil, systemPython, "-m", "venv", folder); err != nil {
 				return err
 			}
 			return runShown(ctx, nil, append([]string{interpreter(folder), "-m", "pip", "install", "--quiet"}, pip...)...)
@@ -111,7 +119,14 @@ func (in *installs) venv(ctx context.Context, given, name string, sources []stri
 	return interpreter(given), err
 }
 
+func (in *installs) script(name string) string {
+	return filepath.Join(in.temporary, pythonFolder, name)
+}
+
 func (in *installs) interpreter(ctx context.Context) (string, error) {
+	if in.temporary != "" && in.python == "" {
+		return systemPython, nil
+	}
 	requirements := pythonFolder + "/requirements.txt"
 	return in.venv(ctx, in.python, "python", []string{requirements}, "--requirement", requirements)
 }
@@ -172,14 +187,18 @@ func (in *installs) classPath(ctx context.Context) (string, error) {
 }
 
 // export returns the file that a format's script makes of a model's folder.
-func (in *installs) export(ctx context.Context, format, model, kind string) (string, error) {
+func (in *installs) export(ctx context.Context, format, model, kind string, imports ...string) (string, error) {
 	python, err := in.interpreter(ctx)
 	if err != nil {
 		return "", err
 	}
-	file, script := "model."+format, filepath.Join(pythonFolder, "export_"+format+".py")
-	folder, err := in.cached("model-"+kind, model, []string{script}, func(folder string) error {
-		return runShown(ctx, nil, python, script, model, kind, filepath.Join(folder, file))
+	file, script := "model."+format, in.script("export_"+format+".py")
+	sources := []string{script}
+	for _, name := range imports {
+		sources = append(sources, in.script(name))
+	}
+	folder, err := in.cached("model-"+kind, model, sources, func(folder string) error {
+		return runShown(ctx, []string{"ORT_DISABLE_TELEMETRY=1"}, python, script, model, kind, filepath.Join(folder, file))
 	})
 	return filepath.Join(folder, file), err
 }

@@ -102,7 +102,7 @@ func (o outcome) speedLines() []line {
 		return []line{o.speedLine(target{})}
 	}
 	var lines []line
-	for i, t := range o.speed {
+	for i, t := range choose(o.Threads == 1 && o.speedAlone != nil, o.speedAlone, o.speed) {
 		l := o.speedLine(t)
 		if i > 0 {
 			l.title, l.unit, l.cells = "– beside "+choose(t.against == "", "the fastest peer", t.against), "", nil

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ type settings struct {
 	without                   *regexp.Regexp
 	rounds                    int
 	quick, print, list, write bool
-	sweep                     bool
+	sweep, offline            bool
 	cases                     string
 }
 
@@ -55,17 +56,26 @@ func parse(args []string) (*settings, error) {
 	flags.StringVar(&set.docs, "docs", "../docs", "the manual's `folder`, which lies beside README.md")
 	flags.BoolVar(&set.sweep, "sweep", false, "time every single operation beside PyTorch, on one thread, in place of the rows")
 	flags.StringVar(&set.cases, "cases", "", "with --sweep, print the cases whose names match this `regexp`, and write nothing")
+	flags.BoolVar(&set.offline, "offline", false, "print how ebb, ONNX Runtime and PyTorch scale with threads, on random weights; download, install and write nothing")
 	set.register(flags)
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
-	forRows := ""
+	forRows, threads := "", scalingThreads(runtime.NumCPU())
 	flags.Visit(func(f *flag.Flag) {
+		if f.Name == "threads" {
+			threads = set.threads
+		}
 		if slices.Contains([]string{"rows", "threads", "without", "write"}, f.Name) {
 			forRows = f.Name
 		}
 	})
+	if set.offline {
+		set.threads = threads
+	}
 	switch {
+	case set.offline && (set.sweep || set.write):
+		return nil, errors.New("--offline cannot go with --sweep or --write")
 	case set.sweep && forRows != "":
 		return nil, fmt.Errorf("--%s cannot go with --sweep; pick its cases with --cases", forRows)
 	case set.cases != "" && !set.sweep:
@@ -88,7 +98,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	trials, err := pick(set.pattern, set.threads)
+	trials, err := pick(choose(set.offline, scalingRows, rows), set.pattern, set.threads)
 	if err != nil {
 		return err
 	}
@@ -105,7 +115,7 @@ func run(args []string) error {
 		}
 		return stored.publish(set.docs)
 	}
-	if _, err := os.Stat(pythonFolder); err != nil {
+	if _, err := os.Stat(pythonFolder); err != nil && !set.offline {
 		return fmt.Errorf("%w; run the benchmark in its own folder, as in go run -C bench", err)
 	}
 	// Paused workers cannot act on a signal, so they are ended through the context.
@@ -113,6 +123,13 @@ func run(args []string) error {
 	defer stop()
 	if set.sweep {
 		return sweep(ctx, set)
+	}
+	if set.offline {
+		remove, err := set.unpack()
+		if err != nil {
+			return err
+		}
+		defer remove()
 	}
 	return measureAll(ctx, set, trials)
 }
@@ -125,7 +142,7 @@ type trial struct {
 
 func (t trial) key() string { return fmt.Sprint(t.name, "/", t.threads) }
 
-func pick(pattern, counts string) (trials []trial, _ error) {
+func pick(rows []*row, pattern, counts string) (trials []trial, _ error) {
 	wanted, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, fmt.Errorf("--rows: %w", err)
@@ -150,7 +167,7 @@ func pick(pattern, counts string) (trials []trial, _ error) {
 
 // measureAll goes on after a row fails. A missed target is a result, and no failure.
 func measureAll(ctx context.Context, set *settings, trials []trial) (err error) {
-	fresh, keep := newResults(), !set.quick && !set.print
+	fresh, keep := newResults(), !set.quick && !set.print && !set.offline
 	stored := newResults()
 	if keep {
 		if stored, err = resultsToExtend(set.docs, set.pattern != ""); err != nil {
@@ -186,7 +203,9 @@ func measureAll(ctx context.Context, set *settings, trials []trial) (err error) 
 			}
 		}
 	}
-	if !set.quick {
+	if set.offline && !set.quick {
+		fmt.Print(fresh.scalingTable(trials))
+	} else if !set.quick {
 		for _, name := range sections {
 			if text := fresh.section(name); text != "" {
 				fmt.Println(text)

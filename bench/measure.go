@@ -27,7 +27,12 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 	if set.quick && t.quick != nil {
 		o.Sizes = t.quick
 	}
-	if o.Model, err = fetchModel(ctx, t.model, t.work); err != nil {
+	if t.random != nil {
+		o.Model, err = set.cached(t.random.name, "", nil, t.random.write)
+	} else {
+		o.Model, err = fetchModel(ctx, t.model, t.work)
+	}
+	if err != nil {
 		return m, err
 	}
 	var running []*process
@@ -45,10 +50,15 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 			continue
 		}
 		defer p.stop()
-		if running = append(running, p); i > 0 && (s.name == t.reference || t.reference == "" && !s.apart) {
-			if err := compare(running[0].result, p.result, t.compared, t.tolerance); err != nil {
-				return m, fmt.Errorf("beside %s: %w", s.name, err)
-			}
+		switch running = append(running, p); {
+		case i == 0:
+		case s.name == t.reference || t.reference == "" && !s.apart:
+			err = compare(running[0].result, p.result, t.compared, t.tolerance)
+		case !s.apart:
+			err = compareDirections(running[0].result, p.result, t.leastCosine)
+		}
+		if err != nil {
+			return m, fmt.Errorf("beside %s: %w", s.name, err)
 		}
 	}
 	if t.untimed {
@@ -151,6 +161,21 @@ func compare(ours, theirs []float64, count int, tolerance float64) error {
 		if !(math.Abs(ours[i]-theirs[i]) <= tolerance*largest) {
 			return fmt.Errorf("the results differ: value %d is %v in ebb, and %v in the peer", i, ours[i], theirs[i])
 		}
+	}
+	return nil
+}
+
+// compareDirections is for a peer that rounds too coarsely for single values to be compared.
+func compareDirections(ours, theirs []float64, leastCosine float64) error {
+	if len(ours) != len(theirs) {
+		return fmt.Errorf("ebb gives %d values, and the peer %d", len(ours), len(theirs))
+	}
+	var product, ourSquares, theirSquares float64
+	for i, v := range ours {
+		product, ourSquares, theirSquares = product+v*theirs[i], ourSquares+v*v, theirSquares+theirs[i]*theirs[i]
+	}
+	if cosine := product / math.Sqrt(ourSquares*theirSquares); !(cosine >= leastCosine) {
+		return fmt.Errorf("the results differ: their cosine is %.3f", cosine)
 	}
 	return nil
 }

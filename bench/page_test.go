@@ -27,7 +27,7 @@ func (r *results) invent(t *testing.T, name string, seconds ...[]float64) measur
 
 func TestTables(t *testing.T) {
 	r := newResults()
-	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6})
+	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6}, []float64{9}, []float64{9})
 	r.invent(t, "gpt2-f32", []float64{1}, []float64{2}, nil, []float64{1.05}, []float64{4}, []float64{0.9})
 	r.invent(t, "matmul-64", []float64{1}, []float64{4}, []float64{8})
 	r.invent(t, "matmul-128", []float64{9}, []float64{2}, []float64{1})
@@ -41,9 +41,9 @@ func TestTables(t *testing.T) {
 		got += r.section(name)
 	}
 	for _, want := range []string{
-		"| texts/s | 16.0 (8.0–32.0) | 4.00 (4.00–4.00) | 20.0 (20.0–20.0) | 0.80 × ONNX Runtime | ≥ 1 | **missed** |",
-		"| – peak resident | MiB | 100 | 200 | 300 | 0.50 × transformers | ≤ 0.5 | met |",
-		"| MiB | 50.0 | 150 | 250 | 0.33 × transformers |  |  |",
+		"| texts/s | 16.0 (8.0–32.0) | 4.00 (4.00–4.00) | 20.0 (20.0–20.0) | 3.56 (3.56–3.56) | 3.56 (3.56–3.56) | 0.80 × ONNX Runtime | ≥ 1.1 | **missed** |",
+		"| – peak resident | MiB | 100 | 200 | 300 | 400 | 500 | 0.50 × transformers | ≤ 0.5 | met |",
+		"| MiB | 50.0 | 150 | 250 | 350 | 450 | 0.33 × transformers |  |  |",
 		"| 32.0 (32.0–32.0) |  | 61.0 (61.0–61.0) | 16.0 (16.0–16.0) | 71.1 (71.1–71.1) | 1.05 × llama.cpp | ≥ 1.1 | **missed** |",
 		"| 2.00 × transformers | ≥ 1.5 | met |",
 		"| 0.90 × the limit | ≥ 0.85 | met |",
@@ -113,7 +113,7 @@ func TestTheSummary(t *testing.T) {
 		find(t, h.row)
 	}
 	r := newResults()
-	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6})
+	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6}, []float64{9}, []float64{9})
 	r.invent(t, "gpt2-f32", []float64{1}, []float64{2}, nil, []float64{1.05}, []float64{4}, []float64{0.9})
 	r.invent(t, "distilgpt2-train", []float64{1}, []float64{3}).Sides[0].Figures = map[string]float64{stateFigure: 40 << 20}
 	r.invent(t, "chain", []float64{1}, []float64{3})

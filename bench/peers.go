@@ -33,6 +33,8 @@ var (
 	pytorch      = side{name: "PyTorch", start: python("peer_torch.py")}
 	transformers = side{name: "transformers", start: python("peer_torch.py", "transformers")}
 	onnxRuntime  = side{name: "ONNX Runtime", start: withONNX(python("peer_onnx.py"))}
+	torchCompile = side{name: "torch.compile", start: startCompiled}
+	openVINO     = side{name: "OpenVINO", start: converted("xml", python("peer_openvino.py"), "networks.py")}
 	llamaConda   = side{name: "llama.cpp", start: startCondaLlama}
 	llamaNative  = side{name: "llama.cpp, native", start: startNativeLlama}
 	gonum        = side{name: "Gonum", start: goPeer("./gonum")}
@@ -77,19 +79,34 @@ func goPeer(name string) starter {
 func python(script string, args ...string) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
 		program, err := in.interpreter(ctx)
-		return command(ctx, o, program, append([]string{filepath.Join(pythonFolder, script)}, args...)...), err
+		return command(ctx, o, program, append([]string{in.script(script)}, args...)...), err
 	}
 }
 
+// startCompiled keeps what torch.compile makes, so that a later run only traces the model.
+func startCompiled(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
+	folder, err := in.cached("inductor", "", nil, func(string) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	cmd, err := python("peer_networks.py", "compile")(ctx, in, o)
+	// Compilers in processes of their own would still be busy while the next side is timed.
+	cmd.Env = append(cmd.Env, "TORCHINDUCTOR_CACHE_DIR="+folder, "TORCHINDUCTOR_COMPILE_THREADS=1")
+	return cmd, err
+}
+
 // withONNX gives a side the row's model as an ONNX file.
-func withONNX(start starter) starter {
+func withONNX(start starter) starter { return converted("onnx", start) }
+
+// converted gives a side the row's model in another format, whose script imports the given ones.
+func converted(format string, start starter, imports ...string) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (_ *exec.Cmd, err error) {
 		if o.Model != "" {
 			kind := cmp.Or(map[string]string{"encode": "bert", "classify": "resnet", "vit": "vit"}[o.Work], "gpt2")
 			if o.Weights == "int8" {
 				kind += "-int8"
 			}
-			if o.Model, err = in.export(ctx, "onnx", o.Model, kind); err != nil {
+			if o.Model, err = in.export(ctx, format, o.Model, kind, imports...); err != nil {
 				return nil, err
 			}
 		}

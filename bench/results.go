@@ -98,14 +98,31 @@ type outcome struct {
 func (r *results) outcomes(section string) (all []outcome) {
 	for _, row := range rows {
 		for key, m := range r.Trials {
-			sameSides := slices.EqualFunc(m.Sides, row.sides, func(a *sample, b side) bool { return a != nil && a.Name == b.name })
-			if key == (trial{row, m.Threads}).key() && cmp.Or(section, row.section) == row.section && slices.Equal(m.Sizes, row.sizes) && (sameSides || m.Failure != "") {
+			if key != (trial{row, m.Threads}).key() || cmp.Or(section, row.section) != row.section || !slices.Equal(m.Sizes, row.sizes) {
+				continue
+			}
+			if m.Failure != "" || m.align(row.sides) {
 				all = append(all, outcome{row, m})
 			}
 		}
 	}
 	slices.SortStableFunc(all, func(a, b outcome) int { return b.Threads - a.Threads })
 	return all
+}
+
+// align gives empty samples to the peers that a row has gained, and reports whether it has only gained.
+func (m *measurement) align(sides []side) bool {
+	var aligned []*sample
+	left := m.Sides
+	for i, s := range sides {
+		if len(left) > 0 && left[0] != nil && left[0].Name == s.name {
+			aligned, left = append(aligned, left[0]), left[1:]
+		} else if aligned = append(aligned, &sample{Name: s.name, Missing: "it joined the row after this run"}); i == 0 {
+			return false
+		}
+	}
+	m.Sides = aligned
+	return len(left) == 0
 }
 
 // byThreads cuts outcomes into runs with one count of threads.

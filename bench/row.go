@@ -11,6 +11,8 @@ type row struct {
 	// Every side gets these. With --quick, quick stands in for sizes.
 	work, model, weights string
 	sizes, quick         []int
+	// random, unless it is nil, is a model that is written in place of downloading one.
+	random *randomModel
 
 	// A step does so many units of work. With no unit, its time is shown.
 	units float64
@@ -19,8 +21,10 @@ type row struct {
 	// compared values count, unless that is 0.
 	tolerance float64
 	compared  int
-	// reference, if it is set, names the only side whose result is compared.
-	reference string
+	// reference, if it is set, names the only side whose result is compared in that way. The
+	// other sides' results must have a cosine of leastCosine to ebb's.
+	reference   string
+	leastCosine float64
 
 	// subset marks the rows that run at every count of threads, and not just the first.
 	subset       bool
@@ -32,6 +36,8 @@ type row struct {
 
 	// speed holds least ratios of speed. The first is shown beside the figures.
 	speed []target
+	// speedAlone, unless it is nil, takes the place of speed with one thread.
+	speedAlone []target
 	// resident and growth hold greatest ratios of peak resident size: all of it, and the
 	// part above the loaded process.
 	resident, growth []target

@@ -120,8 +120,8 @@ var modelRows = []*row{
 		speed: []target{{ratio: 1}}, subset: true,
 	},
 	embeddingRow(1), embeddingRow(32), imageRow(1), imageRow(32),
-	mpnetRow(1), mpnetRow(8), halved(mpnetRow(1)), halved(mpnetRow(8)),
-	vitRow(1), vitRow(8), halved(vitRow(1)), halved(vitRow(8)),
+	mpnetRow(1), mpnetRow(32), halved(mpnetRow(1)), halved(mpnetRow(8)),
+	vitRow(1), vitRow(32), halved(vitRow(1)), halved(vitRow(8)),
 	query(embeddingRow(1)), query(mpnetRow(1)),
 	inIntegers(embeddingRow(1)), inIntegers(embeddingRow(32)), inIntegers(query(embeddingRow(1))),
 	inIntegers(mpnetRow(1)), inIntegers(mpnetRow(8)), inIntegers(query(mpnetRow(1))), inIntegers(vitRow(1)), inIntegers(vitRow(8)),
@@ -155,16 +155,17 @@ func vitRow(batch int) *row {
 	})
 }
 
-// besideONNX is a model's row with ONNX Runtime as its only peer.
+// besideONNX is a model's row that has no eager peer, and so is held to ONNX Runtime's memory.
 func besideONNX(r *row) *row {
 	modelRow(r)
-	r.sides, r.resident = []side{ours, onnxRuntime}, []target{{0.5, onnxRuntime.name}}
+	r.sides, r.resident = []side{ours, onnxRuntime, openVINO, torchCompile}, []target{{0.5, onnxRuntime.name}}
 	return r
 }
 
 // halved has ebb hold a model's weights in 16 bits. Its peers keep theirs in 32.
 func halved(r *row) *row {
 	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-f16", r.title+", 16-bit weights in ebb alone", "f16", 5e-3, false
+	r.sides, r.speed = []side{ours, onnxRuntime}, []target{{ratio: 1}}
 	return r
 }
 
@@ -174,20 +175,20 @@ func query(r *row) *row {
 	return r
 }
 
-// inIntegers has ebb and ONNX Runtime round a model's weights and activations to 8 bits, each in its own way.
+// inIntegers has ebb and its peers round a model's weights and activations to 8 bits, each in its own way.
 func inIntegers(r *row) *row {
 	floats := variant("float32", func(o *worker.Order) { o.Weights = "" })
 	r.name, r.title, r.weights, r.tolerance, r.subset = r.name+"-int8", r.title+", in 8 bits", "int8", 0.2, false
-	// ONNX Runtime rounds a whole tensor on one grid, which MPNet's few huge features make too coarse to compare with.
-	r.reference = floats.name
-	r.sides, r.resident = []side{ours, onnxRuntime, floats}, []target{{0.5, onnxRuntime.name}}
-	r.speed = []target{{1.1, onnxRuntime.name}, {1.5, floats.name}}
+	// The peers round a whole tensor on one grid, which MPNet's few huge features make coarse.
+	r.reference, r.leastCosine = floats.name, choose(r.model == mpnetName, 0.5, 0.95)
+	r.sides, r.resident = []side{ours, onnxRuntime, openVINO, floats}, []target{{0.5, onnxRuntime.name}}
+	r.speed, r.speedAlone = []target{{ratio: 1.1}, {1.5, floats.name}}, []target{{ratio: 1}, {1.5, floats.name}}
 	return r
 }
 
 func modelRow(r *row) *row {
-	r.section, r.sides, r.units, r.subset = "models", []side{ours, transformers, onnxRuntime}, float64(r.sizes[0]), r.sizes[0] == 1
-	r.tolerance, r.speed = 1e-4, []target{{ratio: 1}}
+	r.section, r.sides, r.units, r.subset = "models", []side{ours, transformers, onnxRuntime, openVINO, torchCompile}, float64(r.sizes[0]), r.sizes[0] == 1
+	r.tolerance, r.speed, r.speedAlone = 1e-4, []target{{ratio: 1.1}}, []target{{ratio: 1}}
 	r.resident, r.growth = []target{{0.5, transformers.name}}, []target{{}}
 	return r
 }

@@ -23,7 +23,7 @@ var headlines = []headline{
 	{"gpt2-start", "GPT-2, from process start to the first token", false},
 	{"minilm-1", "MiniLM embeddings, one text at a time", true},
 	{"minilm-32", "MiniLM embeddings, in batches of 32", false},
-	{"mpnet-8", "MPNet embeddings, in batches of 8", false},
+	{"mpnet-32", "MPNet embeddings, in batches of 32", false},
 	{"resnet-1", "ResNet-50, one image at a time", true},
 	{"vit-1", "ViT-B/16, one image at a time", false},
 	{"onnx-resnet", "ResNet-50's ONNX file, in pure Go", false},

@@ -90,7 +90,7 @@ func perplexity(e *env) (job, error) {
 }
 
 func encode(e *env) (job, error) {
-	model, err := bert.LoadEncoder(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]))
+	model, err := bert.LoadEncoder(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]), task.Frozen())
 	if err != nil {
 		return job{}, err
 	}
@@ -102,7 +102,7 @@ func encode(e *env) (job, error) {
 
 func classify[M nn.Block](load func(context.Context, ebb.Scope, *hub.Repo, ...task.Option) (M, error)) func(*env) (job, error) {
 	return func(e *env) (job, error) {
-		model, err := load(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]))
+		model, err := load(e.ctx, e.s, e.repo, task.WithWeights(weightTypes[e.Weights]), task.Frozen())
 		if err != nil {
 			return job{}, err
 		}
