@@ -151,7 +151,7 @@ func (g *Generator) UnmarshalText(text []byte) error {
 // nextKey returns the key of a new draw.
 func (g *Generator) nextKey() op.RandomKey { return op.RandomKey{Seed: g.seed, Stream: g.draws.Add(1)} }
 
-// uniform calls Uniform or RandInt as a step of the named operation.
+// uniform calls Uniform, RandInt or Permutation as a step of the named operation.
 func (s Scope) uniform(name string, code op.Code, g *Generator, low, high float64, dt DType, shape []int) Tensor {
 	if g == nil {
 		return s.fail(name, errNilGenerator)
@@ -192,9 +192,7 @@ func (s Scope) Bernoulli(g *Generator, p float64, shape ...int) Tensor {
 
 // Permutation returns the Int64 numbers from 0 to n-1 in random order.
 func (s Scope) Permutation(g *Generator, n int) Tensor {
-	return s.Formula("Permutation", func(s Scope) Tensor {
-		return s.ArgSort(s.uniform("Permutation", op.Uniform, g, 0, 1, Float64, []int{n}), 0, Ascending)
-	})
+	return s.uniform("Permutation", op.Permutation, g, 0, 1, Int64, []int{n})
 }
 
 // Categorical draws one Int64 position along the last axis of logits, with the

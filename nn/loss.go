@@ -34,7 +34,7 @@ func SmoothedCrossEntropy(s ebb.Scope, logits, labels ebb.Tensor, smoothing floa
 
 func crossEntropy(s ebb.Scope, logits, labels ebb.Tensor, smoothing float64) ebb.Tensor {
 	return classification(s, "CrossEntropy", logits, labels, func(s ebb.Scope, picked ebb.Tensor) ebb.Tensor {
-		if smoothing > 0 {
+		if picked = s.Squeeze(picked, -1); smoothing > 0 {
 			picked = s.Add(s.Scale(picked, 1-smoothing), s.Scale(s.Mean(logits, -1), smoothing))
 		}
 		// In this form the gradient takes the place of the logits, and needs no second copy.
@@ -47,34 +47,47 @@ func NLL(s ebb.Scope, logProbabilities, labels ebb.Tensor) ebb.Tensor {
 	return classification(s, "NLL", logProbabilities, labels, ebb.Scope.Neg)
 }
 
-// classification averages a loss of the scores that the labels pick.
+// classification averages a loss of the scores that the labels pick, [..., 1].
 func classification(s ebb.Scope, name string, scores, labels ebb.Tensor, loss Func) ebb.Tensor {
-	shape := labels.Shape()
-	if all := scores.Shape(); len(all) == 0 || !slices.Equal(all[:len(all)-1], shape) {
+	shape, all := labels.Shape(), scores.Shape()
+	if len(all) == 0 || !slices.Equal(all[:len(all)-1], shape) {
 		return s.Fail(name, fmt.Errorf("%w: the labels must have the shape of the scores, less its last axis", ebb.ErrShape), scores, labels)
 	}
 	classes, err := readLabels(labels)
 	if err != nil {
 		return s.Fail(name, err, scores, labels)
 	}
-	ignored, counted, limit := make([]bool, len(classes)), 0, int64(scores.Dim(-1))
-	for i, class := range classes {
-		switch {
-		case class == IgnoreLabel:
-			classes[i], ignored[i] = 0, true
-		case class < 0 || class >= limit:
+	var ignored []bool
+	counted, limit := len(classes), uint64(scores.Dim(-1))
+	for i := firstOutside(classes, 0, limit); i < len(classes); i = firstOutside(classes, i+1, limit) {
+		if class := classes[i]; class != IgnoreLabel {
 			return s.Fail(name, fmt.Errorf("%w: label %d, at position %d, is not one of the %d classes", ebb.ErrIndex, class, i, limit), scores, labels)
-		default:
-			counted++
 		}
+		if ignored == nil {
+			ignored = make([]bool, len(classes))
+		}
+		classes[i], ignored[i], counted = 0, true, counted-1
 	}
-	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		each := loss(s, s.Squeeze(s.Gather(scores, -1, ebb.FromSlice(s, classes, append(slices.Clip(shape), 1)...)), -1))
+	all[len(shape)] = 1
+	return s.Formula(name, func(s ebb.Scope) ebb.Tensor {
+		each := loss(s, s.Gather(scores, -1, ebb.FromSlice(s, classes, all...)))
 		if counted == len(classes) {
 			return s.Mean(each)
 		}
-		return s.Scale(s.Mean(s.MaskedFill(each, ebb.FromSlice(s, ignored, shape...), 0)), float64(len(classes))/float64(counted))
+		return s.Scale(s.Mean(s.MaskedFill(each, ebb.FromSlice(s, ignored, each.Shape()...), 0)), float64(len(classes))/float64(counted))
 	})
+}
+
+// firstOutside returns the position of the next label that is no class, or their number.
+//
+//go:noinline
+func firstOutside(labels []int64, from int, classes uint64) int {
+	for i, label := range labels[from:] {
+		if uint64(label) >= classes {
+			return from + i
+		}
+	}
+	return len(labels)
 }
 
 func readLabels(labels ebb.Tensor) ([]int64, error) {

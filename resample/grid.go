@@ -2,6 +2,7 @@ package resample
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/ebbml/ebb"
@@ -53,11 +54,15 @@ func GridSample(s ebb.Scope, x, grid ebb.Tensor, opts GridOptions) ebb.Tensor {
 		// The points are the last axis, so that each step works on long rows.
 		coordinates := s.Contiguous(s.Transpose(s.Reshape(widen(s, grid), points, axes)))
 		// The terms of a point are every combination of its terms along each axis.
-		indices := s.Reshape(s.Repeat(s.Arange(ebb.Int64, 0, float64(batch), 1), 0, points/max(batch, 1)), 1, points)
+		indexType := ebb.Int32
+		if x.Len() == 0 || x.Len()/channels > math.MaxInt32/2 {
+			indexType = ebb.Int64
+		}
+		indices := s.Reshape(s.Repeat(s.Arange(indexType, 0, float64(batch), 1), 0, points/max(batch, 1)), 1, points)
 		weights := s.Ones(coordinates.DType(), 1, points)
 		for axis := range axes {
 			length := x.Dim(2 + axis)
-			at, share := opts.terms(s, s.Slice(coordinates, 0, axes-1-axis, axes-axis), float64(length))
+			at, share := opts.terms(s, s.Slice(coordinates, 0, axes-1-axis, axes-axis), float64(length), indexType)
 			terms := weights.Dim(0) * share.Dim(0)
 			indices = s.Reshape(s.Add(s.Unsqueeze(s.Scale(indices, float64(length)), 1), at), terms, points)
 			weights = s.Reshape(s.Mul(s.Unsqueeze(weights, 1), share), terms, points)
@@ -72,7 +77,7 @@ func GridSample(s ebb.Scope, x, grid ebb.Tensor, opts GridOptions) ebb.Tensor {
 }
 
 // terms returns the indices and weights, [terms, points], for coordinates [1, points] along one axis.
-func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64) (indices, weights ebb.Tensor) {
+func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64, indexType ebb.DType) (indices, weights ebb.Tensor) {
 	dt, last, extent := coordinates.DType(), length-1, length
 	if o.AlignCorners {
 		extent = last
@@ -105,7 +110,7 @@ func (o *GridOptions) terms(s ebb.Scope, coordinates ebb.Tensor, length float64)
 		at, weights = s.Round(position), s.OnesLike(position)
 	}
 	inside := s.Clamp(at, 0, last)
-	return s.Clamp(s.Cast(inside, ebb.Int64), 0, last), s.MaskedFill(weights, s.NotEqual(at, inside), 0)
+	return s.Clamp(s.Cast(inside, indexType), 0, last), s.MaskedFill(weights, s.NotEqual(at, inside), 0)
 }
 
 // fold moves positions into the input, as the padding says.

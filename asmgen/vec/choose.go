@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
@@ -25,10 +26,23 @@ func comparison(name, element string, bytes int, invert bool, test func(t *targe
 		return mask
 	}
 	keep := map[bool]instruction{false: threeOperands(build.VPAND), true: threeOperands(build.VPANDN)}[invert]
+	s.packBytes(dst, eight, build.VPACKSSWB, func(bytes reg.VecVirtual) value {
+		if bytes.Size() == 16 {
+			keep(ones.AsX(), bytes, bytes)
+			return bytes
+		}
+		return t.binary(keep, bytes, ones)
+	})
+	leave()
+}
+
+// packBytes stores a byte for each 32-bit lane that eight gives. pack makes bytes of 16-bit lanes, and
+// finish may change them.
+func (s elementLoop) packBytes(dst reg.Register, eight func(ahead int) value, pack instruction, finish func(reg.VecVirtual) value) {
 	s.by(32, func() {
-		packed := t.binary(build.VPACKSSWB, t.binary(build.VPACKSSDW, eight(0), eight(8)), t.binary(build.VPACKSSDW, eight(16), eight(24)))
-		// Each half of the vector now holds 4 bytes of every mask.
-		low, high := halves(t.binary(keep, packed, ones).(reg.VecVirtual))
+		packed := s.binary(pack, s.binary(build.VPACKSSDW, eight(0), eight(8)), s.binary(build.VPACKSSDW, eight(16), eight(24)))
+		// Each half of the vector now holds 4 bytes of every eight.
+		low, high := halves(finish(packed.(reg.VecVirtual)).(reg.VecVirtual))
 		for i, weave := range []instruction{build.VPUNPCKLDQ, build.VPUNPCKHDQ} {
 			woven := build.XMM()
 			weave(high, low, woven)
@@ -38,11 +52,9 @@ func comparison(name, element string, bytes int, invert bool, test func(t *targe
 	s.by(8, func() {
 		low, high := halves(eight(0).(reg.VecVirtual))
 		build.VPACKSSDW(high, low, high)
-		build.VPACKSSWB(high, high, high)
-		keep(ones.AsX(), high, high)
-		build.VMOVQ(high, s.address(dst, 1, 0))
+		pack(high, high, high)
+		build.VMOVQ(finish(high.(reg.VecVirtual)), s.address(dst, 1, 0))
 	})
-	leave()
 }
 
 func floatComparison(name string, predicate operand.U8) {
@@ -58,6 +70,11 @@ func orderings() {
 func equalities() {
 	floatComparison("equal", equal)
 	floatComparison("notEqual", notEqual)
+	for i, predicate := range []operand.U8{equal, less} {
+		comparison([]string{"isInf", "isFinite"}[i], "float32", size(), false, func(t *target, a, _ value) value {
+			return t.compare(t.abs(a), predicate, t.constant(math.Inf(1)))
+		})
+	}
 }
 
 func integerComparisons(element string, bytes int, isEqual, isGreater instruction) {

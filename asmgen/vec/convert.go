@@ -27,25 +27,10 @@ func conversion(name, to, from string, count int, step func(t *target, dst, src 
 }
 
 func conversions() {
-	conversion("fromFloat16", "float32", "uint16", 8, func(t *target, dst, src operand.Mem) {
-		build.VMOVUPS(t.unary(build.VCVTPH2PS, src), dst)
-	})
-	conversion("toFloat16", "uint16", "float32", 8, func(t *target, dst, src operand.Mem) {
-		const nearestEven = operand.U8(0)
-		build.VCVTPS2PH(nearestEven, t.copy(src), dst)
-	})
-	conversion("fromBFloat16", "float32", "uint16", 8, func(t *target, dst, src operand.Mem) {
-		build.VMOVUPS(t.shift(build.VPSLLD, t.unary(build.VPMOVZXWD, src), 16), dst)
-	})
-	conversion("toBFloat16", "uint16", "float32", 8, func(t *target, dst, src operand.Mem) {
-		x := t.copy(src)
-		odd := t.and(t.shift(build.VPSRLD, x, 16), t.bits(1))
-		rounded := t.binary(build.VPADDD, t.binary(build.VPADDD, x, t.bits(0x7fff)), odd)
-		rounded = t.blend(t.compare(x, unordered, x), t.or(x, t.bits(0x40<<16)), rounded)
-		low, high := halves(t.shift(build.VPSRLD, rounded, 16).(reg.VecVirtual))
-		build.VPACKUSDW(high, low, high)
-		build.VMOVUPS(high, dst)
-	})
+	for _, f := range halfFormats {
+		conversion("from"+f.name, "float32", "uint16", 8, func(t *target, dst, src operand.Mem) { build.VMOVUPS(f.load(t, src), dst) })
+		conversion("to"+f.name, "uint16", "float32", 8, func(t *target, dst, src operand.Mem) { f.narrow(t, src, dst) })
+	}
 	conversion("toFloat64", "float64", "float32", 4, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.unary(build.VCVTPS2PD, src), dst)
 	})
@@ -57,12 +42,13 @@ func conversions() {
 	conversion("truncate", "int32", "float32", 8, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.unary(build.VCVTTPS2DQ, src), dst)
 	})
-	conversion("truncateToBytes", "uint8", "float32", 8, func(t *target, dst, src operand.Mem) {
-		low, high := halves(t.and(t.unary(build.VCVTTPS2DQ, src), t.bits(0xff)).(reg.VecVirtual))
-		build.VPACKUSDW(high, low, high)
-		build.VPACKUSWB(high, high, high)
-		build.VMOVQ(high, dst)
-	})
+	function("truncateToBytes", "(dst *uint8, x *float32, n int)")
+	t := &target{lanes: 8}
+	dst, x, s := pointer("dst"), pointer("x"), t.elementLoop()
+	mask := t.copy(t.bits(0xff))
+	s.packBytes(dst, func(ahead int) value { return t.and(t.unary(build.VCVTTPS2DQ, s.address(x, 4, ahead)), mask) },
+		build.VPACKUSWB, func(bytes reg.VecVirtual) value { return bytes })
+	leave()
 	conversion("fromInt8", "float32", "int8", 8, func(t *target, dst, src operand.Mem) {
 		build.VMOVUPS(t.unary(build.VCVTDQ2PS, t.unary(build.VPMOVSXBD, src)), dst)
 	})
@@ -96,6 +82,8 @@ func moreConversions() {
 		build.VMOVUPS(t.binary(build.VMULPD, t.unary(build.VCVTPS2PD, src), dst), dst)
 	})
 
+	checkedBytes()
+
 	// x points at the last 8 elements.
 	function("reverse", "(dst, x *uint32, n int)")
 	t := &target{lanes: 8}
@@ -108,6 +96,22 @@ func moreConversions() {
 		build.VMOVUPS(v, s.address(dst, 4, 0))
 		build.SUBQ(operand.U8(32), x)
 	})
+	leave()
+}
+
+// checkedBytes is truncateToBytes for AVX-512 and a multiple of 16 elements. It returns a bit for each lane
+// that met the least int32, which is also what a value that does not fit becomes.
+func checkedBytes() {
+	function("checkedBytesAVX512", "(dst *uint8, x *float32, n int) uint32")
+	t := &target{lanes: 16}
+	dst, x, s, least, lanes := pointer("dst"), pointer("x"), t.elementLoop(), t.copy(constantAddress(0)), build.K()
+	s.by(16, func() {
+		whole := t.unary(build.VCVTTPS2DQ, s.address(x, 4, 0))
+		build.VPMINSD(whole, least, least)
+		build.VPMOVDB(whole, s.address(dst, 1, 0))
+	})
+	build.VPCMPEQD(constantAddress(1<<31), least, lanes)
+	build.Store(t.maskBits(lanes), build.ReturnIndex(0))
 	leave()
 }
 

@@ -94,6 +94,15 @@ func integers() {
 		}
 	}
 	integerFold("sumInt64", by(build.VPADDQ))
+	integerFold("maxMagnitude", func(t *target, a, b value) value { return t.binary(build.VPMAXSD, t.abs(a), t.abs(b)) })
+	kernel("clampInt32", "(dst, x *int32, n int, low, high int32, wide bool)", func(t *target) {
+		dst, x, low, high := pointer("dst"), pointer("x"), t.scalar("low"), t.scalar("high")
+		t.elementLoop().vectors(2, func(parts []part) {
+			for _, p := range parts {
+				p.store(dst, t.binary(build.VPMINSD, t.binary(build.VPMAXSD, p.load(x), low), high))
+			}
+		})
+	})
 	integer("minimumInt8", by(build.VPMINSB))
 	integer("maximumInt8", by(build.VPMAXSB))
 	integer("mulInt32", by(build.VPMULLD))

@@ -46,6 +46,9 @@ func main() {
 	transposeByWeaving("uint16", 2, build.VPUNPCKLWD, build.VPUNPCKHWD)
 	transposeByWeaving("uint64", 8, build.VPUNPCKLQDQ, build.VPUNPCKHQDQ)
 	philox()
+	halfArithmetic()
+	halfSums()
+	wideSums()
 	product()
 	equalities()
 	double = true

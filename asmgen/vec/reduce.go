@@ -10,7 +10,7 @@ import (
 
 func reductions() {
 	kernel("sum", "(x *float32, n int, wide bool) float64", func(t *target) {
-		t.foldInFloat64(build.VADDPD, 0, func(term, sum value) { build.VADDPD(term, sum, sum) })
+		t.foldInFloat64(build.VADDPD, 0, t.adder())
 	})
 	kernel("sumSquares", "(x *float32, n int, mean float64, wide bool) float64", func(t *target) {
 		mean := t.register()
@@ -30,6 +30,77 @@ func reductions() {
 	kernel("max", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(byType(build.VMAXPS, build.VMAXPD), math.Inf(-1)) })
 	kernel("min", "(x *float32, n int, wide bool) float32", func(t *target) { t.extreme(byType(build.VMINPS, build.VMINPD), math.Inf(1)) })
 	kernel("index", "(x *float32, n int, v float32, wide bool) int", (*target).index)
+}
+
+// adder returns a step that adds float64 lanes by multiplying with 1. That leaves the processor's
+// adders to the conversions, which AMD's also run there.
+func (t *target) adder() func(term, sum value) {
+	ones := t.copy(patternAddress(math.Float64bits(1)))
+	return func(term, sum value) {
+		if operand.IsXMM(term) {
+			build.VADDPD(term, sum, sum)
+		} else {
+			build.VFMADD231PD(ones, term, sum)
+		}
+	}
+}
+
+func addSquare(term, sum value) { build.VFMADD231PD(term, term, sum) }
+
+func multiply(term, product value) { build.VMULPD(term, product, product) }
+
+// wideSums writes the kernels, which NEON lacks, that reduce float32 in float64.
+func wideSums() {
+	kernel("squares", "(x *float32, n int, wide bool) float64", func(t *target) { t.foldInFloat64(build.VADDPD, 0, addSquare) })
+	joinRows("addRows", (*target).adder)
+	joinRows("addSquaredRows", func(*target) func(_, _ value) { return addSquare })
+	joinRows("multiplyRows", func(*target) func(_, _ value) { return multiply })
+
+	// This takes a multiple of 8 elements.
+	kernel("gaps", "(x *float32, n int, from float64, wide bool) (sum, squares float64)", func(t *target) {
+		x, s, from, add, lanes := pointer("x"), t.elementLoop(), t.register(), t.adder(), t.lanes/2
+		build.VBROADCASTSD(slot(build.Param("from")), from)
+		sums, squares := t.accumulators(4, 0), t.accumulators(4, 0)
+		for _, vectors := range []int{4, 1} {
+			s.by(vectors*lanes, func() {
+				for i := range vectors {
+					gap := t.binary(build.VSUBPD, t.unary(build.VCVTPS2PD, s.address(x, 4, i*lanes)), from)
+					add(gap, sums[i])
+					addSquare(gap, squares[i])
+				}
+			})
+		}
+		build.VMOVSD(across(build.VADDPD, 8, sums), slot(build.ReturnIndex(0)))
+		build.VMOVSD(across(build.VADDPD, 8, squares), slot(build.ReturnIndex(1)))
+	})
+}
+
+// joinRows writes a kernel that joins rows of n elements, a multiple of 8, to dst. The rows are stride
+// bytes apart, and there is at least one.
+func joinRows(name string, stepFor func(*target) func(term, total value)) {
+	kernel(name, "(dst *float64, x *float32, n, stride, rows int, wide bool)", func(t *target) {
+		dst, x, stride, s, step, lanes := pointer("dst"), pointer("x"), pointer("stride"), t.elementLoop(), stepFor(t), t.lanes/2
+		for _, vectors := range []int{8, 1} {
+			s.by(vectors*lanes, func() {
+				totals, row, left := make([]value, vectors), build.GP64(), pointer("rows")
+				for i := range totals {
+					totals[i] = t.copy(s.address(dst, 8, i*lanes))
+				}
+				build.LEAQ(s.address(x, 4, 0), row)
+				top, toTop := t.label("row")
+				build.Label(top)
+				for i, total := range totals {
+					step(t.unary(build.VCVTPS2PD, operand.Mem{Base: row, Disp: 4 * i * lanes}), total)
+				}
+				build.ADDQ(stride, row)
+				build.DECQ(left)
+				build.JNZ(toTop)
+				for i, total := range totals {
+					build.VMOVUPS(total, s.address(dst, 8, i*lanes))
+				}
+			})
+		}
+	})
 }
 
 func (t *target) accumulators(n int, start float64) []reg.VecVirtual {
@@ -76,7 +147,7 @@ func across(op instruction, size int, vectors []reg.VecVirtual) reg.VecVirtual {
 
 func product() {
 	kernel("product", "(x *float32, n int, wide bool) float64", func(t *target) {
-		t.foldInFloat64(build.VMULPD, 1, func(term, product value) { build.VMULPD(term, product, product) })
+		t.foldInFloat64(build.VMULPD, 1, multiply)
 	})
 }
 

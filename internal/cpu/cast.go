@@ -51,17 +51,17 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 	switch {
 	case isFloat[From]() == isFloat[To]() && unsafe.Sizeof(From(0)) == unsafe.Sizeof(To(0)):
 		copy(to, slice[To](src, n))
-	case isFloat[From]() && !isFloat[To]() && unsafe.Sizeof(From(0)) == 4 && fitInt32(slice[float32](src, n)):
+	case isFloat[From]() && unsafe.Sizeof(From(0)) == 4 && unsafe.Sizeof(To(0)) == 1 && vec.TryTruncateToBytes(slice[uint8](dst, n), slice[float32](src, n)):
+	case isFloat[From]() && !isFloat[To]() && unsafe.Sizeof(From(0)) == 4 && unsafe.Sizeof(To(0)) > 1 && vec.FitInt32(slice[float32](src, n)):
 		if unsafe.Sizeof(To(0)) == 4 {
 			vec.Truncate(slice[int32](dst, n), slice[float32](src, n))
 			return
 		}
-		if unsafe.Sizeof(To(0)) == 1 {
-			vec.TruncateToBytes(slice[uint8](dst, n), slice[float32](src, n))
-			return
-		}
-		for i, v := range from {
-			to[i] = To(int32(v))
+		var narrow [256]int32
+		for at := 0; at < n; at += len(narrow) {
+			part := narrow[:min(len(narrow), n-at)]
+			vec.Truncate(part, slice[float32](src, n)[at:])
+			vec.WidenInt32(slice[int64](dst, n)[at:at+len(part)], part)
 		}
 	case isFloat[From]() && !isFloat[To]():
 		for i, v := range from {
@@ -95,8 +95,6 @@ func castBlock[To, From number](dst, src unsafe.Pointer, n int) {
 		}
 	}
 }
-
-func fitInt32(x []float32) bool { return vec.Min(x) >= -1<<31 && vec.Max(x) < 1<<31 }
 
 // zeros is a block of any type.
 var zeros [blockLen]uint64

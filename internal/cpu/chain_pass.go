@@ -94,6 +94,13 @@ func (p *pass) buffer(src *source) unsafe.Pointer {
 func (p *pass) gather(src *source, a *area) strip {
 	w, array, held := &p.strided[src.walk], operand{src.data, p.out.dtype}, &p.held[src.walk]
 	buffer, packed := operand{p.buffer(src), array.dtype}, strip{p.buffer(src), a.cols * p.size}
+	if n := a.rows * a.cols; w.rank <= 1 && w.axes[0].steps[0] == 0 { // a single value
+		if int(held.cols) < n {
+			held.cols = int32(n)
+			moveRows(&tile{buffer, 1, n, 0, 1}, &tile{array, 1, n, 0, 0})
+		}
+		return packed
+	}
 	var c cursor
 	c.start(w, a.from, a.from+a.cols)
 	c.next(a.cols)

@@ -110,7 +110,7 @@ func copyPatches(j *job, t thread, from, to int) error {
 
 func runTriangle(j *job) error {
 	in := &j.In[0]
-	j.dst, j.src, j.constant = operandOf(&j.Out[0]), operandOf(in), 0
+	j.dst, j.src = operandOf(&j.Out[0]), operandOf(in)
 	j.walk.over(allAxes&^(1<<(in.Rank-1)), &in.Layout)
 	return j.run(plan{units: in.Len(), cost: 2, body: copyTriangle})
 }
@@ -118,7 +118,7 @@ func runTriangle(j *job) error {
 func copyTriangle(j *job, _ thread, from, to int) error {
 	in := &j.In[0]
 	height, width, step := in.Shape[in.Rank-2], in.Shape[in.Rank-1], in.Strides[in.Rank-1]
-	zero, diagonal := operand{unsafe.Pointer(&j.constant), in.DType}, j.Args.Triangle().Diagonal
+	size, diagonal := in.DType.Size(), j.Args.Triangle().Diagonal
 	var c cursor
 	for c.start(&j.walk, from/width, ceilDiv(to, width)); c.nextRun(1); {
 		first := c.pos * width
@@ -127,15 +127,17 @@ func copyTriangle(j *job, _ thread, from, to int) error {
 		if j.Op == op.Tril {
 			keepFrom, keepTo = start, min(max(c.pos%height+diagonal+1, start), end)
 		}
-		write := func(from, to int, source operand, step int) {
-			if from < to {
-				dst, src := j.dst.at(first+from).row(to-from), tile{source.at(from * step), 1, to - from, 0, step}
-				move(&dst, &src)
+		row := slice[byte](j.dst.at(first).data, end*size)
+		clear(row[start*size : keepFrom*size])
+		clear(row[keepTo*size:])
+		if n := keepTo - keepFrom; n > 0 {
+			kept := j.src.at(c.offsets[0] + keepFrom*step)
+			if step == 1 && in.DType != op.Bool {
+				copy(row[keepFrom*size:], slice[byte](kept.data, n*size))
+			} else {
+				move(&tile{j.dst.at(first + keepFrom), 1, n, 0, 1}, &tile{kept, 1, n, 0, step})
 			}
 		}
-		write(start, keepFrom, zero, 0)
-		write(keepFrom, keepTo, j.src.at(c.offsets[0]), step)
-		write(keepTo, end, zero, 0)
 	}
 	return nil
 }

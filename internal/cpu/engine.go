@@ -39,6 +39,8 @@ var kernels = [op.NumCodes]kernel{
 	op.RandInt: planned(runRandInt),
 	op.Copy:    planned(runCopy),
 
+	op.Permutation: planned(runPermutation),
+
 	op.CumSum:     planned(runAlongAxis),
 	op.Softmax:    planned(runAlongAxis),
 	op.LogSoftmax: planned(runAlongAxis),

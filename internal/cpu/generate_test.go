@@ -175,3 +175,39 @@ func TestRandomRangesHoldAfterRounding(t *testing.T) {
 		}
 	}
 }
+
+// A seed's permutation is that which sorts its uniform numbers.
+func TestPermutationSortsUniformNumbers(t *testing.T) {
+	for _, n := range []int{1, 2, 3, 5, 64, 127, 2047, 2049, 70001, 1<<18 + 1} {
+		args := op.Pack(op.UniformArgs{High: 1, Key: op.RandomKey{Seed: 19, Stream: uint64(n)}})
+		keys, order := generated(t, op.Uniform, op.Float64, n, args), generated(t, op.Permutation, op.Int64, n, args)
+		for i := 1; i < n; i++ {
+			if a, b := keys[int(order[i-1])], keys[int(order[i])]; a > b || a == b && order[i-1] >= order[i] {
+				t.Fatalf("of %d, position %v comes before %v", n, order[i-1], order[i])
+			}
+		}
+	}
+}
+
+// Only a huge permutation has ties in the bits that its entries keep.
+func TestPermutationSettlesTiesByTheWholeKey(t *testing.T) {
+	p := permutation{key: op.RandomKey{Seed: 1, Stream: 2}, positionBits: 61}
+	var block [100]uint64
+	entries := randomWords(p.key, unsafe.Pointer(&block), 0, len(block))
+	words := slices.Clone(entries)
+	p.addPositions(entries, 0)
+	p.settle(entries, 1)
+	for i, want := range slices.Sorted(slices.Values(words)) {
+		if got := words[entries[i]&p.positionMask()]; got != want {
+			t.Fatalf("word %d is %#x, want %#x", i, got, want)
+		}
+	}
+}
+
+func TestNormalTakesItsShortCutOnlyInsideALayer(t *testing.T) {
+	for layer, s := range summaries {
+		if x := float64(s.inside) * s.step; x >= widths[layer+1] && s.inside > 0 {
+			t.Errorf("layer %d accepts %v, beyond %v", layer, x, widths[layer+1])
+		}
+	}
+}

@@ -72,7 +72,7 @@ func (n numbers) of(code op.Code) op.Args {
 	switch {
 	case code == op.Arange:
 		return op.Pack(op.ArangeArgs{Start: n.first, Step: n.second})
-	case code == op.Uniform || code == op.RandInt:
+	case code == op.Uniform || code == op.RandInt || code == op.Permutation:
 		return op.Pack(op.UniformArgs{Low: n.first, High: n.second})
 	case code == op.Normal:
 		return op.Pack(op.NormalArgs{Mean: n.first, Std: n.second})

@@ -257,7 +257,8 @@ func scatterRuns(j *job, t thread, from, to int) error {
 		if src.dtype != j.dst.dtype || src.dtype == op.Bool {
 			src = operand{t.load(t.in[0].data(), &src), j.dst.dtype}.row(c.cols)
 		}
-		if !loop(indexed{src, c.tile(1, j.dst), c.tile(0, positions), size, step}) {
+		x := indexed{src, c.tile(1, j.dst), c.tile(0, positions), size, step}
+		if x.isWholeRow() && !x.scatterRow(j.Op) || !x.isWholeRow() && !loop(x) {
 			return errIndex(j.Args.Axis(), size)
 		}
 		if err := pace.did(c.cols); err != nil {
@@ -265,4 +266,24 @@ func scatterRuns(j *job, t thread, from, to int) error {
 		}
 	}
 	return nil
+}
+
+// isWholeRow reports whether one position sends dense values to a dense row.
+func (x *indexed) isWholeRow() bool {
+	return x.positions.step == 0 && x.values.step == 1 && x.starts.step == 1 && x.values.cols >= shortRow
+}
+
+// scatterRow is an indexLoop for a whole row.
+func (x *indexed) scatterRow(code op.Code) bool {
+	pos, n := readPosition(x.positions.operand), x.values.cols
+	if uint64(pos) >= uint64(x.size) {
+		return false
+	}
+	row := x.starts.at(int(pos) * x.step)
+	if bytes := n * row.dtype.Size(); code == op.Scatter {
+		copy(slice[byte](row.data, bytes), slice[byte](x.values.data, bytes))
+	} else {
+		loops[row.dtype][op.Add](block{row.data, row.data, x.values.data, n}, args{})
+	}
+	return true
 }

@@ -209,6 +209,10 @@ func sumExpBelow[T float](x []T, peak T) float64 {
 func layerNorm[T float](j *job, dst, src unsafe.Pointer) error {
 	l := &j.lines
 	y, x := slice[T](dst, l.len), slice[T](src, l.len)
+	if l.len <= pieceLen {
+		moments := foldMoments(x)
+		return normalize(j, y, x, moments.x, moments.y)
+	}
 	var sum, squares float64
 	if err := j.inPieces(func(from, to int) { sum += vec.Sum(x[from:to]) }); err != nil {
 		return err

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/op"
 )
@@ -26,8 +24,6 @@ var loops = [op.NumDTypes]*loopTable{
 func numberLoops[T number, W word]() *loopTable {
 	return &loopTable{
 		op.IsNaN:        func(b block, _ args) { vec.NotEqual(slice[bool](b.dst, b.n), slice[T](b.a, b.n), slice[T](b.a, b.n)) },
-		op.IsInf:        func(b block, _ args) { map1(b, func(x T) bool { return math.Abs(float64(x)) > math.MaxFloat64 }) },
-		op.IsFinite:     func(b block, _ args) { map1(b, func(x T) bool { return math.Abs(float64(x)) <= math.MaxFloat64 }) },
 		op.Equal:        comparing(vec.Equal[T], false),
 		op.NotEqual:     comparing(vec.NotEqual[T], false),
 		op.Less:         comparing(vec.Less[T], false),
@@ -52,6 +48,8 @@ func comparing[T number](f func(dst []bool, a, b []T), swapped bool) loop {
 
 func floatLoops[T float, W word]() *loopTable {
 	t := numberLoops[T, W]()
+	t[op.IsInf] = func(b block, _ args) { vec.IsInf(slice[bool](b.dst, b.n), slice[T](b.a, b.n)) }
+	t[op.IsFinite] = func(b block, _ args) { vec.IsFinite(slice[bool](b.dst, b.n), slice[T](b.a, b.n)) }
 	t[op.Sign] = vector1(vec.Sign[T])
 	t[op.Neg] = func(b block, _ args) { vec.MulScalar(slice[T](b.dst, b.n), slice[T](b.a, b.n), -1) }
 	t[op.Floor] = vector1(vec.Floor[T])
@@ -102,6 +100,8 @@ func floatLoops[T float, W word]() *loopTable {
 func integerLoops[T integer, W word]() *loopTable {
 	t := numberLoops[T, W]()
 	same := func(b block, _ args) { copy(slice[T](b.dst, b.n), slice[T](b.a, b.n)) }
+	t[op.IsInf] = func(b block, _ args) { repeat(slice[uint8](b.dst, b.n), 0) }
+	t[op.IsFinite] = func(b block, _ args) { repeat(slice[uint8](b.dst, b.n), 1) }
 	t[op.Floor], t[op.Ceil], t[op.Round], t[op.Trunc] = same, same, same, same
 	t[op.Sign] = func(b block, _ args) { map1(b, func(x T) T { return T(int(bit(x > 0)) - int(bit(x < 0))) }) }
 	t[op.Neg], t[op.Abs] = withConstant(vec.Negate, T(0)), withConstant(vec.Magnitude, T(0))
@@ -140,8 +140,7 @@ func clampIntegers[T integer](b block, a args) {
 		map1(b, func(x T) T { return T(min(max(int64(x), low), high)) })
 		return
 	}
-	withScalar(vec.Greatest, b, T(low))
-	withScalar(vec.Least, block{dst: b.dst, a: b.dst, n: b.n}, T(high))
+	vec.ClampIntegers(slice[T](b.dst, b.n), slice[T](b.a, b.n), T(low), T(high))
 }
 
 func boolLoops() *loopTable {
@@ -170,12 +169,29 @@ func storedLoop(dtype op.DType, code op.Code) loop {
 	switch {
 	case dtype == op.Bool && (code == op.And || code == op.Or || code == op.Xor || code == op.Not):
 		return loops[op.Bool][code]
-	case isHalf(dtype) && code == op.Abs:
-		return absHalves
-	case isHalf(dtype) && code == op.Neg:
-		return negHalves
+	case isHalf(dtype):
+		return halfLoops[formatOf(dtype)][code]
 	}
 	return nil
+}
+
+var halfLoops = [...]*loopTable{vec.Float16: loopsOnHalves(vec.Float16), vec.BFloat16: loopsOnHalves(vec.BFloat16)}
+
+func loopsOnHalves(format vec.Half) *loopTable {
+	t := &loopTable{op.Abs: absHalves, op.Neg: negHalves}
+	for code, kernel := range map[op.Code]vec.HalfOp{
+		op.Add: vec.HalfAdd, op.Sub: vec.HalfSub, op.Mul: vec.HalfMul, op.Div: vec.HalfDiv, op.AddScalar: vec.HalfAddScalar,
+		op.Scale: vec.HalfMulScalar, op.Relu: vec.HalfRelu, op.Sqrt: vec.HalfSqrt, op.Rsqrt: vec.HalfRsqrt,
+	} {
+		t[code] = func(b block, a args) {
+			var scalar float32
+			if code == op.AddScalar || code == op.Scale {
+				scalar = float32(a.Scalar())
+			}
+			format.Apply(kernel, slice[uint16](b.dst, b.n), slice[uint16](b.a, b.n), slice[uint16](b.b, b.n), scalar)
+		}
+	}
+	return t
 }
 
 // These treat two 16-bit floats as one integer, and the last apart in case it has no partner.

@@ -17,7 +17,7 @@ const shortRow = 8
 
 // move copies a tile to another of its type and shape.
 func move(dst, src *tile) {
-	if dst.rows > 1 && (dst.rowStep == 1 && dst.step != 1 || dst.cols < min(dst.rows, 4)) {
+	if dst.rows > 1 && (dst.rowStep == 1 && dst.step != 1 || dst.cols < min(dst.rows, 4) || dst.cols < shortRow && src.rowStep == 1 && dst.rows >= 8*shortRow) {
 		dst, src := *dst, *src
 		dst.transpose()
 		src.transpose()

@@ -27,10 +27,27 @@ var widths = func() (w [layers + 1]float64) {
 
 func density(x float64) float64 { return math.Exp(-x * x / 2) }
 
+// A layerSummary holds what the usual cases need to know of a layer.
+type layerSummary struct {
+	step   float64 // between its places
+	inside uint64  // a place below this, in magnitude, lies under the layer above
+}
+
+var summaries, densities = func() (s [layers]layerSummary, d [layers + 1]float64) {
+	for i := range s {
+		s[i] = layerSummary{0x1p-53 * widths[i], uint64(widths[i+1] / widths[i] * (0x1p53 - 0x1p10))}
+		d[i] = density(widths[i])
+	}
+	d[layers] = density(0)
+	return s, d
+}()
+
+func placeOf(word uint64) int64 { return int64(word)>>10 | 1 }
+
 // pointIn picks a layer with the low bits of a word, and a place in it with the rest.
 func pointIn(word uint64) (layer int, x float64) {
 	layer = int(word % layers)
-	return layer, float64(int64(word)>>10|1) * 0x1p-53 * widths[layer]
+	return layer, float64(placeOf(word)) * summaries[layer].step
 }
 
 // fraction turns a word into a number in (0, 1].
@@ -40,13 +57,29 @@ func runNormal(j *job) error { return j.generate(16, generatorState{next: normal
 
 func normal(j *job, block unsafe.Pointer, first, n int) {
 	dst, a := slice[float64](block, n), *j.Args.Normal()
-	for i, word := range randomWords(a.Key, block, first, n) {
-		layer, x := pointIn(word)
-		if math.Abs(x) >= widths[layer+1] {
-			x = settleNormal(a.Key, first+i, layer, x)
+	words := randomWords(a.Key, block, first, n)
+	for i := 0; i < n; i++ {
+		if i += placeInside(dst[i:], words[i:], a.Mean, a.Std); i < n {
+			layer, x := pointIn(words[i])
+			dst[i] = a.Mean + float64(a.Std*settleNormal(a.Key, first+i, layer, x))
 		}
-		dst[i] = a.Mean + float64(a.Std*x)
 	}
+}
+
+// placeInside converts words until one may lie above the density, and returns how many it did. It
+// makes no call, so that its loop keeps everything in registers.
+//
+//go:noinline
+func placeInside(dst []float64, words []uint64, mean, std float64) int {
+	dst = dst[:len(words)]
+	for i, word := range words {
+		s, place := &summaries[word%layers], placeOf(word)
+		if uint64(place)+s.inside >= 2*s.inside {
+			return i
+		}
+		dst[i] = mean + float64(std*(float64(place)*s.step))
+	}
+	return len(words)
 }
 
 // settleNormal keeps or replaces a point that may lie above the density, with
@@ -60,7 +93,7 @@ func settleNormal(key op.RandomKey, position, layer int, x float64) float64 {
 			}
 			continue
 		}
-		bottom, top := density(widths[layer]), density(widths[layer+1])
+		bottom, top := densities[layer], densities[layer+1]
 		if bottom+fraction(a)*(top-bottom) < density(x) {
 			break
 		}

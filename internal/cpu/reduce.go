@@ -37,9 +37,10 @@ const (
 	maxSegments = 64
 	// longBlockLen is how much of a dense line is folded at once, by a fold that reads it only once.
 	longBlockLen = 8 * blockLen
-	// minSegmentLen keeps joining segments cheap beside reducing them.
-	minSegmentLen = 128
-	partialBytes  = int(unsafe.Sizeof(partial{}))
+	// These keep joining segments cheap beside reducing them.
+	minSegmentLen  = 128
+	minSegmentRows = 256
+	partialBytes   = int(unsafe.Sizeof(partial{}))
 )
 
 func runReduction(j *job) error {
@@ -59,10 +60,17 @@ func runReduction(j *job) error {
 	if j.Op.Spec().PositionBound == nil {
 		r.reduced.sortByStep()
 	}
+	line := &r.reduced.axes[0]
+	if isHalf(in.DType) && (j.Op == op.Sum || j.Op == op.Mean) && r.reduced.rank == 1 && line.steps[0] == 1 && line.size >= longRow {
+		r.dtype, r.reducer = in.DType, &halfSums[formatOf(in.DType)]
+	}
 	j.chooseGroups()
 
 	groups, cost := ceilDiv(outputs, r.width), min(count, maxBytes/blockLen)*r.width
 	r.segments = max(min(maxSegments/groups, maxPartials/outputs, cost/chunkWork, count/minSegmentLen), 1)
+	if r.method == byRows {
+		r.segments = min(r.segments, max(count/minSegmentRows, 1))
+	}
 	p := plan{
 		units: groups * r.segments, cost: cost/r.segments + 8*r.width,
 		buffered: true, extra: r.width * partialBytes, body: reduceGroups,
@@ -92,7 +100,7 @@ func (j *job) chooseGroups() {
 		r.method, r.width = whereItLies, min(chunkWork/reduced.size, blockLen)
 	case r.reduced.rank <= 1 && reduced.size <= blockLen/lineGroup:
 		r.method, r.width = sideBySide, blockLen/reduced.size
-	case outer:
+	case outer && !isHalf(r.dtype):
 		r.method, r.width = sideBySide, lineGroup
 	default:
 		r.method, r.width = oneByOne, min(max(chunkWork/r.reduced.len, 1), blockLen)

@@ -34,6 +34,12 @@ var reducers = [op.NumDTypes]*[op.NumCodes]reducer{
 	op.Uint8:   boolReducers(),
 }
 
+// halfSums add up long dense lines of 16-bit floats where they lie.
+var halfSums = [...]reducer{
+	vec.Float16:  {fold: folding(func(x []uint16) partial { return partial{x: vec.Float16.Sum(x)} }), merge: mergeSums},
+	vec.BFloat16: {fold: folding(func(x []uint16) partial { return partial{x: vec.BFloat16.Sum(x)} }), merge: mergeSums},
+}
+
 func folding[T any](f func([]T) partial) func(unsafe.Pointer, int) partial {
 	return func(block unsafe.Pointer, n int) partial { return f(slice[T](block, n)) }
 }
@@ -129,6 +135,10 @@ func mergeSums(a, b partial, _, _ int) partial {
 }
 
 func foldMoments[T float](x []T) partial {
+	if unsafe.Sizeof(x[0]) == 4 {
+		mean, squares := vec.Moments(slice[float32](unsafe.Pointer(&x[0]), len(x)))
+		return partial{x: mean, y: squares}
+	}
 	mean := vec.Sum(x) / float64(len(x))
 	squares := vec.SumSquares(x, mean)
 	if meanIsTooRough[T](mean, squares) {

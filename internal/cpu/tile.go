@@ -71,6 +71,13 @@ func computeType(d op.DType) op.DType {
 
 func isHalf(d op.DType) bool { return d == op.Float16 || d == op.BFloat16 }
 
+func formatOf(d op.DType) vec.Half {
+	if d == op.Float16 {
+		return vec.Float16
+	}
+	return vec.BFloat16
+}
+
 // load returns t as a block of its compute type: in place if it is one already,
 // and otherwise in buf. Bools become 0 or 1.
 func (s *scratch) load(buf unsafe.Pointer, t *tile) unsafe.Pointer {
@@ -93,8 +100,11 @@ func (s *scratch) load(buf unsafe.Pointer, t *tile) unsafe.Pointer {
 	return buf
 }
 
-// loadAs is load followed by a cast to the compute type d.
+// loadAs is load followed by a cast to the compute type d. If d is a 16-bit float, t is dense and holds it.
 func (s *scratch) loadAs(d op.DType, t *tile) unsafe.Pointer {
+	if isHalf(d) {
+		return t.data
+	}
 	p := s.load(s.in[0].data(), t)
 	if from := computeType(t.dtype); from != d {
 		casts[from][d](s.in[1].data(), p, t.len())

@@ -64,6 +64,11 @@ func allPass(memory []byte, size int, inRange bool, limit int) bool {
 			return false
 		}
 	}
+	for ; size == 4 && len(memory) >= 16; memory = memory[16:] {
+		if a, b := binary.NativeEndian.Uint64(memory), binary.NativeEndian.Uint64(memory[8:]); !passes(a>>32) || !passes(a<<32>>32) || !passes(b>>32) || !passes(b<<32>>32) {
+			return false
+		}
+	}
 	for ; len(memory) >= 4; memory = memory[4:] {
 		if !passes(uint64(binary.NativeEndian.Uint32(memory))) {
 			return false

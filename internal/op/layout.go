@@ -33,9 +33,12 @@ func (s AxisSet) Has(axis int) bool { return s>>axis&1 != 0 }
 func (l *Layout) Dims() []int { return l.Shape[:l.Rank] }
 
 // Len returns the number of elements.
-func (l *Layout) Len() int {
+func (l *Layout) Len() int { return Count(l.Dims()) }
+
+// Count returns the number of elements in a shape.
+func Count(shape []int) int {
 	n := 1
-	for _, size := range l.Dims() {
+	for _, size := range shape {
 		n *= size
 	}
 	return n

@@ -66,7 +66,7 @@ type UniformArgs struct {
 	Key       RandomKey
 }
 
-// Uniform returns the arguments of Uniform and RandInt.
+// Uniform returns the arguments of Uniform, RandInt and Permutation.
 func (a *Args) Uniform() *UniformArgs { return unpack[UniformArgs](a) }
 
 func inferUniform(c *Call, spec *Spec) error {

@@ -13,6 +13,9 @@ const (
 	Uniform             // UniformArgs
 	Normal              // NormalArgs
 	RandInt             // UniformArgs; integers, without bias
+	// Permutation lists the positions of the Float64 values that Uniform would draw with these
+	// UniformArgs, from that of the least up. Only the Key matters.
+	Permutation
 
 	// Copy converts In[0] to the type of Out[0], which the caller sets and which
 	// may be strided. Floats become integers by truncating to int64, saturating,
@@ -247,6 +250,8 @@ var specs = [NumCodes]Spec{
 	Normal:  {Name: "Normal", Types: Floats, rule: inferNormal},
 	RandInt: {Name: "RandInt", Types: Integers, rule: inferUniform},
 	Copy:    {Name: "Copy", Types: AllTypes, InPlace: true, rule: inferCopy},
+
+	Permutation: {Name: "Permutation", Types: 1 << Int64, rule: inferUniform},
 
 	Neg:          elementwise("Neg", Numbers),
 	Abs:          elementwise("Abs", Numbers),

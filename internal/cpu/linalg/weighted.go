@@ -79,10 +79,15 @@ func (m *mixing) compute(call *op.Call) error {
 	}
 	words := unsafe.Slice((*int)(memory), rows+1+terms)
 	m.ends, m.offsets, m.weights = words[:rows+1], words[rows+1:], unsafe.Add(memory, 8*len(words))
-	if m.size == 4 {
-		err = listTerms[float32](m, call, step)
-	} else {
-		err = listTerms[float64](m, call, step)
+	switch narrow := call.In[1].DType == op.Int32; {
+	case m.size == 4 && narrow:
+		err = listTerms[float32, int32](m, call, step)
+	case m.size == 4:
+		err = listTerms[float32, int64](m, call, step)
+	case narrow:
+		err = listTerms[float64, int32](m, call, step)
+	default:
+		err = listTerms[float64, int64](m, call, step)
 	}
 	if err == nil {
 		m.doubles = m.transposes && m.isDoubling(step)
@@ -94,25 +99,32 @@ func (m *mixing) compute(call *op.Call) error {
 	return m.run(ceilDiv(m.tasks, m.chunkTasks), m)
 }
 
-// listTerms sorts the terms that are not 0 by their row of the result, by counting. Rows of
-// the source are step bytes apart.
-func listTerms[T vec.Float](m *mixing, call *op.Call, step int) error {
-	positions, width := &call.In[1], call.In[1].Shape[1]
+// listTerms lists the terms that are not 0 by their row of the result. Rows of the source are step bytes apart.
+func listTerms[T vec.Float, P int32 | int64](m *mixing, call *op.Call, step int) error {
+	positions, width := unsafe.Slice((*P)(call.In[1].Data), len(m.offsets)), call.In[1].Shape[1]
 	given, listed := unsafe.Slice((*T)(call.In[2].Data), len(m.offsets)), unsafe.Slice((*T)(m.weights), len(m.offsets))
+	outside := func() error { return op.Errorf(op.ErrIndex, "a position is outside axis %d", call.Args.Axis()) }
+	if call.Op == op.TakeWeighted {
+		for i, end := 0, 0; i < m.dst.rows; i += 4096 {
+			if end = listRows(m, positions, given, i, width, end, step); end < 0 {
+				return outside()
+			} else if err := m.host.Err(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// The positions are rows of the result, so the terms are sorted by counting.
 	clear(m.ends)
 	for pass := range 2 {
-		for i := range positions.Shape[0] {
-			if i%4096 == 4095 && m.host.Err() != nil {
+		for from := range m.src.rows {
+			if from%4096 == 4095 && m.host.Err() != nil {
 				return m.host.Err()
 			}
-			for term := i * width; term < (i+1)*width; term++ {
-				to, from := i, positionAt(positions, term)
-				if call.Op == op.SpreadWeighted {
-					to, from = from, to
-				}
-				switch {
-				case uint(to) >= uint(m.dst.rows) || uint(from) >= uint(m.src.rows):
-					return op.Errorf(op.ErrIndex, "a position is outside axis %d", call.Args.Axis())
+			for term := from * width; term < (from+1)*width; term++ {
+				switch to := positions[term]; {
+				case uint64(to) >= uint64(m.dst.rows):
+					return outside()
 				case given[term] == 0:
 				case pass == 0:
 					m.ends[to+1]++
@@ -129,6 +141,28 @@ func listTerms[T vec.Float](m *mixing, call *op.Call, step int) error {
 	return nil
 }
 
+// listRows lists up to 4096 rows of a TakeWeighted from the first on, after end earlier terms. It
+// returns the new end, or -1 for a position that is out of range.
+func listRows[T vec.Float, P int32 | int64](m *mixing, positions []P, given []T, first, width, end, step int) int {
+	offsets, listed, limit := unsafe.Pointer(unsafe.SliceData(m.offsets)), m.weights, uint64(m.src.rows)
+	ends, term := m.ends[first:min(first+4096, m.dst.rows)], first*width
+	given = given[:len(positions)]
+	for i := range ends {
+		for last := min(term+width, len(positions)); term < last; term++ {
+			from, weight := positions[term], given[term]
+			if uint64(from) >= limit {
+				return -1
+			}
+			*(*int)(unsafe.Add(offsets, end*int(unsafe.Sizeof(end)))), *(*T)(unsafe.Add(listed, end*int(unsafe.Sizeof(weight)))) = int(from)*step, weight
+			if weight != 0 {
+				end++
+			}
+		}
+		ends[i] = end
+	}
+	return end
+}
+
 func (m *mixing) isDoubling(step int) bool {
 	for i := range m.dst.rows {
 		if m.size != 4 || m.ends[i] != i+1 || m.offsets[i] != i/2*step || read[float32](m.weights, 4*i) != 1 {
@@ -142,13 +176,6 @@ func double(dst []uint64, src []uint32) {
 	for i, v := range src[:len(dst)] {
 		dst[i] = uint64(v) * (1<<32 + 1)
 	}
-}
-
-func positionAt(a *op.Array, i int) int {
-	if a.DType == op.Int32 {
-		return int(read[int32](a.Data, 4*i))
-	}
-	return int(read[int64](a.Data, 8*i))
 }
 
 // Do runs the tasks of one chunk.

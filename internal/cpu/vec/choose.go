@@ -1,6 +1,9 @@
 package vec
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // Number is the types that can be compared.
 type Number interface{ Float | Integer }
@@ -68,6 +71,22 @@ func NotEqual[T Number](dst []bool, a, b []T) {
 	i := compare(dst, a, b, &comparison{false, notEqualAsm, notEqualDoubleAsm, notEqualInt32Asm, notEqualInt64Asm})
 	for ; i < len(dst); i++ {
 		dst[i] = a[i] != b[i]
+	}
+}
+
+// IsInf sets dst to whether x is infinite.
+func IsInf[T Float](dst []bool, x []T) {
+	x = x[:len(dst)]
+	for i := compare(dst, x, x, &comparison{float32: isInfAsm, float64: isInfDoubleAsm}); i < len(dst); i++ {
+		dst[i] = math.Abs(float64(x[i])) > math.MaxFloat64
+	}
+}
+
+// IsFinite sets dst to whether x is neither infinite nor NaN.
+func IsFinite[T Float](dst []bool, x []T) {
+	x = x[:len(dst)]
+	for i := compare(dst, x, x, &comparison{float32: isFiniteAsm, float64: isFiniteDoubleAsm}); i < len(dst); i++ {
+		dst[i] = math.Abs(float64(x[i])) <= math.MaxFloat64
 	}
 }
 

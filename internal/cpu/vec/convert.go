@@ -1,6 +1,8 @@
 package vec
 
 import (
+	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/ebbml/ebb/internal/half"
@@ -78,6 +80,20 @@ func FromFloat64(dst []float32, x []float64) {
 	}
 }
 
+// FitInt32 reports whether Truncate can take x. It may say no if x holds -2³¹.
+func FitInt32(x []float32) bool {
+	done := len(x) &^ 31 * bit(onAMD64())
+	if done > 0 {
+		// Magnitudes sort as their bits do, and NaN comes last.
+		var folded [2]uint64
+		maxMagnitudeAsm(&folded, first[uint32](x), done)
+		if slices.Max(unsafe.Slice(first[uint32](folded[:]), 4)) >= math.Float32bits(1<<31) {
+			return false
+		}
+	}
+	return done == len(x) || Min(x[done:]) >= -1<<31 && Max(x[done:]) < 1<<31
+}
+
 // Truncate rounds x toward 0. The results must fit.
 func Truncate(dst []int32, x []float32) {
 	x = x[:len(dst)]
@@ -114,6 +130,16 @@ func TruncateToBytes(dst []uint8, x []float32) {
 	for i := done; i < len(dst); i++ {
 		dst[i] = uint8(int32(x[i]))
 	}
+}
+
+// TryTruncateToBytes is TruncateToBytes where FitInt32 holds, which it reports. It may write to dst even if not.
+func TryTruncateToBytes(dst []uint8, x []float32) bool {
+	done := len(dst) &^ 15 * bit(wide())
+	if x = x[:len(dst)]; done > 0 && checkedBytesAVX512Asm(&dst[0], &x[0], done) != 0 || !FitInt32(x[done:]) {
+		return false
+	}
+	TruncateToBytes(dst[done:], x[done:])
+	return true
 }
 
 // Accumulate adds x to dst.

@@ -69,6 +69,9 @@ func TestConversions(t *testing.T) {
 	fitting := slices.DeleteFunc(slices.Clone(singles), func(v float32) bool { return !(v >= -1<<31 && v < 1<<31) })
 	testConversion(t, "Truncate", Truncate, func(v float32) int32 { return int32(v) }, fitting)
 	testConversion(t, "TruncateToBytes", TruncateToBytes, func(v float32) uint8 { return uint8(int32(v)) }, fitting)
+	try := func(dst []uint8, x []float32) { TryTruncateToBytes(dst, x) }
+	inside := slices.DeleteFunc(slices.Clone(fitting), func(v float32) bool { return v == -1<<31 })
+	testConversion(t, "TryTruncateToBytes", try, func(v float32) uint8 { return uint8(int32(v)) }, inside)
 	unsigned, signed := make([]uint8, 256), make([]int8, 256)
 	for i := range unsigned {
 		unsigned[i], signed[i] = uint8(i), int8(i)
@@ -130,8 +133,41 @@ func TestAVX2FormsNeedOnlyAVX2(t *testing.T) {
 	}
 	newer := regexp.MustCompile(`\b([XY](1[6-9]|[23]\d)|[ZK]\d+)\b`)
 	for _, form := range forms {
-		if register := newer.Find(form); register != nil {
+		if register := newer.Find(form); register != nil && !regexp.MustCompile(`^TEXT ·\w+AVX512Asm`).Match(form) {
 			t.Errorf("%.30s uses %s", form, register)
 		}
 	}
+}
+
+func TestFitInt32(t *testing.T) {
+	atEveryLevel(t, func(t *testing.T) {
+		x := slices.Repeat([]float32{1<<31 - 128, -1<<31 + 128, 0}, 25)
+		bytes := make([]uint8, len(x))
+		if !FitInt32(x) || !TryTruncateToBytes(bytes, x) {
+			t.Fatal("values that fit are refused")
+		}
+		for i := range x {
+			for _, v := range []float32{nan, -nan, inf, -inf, 1 << 31, -1<<31 - 256} {
+				if y := slices.Replace(slices.Clone(x), i, i+1, v); FitInt32(y) || TryTruncateToBytes(bytes, y) {
+					t.Fatalf("%v is accepted at position %d", v, i)
+				}
+			}
+		}
+	})
+}
+
+func TestIsInfAndIsFinite(t *testing.T) {
+	singles := slices.Repeat(append(slices.Clone(specials), 2), 20)
+	doubles := slices.Repeat([]float64{math.NaN(), math.Inf(1), math.Inf(-1), math.MaxFloat64, -math.MaxFloat64, 0, 1}, 40)
+	isInf := func(v float64) bool { return math.IsInf(v, 0) }
+	isFinite := func(v float64) bool { return !isInf(v) && !math.IsNaN(v) }
+	testConversion(t, "IsInf", IsInf[float32], func(v float32) bool { return isInf(float64(v)) }, singles)
+	testConversion(t, "IsFinite", IsFinite[float32], func(v float32) bool { return isFinite(float64(v)) }, singles)
+	testConversion(t, "IsInf", IsInf[float64], isInf, doubles)
+	testConversion(t, "IsFinite", IsFinite[float64], isFinite, doubles)
+}
+
+func TestClampIntegers(t *testing.T) {
+	values := slices.Repeat([]int32{math.MinInt32, -6, -5, 0, 7, 8, math.MaxInt32}, 40)
+	testConversion(t, "int32", func(dst, x []int32) { ClampIntegers(dst, x, -5, 7) }, func(v int32) int32 { return min(max(v, -5), 7) }, values)
 }

@@ -82,6 +82,16 @@ func IntegersScalar[T Integer](op IntegerOp, dst, x []T, s T) {
 	}
 }
 
+// ClampIntegers sets dst to x, raised to low and then lowered to high.
+func ClampIntegers[T Integer](dst, x []T, low, high T) {
+	if x = x[:len(dst)]; unsafe.Sizeof(low) == 4 && onAMD64() {
+		clampInt32Asm(first[int32](dst), first[int32](x), len(dst), int32(low), int32(high), wide())
+		return
+	}
+	IntegersScalar(Greatest, dst, x, low)
+	IntegersScalar(Least, dst, dst, high)
+}
+
 // integersTwin masks the positions in b, so that one element can stand for all.
 func integersTwin[T Integer](op IntegerOp, dst, a, b []T, mask int) {
 	switch op {

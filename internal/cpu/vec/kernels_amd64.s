@@ -8284,15 +8284,15 @@ avx512:
 	JMP          ready
 
 // func sumAsm(x *float32, n int, wide bool) float64
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, FMA3
 TEXT ·sumAsm(SB), NOSPLIT, $0-32
 	MOVB    wide+16(FP), AL
 	TESTB   AL, AL
 	JNZ     avx512
+	VMOVUPS constants<>+6016(SB), Y0
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+128(SB), Y0
 	VMOVUPS constants<>+128(SB), Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMOVUPS constants<>+128(SB), Y3
@@ -8300,77 +8300,78 @@ TEXT ·sumAsm(SB), NOSPLIT, $0-32
 	VMOVUPS constants<>+128(SB), Y5
 	VMOVUPS constants<>+128(SB), Y6
 	VMOVUPS constants<>+128(SB), Y7
+	VMOVUPS constants<>+128(SB), Y8
 	CMPQ    DX, $0x00000020
 	JL      done2
 
 loop1:
-	VCVTPS2PD (AX)(CX*4), Y8
-	VADDPD    Y8, Y0, Y0
-	VCVTPS2PD 16(AX)(CX*4), Y8
-	VADDPD    Y8, Y1, Y1
-	VCVTPS2PD 32(AX)(CX*4), Y8
-	VADDPD    Y8, Y2, Y2
-	VCVTPS2PD 48(AX)(CX*4), Y8
-	VADDPD    Y8, Y3, Y3
-	VCVTPS2PD 64(AX)(CX*4), Y8
-	VADDPD    Y8, Y4, Y4
-	VCVTPS2PD 80(AX)(CX*4), Y8
-	VADDPD    Y8, Y5, Y5
-	VCVTPS2PD 96(AX)(CX*4), Y8
-	VADDPD    Y8, Y6, Y6
-	VCVTPS2PD 112(AX)(CX*4), Y8
-	VADDPD    Y8, Y7, Y7
-	ADDQ      $0x00000020, CX
-	SUBQ      $0x00000020, DX
-	CMPQ      DX, $0x00000020
-	JGE       loop1
+	VCVTPS2PD   (AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y1
+	VCVTPS2PD   16(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y2
+	VCVTPS2PD   32(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y3
+	VCVTPS2PD   48(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y4
+	VCVTPS2PD   64(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y5
+	VCVTPS2PD   80(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y6
+	VCVTPS2PD   96(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y7
+	VCVTPS2PD   112(AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y8
+	ADDQ        $0x00000020, CX
+	SUBQ        $0x00000020, DX
+	CMPQ        DX, $0x00000020
+	JGE         loop1
 
 done2:
 	CMPQ DX, $0x00000004
 	JL   done4
 
 loop3:
-	VCVTPS2PD (AX)(CX*4), Y8
-	VADDPD    Y8, Y0, Y0
-	ADDQ      $0x00000004, CX
-	SUBQ      $0x00000004, DX
-	CMPQ      DX, $0x00000004
-	JGE       loop3
+	VCVTPS2PD   (AX)(CX*4), Y9
+	VFMADD231PD Y0, Y9, Y1
+	ADDQ        $0x00000004, CX
+	SUBQ        $0x00000004, DX
+	CMPQ        DX, $0x00000004
+	JGE         loop3
 
 done4:
-	VADDPD       Y4, Y0, Y0
 	VADDPD       Y5, Y1, Y1
 	VADDPD       Y6, Y2, Y2
 	VADDPD       Y7, Y3, Y3
-	VADDPD       Y2, Y0, Y0
+	VADDPD       Y8, Y4, Y4
 	VADDPD       Y3, Y1, Y1
-	VADDPD       Y1, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VADDPD       X0, X1, X1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPD       X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VADDPD       X1, X0, X0
 	CMPQ         DX, $0x00000001
 	JL           done6
 
 loop5:
-	VMOVSS    (AX)(CX*4), X0
-	VCVTPS2PD X0, X0
-	VADDPD    X0, X1, X1
+	VMOVSS    (AX)(CX*4), X1
+	VCVTPS2PD X1, X1
+	VADDPD    X1, X0, X0
 	ADDQ      $0x00000001, CX
 	SUBQ      $0x00000001, DX
 	CMPQ      DX, $0x00000001
 	JGE       loop5
 
 done6:
-	VMOVSD X1, ret+24(FP)
+	VMOVSD X0, ret+24(FP)
 	VZEROUPPER
 	RET
 
 ready:
+	VMOVUPS constants<>+6016(SB), Z0
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+128(SB), Z0
 	VMOVUPS constants<>+128(SB), Z1
 	VMOVUPS constants<>+128(SB), Z2
 	VMOVUPS constants<>+128(SB), Z3
@@ -8378,71 +8379,72 @@ ready:
 	VMOVUPS constants<>+128(SB), Z5
 	VMOVUPS constants<>+128(SB), Z6
 	VMOVUPS constants<>+128(SB), Z7
+	VMOVUPS constants<>+128(SB), Z8
 	CMPQ    DX, $0x00000040
 	JL      done102
 
 loop101:
-	VCVTPS2PD (AX)(CX*4), Z8
-	VADDPD    Z8, Z0, Z0
-	VCVTPS2PD 32(AX)(CX*4), Z8
-	VADDPD    Z8, Z1, Z1
-	VCVTPS2PD 64(AX)(CX*4), Z8
-	VADDPD    Z8, Z2, Z2
-	VCVTPS2PD 96(AX)(CX*4), Z8
-	VADDPD    Z8, Z3, Z3
-	VCVTPS2PD 128(AX)(CX*4), Z8
-	VADDPD    Z8, Z4, Z4
-	VCVTPS2PD 160(AX)(CX*4), Z8
-	VADDPD    Z8, Z5, Z5
-	VCVTPS2PD 192(AX)(CX*4), Z8
-	VADDPD    Z8, Z6, Z6
-	VCVTPS2PD 224(AX)(CX*4), Z8
-	VADDPD    Z8, Z7, Z7
-	ADDQ      $0x00000040, CX
-	SUBQ      $0x00000040, DX
-	CMPQ      DX, $0x00000040
-	JGE       loop101
+	VCVTPS2PD   (AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z1
+	VCVTPS2PD   32(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z2
+	VCVTPS2PD   64(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z3
+	VCVTPS2PD   96(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z4
+	VCVTPS2PD   128(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z5
+	VCVTPS2PD   160(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z6
+	VCVTPS2PD   192(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z7
+	VCVTPS2PD   224(AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z8
+	ADDQ        $0x00000040, CX
+	SUBQ        $0x00000040, DX
+	CMPQ        DX, $0x00000040
+	JGE         loop101
 
 done102:
 	CMPQ DX, $0x00000008
 	JL   done104
 
 loop103:
-	VCVTPS2PD (AX)(CX*4), Z8
-	VADDPD    Z8, Z0, Z0
-	ADDQ      $0x00000008, CX
-	SUBQ      $0x00000008, DX
-	CMPQ      DX, $0x00000008
-	JGE       loop103
+	VCVTPS2PD   (AX)(CX*4), Z9
+	VFMADD231PD Z0, Z9, Z1
+	ADDQ        $0x00000008, CX
+	SUBQ        $0x00000008, DX
+	CMPQ        DX, $0x00000008
+	JGE         loop103
 
 done104:
-	VADDPD        Z4, Z0, Z0
 	VADDPD        Z5, Z1, Z1
 	VADDPD        Z6, Z2, Z2
 	VADDPD        Z7, Z3, Z3
-	VADDPD        Z2, Z0, Z0
+	VADDPD        Z8, Z4, Z4
 	VADDPD        Z3, Z1, Z1
-	VADDPD        Z1, Z0, Z0
-	VEXTRACTF64X4 $0x01, Z0, Y1
-	VADDPD        Y0, Y1, Y1
-	VEXTRACTF128  $0x01, Y1, X0
-	VADDPD        X1, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VADDPD        X1, X0, X0
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
 	CMPQ          DX, $0x00000001
 	JL            done106
 
 loop105:
-	VMOVSS    (AX)(CX*4), X1
-	VCVTPS2PD X1, X1
-	VADDPD    X1, X0, X0
+	VMOVSS    (AX)(CX*4), X0
+	VCVTPS2PD X0, X0
+	VADDPD    X0, X1, X1
 	ADDQ      $0x00000001, CX
 	SUBQ      $0x00000001, DX
 	CMPQ      DX, $0x00000001
 	JGE       loop105
 
 done106:
-	VMOVSD X0, ret+24(FP)
+	VMOVSD X1, ret+24(FP)
 	VZEROUPPER
 	RET
 
@@ -9942,7 +9944,7 @@ TEXT ·lessAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -9998,7 +10000,7 @@ TEXT ·lessEqualAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -10212,11 +10214,11 @@ TEXT ·toBFloat16Asm(SB), NOSPLIT, $0-24
 loop1:
 	VMOVUPS      (CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+6080(SB), Y1, Y1
-	VPADDD       constants<>+6144(SB), Y0, Y2
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+6208(SB), Y0, Y0
+	VORPS        constants<>+6272(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -10225,11 +10227,11 @@ loop1:
 	VMOVUPS      X1, (AX)(DX*2)
 	VMOVUPS      32(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+6080(SB), Y1, Y1
-	VPADDD       constants<>+6144(SB), Y0, Y2
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+6208(SB), Y0, Y0
+	VORPS        constants<>+6272(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -10238,11 +10240,11 @@ loop1:
 	VMOVUPS      X1, 16(AX)(DX*2)
 	VMOVUPS      64(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+6080(SB), Y1, Y1
-	VPADDD       constants<>+6144(SB), Y0, Y2
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+6208(SB), Y0, Y0
+	VORPS        constants<>+6272(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -10251,11 +10253,11 @@ loop1:
 	VMOVUPS      X1, 32(AX)(DX*2)
 	VMOVUPS      96(CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+6080(SB), Y1, Y1
-	VPADDD       constants<>+6144(SB), Y0, Y2
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+6208(SB), Y0, Y0
+	VORPS        constants<>+6272(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -10274,11 +10276,11 @@ done2:
 loop3:
 	VMOVUPS      (CX)(DX*4), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VANDPS       constants<>+6080(SB), Y1, Y1
-	VPADDD       constants<>+6144(SB), Y0, Y2
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
 	VPADDD       Y1, Y2, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
-	VORPS        constants<>+6208(SB), Y0, Y0
+	VORPS        constants<>+6272(SB), Y0, Y0
 	VMOVUPS      Y1, Y1
 	VBLENDVPS    Y2, Y0, Y1, Y1
 	VPSRLD       $0x10, Y1, Y0
@@ -10435,40 +10437,33 @@ done4:
 	RET
 
 // func truncateToBytesAsm(dst *uint8, x *float32, n int)
-// Requires: AVX
+// Requires: AVX, AVX2
 TEXT ·truncateToBytesAsm(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), AX
-	MOVQ x+8(FP), CX
-	MOVQ n+16(FP), BX
-	XORQ DX, DX
-	CMPQ BX, $0x00000020
-	JL   done2
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    n+16(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+6336(SB), Y0
+	CMPQ    BX, $0x00000020
+	JL      done2
 
 loop1:
-	VCVTTPS2DQ   (CX)(DX*4), Y0
-	VANDPS       constants<>+6272(SB), Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, (AX)(DX*1)
-	VCVTTPS2DQ   32(CX)(DX*4), Y0
-	VANDPS       constants<>+6272(SB), Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 8(AX)(DX*1)
-	VCVTTPS2DQ   64(CX)(DX*4), Y0
-	VANDPS       constants<>+6272(SB), Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 16(AX)(DX*1)
-	VCVTTPS2DQ   96(CX)(DX*4), Y0
-	VANDPS       constants<>+6272(SB), Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 24(AX)(DX*1)
+	VCVTTPS2DQ   (CX)(DX*4), Y1
+	VANDPS       Y0, Y1, Y1
+	VCVTTPS2DQ   32(CX)(DX*4), Y2
+	VANDPS       Y0, Y2, Y2
+	VPACKSSDW    Y2, Y1, Y1
+	VCVTTPS2DQ   64(CX)(DX*4), Y2
+	VANDPS       Y0, Y2, Y2
+	VCVTTPS2DQ   96(CX)(DX*4), Y3
+	VANDPS       Y0, Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKUSWB    Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VMOVUPS      X3, (AX)(DX*1)
+	VPUNPCKHDQ   X2, X1, X1
+	VMOVUPS      X1, 16(AX)(DX*1)
 	ADDQ         $0x00000020, DX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -10479,12 +10474,12 @@ done2:
 	JL   done4
 
 loop3:
-	VCVTTPS2DQ   (CX)(DX*4), Y0
-	VANDPS       constants<>+6272(SB), Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, (AX)(DX*1)
+	VCVTTPS2DQ   (CX)(DX*4), Y1
+	VANDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKSSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (AX)(DX*1)
 	ADDQ         $0x00000008, DX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -15077,6 +15072,181 @@ done2:
 	VZEROUPPER
 	RET
 
+// func maxMagnitudeAsm(dst *[2]uint64, x *uint32, n int)
+// Requires: AVX, AVX2
+TEXT ·maxMagnitudeAsm(SB), NOSPLIT, $0-24
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    n+16(FP), BX
+	XORQ    DX, DX
+	VMOVUPS (CX)(DX*4), Y0
+	VMOVUPS 32(CX)(DX*4), Y1
+	VMOVUPS 64(CX)(DX*4), Y2
+	VMOVUPS 96(CX)(DX*4), Y3
+	ADDQ    $0x20, DX
+	SUBQ    $0x20, BX
+	CMPQ    BX, $0x00000020
+	JL      done2
+
+loop1:
+	VMOVUPS (CX)(DX*4), Y4
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VANDPS  constants<>+64(SB), Y4, Y4
+	VPMAXSD Y4, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(CX)(DX*4), Y4
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VANDPS  constants<>+64(SB), Y4, Y4
+	VPMAXSD Y4, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(CX)(DX*4), Y4
+	VANDPS  constants<>+64(SB), Y2, Y2
+	VANDPS  constants<>+64(SB), Y4, Y4
+	VPMAXSD Y4, Y2, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(CX)(DX*4), Y4
+	VANDPS  constants<>+64(SB), Y3, Y3
+	VANDPS  constants<>+64(SB), Y4, Y4
+	VPMAXSD Y4, Y3, Y3
+	VMOVUPS Y3, Y3
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     loop1
+
+done2:
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VPMAXSD Y1, Y0, Y0
+	VANDPS  constants<>+64(SB), Y2, Y1
+	VANDPS  constants<>+64(SB), Y3, Y2
+	VPMAXSD Y2, Y1, Y1
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VPMAXSD Y1, Y0, Y0
+	VPERMQ  $0x4e, Y0, Y1
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS X0, (AX)
+	VZEROUPPER
+	RET
+
+// func clampInt32Asm(dst *int32, x *int32, n int, low int32, high int32, wide bool)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·clampInt32Asm(SB), NOSPLIT, $0-33
+	MOVB         wide+32(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	VBROADCASTSS low+24(FP), Y0
+	VBROADCASTSS high+28(FP), Y1
+	MOVQ         n+16(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS (CX)(DX*4), Y2
+	VPMAXSD Y0, Y2, Y2
+	VPMINSD Y1, Y2, Y2
+	VMOVUPS Y2, (AX)(DX*4)
+	VMOVUPS 32(CX)(DX*4), Y2
+	VPMAXSD Y0, Y2, Y2
+	VPMINSD Y1, Y2, Y2
+	VMOVUPS Y2, 32(AX)(DX*4)
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS (CX)(DX*4), Y2
+	VPMAXSD Y0, Y2, Y2
+	VPMINSD Y1, Y2, Y2
+	VMOVUPS Y2, (AX)(DX*4)
+	ADDQ    $0x00000008, DX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     loop3
+
+done4:
+	TESTQ      BX, BX
+	JZ         done5
+	LEAQ       laneMasks<>+0(SB), SI
+	IMUL3Q     $-4, BX, BX
+	VMOVUPS    32(SI)(BX*1), Y2
+	VMASKMOVPS (CX)(DX*4), Y2, Y3
+	VPMAXSD    Y0, Y3, Y0
+	VPMINSD    Y1, Y0, Y0
+	VMASKMOVPS Y0, Y2, (AX)(DX*4)
+
+done5:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	VBROADCASTSS low+24(FP), Z0
+	VBROADCASTSS high+28(FP), Z1
+	MOVQ         n+16(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000020
+	JL           done102
+
+loop101:
+	VMOVUPS (CX)(DX*4), Z2
+	VPMAXSD Z0, Z2, Z2
+	VPMINSD Z1, Z2, Z2
+	VMOVUPS Z2, (AX)(DX*4)
+	VMOVUPS 64(CX)(DX*4), Z2
+	VPMAXSD Z0, Z2, Z2
+	VPMINSD Z1, Z2, Z2
+	VMOVUPS Z2, 64(AX)(DX*4)
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     loop101
+
+done102:
+	CMPQ BX, $0x00000010
+	JL   done104
+
+loop103:
+	VMOVUPS (CX)(DX*4), Z2
+	VPMAXSD Z0, Z2, Z2
+	VPMINSD Z1, Z2, Z2
+	VMOVUPS Z2, (AX)(DX*4)
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop103
+
+done104:
+	TESTQ     BX, BX
+	JZ        done105
+	XORQ      SI, SI
+	BTSQ      BX, SI
+	DECQ      SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(DX*4), K1, Z2
+	VPMAXSD   Z0, Z2, Z0
+	VPMINSD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(DX*4)
+
+done105:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
 // func minimumInt8Asm(dst *uint32, a *uint32, b *uint32, n int, s uint64, wide bool)
 // Requires: AVX, AVX2, AVX512BW, AVX512F
 TEXT ·minimumInt8Asm(SB), NOSPLIT, $0-41
@@ -16357,12 +16527,12 @@ loop2:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
 	VPMINUB Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS 32(CX)(BX*4), Y0
 	VMOVUPS 32(DX)(BX*4), Y1
 	VPMINUB Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, 32(AX)(BX*4)
 	ADDQ    $0x00000010, BX
 	SUBQ    $0x00000010, SI
@@ -16377,7 +16547,7 @@ loop4:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
 	VPMINUB Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x00000008, BX
 	SUBQ    $0x00000008, SI
@@ -16393,7 +16563,7 @@ done5:
 	VMASKMOVPS (CX)(BX*4), Y0, Y1
 	VMASKMOVPS (DX)(BX*4), Y0, Y2
 	VPMINUB    Y2, Y1, Y1
-	VPMINUB    constants<>+6016(SB), Y1, Y1
+	VPMINUB    constants<>+6080(SB), Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
 done6:
@@ -16410,11 +16580,11 @@ repeated1:
 loop7:
 	VMOVUPS (CX)(DX*4), Y1
 	VPMINUB Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS 32(CX)(DX*4), Y1
 	VPMINUB Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, 32(AX)(DX*4)
 	ADDQ    $0x00000010, DX
 	SUBQ    $0x00000010, BX
@@ -16428,7 +16598,7 @@ done8:
 loop9:
 	VMOVUPS (CX)(DX*4), Y1
 	VPMINUB Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	ADDQ    $0x00000008, DX
 	SUBQ    $0x00000008, BX
@@ -16443,7 +16613,7 @@ done10:
 	VMOVUPS    32(SI)(BX*1), Y1
 	VMASKMOVPS (CX)(DX*4), Y1, Y2
 	VPMINUB    Y0, Y2, Y0
-	VPMINUB    constants<>+6016(SB), Y0, Y0
+	VPMINUB    constants<>+6080(SB), Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(DX*4)
 
 done11:
@@ -16561,7 +16731,7 @@ done111:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6016(SB), Z1
+	VBROADCASTSD constants<>+6080(SB), Z1
 	JMP          ready
 
 // func eitherAsm(dst *uint32, a *uint32, b *uint32, n int, s uint64, wide bool)
@@ -16584,12 +16754,12 @@ loop2:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
 	VORPS   Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS 32(CX)(BX*4), Y0
 	VMOVUPS 32(DX)(BX*4), Y1
 	VORPS   Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, 32(AX)(BX*4)
 	ADDQ    $0x00000010, BX
 	SUBQ    $0x00000010, SI
@@ -16604,7 +16774,7 @@ loop4:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
 	VORPS   Y1, Y0, Y0
-	VPMINUB constants<>+6016(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x00000008, BX
 	SUBQ    $0x00000008, SI
@@ -16620,7 +16790,7 @@ done5:
 	VMASKMOVPS (CX)(BX*4), Y0, Y1
 	VMASKMOVPS (DX)(BX*4), Y0, Y2
 	VORPS      Y2, Y1, Y1
-	VPMINUB    constants<>+6016(SB), Y1, Y1
+	VPMINUB    constants<>+6080(SB), Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
 done6:
@@ -16637,11 +16807,11 @@ repeated1:
 loop7:
 	VMOVUPS (CX)(DX*4), Y1
 	VORPS   Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS 32(CX)(DX*4), Y1
 	VORPS   Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, 32(AX)(DX*4)
 	ADDQ    $0x00000010, DX
 	SUBQ    $0x00000010, BX
@@ -16655,7 +16825,7 @@ done8:
 loop9:
 	VMOVUPS (CX)(DX*4), Y1
 	VORPS   Y0, Y1, Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	ADDQ    $0x00000008, DX
 	SUBQ    $0x00000008, BX
@@ -16670,7 +16840,7 @@ done10:
 	VMOVUPS    32(SI)(BX*1), Y1
 	VMASKMOVPS (CX)(DX*4), Y1, Y2
 	VORPS      Y0, Y2, Y0
-	VPMINUB    constants<>+6016(SB), Y0, Y0
+	VPMINUB    constants<>+6080(SB), Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(DX*4)
 
 done11:
@@ -16788,7 +16958,7 @@ done111:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6016(SB), Z1
+	VBROADCASTSD constants<>+6080(SB), Z1
 	JMP          ready
 
 // func differAsm(dst *uint32, a *uint32, b *uint32, n int, s uint64, wide bool)
@@ -16810,14 +16980,14 @@ TEXT ·differAsm(SB), NOSPLIT, $0-41
 loop2:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
-	VPMINUB constants<>+6016(SB), Y0, Y0
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VXORPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	VMOVUPS 32(CX)(BX*4), Y0
 	VMOVUPS 32(DX)(BX*4), Y1
-	VPMINUB constants<>+6016(SB), Y0, Y0
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VXORPS  Y1, Y0, Y0
 	VMOVUPS Y0, 32(AX)(BX*4)
 	ADDQ    $0x00000010, BX
@@ -16832,8 +17002,8 @@ done3:
 loop4:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS (DX)(BX*4), Y1
-	VPMINUB constants<>+6016(SB), Y0, Y0
-	VPMINUB constants<>+6016(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y0
+	VPMINUB constants<>+6080(SB), Y1, Y1
 	VXORPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x00000008, BX
@@ -16849,8 +17019,8 @@ done5:
 	VMOVUPS    32(DI)(SI*1), Y0
 	VMASKMOVPS (CX)(BX*4), Y0, Y1
 	VMASKMOVPS (DX)(BX*4), Y0, Y2
-	VPMINUB    constants<>+6016(SB), Y1, Y1
-	VPMINUB    constants<>+6016(SB), Y2, Y2
+	VPMINUB    constants<>+6080(SB), Y1, Y1
+	VPMINUB    constants<>+6080(SB), Y2, Y2
 	VXORPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
@@ -16867,13 +17037,13 @@ repeated1:
 
 loop7:
 	VMOVUPS (CX)(DX*4), Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
-	VPMINUB constants<>+6016(SB), Y0, Y2
+	VPMINUB constants<>+6080(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y2
 	VXORPS  Y2, Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	VMOVUPS 32(CX)(DX*4), Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
-	VPMINUB constants<>+6016(SB), Y0, Y2
+	VPMINUB constants<>+6080(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y2
 	VXORPS  Y2, Y1, Y1
 	VMOVUPS Y1, 32(AX)(DX*4)
 	ADDQ    $0x00000010, DX
@@ -16887,8 +17057,8 @@ done8:
 
 loop9:
 	VMOVUPS (CX)(DX*4), Y1
-	VPMINUB constants<>+6016(SB), Y1, Y1
-	VPMINUB constants<>+6016(SB), Y0, Y2
+	VPMINUB constants<>+6080(SB), Y1, Y1
+	VPMINUB constants<>+6080(SB), Y0, Y2
 	VXORPS  Y2, Y1, Y1
 	VMOVUPS Y1, (AX)(DX*4)
 	ADDQ    $0x00000008, DX
@@ -16903,8 +17073,8 @@ done10:
 	IMUL3Q     $-4, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y1
 	VMASKMOVPS (CX)(DX*4), Y1, Y2
-	VPMINUB    constants<>+6016(SB), Y2, Y2
-	VPMINUB    constants<>+6016(SB), Y0, Y0
+	VPMINUB    constants<>+6080(SB), Y2, Y2
+	VPMINUB    constants<>+6080(SB), Y0, Y0
 	VXORPS     Y0, Y2, Y0
 	VMASKMOVPS Y0, Y1, (AX)(DX*4)
 
@@ -17031,7 +17201,7 @@ done111:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6016(SB), Z1
+	VBROADCASTSD constants<>+6080(SB), Z1
 	JMP          ready
 
 // func equalInt32Asm(dst *bool, a *int32, b *int32, n int)
@@ -17042,7 +17212,7 @@ TEXT ·equalInt32Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17098,7 +17268,7 @@ TEXT ·notEqualInt32Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17154,7 +17324,7 @@ TEXT ·lessInt32Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17210,7 +17380,7 @@ TEXT ·lessEqualInt32Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17266,7 +17436,7 @@ TEXT ·equalInt64Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17342,7 +17512,7 @@ TEXT ·notEqualInt64Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17418,7 +17588,7 @@ TEXT ·lessInt64Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17494,7 +17664,7 @@ TEXT ·lessEqualInt64Asm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -17902,6 +18072,33 @@ done4:
 	VZEROUPPER
 	RET
 
+// func checkedBytesAVX512Asm(dst *uint8, x *float32, n int) uint32
+// Requires: AVX, AVX512F
+TEXT ·checkedBytesAVX512Asm(SB), NOSPLIT, $0-28
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    n+16(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+128(SB), Z0
+	CMPQ    BX, $0x00000010
+	JL      done2
+
+loop1:
+	VCVTTPS2DQ (CX)(DX*4), Z1
+	VPMINSD    Z1, Z0, Z0
+	VPMOVDB    Z1, (AX)(DX*1)
+	ADDQ       $0x00000010, DX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        loop1
+
+done2:
+	VPCMPEQD constants<>+320(SB), Z0, K1
+	KMOVW    K1, AX
+	MOVL     AX, ret+24(FP)
+	VZEROUPPER
+	RET
+
 // func reverseAsm(dst *uint32, x *uint32, n int)
 // Requires: AVX, AVX2
 TEXT ·reverseAsm(SB), NOSPLIT, $0-24
@@ -18062,393 +18259,376 @@ done2:
 	VZEROUPPER
 	RET
 
-// func philoxAsm(dst *[4]uint64, counters *[4]uint64, keys *[20]uint64, n int)
-// Requires: AVX, AVX2
-TEXT ·philoxAsm(SB), NOSPLIT, $0-32
-	MOVQ    dst+0(FP), AX
-	MOVQ    keys+16(FP), CX
-	MOVQ    counters+8(FP), DX
-	VMOVUPS (DX), Y0
-	MOVQ    n+24(FP), BX
-	XORQ    DX, DX
-	CMPQ    BX, $0x00000004
-	JL      done2
-
-loop1:
-	VMOVUPS      constants<>+128(SB), Y1
-	VPSRLQ       $0x20, Y0, Y2
-	VPMULUDQ     constants<>+6336(SB), Y0, Y3
-	VPMULUDQ     constants<>+6336(SB), Y2, Y4
+// func philoxAsm(dst *[4]uint64, counters *[8]uint64, keys *[20]uint64, n int, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·philoxAsm(SB), NOSPLIT, $0-33
+	MOVB         wide+32(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         keys+16(FP), CX
+	MOVQ         counters+8(FP), DX
+	VMOVUPS      (DX), Y0
+	VPBROADCASTQ (CX), Y1
+	VPSRLQ       $0x20, Y1, Y2
+	VPMULUDQ     constants<>+6400(SB), Y1, Y3
+	VPMULUDQ     constants<>+6400(SB), Y2, Y4
 	VPSRLQ       $0x20, Y3, Y5
 	VPADDQ       Y5, Y4, Y4
-	VPMULUDQ     constants<>+6400(SB), Y0, Y5
-	VANDPS       constants<>+6464(SB), Y4, Y6
+	VPMULUDQ     constants<>+6464(SB), Y1, Y1
+	VANDPS       constants<>+6528(SB), Y4, Y5
+	VPADDQ       Y5, Y1, Y1
+	VPSLLQ       $0x20, Y1, Y5
+	VPBLENDD     $0xaa, Y5, Y3, Y3
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y2, Y2
+	VPSRLQ       $0x20, Y1, Y1
+	VPADDQ       Y1, Y2, Y1
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000004
+	JL           done2
+
+loop1:
+	VPSRLQ       $0x20, Y0, Y2
+	VPMULUDQ     constants<>+6400(SB), Y0, Y4
+	VPMULUDQ     constants<>+6400(SB), Y2, Y5
+	VPSRLQ       $0x20, Y4, Y6
 	VPADDQ       Y6, Y5, Y5
-	VPSLLQ       $0x20, Y5, Y6
-	VPBLENDD     $0xaa, Y6, Y3, Y3
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
-	VPSRLQ       $0x20, Y4, Y4
-	VPADDQ       Y4, Y2, Y2
-	VPSRLQ       $0x20, Y5, Y4
-	VPADDQ       Y4, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y4
-	VPMULUDQ     constants<>+6528(SB), Y1, Y5
-	VPMULUDQ     constants<>+6528(SB), Y4, Y6
-	VPSRLQ       $0x20, Y5, Y7
+	VPMULUDQ     constants<>+6464(SB), Y0, Y6
+	VANDPS       constants<>+6528(SB), Y5, Y7
 	VPADDQ       Y7, Y6, Y6
-	VPMULUDQ     constants<>+6592(SB), Y1, Y7
-	VANDPS       constants<>+6464(SB), Y6, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPSLLQ       $0x20, Y7, Y8
-	VPBLENDD     $0xaa, Y8, Y5, Y5
-	VPMULUDQ     constants<>+6592(SB), Y4, Y4
-	VPSRLQ       $0x20, Y6, Y6
-	VPADDQ       Y6, Y4, Y4
-	VPSRLQ       $0x20, Y7, Y6
-	VPADDQ       Y6, Y4, Y4
-	VPBROADCASTQ (CX), Y6
-	VXORPS       Y6, Y1, Y6
-	VXORPS       Y6, Y4, Y4
-	VPBROADCASTQ 8(CX), Y6
-	VXORPS       Y6, Y1, Y1
-	VXORPS       Y1, Y2, Y1
-	VPSRLQ       $0x20, Y4, Y2
-	VPMULUDQ     constants<>+6336(SB), Y4, Y6
-	VPMULUDQ     constants<>+6336(SB), Y2, Y7
+	VPSLLQ       $0x20, Y6, Y7
+	VPBLENDD     $0xaa, Y7, Y4, Y4
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VPSRLQ       $0x20, Y5, Y5
+	VPADDQ       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y6, Y5
+	VPADDQ       Y5, Y2, Y2
+	VPBROADCASTQ 8(CX), Y5
+	VXORPS       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6592(SB), Y2, Y6
+	VPMULUDQ     constants<>+6592(SB), Y5, Y7
 	VPSRLQ       $0x20, Y6, Y8
 	VPADDQ       Y8, Y7, Y7
-	VPMULUDQ     constants<>+6400(SB), Y4, Y4
-	VANDPS       constants<>+6464(SB), Y7, Y8
-	VPADDQ       Y8, Y4, Y4
-	VPSLLQ       $0x20, Y4, Y8
+	VPMULUDQ     constants<>+6656(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y7, Y8
+	VPADDQ       Y8, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y8
 	VPBLENDD     $0xaa, Y8, Y6, Y6
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
 	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y2, Y2
+	VPADDQ       Y7, Y5, Y5
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y5, Y2
+	VPBROADCASTQ 16(CX), Y5
+	VXORPS       Y5, Y2, Y2
+	VPBROADCASTQ 24(CX), Y5
+	VXORPS       Y5, Y4, Y4
+	VXORPS       Y4, Y1, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6400(SB), Y2, Y7
+	VPMULUDQ     constants<>+6400(SB), Y5, Y8
+	VPSRLQ       $0x20, Y7, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y8, Y9
+	VPADDQ       Y9, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y9
+	VPBLENDD     $0xaa, Y9, Y7, Y7
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y5, Y5
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y5, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6592(SB), Y4, Y8
+	VPMULUDQ     constants<>+6592(SB), Y5, Y9
+	VPSRLQ       $0x20, Y8, Y10
+	VPADDQ       Y10, Y9, Y9
+	VPMULUDQ     constants<>+6656(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y9, Y10
+	VPADDQ       Y10, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y10
+	VPBLENDD     $0xaa, Y10, Y8, Y8
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y5, Y5
 	VPSRLQ       $0x20, Y4, Y4
-	VPADDQ       Y4, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y4
-	VPMULUDQ     constants<>+6528(SB), Y1, Y7
-	VPMULUDQ     constants<>+6528(SB), Y4, Y8
-	VPSRLQ       $0x20, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y9
-	VPBLENDD     $0xaa, Y9, Y7, Y7
-	VPMULUDQ     constants<>+6592(SB), Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPBROADCASTQ 32(CX), Y5
+	VXORPS       Y5, Y6, Y5
+	VXORPS       Y5, Y4, Y4
+	VPBROADCASTQ 40(CX), Y5
+	VXORPS       Y5, Y3, Y5
+	VXORPS       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6400(SB), Y4, Y6
+	VPMULUDQ     constants<>+6400(SB), Y5, Y9
+	VPSRLQ       $0x20, Y6, Y10
+	VPADDQ       Y10, Y9, Y9
+	VPMULUDQ     constants<>+6464(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y9, Y10
+	VPADDQ       Y10, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y10
+	VPBLENDD     $0xaa, Y10, Y6, Y6
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6592(SB), Y2, Y9
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y9, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y11
+	VPBLENDD     $0xaa, Y11, Y9, Y9
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
+	VPSRLQ       $0x20, Y2, Y2
+	VPADDQ       Y2, Y5, Y2
+	VPBROADCASTQ 48(CX), Y5
+	VXORPS       Y5, Y8, Y5
+	VXORPS       Y5, Y2, Y2
+	VPBROADCASTQ 56(CX), Y5
+	VXORPS       Y5, Y7, Y5
+	VXORPS       Y5, Y4, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6400(SB), Y2, Y7
+	VPMULUDQ     constants<>+6400(SB), Y5, Y8
+	VPSRLQ       $0x20, Y7, Y10
+	VPADDQ       Y10, Y8, Y8
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y8, Y10
+	VPADDQ       Y10, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y10
+	VPBLENDD     $0xaa, Y10, Y7, Y7
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
 	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y4, Y4
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y4, Y1
-	VPBROADCASTQ 16(CX), Y4
-	VXORPS       Y4, Y5, Y4
-	VXORPS       Y4, Y1, Y1
-	VPBROADCASTQ 24(CX), Y4
-	VXORPS       Y4, Y3, Y3
-	VXORPS       Y3, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6336(SB), Y1, Y4
-	VPMULUDQ     constants<>+6336(SB), Y3, Y5
-	VPSRLQ       $0x20, Y4, Y8
 	VPADDQ       Y8, Y5, Y5
-	VPMULUDQ     constants<>+6400(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y5, Y8
-	VPADDQ       Y8, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y8
-	VPBLENDD     $0xaa, Y8, Y4, Y4
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6528(SB), Y2, Y5
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y5, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y9
-	VPBLENDD     $0xaa, Y9, Y5, Y5
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPBROADCASTQ 32(CX), Y3
-	VXORPS       Y3, Y7, Y3
-	VXORPS       Y3, Y2, Y2
-	VPBROADCASTQ 40(CX), Y3
-	VXORPS       Y3, Y6, Y3
-	VXORPS       Y3, Y1, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6336(SB), Y2, Y6
-	VPMULUDQ     constants<>+6336(SB), Y3, Y7
-	VPSRLQ       $0x20, Y6, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y7, Y8
-	VPADDQ       Y8, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y8
-	VPBLENDD     $0xaa, Y8, Y6, Y6
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y3, Y3
+	VPADDQ       Y2, Y5, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6592(SB), Y4, Y8
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y8, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y11
+	VPBLENDD     $0xaa, Y11, Y8, Y8
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPBROADCASTQ 64(CX), Y5
+	VXORPS       Y5, Y9, Y5
+	VXORPS       Y5, Y4, Y4
+	VPBROADCASTQ 72(CX), Y5
+	VXORPS       Y5, Y6, Y5
+	VXORPS       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6400(SB), Y4, Y6
+	VPMULUDQ     constants<>+6400(SB), Y5, Y9
+	VPSRLQ       $0x20, Y6, Y10
+	VPADDQ       Y10, Y9, Y9
+	VPMULUDQ     constants<>+6464(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y9, Y10
+	VPADDQ       Y10, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y10
+	VPBLENDD     $0xaa, Y10, Y6, Y6
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6592(SB), Y2, Y9
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y9, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y11
+	VPBLENDD     $0xaa, Y11, Y9, Y9
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6528(SB), Y1, Y7
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y9
-	VPBLENDD     $0xaa, Y9, Y7, Y7
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPADDQ       Y2, Y5, Y2
+	VPBROADCASTQ 80(CX), Y5
+	VXORPS       Y5, Y8, Y5
+	VXORPS       Y5, Y2, Y2
+	VPBROADCASTQ 88(CX), Y5
+	VXORPS       Y5, Y7, Y5
+	VXORPS       Y5, Y4, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6400(SB), Y2, Y7
+	VPMULUDQ     constants<>+6400(SB), Y5, Y8
+	VPSRLQ       $0x20, Y7, Y10
+	VPADDQ       Y10, Y8, Y8
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y8, Y10
+	VPADDQ       Y10, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y10
+	VPBLENDD     $0xaa, Y10, Y7, Y7
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
 	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPBROADCASTQ 48(CX), Y3
-	VXORPS       Y3, Y5, Y3
-	VXORPS       Y3, Y1, Y1
-	VPBROADCASTQ 56(CX), Y3
-	VXORPS       Y3, Y4, Y3
-	VXORPS       Y3, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6336(SB), Y1, Y4
-	VPMULUDQ     constants<>+6336(SB), Y3, Y5
-	VPSRLQ       $0x20, Y4, Y8
 	VPADDQ       Y8, Y5, Y5
-	VPMULUDQ     constants<>+6400(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y5, Y8
-	VPADDQ       Y8, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y8
-	VPBLENDD     $0xaa, Y8, Y4, Y4
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6528(SB), Y2, Y5
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y5, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y9
-	VPBLENDD     $0xaa, Y9, Y5, Y5
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPBROADCASTQ 64(CX), Y3
-	VXORPS       Y3, Y7, Y3
-	VXORPS       Y3, Y2, Y2
-	VPBROADCASTQ 72(CX), Y3
-	VXORPS       Y3, Y6, Y3
-	VXORPS       Y3, Y1, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6336(SB), Y2, Y6
-	VPMULUDQ     constants<>+6336(SB), Y3, Y7
-	VPSRLQ       $0x20, Y6, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y7, Y8
-	VPADDQ       Y8, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y8
-	VPBLENDD     $0xaa, Y8, Y6, Y6
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y3, Y3
+	VPADDQ       Y2, Y5, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6592(SB), Y4, Y8
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y8, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y11
+	VPBLENDD     $0xaa, Y11, Y8, Y8
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPBROADCASTQ 96(CX), Y5
+	VXORPS       Y5, Y9, Y5
+	VXORPS       Y5, Y4, Y4
+	VPBROADCASTQ 104(CX), Y5
+	VXORPS       Y5, Y6, Y5
+	VXORPS       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6400(SB), Y4, Y6
+	VPMULUDQ     constants<>+6400(SB), Y5, Y9
+	VPSRLQ       $0x20, Y6, Y10
+	VPADDQ       Y10, Y9, Y9
+	VPMULUDQ     constants<>+6464(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y9, Y10
+	VPADDQ       Y10, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y10
+	VPBLENDD     $0xaa, Y10, Y6, Y6
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6592(SB), Y2, Y9
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y9, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y11
+	VPBLENDD     $0xaa, Y11, Y9, Y9
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6528(SB), Y1, Y7
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y9
-	VPBLENDD     $0xaa, Y9, Y7, Y7
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
+	VPADDQ       Y2, Y5, Y2
+	VPBROADCASTQ 112(CX), Y5
+	VXORPS       Y5, Y8, Y5
+	VXORPS       Y5, Y2, Y2
+	VPBROADCASTQ 120(CX), Y5
+	VXORPS       Y5, Y7, Y5
+	VXORPS       Y5, Y4, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6400(SB), Y2, Y7
+	VPMULUDQ     constants<>+6400(SB), Y5, Y8
+	VPSRLQ       $0x20, Y7, Y10
+	VPADDQ       Y10, Y8, Y8
+	VPMULUDQ     constants<>+6464(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y8, Y10
+	VPADDQ       Y10, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y10
+	VPBLENDD     $0xaa, Y10, Y7, Y7
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
 	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPBROADCASTQ 80(CX), Y3
-	VXORPS       Y3, Y5, Y3
-	VXORPS       Y3, Y1, Y1
-	VPBROADCASTQ 88(CX), Y3
-	VXORPS       Y3, Y4, Y3
-	VXORPS       Y3, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6336(SB), Y1, Y4
-	VPMULUDQ     constants<>+6336(SB), Y3, Y5
-	VPSRLQ       $0x20, Y4, Y8
 	VPADDQ       Y8, Y5, Y5
-	VPMULUDQ     constants<>+6400(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y5, Y8
-	VPADDQ       Y8, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y8
-	VPBLENDD     $0xaa, Y8, Y4, Y4
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6528(SB), Y2, Y5
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y5, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y9
-	VPBLENDD     $0xaa, Y9, Y5, Y5
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPBROADCASTQ 96(CX), Y3
-	VXORPS       Y3, Y7, Y3
-	VXORPS       Y3, Y2, Y2
-	VPBROADCASTQ 104(CX), Y3
-	VXORPS       Y3, Y6, Y3
-	VXORPS       Y3, Y1, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6336(SB), Y2, Y6
-	VPMULUDQ     constants<>+6336(SB), Y3, Y7
-	VPSRLQ       $0x20, Y6, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y7, Y8
-	VPADDQ       Y8, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y8
-	VPBLENDD     $0xaa, Y8, Y6, Y6
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y3, Y3
+	VPADDQ       Y2, Y5, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6592(SB), Y4, Y8
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y8, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y11
+	VPBLENDD     $0xaa, Y11, Y8, Y8
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPBROADCASTQ 128(CX), Y5
+	VXORPS       Y5, Y9, Y5
+	VXORPS       Y5, Y4, Y4
+	VPBROADCASTQ 136(CX), Y5
+	VXORPS       Y5, Y6, Y5
+	VXORPS       Y5, Y2, Y2
+	VPSRLQ       $0x20, Y4, Y5
+	VPMULUDQ     constants<>+6400(SB), Y4, Y6
+	VPMULUDQ     constants<>+6400(SB), Y5, Y9
+	VPSRLQ       $0x20, Y6, Y10
+	VPADDQ       Y10, Y9, Y9
+	VPMULUDQ     constants<>+6464(SB), Y4, Y4
+	VANDPS       constants<>+6528(SB), Y9, Y10
+	VPADDQ       Y10, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y10
+	VPBLENDD     $0xaa, Y10, Y6, Y6
+	VPMULUDQ     constants<>+6464(SB), Y5, Y5
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y5, Y5
+	VPSRLQ       $0x20, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPSRLQ       $0x20, Y2, Y5
+	VPMULUDQ     constants<>+6592(SB), Y2, Y9
+	VPMULUDQ     constants<>+6592(SB), Y5, Y10
+	VPSRLQ       $0x20, Y9, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     constants<>+6656(SB), Y2, Y2
+	VANDPS       constants<>+6528(SB), Y10, Y11
+	VPADDQ       Y11, Y2, Y2
+	VPSLLQ       $0x20, Y2, Y11
+	VPBLENDD     $0xaa, Y11, Y9, Y9
+	VPMULUDQ     constants<>+6656(SB), Y5, Y5
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y5, Y5
 	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6528(SB), Y1, Y7
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y9
-	VPBLENDD     $0xaa, Y9, Y7, Y7
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPBROADCASTQ 112(CX), Y3
-	VXORPS       Y3, Y5, Y3
-	VXORPS       Y3, Y1, Y1
-	VPBROADCASTQ 120(CX), Y3
-	VXORPS       Y3, Y4, Y3
-	VXORPS       Y3, Y2, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6336(SB), Y1, Y4
-	VPMULUDQ     constants<>+6336(SB), Y3, Y5
-	VPSRLQ       $0x20, Y4, Y8
-	VPADDQ       Y8, Y5, Y5
-	VPMULUDQ     constants<>+6400(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y5, Y8
-	VPADDQ       Y8, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y8
-	VPBLENDD     $0xaa, Y8, Y4, Y4
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6528(SB), Y2, Y5
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y5, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y9
-	VPBLENDD     $0xaa, Y9, Y5, Y5
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
-	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPBROADCASTQ 128(CX), Y3
-	VXORPS       Y3, Y7, Y3
-	VXORPS       Y3, Y2, Y2
-	VPBROADCASTQ 136(CX), Y3
-	VXORPS       Y3, Y6, Y3
-	VXORPS       Y3, Y1, Y1
-	VPSRLQ       $0x20, Y2, Y3
-	VPMULUDQ     constants<>+6336(SB), Y2, Y6
-	VPMULUDQ     constants<>+6336(SB), Y3, Y7
-	VPSRLQ       $0x20, Y6, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPMULUDQ     constants<>+6400(SB), Y2, Y2
-	VANDPS       constants<>+6464(SB), Y7, Y8
-	VPADDQ       Y8, Y2, Y2
-	VPSLLQ       $0x20, Y2, Y8
-	VPBLENDD     $0xaa, Y8, Y6, Y6
-	VPMULUDQ     constants<>+6400(SB), Y3, Y3
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y3, Y3
-	VPSRLQ       $0x20, Y2, Y2
-	VPADDQ       Y2, Y3, Y2
-	VPSRLQ       $0x20, Y1, Y3
-	VPMULUDQ     constants<>+6528(SB), Y1, Y7
-	VPMULUDQ     constants<>+6528(SB), Y3, Y8
-	VPSRLQ       $0x20, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPMULUDQ     constants<>+6592(SB), Y1, Y1
-	VANDPS       constants<>+6464(SB), Y8, Y9
-	VPADDQ       Y9, Y1, Y1
-	VPSLLQ       $0x20, Y1, Y9
-	VPBLENDD     $0xaa, Y9, Y7, Y7
-	VPMULUDQ     constants<>+6592(SB), Y3, Y3
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y3, Y3
-	VPSRLQ       $0x20, Y1, Y1
-	VPADDQ       Y1, Y3, Y1
-	VPBROADCASTQ 144(CX), Y3
-	VXORPS       Y3, Y5, Y3
-	VXORPS       Y3, Y1, Y1
-	VPBROADCASTQ 152(CX), Y3
-	VXORPS       Y3, Y4, Y3
-	VXORPS       Y3, Y2, Y2
-	VPUNPCKLQDQ  Y7, Y1, Y3
-	VPUNPCKLQDQ  Y6, Y2, Y4
-	VEXTRACTI128 $0x00, Y3, (AX)
-	VEXTRACTI128 $0x01, Y3, 64(AX)
-	VEXTRACTI128 $0x00, Y4, 16(AX)
-	VEXTRACTI128 $0x01, Y4, 80(AX)
-	VPUNPCKHQDQ  Y7, Y1, Y1
-	VPUNPCKHQDQ  Y6, Y2, Y2
-	VEXTRACTI128 $0x00, Y1, 32(AX)
-	VEXTRACTI128 $0x01, Y1, 96(AX)
-	VEXTRACTI128 $0x00, Y2, 48(AX)
-	VEXTRACTI128 $0x01, Y2, 112(AX)
-	VPADDQ       constants<>+6656(SB), Y0, Y0
+	VPADDQ       Y2, Y5, Y2
+	VPBROADCASTQ 144(CX), Y5
+	VXORPS       Y5, Y8, Y5
+	VXORPS       Y5, Y2, Y2
+	VPBROADCASTQ 152(CX), Y5
+	VXORPS       Y5, Y7, Y5
+	VXORPS       Y5, Y4, Y4
+	VPUNPCKLQDQ  Y9, Y2, Y5
+	VPUNPCKLQDQ  Y6, Y4, Y7
+	VEXTRACTI128 $0x00, Y5, (AX)
+	VEXTRACTI128 $0x01, Y5, 64(AX)
+	VEXTRACTI128 $0x00, Y7, 16(AX)
+	VEXTRACTI128 $0x01, Y7, 80(AX)
+	VPUNPCKHQDQ  Y9, Y2, Y2
+	VPUNPCKHQDQ  Y6, Y4, Y4
+	VEXTRACTI128 $0x00, Y2, 32(AX)
+	VEXTRACTI128 $0x01, Y2, 96(AX)
+	VEXTRACTI128 $0x00, Y4, 48(AX)
+	VEXTRACTI128 $0x01, Y4, 112(AX)
+	VPADDQ       constants<>+6720(SB), Y0, Y0
 	ADDQ         $0x00000080, AX
 	ADDQ         $0x00000004, DX
 	SUBQ         $0x00000004, BX
@@ -18459,6 +18639,2992 @@ done2:
 	VZEROUPPER
 	RET
 
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         keys+16(FP), CX
+	MOVQ         counters+8(FP), DX
+	VMOVUPS      (DX), Z0
+	VPBROADCASTQ (CX), Z1
+	VPSRLQ       $0x20, Z1, Z2
+	VPMULUDQ     constants<>+6400(SB), Z1, Z3
+	VPMULUDQ     constants<>+6400(SB), Z2, Z4
+	VPSRLQ       $0x20, Z3, Z5
+	VPADDQ       Z5, Z4, Z4
+	VPMULUDQ     constants<>+6464(SB), Z1, Z1
+	VANDPS       constants<>+6528(SB), Z4, Z5
+	VPADDQ       Z5, Z1, Z1
+	VPSLLQ       $0x20, Z1, Z5
+	VPTERNLOGQ   $0xec, constants<>+6528(SB), Z5, Z3
+	VPMULUDQ     constants<>+6464(SB), Z2, Z2
+	VPSRLQ       $0x20, Z4, Z4
+	VPADDQ       Z4, Z2, Z2
+	VPSRLQ       $0x20, Z1, Z1
+	VPADDQ       Z1, Z2, Z1
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000008
+	JL           done102
+
+loop101:
+	VPSRLQ        $0x20, Z0, Z2
+	VPMULUDQ      constants<>+6400(SB), Z0, Z4
+	VPMULUDQ      constants<>+6400(SB), Z2, Z5
+	VPSRLQ        $0x20, Z4, Z6
+	VPADDQ        Z6, Z5, Z5
+	VPMULUDQ      constants<>+6464(SB), Z0, Z6
+	VANDPS        constants<>+6528(SB), Z5, Z7
+	VPADDQ        Z7, Z6, Z6
+	VPSLLQ        $0x20, Z6, Z7
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z7, Z4
+	VPMULUDQ      constants<>+6464(SB), Z2, Z2
+	VPSRLQ        $0x20, Z5, Z5
+	VPADDQ        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z6, Z5
+	VPADDQ        Z5, Z2, Z2
+	VPBROADCASTQ  8(CX), Z5
+	VXORPS        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6592(SB), Z2, Z6
+	VPMULUDQ      constants<>+6592(SB), Z5, Z7
+	VPSRLQ        $0x20, Z6, Z8
+	VPADDQ        Z8, Z7, Z7
+	VPMULUDQ      constants<>+6656(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z7, Z8
+	VPADDQ        Z8, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z8
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z8, Z6
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z7, Z7
+	VPADDQ        Z7, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPBROADCASTQ  16(CX), Z5
+	VXORPS        Z5, Z2, Z2
+	VPBROADCASTQ  24(CX), Z5
+	VXORPS        Z5, Z4, Z4
+	VXORPS        Z4, Z1, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6400(SB), Z2, Z7
+	VPMULUDQ      constants<>+6400(SB), Z5, Z8
+	VPSRLQ        $0x20, Z7, Z9
+	VPADDQ        Z9, Z8, Z8
+	VPMULUDQ      constants<>+6464(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z8, Z9
+	VPADDQ        Z9, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z9
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z9, Z7
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z8, Z8
+	VPADDQ        Z8, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6592(SB), Z4, Z8
+	VPMULUDQ      constants<>+6592(SB), Z5, Z9
+	VPSRLQ        $0x20, Z8, Z10
+	VPADDQ        Z10, Z9, Z9
+	VPMULUDQ      constants<>+6656(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z9, Z10
+	VPADDQ        Z10, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z8
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z9, Z9
+	VPADDQ        Z9, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPBROADCASTQ  32(CX), Z5
+	VXORPS        Z5, Z6, Z5
+	VXORPS        Z5, Z4, Z4
+	VPBROADCASTQ  40(CX), Z5
+	VXORPS        Z5, Z3, Z5
+	VXORPS        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6400(SB), Z4, Z6
+	VPMULUDQ      constants<>+6400(SB), Z5, Z9
+	VPSRLQ        $0x20, Z6, Z10
+	VPADDQ        Z10, Z9, Z9
+	VPMULUDQ      constants<>+6464(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z9, Z10
+	VPADDQ        Z10, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z6
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z9, Z9
+	VPADDQ        Z9, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6592(SB), Z2, Z9
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z9, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z9
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPBROADCASTQ  48(CX), Z5
+	VXORPS        Z5, Z8, Z5
+	VXORPS        Z5, Z2, Z2
+	VPBROADCASTQ  56(CX), Z5
+	VXORPS        Z5, Z7, Z5
+	VXORPS        Z5, Z4, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6400(SB), Z2, Z7
+	VPMULUDQ      constants<>+6400(SB), Z5, Z8
+	VPSRLQ        $0x20, Z7, Z10
+	VPADDQ        Z10, Z8, Z8
+	VPMULUDQ      constants<>+6464(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z8, Z10
+	VPADDQ        Z10, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z7
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z8, Z8
+	VPADDQ        Z8, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6592(SB), Z4, Z8
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z8, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z8
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPBROADCASTQ  64(CX), Z5
+	VXORPS        Z5, Z9, Z5
+	VXORPS        Z5, Z4, Z4
+	VPBROADCASTQ  72(CX), Z5
+	VXORPS        Z5, Z6, Z5
+	VXORPS        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6400(SB), Z4, Z6
+	VPMULUDQ      constants<>+6400(SB), Z5, Z9
+	VPSRLQ        $0x20, Z6, Z10
+	VPADDQ        Z10, Z9, Z9
+	VPMULUDQ      constants<>+6464(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z9, Z10
+	VPADDQ        Z10, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z6
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z9, Z9
+	VPADDQ        Z9, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6592(SB), Z2, Z9
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z9, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z9
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPBROADCASTQ  80(CX), Z5
+	VXORPS        Z5, Z8, Z5
+	VXORPS        Z5, Z2, Z2
+	VPBROADCASTQ  88(CX), Z5
+	VXORPS        Z5, Z7, Z5
+	VXORPS        Z5, Z4, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6400(SB), Z2, Z7
+	VPMULUDQ      constants<>+6400(SB), Z5, Z8
+	VPSRLQ        $0x20, Z7, Z10
+	VPADDQ        Z10, Z8, Z8
+	VPMULUDQ      constants<>+6464(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z8, Z10
+	VPADDQ        Z10, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z7
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z8, Z8
+	VPADDQ        Z8, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6592(SB), Z4, Z8
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z8, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z8
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPBROADCASTQ  96(CX), Z5
+	VXORPS        Z5, Z9, Z5
+	VXORPS        Z5, Z4, Z4
+	VPBROADCASTQ  104(CX), Z5
+	VXORPS        Z5, Z6, Z5
+	VXORPS        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6400(SB), Z4, Z6
+	VPMULUDQ      constants<>+6400(SB), Z5, Z9
+	VPSRLQ        $0x20, Z6, Z10
+	VPADDQ        Z10, Z9, Z9
+	VPMULUDQ      constants<>+6464(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z9, Z10
+	VPADDQ        Z10, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z6
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z9, Z9
+	VPADDQ        Z9, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6592(SB), Z2, Z9
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z9, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z9
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPBROADCASTQ  112(CX), Z5
+	VXORPS        Z5, Z8, Z5
+	VXORPS        Z5, Z2, Z2
+	VPBROADCASTQ  120(CX), Z5
+	VXORPS        Z5, Z7, Z5
+	VXORPS        Z5, Z4, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6400(SB), Z2, Z7
+	VPMULUDQ      constants<>+6400(SB), Z5, Z8
+	VPSRLQ        $0x20, Z7, Z10
+	VPADDQ        Z10, Z8, Z8
+	VPMULUDQ      constants<>+6464(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z8, Z10
+	VPADDQ        Z10, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z7
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z8, Z8
+	VPADDQ        Z8, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6592(SB), Z4, Z8
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z8, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z8
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPBROADCASTQ  128(CX), Z5
+	VXORPS        Z5, Z9, Z5
+	VXORPS        Z5, Z4, Z4
+	VPBROADCASTQ  136(CX), Z5
+	VXORPS        Z5, Z6, Z5
+	VXORPS        Z5, Z2, Z2
+	VPSRLQ        $0x20, Z4, Z5
+	VPMULUDQ      constants<>+6400(SB), Z4, Z6
+	VPMULUDQ      constants<>+6400(SB), Z5, Z9
+	VPSRLQ        $0x20, Z6, Z10
+	VPADDQ        Z10, Z9, Z9
+	VPMULUDQ      constants<>+6464(SB), Z4, Z4
+	VANDPS        constants<>+6528(SB), Z9, Z10
+	VPADDQ        Z10, Z4, Z4
+	VPSLLQ        $0x20, Z4, Z10
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z10, Z6
+	VPMULUDQ      constants<>+6464(SB), Z5, Z5
+	VPSRLQ        $0x20, Z9, Z9
+	VPADDQ        Z9, Z5, Z5
+	VPSRLQ        $0x20, Z4, Z4
+	VPADDQ        Z4, Z5, Z4
+	VPSRLQ        $0x20, Z2, Z5
+	VPMULUDQ      constants<>+6592(SB), Z2, Z9
+	VPMULUDQ      constants<>+6592(SB), Z5, Z10
+	VPSRLQ        $0x20, Z9, Z11
+	VPADDQ        Z11, Z10, Z10
+	VPMULUDQ      constants<>+6656(SB), Z2, Z2
+	VANDPS        constants<>+6528(SB), Z10, Z11
+	VPADDQ        Z11, Z2, Z2
+	VPSLLQ        $0x20, Z2, Z11
+	VPTERNLOGQ    $0xec, constants<>+6528(SB), Z11, Z9
+	VPMULUDQ      constants<>+6656(SB), Z5, Z5
+	VPSRLQ        $0x20, Z10, Z10
+	VPADDQ        Z10, Z5, Z5
+	VPSRLQ        $0x20, Z2, Z2
+	VPADDQ        Z2, Z5, Z2
+	VPBROADCASTQ  144(CX), Z5
+	VXORPS        Z5, Z8, Z5
+	VXORPS        Z5, Z2, Z2
+	VPBROADCASTQ  152(CX), Z5
+	VXORPS        Z5, Z7, Z5
+	VXORPS        Z5, Z4, Z4
+	VPUNPCKLQDQ   Z9, Z2, Z5
+	VPUNPCKLQDQ   Z6, Z4, Z7
+	VEXTRACTI32X4 $0x00, Z5, (AX)
+	VEXTRACTI32X4 $0x01, Z5, 64(AX)
+	VEXTRACTI32X4 $0x02, Z5, 128(AX)
+	VEXTRACTI32X4 $0x03, Z5, 192(AX)
+	VEXTRACTI32X4 $0x00, Z7, 16(AX)
+	VEXTRACTI32X4 $0x01, Z7, 80(AX)
+	VEXTRACTI32X4 $0x02, Z7, 144(AX)
+	VEXTRACTI32X4 $0x03, Z7, 208(AX)
+	VPUNPCKHQDQ   Z9, Z2, Z2
+	VPUNPCKHQDQ   Z6, Z4, Z4
+	VEXTRACTI32X4 $0x00, Z2, 32(AX)
+	VEXTRACTI32X4 $0x01, Z2, 96(AX)
+	VEXTRACTI32X4 $0x02, Z2, 160(AX)
+	VEXTRACTI32X4 $0x03, Z2, 224(AX)
+	VEXTRACTI32X4 $0x00, Z4, 48(AX)
+	VEXTRACTI32X4 $0x01, Z4, 112(AX)
+	VEXTRACTI32X4 $0x02, Z4, 176(AX)
+	VEXTRACTI32X4 $0x03, Z4, 240(AX)
+	VPADDQ        constants<>+6784(SB), Z0, Z0
+	ADDQ          $0x00000100, AX
+	ADDQ          $0x00000008, DX
+	SUBQ          $0x00000008, BX
+	CMPQ          BX, $0x00000008
+	JGE           loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func addFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·addFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (DX)(BX*2), Y0
+	VCVTPH2PS (CX)(BX*2), Y1
+	VADDPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
+	VCVTPH2PS 16(DX)(BX*2), Y0
+	VCVTPH2PS 16(CX)(BX*2), Y1
+	VADDPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (DX)(BX*2), Z0
+	VCVTPH2PS (CX)(BX*2), Z1
+	VADDPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func addBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·addBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(BX*2)
+	VPMOVZXWD    16(DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(BX*2)
+	ADDQ         $0x00000010, BX
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (DX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VPMOVZXWD (CX)(BX*2), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VADDPS    Z0, Z4, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z3, Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z0, K1, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z1
+	VBROADCASTSD constants<>+6208(SB), Z2
+	VBROADCASTSD constants<>+6272(SB), Z3
+	JMP          ready
+
+// func subFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·subFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (DX)(BX*2), Y0
+	VCVTPH2PS (CX)(BX*2), Y1
+	VSUBPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
+	VCVTPH2PS 16(DX)(BX*2), Y0
+	VCVTPH2PS 16(CX)(BX*2), Y1
+	VSUBPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (DX)(BX*2), Z0
+	VCVTPH2PS (CX)(BX*2), Z1
+	VSUBPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func subBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·subBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(BX*2)
+	VPMOVZXWD    16(DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(BX*2)
+	ADDQ         $0x00000010, BX
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (DX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VPMOVZXWD (CX)(BX*2), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VSUBPS    Z0, Z4, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z3, Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z0, K1, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z1
+	VBROADCASTSD constants<>+6208(SB), Z2
+	VBROADCASTSD constants<>+6272(SB), Z3
+	JMP          ready
+
+// func mulFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·mulFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (DX)(BX*2), Y0
+	VCVTPH2PS (CX)(BX*2), Y1
+	VMULPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
+	VCVTPH2PS 16(DX)(BX*2), Y0
+	VCVTPH2PS 16(CX)(BX*2), Y1
+	VMULPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (DX)(BX*2), Z0
+	VCVTPH2PS (CX)(BX*2), Z1
+	VMULPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func mulBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·mulBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(BX*2)
+	VPMOVZXWD    16(DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(BX*2)
+	ADDQ         $0x00000010, BX
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (DX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VPMOVZXWD (CX)(BX*2), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VMULPS    Z0, Z4, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z3, Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z0, K1, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z1
+	VBROADCASTSD constants<>+6208(SB), Z2
+	VBROADCASTSD constants<>+6272(SB), Z3
+	JMP          ready
+
+// func divFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·divFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (DX)(BX*2), Y0
+	VCVTPH2PS (CX)(BX*2), Y1
+	VDIVPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
+	VCVTPH2PS 16(DX)(BX*2), Y0
+	VCVTPH2PS 16(CX)(BX*2), Y1
+	VDIVPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (DX)(BX*2), Z0
+	VCVTPH2PS (CX)(BX*2), Z1
+	VDIVPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func divBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·divBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(BX*2)
+	VPMOVZXWD    16(DX)(BX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(CX)(BX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(BX*2)
+	ADDQ         $0x00000010, BX
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	CMPQ         SI, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (DX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VPMOVZXWD (CX)(BX*2), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VDIVPS    Z0, Z4, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z3, Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z0, K1, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, (AX)(BX*2)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, SI
+	CMPQ      SI, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z1
+	VBROADCASTSD constants<>+6208(SB), Z2
+	VBROADCASTSD constants<>+6272(SB), Z3
+	JMP          ready
+
+// func addScalarFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·addScalarFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (CX)(DX*2), Y1
+	VADDPS    Y0, Y1, Y1
+	VCVTPS2PH $0x00, Y1, (AX)(DX*2)
+	VCVTPH2PS 16(CX)(DX*2), Y1
+	VADDPS    Y0, Y1, Y1
+	VCVTPS2PH $0x00, Y1, 16(AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (CX)(DX*2), Z1
+	VADDPS    Z0, Z1, Z1
+	VCVTPS2PH $0x00, Z1, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func addScalarBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·addScalarBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (CX)(DX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       constants<>+6144(SB), Y2, Y2
+	VPADDD       constants<>+6208(SB), Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VORPS        constants<>+6272(SB), Y1, Y1
+	VMOVUPS      Y2, Y2
+	VBLENDVPS    Y3, Y1, Y2, Y2
+	VPSRLD       $0x10, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VMOVUPS      X2, (AX)(DX*2)
+	VPMOVZXWD    16(CX)(DX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       constants<>+6144(SB), Y2, Y2
+	VPADDD       constants<>+6208(SB), Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VORPS        constants<>+6272(SB), Y1, Y1
+	VMOVUPS      Y2, Y2
+	VBLENDVPS    Y3, Y1, Y2, Y2
+	VPSRLD       $0x10, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VMOVUPS      X2, 16(AX)(DX*2)
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (CX)(DX*2), Z1
+	VPSLLD    $0x10, Z1, Z1
+	VADDPS    Z0, Z1, Z1
+	VPSRLD    $0x10, Z1, Z5
+	VANDPS    Z2, Z5, Z5
+	VPADDD    Z3, Z1, Z6
+	VPADDD    Z5, Z6, Z5
+	VCMPPS    $0x03, Z1, Z1, K1
+	VORPS     Z4, Z1, Z1
+	VMOVUPS   Z5, Z5
+	VMOVUPS   Z1, K1, Z5
+	VPSRLD    $0x10, Z5, Z1
+	VPMOVDW   Z1, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z2
+	VBROADCASTSD constants<>+6208(SB), Z3
+	VBROADCASTSD constants<>+6272(SB), Z4
+	JMP          ready
+
+// func mulScalarFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·mulScalarFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (CX)(DX*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VCVTPS2PH $0x00, Y1, (AX)(DX*2)
+	VCVTPH2PS 16(CX)(DX*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VCVTPS2PH $0x00, Y1, 16(AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (CX)(DX*2), Z1
+	VMULPS    Z0, Z1, Z1
+	VCVTPS2PH $0x00, Z1, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func mulScalarBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·mulScalarBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (CX)(DX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       constants<>+6144(SB), Y2, Y2
+	VPADDD       constants<>+6208(SB), Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VORPS        constants<>+6272(SB), Y1, Y1
+	VMOVUPS      Y2, Y2
+	VBLENDVPS    Y3, Y1, Y2, Y2
+	VPSRLD       $0x10, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VMOVUPS      X2, (AX)(DX*2)
+	VPMOVZXWD    16(CX)(DX*2), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       constants<>+6144(SB), Y2, Y2
+	VPADDD       constants<>+6208(SB), Y1, Y3
+	VPADDD       Y2, Y3, Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VORPS        constants<>+6272(SB), Y1, Y1
+	VMOVUPS      Y2, Y2
+	VBLENDVPS    Y3, Y1, Y2, Y2
+	VPSRLD       $0x10, Y2, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VMOVUPS      X2, 16(AX)(DX*2)
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (CX)(DX*2), Z1
+	VPSLLD    $0x10, Z1, Z1
+	VMULPS    Z0, Z1, Z1
+	VPSRLD    $0x10, Z1, Z5
+	VANDPS    Z2, Z5, Z5
+	VPADDD    Z3, Z1, Z6
+	VPADDD    Z5, Z6, Z5
+	VCMPPS    $0x03, Z1, Z1, K1
+	VORPS     Z4, Z1, Z1
+	VMOVUPS   Z5, Z5
+	VMOVUPS   Z1, K1, Z5
+	VPSRLD    $0x10, Z5, Z1
+	VPMOVDW   Z1, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z2
+	VBROADCASTSD constants<>+6208(SB), Z3
+	VBROADCASTSD constants<>+6272(SB), Z4
+	JMP          ready
+
+// func reluFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·reluFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (CX)(DX*2), Y0
+	VMOVUPS   constants<>+128(SB), Y1
+	VMAXPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(DX*2)
+	VCVTPH2PS 16(CX)(DX*2), Y0
+	VMOVUPS   constants<>+128(SB), Y1
+	VMAXPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (CX)(DX*2), Z0
+	VMAXPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z1
+	JMP          ready
+
+// func reluBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·reluBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMOVUPS      constants<>+128(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(DX*2)
+	VPMOVZXWD    16(CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMOVUPS      constants<>+128(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(DX*2)
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (CX)(DX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMAXPS    Z0, Z1, Z0
+	VPSRLD    $0x10, Z0, Z5
+	VANDPS    Z2, Z5, Z5
+	VPADDD    Z3, Z0, Z6
+	VPADDD    Z5, Z6, Z5
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z4, Z0, Z0
+	VMOVUPS   Z5, Z5
+	VMOVUPS   Z0, K1, Z5
+	VPSRLD    $0x10, Z5, Z0
+	VPMOVDW   Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z1
+	VBROADCASTSD constants<>+6144(SB), Z2
+	VBROADCASTSD constants<>+6208(SB), Z3
+	VBROADCASTSD constants<>+6272(SB), Z4
+	JMP          ready
+
+// func sqrtFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·sqrtFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (CX)(DX*2), Y0
+	VSQRTPS   Y0, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(DX*2)
+	VCVTPH2PS 16(CX)(DX*2), Y0
+	VSQRTPS   Y0, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (CX)(DX*2), Z0
+	VSQRTPS   Z0, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func sqrtBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·sqrtBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(DX*2)
+	VPMOVZXWD    16(CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(DX*2)
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (CX)(DX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VSQRTPS   Z0, Z0
+	VPSRLD    $0x10, Z0, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z2, Z0, Z5
+	VPADDD    Z4, Z5, Z4
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z3, Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z0, K1, Z4
+	VPSRLD    $0x10, Z4, Z0
+	VPMOVDW   Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6144(SB), Z1
+	VBROADCASTSD constants<>+6208(SB), Z2
+	VBROADCASTSD constants<>+6272(SB), Z3
+	JMP          ready
+
+// func rsqrtFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX512F, F16C
+TEXT ·rsqrtFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPH2PS (CX)(DX*2), Y0
+	VSQRTPS   Y0, Y0
+	VMOVUPS   constants<>+192(SB), Y1
+	VDIVPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, (AX)(DX*2)
+	VCVTPH2PS 16(CX)(DX*2), Y0
+	VSQRTPS   Y0, Y0
+	VMOVUPS   constants<>+192(SB), Y1
+	VDIVPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VCVTPH2PS (CX)(DX*2), Z0
+	VSQRTPS   Z0, Z0
+	VDIVPS    Z0, Z1, Z0
+	VCVTPS2PH $0x00, Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+192(SB), Z1
+	JMP          ready
+
+// func rsqrtBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·rsqrtBFloat16Asm(SB), NOSPLIT, $0-37
+	MOVB         wide+36(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Y0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done2
+
+loop1:
+	VPMOVZXWD    (CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VMOVUPS      constants<>+192(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, (AX)(DX*2)
+	VPMOVZXWD    16(CX)(DX*2), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VMOVUPS      constants<>+192(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       constants<>+6144(SB), Y1, Y1
+	VPADDD       constants<>+6208(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VORPS        constants<>+6272(SB), Y0, Y0
+	VMOVUPS      Y1, Y1
+	VBLENDVPS    Y2, Y0, Y1, Y1
+	VPSRLD       $0x10, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VMOVUPS      X1, 16(AX)(DX*2)
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	VBROADCASTSS s+32(FP), Z0
+	MOVQ         n+24(FP), BX
+	XORQ         DX, DX
+	CMPQ         BX, $0x00000010
+	JL           done102
+
+loop101:
+	VPMOVZXWD (CX)(DX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VSQRTPS   Z0, Z0
+	VDIVPS    Z0, Z1, Z0
+	VPSRLD    $0x10, Z0, Z5
+	VANDPS    Z2, Z5, Z5
+	VPADDD    Z3, Z0, Z6
+	VPADDD    Z5, Z6, Z5
+	VCMPPS    $0x03, Z0, Z0, K1
+	VORPS     Z4, Z0, Z0
+	VMOVUPS   Z5, Z5
+	VMOVUPS   Z0, K1, Z5
+	VPSRLD    $0x10, Z5, Z0
+	VPMOVDW   Z0, (AX)(DX*2)
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+192(SB), Z1
+	VBROADCASTSD constants<>+6144(SB), Z2
+	VBROADCASTSD constants<>+6208(SB), Z3
+	VBROADCASTSD constants<>+6272(SB), Z4
+	JMP          ready
+
+// func sumFloat16Asm(x *uint16, n int, wide bool) float64
+// Requires: AVX, AVX512F, F16C, FMA3
+TEXT ·sumFloat16Asm(SB), NOSPLIT, $0-32
+	MOVB    wide+16(FP), AL
+	TESTB   AL, AL
+	JNZ     avx512
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS constants<>+128(SB), Y0
+	VMOVUPS constants<>+128(SB), Y1
+	CMPQ    DX, $0x00000020
+	JL      done2
+
+loop1:
+	VCVTPH2PS    (AX)(CX*2), Y2
+	VMULPS       constants<>+6848(SB), Y2, Y2
+	VCVTPH2PS    16(AX)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VCVTPH2PS    32(AX)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VCVTPH2PS    48(AX)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VEXTRACTF128 $0x01, Y2, X3
+	VCVTPS2PD    X2, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y0
+	VCVTPS2PD    X3, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y1
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000020, DX
+	CMPQ         DX, $0x00000020
+	JGE          loop1
+
+done2:
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VADDPD       X0, X1, X1
+	VMOVSD       X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z0
+	CMPQ    DX, $0x00000040
+	JL      done102
+
+loop101:
+	VCVTPH2PS     (AX)(CX*2), Z3
+	VMULPS        Z2, Z3, Z3
+	VCVTPH2PS     32(AX)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VCVTPH2PS     64(AX)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VCVTPH2PS     96(AX)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VCVTPS2PD     Y3, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z1
+	VCVTPS2PD     Y4, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z0
+	ADDQ          $0x00000040, CX
+	SUBQ          $0x00000040, DX
+	CMPQ          DX, $0x00000040
+	JGE           loop101
+
+done102:
+	VADDPD        Z0, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
+	VMOVSD        X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z0
+	VBROADCASTSD constants<>+6848(SB), Z2
+	JMP          ready
+
+// func addRowsFloat16Asm(dst *float64, a *uint16, b *uint16, c *uint16, d *uint16, n int, wide bool)
+// Requires: AVX, AVX512F, F16C, FMA3
+TEXT ·addRowsFloat16Asm(SB), NOSPLIT, $0-49
+	MOVB  wide+48(FP), AL
+	TESTB AL, AL
+	JNZ   avx512
+	MOVQ  dst+0(FP), AX
+	MOVQ  n+40(FP), DX
+	XORQ  CX, CX
+	MOVQ  a+8(FP), BX
+	MOVQ  b+16(FP), SI
+	MOVQ  c+24(FP), DI
+	MOVQ  d+32(FP), R8
+	CMPQ  DX, $0x00000008
+	JL    done2
+
+loop1:
+	VMOVUPS      (AX)(CX*8), Y0
+	VMOVUPS      32(AX)(CX*8), Y1
+	VCVTPH2PS    (BX)(CX*2), Y2
+	VMULPS       constants<>+6848(SB), Y2, Y2
+	VCVTPH2PS    (SI)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VCVTPH2PS    (DI)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VCVTPH2PS    (R8)(CX*2), Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VEXTRACTF128 $0x01, Y2, X3
+	VCVTPS2PD    X2, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y0
+	VCVTPS2PD    X3, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y1
+	VMOVUPS      Y0, (AX)(CX*8)
+	VMOVUPS      Y1, 32(AX)(CX*8)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ dst+0(FP), AX
+	MOVQ n+40(FP), DX
+	XORQ CX, CX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	MOVQ c+24(FP), DI
+	MOVQ d+32(FP), R8
+	CMPQ DX, $0x00000010
+	JL   done102
+
+loop101:
+	VMOVUPS       (AX)(CX*8), Z0
+	VMOVUPS       64(AX)(CX*8), Z1
+	VCVTPH2PS     (BX)(CX*2), Z3
+	VMULPS        Z2, Z3, Z3
+	VCVTPH2PS     (SI)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VCVTPH2PS     (DI)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VCVTPH2PS     (R8)(CX*2), Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VCVTPS2PD     Y3, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z0
+	VCVTPS2PD     Y4, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z1
+	VMOVUPS       Z0, (AX)(CX*8)
+	VMOVUPS       Z1, 64(AX)(CX*8)
+	ADDQ          $0x00000010, CX
+	SUBQ          $0x00000010, DX
+	CMPQ          DX, $0x00000010
+	JGE           loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6848(SB), Z2
+	JMP          ready
+
+// func sumBFloat16Asm(x *uint16, n int, wide bool) float64
+// Requires: AVX, AVX2, AVX512F, FMA3
+TEXT ·sumBFloat16Asm(SB), NOSPLIT, $0-32
+	MOVB    wide+16(FP), AL
+	TESTB   AL, AL
+	JNZ     avx512
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS constants<>+128(SB), Y0
+	VMOVUPS constants<>+128(SB), Y1
+	CMPQ    DX, $0x00000020
+	JL      done2
+
+loop1:
+	VPMOVZXWD    (AX)(CX*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VMULPS       constants<>+6848(SB), Y2, Y2
+	VPMOVZXWD    16(AX)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VPMOVZXWD    32(AX)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VPMOVZXWD    48(AX)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VEXTRACTF128 $0x01, Y2, X3
+	VCVTPS2PD    X2, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y0
+	VCVTPS2PD    X3, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y1
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000020, DX
+	CMPQ         DX, $0x00000020
+	JGE          loop1
+
+done2:
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VADDPD       X0, X1, X1
+	VMOVSD       X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z0
+	CMPQ    DX, $0x00000040
+	JL      done102
+
+loop101:
+	VPMOVZXWD     (AX)(CX*2), Z3
+	VPSLLD        $0x10, Z3, Z3
+	VMULPS        Z2, Z3, Z3
+	VPMOVZXWD     32(AX)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VPMOVZXWD     64(AX)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VPMOVZXWD     96(AX)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VCVTPS2PD     Y3, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z1
+	VCVTPS2PD     Y4, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z0
+	ADDQ          $0x00000040, CX
+	SUBQ          $0x00000040, DX
+	CMPQ          DX, $0x00000040
+	JGE           loop101
+
+done102:
+	VADDPD        Z0, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
+	VMOVSD        X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z0
+	VBROADCASTSD constants<>+6848(SB), Z2
+	JMP          ready
+
+// func addRowsBFloat16Asm(dst *float64, a *uint16, b *uint16, c *uint16, d *uint16, n int, wide bool)
+// Requires: AVX, AVX2, AVX512F, FMA3
+TEXT ·addRowsBFloat16Asm(SB), NOSPLIT, $0-49
+	MOVB  wide+48(FP), AL
+	TESTB AL, AL
+	JNZ   avx512
+	MOVQ  dst+0(FP), AX
+	MOVQ  n+40(FP), DX
+	XORQ  CX, CX
+	MOVQ  a+8(FP), BX
+	MOVQ  b+16(FP), SI
+	MOVQ  c+24(FP), DI
+	MOVQ  d+32(FP), R8
+	CMPQ  DX, $0x00000008
+	JL    done2
+
+loop1:
+	VMOVUPS      (AX)(CX*8), Y0
+	VMOVUPS      32(AX)(CX*8), Y1
+	VPMOVZXWD    (BX)(CX*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VMULPS       constants<>+6848(SB), Y2, Y2
+	VPMOVZXWD    (SI)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VPMOVZXWD    (DI)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VPMOVZXWD    (R8)(CX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VFMADD231PS  constants<>+6848(SB), Y3, Y2
+	VEXTRACTF128 $0x01, Y2, X3
+	VCVTPS2PD    X2, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y0
+	VCVTPS2PD    X3, Y2
+	VFMADD231PD  constants<>+6912(SB), Y2, Y1
+	VMOVUPS      Y0, (AX)(CX*8)
+	VMOVUPS      Y1, 32(AX)(CX*8)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ dst+0(FP), AX
+	MOVQ n+40(FP), DX
+	XORQ CX, CX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	MOVQ c+24(FP), DI
+	MOVQ d+32(FP), R8
+	CMPQ DX, $0x00000010
+	JL   done102
+
+loop101:
+	VMOVUPS       (AX)(CX*8), Z0
+	VMOVUPS       64(AX)(CX*8), Z1
+	VPMOVZXWD     (BX)(CX*2), Z3
+	VPSLLD        $0x10, Z3, Z3
+	VMULPS        Z2, Z3, Z3
+	VPMOVZXWD     (SI)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VPMOVZXWD     (DI)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VPMOVZXWD     (R8)(CX*2), Z4
+	VPSLLD        $0x10, Z4, Z4
+	VFMADD231PS   Z2, Z4, Z3
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VCVTPS2PD     Y3, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z0
+	VCVTPS2PD     Y4, Z3
+	VFMADD231PD   constants<>+6912(SB), Z3, Z1
+	VMOVUPS       Z0, (AX)(CX*8)
+	VMOVUPS       Z1, 64(AX)(CX*8)
+	ADDQ          $0x00000010, CX
+	SUBQ          $0x00000010, DX
+	CMPQ          DX, $0x00000010
+	JGE           loop101
+
+done102:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+6848(SB), Z2
+	JMP          ready
+
+// func squaresAsm(x *float32, n int, wide bool) float64
+// Requires: AVX, AVX512F, FMA3
+TEXT ·squaresAsm(SB), NOSPLIT, $0-32
+	MOVB    wide+16(FP), AL
+	TESTB   AL, AL
+	JNZ     avx512
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS constants<>+128(SB), Y0
+	VMOVUPS constants<>+128(SB), Y1
+	VMOVUPS constants<>+128(SB), Y2
+	VMOVUPS constants<>+128(SB), Y3
+	VMOVUPS constants<>+128(SB), Y4
+	VMOVUPS constants<>+128(SB), Y5
+	VMOVUPS constants<>+128(SB), Y6
+	VMOVUPS constants<>+128(SB), Y7
+	CMPQ    DX, $0x00000020
+	JL      done2
+
+loop1:
+	VCVTPS2PD   (AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y1
+	VCVTPS2PD   32(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y2
+	VCVTPS2PD   48(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y3
+	VCVTPS2PD   64(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y4
+	VCVTPS2PD   80(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y5
+	VCVTPS2PD   96(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y6
+	VCVTPS2PD   112(AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y7
+	ADDQ        $0x00000020, CX
+	SUBQ        $0x00000020, DX
+	CMPQ        DX, $0x00000020
+	JGE         loop1
+
+done2:
+	CMPQ DX, $0x00000004
+	JL   done4
+
+loop3:
+	VCVTPS2PD   (AX)(CX*4), Y8
+	VFMADD231PD Y8, Y8, Y0
+	ADDQ        $0x00000004, CX
+	SUBQ        $0x00000004, DX
+	CMPQ        DX, $0x00000004
+	JGE         loop3
+
+done4:
+	VADDPD       Y4, Y0, Y0
+	VADDPD       Y5, Y1, Y1
+	VADDPD       Y6, Y2, Y2
+	VADDPD       Y7, Y3, Y3
+	VADDPD       Y2, Y0, Y0
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VADDPD       X0, X1, X1
+	CMPQ         DX, $0x00000001
+	JL           done6
+
+loop5:
+	VMOVSS      (AX)(CX*4), X0
+	VCVTPS2PD   X0, X0
+	VFMADD231PD X0, X0, X1
+	ADDQ        $0x00000001, CX
+	SUBQ        $0x00000001, DX
+	CMPQ        DX, $0x00000001
+	JGE         loop5
+
+done6:
+	VMOVSD X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ    x+0(FP), AX
+	MOVQ    n+8(FP), DX
+	XORQ    CX, CX
+	VMOVUPS constants<>+128(SB), Z0
+	VMOVUPS constants<>+128(SB), Z1
+	VMOVUPS constants<>+128(SB), Z2
+	VMOVUPS constants<>+128(SB), Z3
+	VMOVUPS constants<>+128(SB), Z4
+	VMOVUPS constants<>+128(SB), Z5
+	VMOVUPS constants<>+128(SB), Z6
+	VMOVUPS constants<>+128(SB), Z7
+	CMPQ    DX, $0x00000040
+	JL      done102
+
+loop101:
+	VCVTPS2PD   (AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z1
+	VCVTPS2PD   64(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z2
+	VCVTPS2PD   96(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z3
+	VCVTPS2PD   128(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z4
+	VCVTPS2PD   160(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z5
+	VCVTPS2PD   192(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z6
+	VCVTPS2PD   224(AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z7
+	ADDQ        $0x00000040, CX
+	SUBQ        $0x00000040, DX
+	CMPQ        DX, $0x00000040
+	JGE         loop101
+
+done102:
+	CMPQ DX, $0x00000008
+	JL   done104
+
+loop103:
+	VCVTPS2PD   (AX)(CX*4), Z8
+	VFMADD231PD Z8, Z8, Z0
+	ADDQ        $0x00000008, CX
+	SUBQ        $0x00000008, DX
+	CMPQ        DX, $0x00000008
+	JGE         loop103
+
+done104:
+	VADDPD        Z4, Z0, Z0
+	VADDPD        Z5, Z1, Z1
+	VADDPD        Z6, Z2, Z2
+	VADDPD        Z7, Z3, Z3
+	VADDPD        Z2, Z0, Z0
+	VADDPD        Z3, Z1, Z1
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y0, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X0
+	VADDPD        X1, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VADDPD        X1, X0, X0
+	CMPQ          DX, $0x00000001
+	JL            done106
+
+loop105:
+	VMOVSS      (AX)(CX*4), X1
+	VCVTPS2PD   X1, X1
+	VFMADD231PD X1, X1, X0
+	ADDQ        $0x00000001, CX
+	SUBQ        $0x00000001, DX
+	CMPQ        DX, $0x00000001
+	JGE         loop105
+
+done106:
+	VMOVSD X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func addRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+// Requires: AVX, AVX512F, FMA3
+TEXT ·addRowsAsm(SB), NOSPLIT, $0-41
+	MOVB    wide+40(FP), AL
+	TESTB   AL, AL
+	JNZ     avx512
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    stride+24(FP), DX
+	MOVQ    n+16(FP), SI
+	XORQ    BX, BX
+	VMOVUPS constants<>+6016(SB), Y0
+	CMPQ    SI, $0x00000020
+	JL      done2
+
+loop1:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y1
+	VMOVUPS 32(AX)(BX*8), Y2
+	VMOVUPS 64(AX)(BX*8), Y3
+	VMOVUPS 96(AX)(BX*8), Y4
+	VMOVUPS 128(AX)(BX*8), Y5
+	VMOVUPS 160(AX)(BX*8), Y6
+	VMOVUPS 192(AX)(BX*8), Y7
+	VMOVUPS 224(AX)(BX*8), Y8
+	LEAQ    (CX)(BX*4), DI
+
+row3:
+	VCVTPS2PD   (DI), Y9
+	VFMADD231PD Y0, Y9, Y1
+	VCVTPS2PD   16(DI), Y9
+	VFMADD231PD Y0, Y9, Y2
+	VCVTPS2PD   32(DI), Y9
+	VFMADD231PD Y0, Y9, Y3
+	VCVTPS2PD   48(DI), Y9
+	VFMADD231PD Y0, Y9, Y4
+	VCVTPS2PD   64(DI), Y9
+	VFMADD231PD Y0, Y9, Y5
+	VCVTPS2PD   80(DI), Y9
+	VFMADD231PD Y0, Y9, Y6
+	VCVTPS2PD   96(DI), Y9
+	VFMADD231PD Y0, Y9, Y7
+	VCVTPS2PD   112(DI), Y9
+	VFMADD231PD Y0, Y9, Y8
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row3
+	VMOVUPS     Y1, (AX)(BX*8)
+	VMOVUPS     Y2, 32(AX)(BX*8)
+	VMOVUPS     Y3, 64(AX)(BX*8)
+	VMOVUPS     Y4, 96(AX)(BX*8)
+	VMOVUPS     Y5, 128(AX)(BX*8)
+	VMOVUPS     Y6, 160(AX)(BX*8)
+	VMOVUPS     Y7, 192(AX)(BX*8)
+	VMOVUPS     Y8, 224(AX)(BX*8)
+	ADDQ        $0x00000020, BX
+	SUBQ        $0x00000020, SI
+	CMPQ        SI, $0x00000020
+	JGE         loop1
+
+done2:
+	CMPQ SI, $0x00000004
+	JL   done5
+
+loop4:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y1
+	LEAQ    (CX)(BX*4), DI
+
+row6:
+	VCVTPS2PD   (DI), Y2
+	VFMADD231PD Y0, Y2, Y1
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row6
+	VMOVUPS     Y1, (AX)(BX*8)
+	ADDQ        $0x00000004, BX
+	SUBQ        $0x00000004, SI
+	CMPQ        SI, $0x00000004
+	JGE         loop4
+
+done5:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    stride+24(FP), DX
+	MOVQ    n+16(FP), SI
+	XORQ    BX, BX
+	VMOVUPS constants<>+6016(SB), Z0
+	CMPQ    SI, $0x00000040
+	JL      done102
+
+loop101:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z1
+	VMOVUPS 64(AX)(BX*8), Z2
+	VMOVUPS 128(AX)(BX*8), Z3
+	VMOVUPS 192(AX)(BX*8), Z4
+	VMOVUPS 256(AX)(BX*8), Z5
+	VMOVUPS 320(AX)(BX*8), Z6
+	VMOVUPS 384(AX)(BX*8), Z7
+	VMOVUPS 448(AX)(BX*8), Z8
+	LEAQ    (CX)(BX*4), DI
+
+row103:
+	VCVTPS2PD   (DI), Z9
+	VFMADD231PD Z0, Z9, Z1
+	VCVTPS2PD   32(DI), Z9
+	VFMADD231PD Z0, Z9, Z2
+	VCVTPS2PD   64(DI), Z9
+	VFMADD231PD Z0, Z9, Z3
+	VCVTPS2PD   96(DI), Z9
+	VFMADD231PD Z0, Z9, Z4
+	VCVTPS2PD   128(DI), Z9
+	VFMADD231PD Z0, Z9, Z5
+	VCVTPS2PD   160(DI), Z9
+	VFMADD231PD Z0, Z9, Z6
+	VCVTPS2PD   192(DI), Z9
+	VFMADD231PD Z0, Z9, Z7
+	VCVTPS2PD   224(DI), Z9
+	VFMADD231PD Z0, Z9, Z8
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row103
+	VMOVUPS     Z1, (AX)(BX*8)
+	VMOVUPS     Z2, 64(AX)(BX*8)
+	VMOVUPS     Z3, 128(AX)(BX*8)
+	VMOVUPS     Z4, 192(AX)(BX*8)
+	VMOVUPS     Z5, 256(AX)(BX*8)
+	VMOVUPS     Z6, 320(AX)(BX*8)
+	VMOVUPS     Z7, 384(AX)(BX*8)
+	VMOVUPS     Z8, 448(AX)(BX*8)
+	ADDQ        $0x00000040, BX
+	SUBQ        $0x00000040, SI
+	CMPQ        SI, $0x00000040
+	JGE         loop101
+
+done102:
+	CMPQ SI, $0x00000008
+	JL   done105
+
+loop104:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z1
+	LEAQ    (CX)(BX*4), DI
+
+row106:
+	VCVTPS2PD   (DI), Z2
+	VFMADD231PD Z0, Z2, Z1
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row106
+	VMOVUPS     Z1, (AX)(BX*8)
+	ADDQ        $0x00000008, BX
+	SUBQ        $0x00000008, SI
+	CMPQ        SI, $0x00000008
+	JGE         loop104
+
+done105:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func addSquaredRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+// Requires: AVX, AVX512F, FMA3
+TEXT ·addSquaredRowsAsm(SB), NOSPLIT, $0-41
+	MOVB  wide+40(FP), AL
+	TESTB AL, AL
+	JNZ   avx512
+	MOVQ  dst+0(FP), AX
+	MOVQ  x+8(FP), CX
+	MOVQ  stride+24(FP), DX
+	MOVQ  n+16(FP), SI
+	XORQ  BX, BX
+	CMPQ  SI, $0x00000020
+	JL    done2
+
+loop1:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y0
+	VMOVUPS 32(AX)(BX*8), Y1
+	VMOVUPS 64(AX)(BX*8), Y2
+	VMOVUPS 96(AX)(BX*8), Y3
+	VMOVUPS 128(AX)(BX*8), Y4
+	VMOVUPS 160(AX)(BX*8), Y5
+	VMOVUPS 192(AX)(BX*8), Y6
+	VMOVUPS 224(AX)(BX*8), Y7
+	LEAQ    (CX)(BX*4), DI
+
+row3:
+	VCVTPS2PD   (DI), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(DI), Y8
+	VFMADD231PD Y8, Y8, Y1
+	VCVTPS2PD   32(DI), Y8
+	VFMADD231PD Y8, Y8, Y2
+	VCVTPS2PD   48(DI), Y8
+	VFMADD231PD Y8, Y8, Y3
+	VCVTPS2PD   64(DI), Y8
+	VFMADD231PD Y8, Y8, Y4
+	VCVTPS2PD   80(DI), Y8
+	VFMADD231PD Y8, Y8, Y5
+	VCVTPS2PD   96(DI), Y8
+	VFMADD231PD Y8, Y8, Y6
+	VCVTPS2PD   112(DI), Y8
+	VFMADD231PD Y8, Y8, Y7
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row3
+	VMOVUPS     Y0, (AX)(BX*8)
+	VMOVUPS     Y1, 32(AX)(BX*8)
+	VMOVUPS     Y2, 64(AX)(BX*8)
+	VMOVUPS     Y3, 96(AX)(BX*8)
+	VMOVUPS     Y4, 128(AX)(BX*8)
+	VMOVUPS     Y5, 160(AX)(BX*8)
+	VMOVUPS     Y6, 192(AX)(BX*8)
+	VMOVUPS     Y7, 224(AX)(BX*8)
+	ADDQ        $0x00000020, BX
+	SUBQ        $0x00000020, SI
+	CMPQ        SI, $0x00000020
+	JGE         loop1
+
+done2:
+	CMPQ SI, $0x00000004
+	JL   done5
+
+loop4:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y0
+	LEAQ    (CX)(BX*4), DI
+
+row6:
+	VCVTPS2PD   (DI), Y1
+	VFMADD231PD Y1, Y1, Y0
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row6
+	VMOVUPS     Y0, (AX)(BX*8)
+	ADDQ        $0x00000004, BX
+	SUBQ        $0x00000004, SI
+	CMPQ        SI, $0x00000004
+	JGE         loop4
+
+done5:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ stride+24(FP), DX
+	MOVQ n+16(FP), SI
+	XORQ BX, BX
+	CMPQ SI, $0x00000040
+	JL   done102
+
+loop101:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z0
+	VMOVUPS 64(AX)(BX*8), Z1
+	VMOVUPS 128(AX)(BX*8), Z2
+	VMOVUPS 192(AX)(BX*8), Z3
+	VMOVUPS 256(AX)(BX*8), Z4
+	VMOVUPS 320(AX)(BX*8), Z5
+	VMOVUPS 384(AX)(BX*8), Z6
+	VMOVUPS 448(AX)(BX*8), Z7
+	LEAQ    (CX)(BX*4), DI
+
+row103:
+	VCVTPS2PD   (DI), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(DI), Z8
+	VFMADD231PD Z8, Z8, Z1
+	VCVTPS2PD   64(DI), Z8
+	VFMADD231PD Z8, Z8, Z2
+	VCVTPS2PD   96(DI), Z8
+	VFMADD231PD Z8, Z8, Z3
+	VCVTPS2PD   128(DI), Z8
+	VFMADD231PD Z8, Z8, Z4
+	VCVTPS2PD   160(DI), Z8
+	VFMADD231PD Z8, Z8, Z5
+	VCVTPS2PD   192(DI), Z8
+	VFMADD231PD Z8, Z8, Z6
+	VCVTPS2PD   224(DI), Z8
+	VFMADD231PD Z8, Z8, Z7
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row103
+	VMOVUPS     Z0, (AX)(BX*8)
+	VMOVUPS     Z1, 64(AX)(BX*8)
+	VMOVUPS     Z2, 128(AX)(BX*8)
+	VMOVUPS     Z3, 192(AX)(BX*8)
+	VMOVUPS     Z4, 256(AX)(BX*8)
+	VMOVUPS     Z5, 320(AX)(BX*8)
+	VMOVUPS     Z6, 384(AX)(BX*8)
+	VMOVUPS     Z7, 448(AX)(BX*8)
+	ADDQ        $0x00000040, BX
+	SUBQ        $0x00000040, SI
+	CMPQ        SI, $0x00000040
+	JGE         loop101
+
+done102:
+	CMPQ SI, $0x00000008
+	JL   done105
+
+loop104:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z0
+	LEAQ    (CX)(BX*4), DI
+
+row106:
+	VCVTPS2PD   (DI), Z1
+	VFMADD231PD Z1, Z1, Z0
+	ADDQ        DX, DI
+	DECQ        R8
+	JNZ         row106
+	VMOVUPS     Z0, (AX)(BX*8)
+	ADDQ        $0x00000008, BX
+	SUBQ        $0x00000008, SI
+	CMPQ        SI, $0x00000008
+	JGE         loop104
+
+done105:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func multiplyRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+// Requires: AVX, AVX512F
+TEXT ·multiplyRowsAsm(SB), NOSPLIT, $0-41
+	MOVB  wide+40(FP), AL
+	TESTB AL, AL
+	JNZ   avx512
+	MOVQ  dst+0(FP), AX
+	MOVQ  x+8(FP), CX
+	MOVQ  stride+24(FP), DX
+	MOVQ  n+16(FP), SI
+	XORQ  BX, BX
+	CMPQ  SI, $0x00000020
+	JL    done2
+
+loop1:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y0
+	VMOVUPS 32(AX)(BX*8), Y1
+	VMOVUPS 64(AX)(BX*8), Y2
+	VMOVUPS 96(AX)(BX*8), Y3
+	VMOVUPS 128(AX)(BX*8), Y4
+	VMOVUPS 160(AX)(BX*8), Y5
+	VMOVUPS 192(AX)(BX*8), Y6
+	VMOVUPS 224(AX)(BX*8), Y7
+	LEAQ    (CX)(BX*4), DI
+
+row3:
+	VCVTPS2PD (DI), Y8
+	VMULPD    Y8, Y0, Y0
+	VCVTPS2PD 16(DI), Y8
+	VMULPD    Y8, Y1, Y1
+	VCVTPS2PD 32(DI), Y8
+	VMULPD    Y8, Y2, Y2
+	VCVTPS2PD 48(DI), Y8
+	VMULPD    Y8, Y3, Y3
+	VCVTPS2PD 64(DI), Y8
+	VMULPD    Y8, Y4, Y4
+	VCVTPS2PD 80(DI), Y8
+	VMULPD    Y8, Y5, Y5
+	VCVTPS2PD 96(DI), Y8
+	VMULPD    Y8, Y6, Y6
+	VCVTPS2PD 112(DI), Y8
+	VMULPD    Y8, Y7, Y7
+	ADDQ      DX, DI
+	DECQ      R8
+	JNZ       row3
+	VMOVUPS   Y0, (AX)(BX*8)
+	VMOVUPS   Y1, 32(AX)(BX*8)
+	VMOVUPS   Y2, 64(AX)(BX*8)
+	VMOVUPS   Y3, 96(AX)(BX*8)
+	VMOVUPS   Y4, 128(AX)(BX*8)
+	VMOVUPS   Y5, 160(AX)(BX*8)
+	VMOVUPS   Y6, 192(AX)(BX*8)
+	VMOVUPS   Y7, 224(AX)(BX*8)
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x00000020, SI
+	CMPQ      SI, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ SI, $0x00000004
+	JL   done5
+
+loop4:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Y0
+	LEAQ    (CX)(BX*4), DI
+
+row6:
+	VCVTPS2PD (DI), Y1
+	VMULPD    Y1, Y0, Y0
+	ADDQ      DX, DI
+	DECQ      R8
+	JNZ       row6
+	VMOVUPS   Y0, (AX)(BX*8)
+	ADDQ      $0x00000004, BX
+	SUBQ      $0x00000004, SI
+	CMPQ      SI, $0x00000004
+	JGE       loop4
+
+done5:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ stride+24(FP), DX
+	MOVQ n+16(FP), SI
+	XORQ BX, BX
+	CMPQ SI, $0x00000040
+	JL   done102
+
+loop101:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z0
+	VMOVUPS 64(AX)(BX*8), Z1
+	VMOVUPS 128(AX)(BX*8), Z2
+	VMOVUPS 192(AX)(BX*8), Z3
+	VMOVUPS 256(AX)(BX*8), Z4
+	VMOVUPS 320(AX)(BX*8), Z5
+	VMOVUPS 384(AX)(BX*8), Z6
+	VMOVUPS 448(AX)(BX*8), Z7
+	LEAQ    (CX)(BX*4), DI
+
+row103:
+	VCVTPS2PD (DI), Z8
+	VMULPD    Z8, Z0, Z0
+	VCVTPS2PD 32(DI), Z8
+	VMULPD    Z8, Z1, Z1
+	VCVTPS2PD 64(DI), Z8
+	VMULPD    Z8, Z2, Z2
+	VCVTPS2PD 96(DI), Z8
+	VMULPD    Z8, Z3, Z3
+	VCVTPS2PD 128(DI), Z8
+	VMULPD    Z8, Z4, Z4
+	VCVTPS2PD 160(DI), Z8
+	VMULPD    Z8, Z5, Z5
+	VCVTPS2PD 192(DI), Z8
+	VMULPD    Z8, Z6, Z6
+	VCVTPS2PD 224(DI), Z8
+	VMULPD    Z8, Z7, Z7
+	ADDQ      DX, DI
+	DECQ      R8
+	JNZ       row103
+	VMOVUPS   Z0, (AX)(BX*8)
+	VMOVUPS   Z1, 64(AX)(BX*8)
+	VMOVUPS   Z2, 128(AX)(BX*8)
+	VMOVUPS   Z3, 192(AX)(BX*8)
+	VMOVUPS   Z4, 256(AX)(BX*8)
+	VMOVUPS   Z5, 320(AX)(BX*8)
+	VMOVUPS   Z6, 384(AX)(BX*8)
+	VMOVUPS   Z7, 448(AX)(BX*8)
+	ADDQ      $0x00000040, BX
+	SUBQ      $0x00000040, SI
+	CMPQ      SI, $0x00000040
+	JGE       loop101
+
+done102:
+	CMPQ SI, $0x00000008
+	JL   done105
+
+loop104:
+	MOVQ    rows+32(FP), R8
+	VMOVUPS (AX)(BX*8), Z0
+	LEAQ    (CX)(BX*4), DI
+
+row106:
+	VCVTPS2PD (DI), Z1
+	VMULPD    Z1, Z0, Z0
+	ADDQ      DX, DI
+	DECQ      R8
+	JNZ       row106
+	VMOVUPS   Z0, (AX)(BX*8)
+	ADDQ      $0x00000008, BX
+	SUBQ      $0x00000008, SI
+	CMPQ      SI, $0x00000008
+	JGE       loop104
+
+done105:
+	VZEROUPPER
+	RET
+
+avx512:
+	JMP ready
+
+// func gapsAsm(x *float32, n int, from float64, wide bool) (sum float64, squares float64)
+// Requires: AVX, AVX512F, FMA3
+TEXT ·gapsAsm(SB), NOSPLIT, $0-48
+	MOVB         wide+24(FP), AL
+	TESTB        AL, AL
+	JNZ          avx512
+	MOVQ         x+0(FP), AX
+	MOVQ         n+8(FP), DX
+	XORQ         CX, CX
+	VMOVUPS      constants<>+6016(SB), Y1
+	VBROADCASTSD from+16(FP), Y0
+	VMOVUPS      constants<>+128(SB), Y2
+	VMOVUPS      constants<>+128(SB), Y3
+	VMOVUPS      constants<>+128(SB), Y4
+	VMOVUPS      constants<>+128(SB), Y5
+	VMOVUPS      constants<>+128(SB), Y6
+	VMOVUPS      constants<>+128(SB), Y7
+	VMOVUPS      constants<>+128(SB), Y8
+	VMOVUPS      constants<>+128(SB), Y9
+	CMPQ         DX, $0x00000010
+	JL           done2
+
+loop1:
+	VCVTPS2PD   (AX)(CX*4), Y10
+	VSUBPD      Y0, Y10, Y10
+	VFMADD231PD Y1, Y10, Y2
+	VFMADD231PD Y10, Y10, Y6
+	VCVTPS2PD   16(AX)(CX*4), Y10
+	VSUBPD      Y0, Y10, Y10
+	VFMADD231PD Y1, Y10, Y3
+	VFMADD231PD Y10, Y10, Y7
+	VCVTPS2PD   32(AX)(CX*4), Y10
+	VSUBPD      Y0, Y10, Y10
+	VFMADD231PD Y1, Y10, Y4
+	VFMADD231PD Y10, Y10, Y8
+	VCVTPS2PD   48(AX)(CX*4), Y10
+	VSUBPD      Y0, Y10, Y10
+	VFMADD231PD Y1, Y10, Y5
+	VFMADD231PD Y10, Y10, Y9
+	ADDQ        $0x00000010, CX
+	SUBQ        $0x00000010, DX
+	CMPQ        DX, $0x00000010
+	JGE         loop1
+
+done2:
+	CMPQ DX, $0x00000004
+	JL   done4
+
+loop3:
+	VCVTPS2PD   (AX)(CX*4), Y10
+	VSUBPD      Y0, Y10, Y10
+	VFMADD231PD Y1, Y10, Y2
+	VFMADD231PD Y10, Y10, Y6
+	ADDQ        $0x00000004, CX
+	SUBQ        $0x00000004, DX
+	CMPQ        DX, $0x00000004
+	JGE         loop3
+
+done4:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPD       X2, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, sum+32(FP)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X0
+	VADDPD       X6, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, squares+40(FP)
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ         x+0(FP), AX
+	MOVQ         n+8(FP), DX
+	XORQ         CX, CX
+	VMOVUPS      constants<>+6016(SB), Z1
+	VBROADCASTSD from+16(FP), Z0
+	VMOVUPS      Z2, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z7
+	VMOVUPS      Z2, Z8
+	VMOVUPS      Z2, Z9
+	VMOVUPS      Z2, Z2
+	CMPQ         DX, $0x00000020
+	JL           done102
+
+loop101:
+	VCVTPS2PD   (AX)(CX*4), Z10
+	VSUBPD      Z0, Z10, Z10
+	VFMADD231PD Z1, Z10, Z3
+	VFMADD231PD Z10, Z10, Z7
+	VCVTPS2PD   32(AX)(CX*4), Z10
+	VSUBPD      Z0, Z10, Z10
+	VFMADD231PD Z1, Z10, Z4
+	VFMADD231PD Z10, Z10, Z8
+	VCVTPS2PD   64(AX)(CX*4), Z10
+	VSUBPD      Z0, Z10, Z10
+	VFMADD231PD Z1, Z10, Z5
+	VFMADD231PD Z10, Z10, Z9
+	VCVTPS2PD   96(AX)(CX*4), Z10
+	VSUBPD      Z0, Z10, Z10
+	VFMADD231PD Z1, Z10, Z6
+	VFMADD231PD Z10, Z10, Z2
+	ADDQ        $0x00000020, CX
+	SUBQ        $0x00000020, DX
+	CMPQ        DX, $0x00000020
+	JGE         loop101
+
+done102:
+	CMPQ DX, $0x00000008
+	JL   done104
+
+loop103:
+	VCVTPS2PD   (AX)(CX*4), Z10
+	VSUBPD      Z0, Z10, Z10
+	VFMADD231PD Z1, Z10, Z3
+	VFMADD231PD Z10, Z10, Z7
+	ADDQ        $0x00000008, CX
+	SUBQ        $0x00000008, DX
+	CMPQ        DX, $0x00000008
+	JGE         loop103
+
+done104:
+	VADDPD        Z5, Z3, Z3
+	VADDPD        Z6, Z4, Z4
+	VADDPD        Z4, Z3, Z3
+	VEXTRACTF64X4 $0x01, Z3, Y0
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
+	VMOVSD        X1, sum+32(FP)
+	VADDPD        Z9, Z7, Z7
+	VADDPD        Z2, Z8, Z8
+	VADDPD        Z8, Z7, Z7
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPD        Y7, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
+	VMOVSD        X1, squares+40(FP)
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z2
+	JMP          ready
+
 // func productAsm(x *float32, n int, wide bool) float64
 // Requires: AVX, AVX512F
 TEXT ·productAsm(SB), NOSPLIT, $0-32
@@ -18468,14 +21634,14 @@ TEXT ·productAsm(SB), NOSPLIT, $0-32
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6720(SB), Y0
-	VMOVUPS constants<>+6720(SB), Y1
-	VMOVUPS constants<>+6720(SB), Y2
-	VMOVUPS constants<>+6720(SB), Y3
-	VMOVUPS constants<>+6720(SB), Y4
-	VMOVUPS constants<>+6720(SB), Y5
-	VMOVUPS constants<>+6720(SB), Y6
-	VMOVUPS constants<>+6720(SB), Y7
+	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6016(SB), Y1
+	VMOVUPS constants<>+6016(SB), Y2
+	VMOVUPS constants<>+6016(SB), Y3
+	VMOVUPS constants<>+6016(SB), Y4
+	VMOVUPS constants<>+6016(SB), Y5
+	VMOVUPS constants<>+6016(SB), Y6
+	VMOVUPS constants<>+6016(SB), Y7
 	CMPQ    DX, $0x00000020
 	JL      done2
 
@@ -18546,14 +21712,14 @@ ready:
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6720(SB), Z0
-	VMOVUPS constants<>+6720(SB), Z1
-	VMOVUPS constants<>+6720(SB), Z2
-	VMOVUPS constants<>+6720(SB), Z3
-	VMOVUPS constants<>+6720(SB), Z4
-	VMOVUPS constants<>+6720(SB), Z5
-	VMOVUPS constants<>+6720(SB), Z6
-	VMOVUPS constants<>+6720(SB), Z7
+	VMOVUPS constants<>+6016(SB), Z0
+	VMOVUPS constants<>+6016(SB), Z1
+	VMOVUPS constants<>+6016(SB), Z2
+	VMOVUPS constants<>+6016(SB), Z3
+	VMOVUPS constants<>+6016(SB), Z4
+	VMOVUPS constants<>+6016(SB), Z5
+	VMOVUPS constants<>+6016(SB), Z6
+	VMOVUPS constants<>+6016(SB), Z7
 	CMPQ    DX, $0x00000040
 	JL      done102
 
@@ -18633,7 +21799,7 @@ TEXT ·equalAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -18689,7 +21855,7 @@ TEXT ·notEqualAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -18731,6 +21897,128 @@ loop3:
 	ADDQ         $0x00000008, BX
 	SUBQ         $0x00000008, SI
 	CMPQ         SI, $0x00000008
+	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func isInfAsm(dst *bool, a *float32, b *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·isInfAsm(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+6080(SB), Y0
+	CMPQ    BX, $0x00000020
+	JL      done2
+
+loop1:
+	VMOVUPS      (CX)(DX*4), Y1
+	VANDPS       constants<>+64(SB), Y1, Y1
+	VCMPPS       $0x00, constants<>+2112(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*4), Y2
+	VANDPS       constants<>+64(SB), Y2, Y2
+	VCMPPS       $0x00, constants<>+2112(SB), Y2, Y2
+	VPACKSSDW    Y2, Y1, Y1
+	VMOVUPS      64(CX)(DX*4), Y2
+	VANDPS       constants<>+64(SB), Y2, Y2
+	VCMPPS       $0x00, constants<>+2112(SB), Y2, Y2
+	VMOVUPS      96(CX)(DX*4), Y3
+	VANDPS       constants<>+64(SB), Y3, Y3
+	VCMPPS       $0x00, constants<>+2112(SB), Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VMOVUPS      X3, (AX)(DX*1)
+	VPUNPCKHDQ   X2, X1, X1
+	VMOVUPS      X1, 16(AX)(DX*1)
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS      (CX)(DX*4), Y1
+	VANDPS       constants<>+64(SB), Y1, Y1
+	VCMPPS       $0x00, constants<>+2112(SB), Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKSSDW    X2, X1, X2
+	VPACKSSWB    X2, X2, X2
+	VPAND        X0, X2, X2
+	VMOVQ        X2, (AX)(DX*1)
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func isFiniteAsm(dst *bool, a *float32, b *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·isFiniteAsm(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+6080(SB), Y0
+	CMPQ    BX, $0x00000020
+	JL      done2
+
+loop1:
+	VMOVUPS      (CX)(DX*4), Y1
+	VANDPS       constants<>+64(SB), Y1, Y1
+	VCMPPS       $0x11, constants<>+2112(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*4), Y2
+	VANDPS       constants<>+64(SB), Y2, Y2
+	VCMPPS       $0x11, constants<>+2112(SB), Y2, Y2
+	VPACKSSDW    Y2, Y1, Y1
+	VMOVUPS      64(CX)(DX*4), Y2
+	VANDPS       constants<>+64(SB), Y2, Y2
+	VCMPPS       $0x11, constants<>+2112(SB), Y2, Y2
+	VMOVUPS      96(CX)(DX*4), Y3
+	VANDPS       constants<>+64(SB), Y3, Y3
+	VCMPPS       $0x11, constants<>+2112(SB), Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VMOVUPS      X3, (AX)(DX*1)
+	VPUNPCKHDQ   X2, X1, X1
+	VMOVUPS      X1, 16(AX)(DX*1)
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS      (CX)(DX*4), Y1
+	VANDPS       constants<>+64(SB), Y1, Y1
+	VCMPPS       $0x11, constants<>+2112(SB), Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKSSDW    X2, X1, X2
+	VPACKSSWB    X2, X2, X2
+	VPAND        X0, X2, X2
+	VMOVQ        X2, (AX)(DX*1)
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
 	JGE          loop3
 
 done4:
@@ -19753,7 +23041,7 @@ loop1:
 	VMAXPD    Y0, Y1, Y0
 	VANDPS    Y0, Y3, Y0
 	VMOVUPS   Y0, Y0
-	VBLENDVPD Y2, constants<>+6784(SB), Y0, Y0
+	VBLENDVPD Y2, constants<>+6976(SB), Y0, Y0
 	VMOVUPS   32(AX)(BX*8), Y1
 	VMOVUPS   32(CX)(BX*8), Y2
 	VCMPPD    $0x03, Y2, Y1, Y3
@@ -19761,7 +23049,7 @@ loop1:
 	VMAXPD    Y1, Y2, Y1
 	VANDPS    Y1, Y4, Y1
 	VMOVUPS   Y1, Y1
-	VBLENDVPD Y3, constants<>+6784(SB), Y1, Y1
+	VBLENDVPD Y3, constants<>+6976(SB), Y1, Y1
 	VMOVUPS   64(AX)(BX*8), Y2
 	VMOVUPS   64(CX)(BX*8), Y3
 	VCMPPD    $0x03, Y3, Y2, Y4
@@ -19769,7 +23057,7 @@ loop1:
 	VMAXPD    Y2, Y3, Y2
 	VANDPS    Y2, Y5, Y2
 	VMOVUPS   Y2, Y2
-	VBLENDVPD Y4, constants<>+6784(SB), Y2, Y2
+	VBLENDVPD Y4, constants<>+6976(SB), Y2, Y2
 	VMOVUPS   96(AX)(BX*8), Y3
 	VMOVUPS   96(CX)(BX*8), Y4
 	VCMPPD    $0x03, Y4, Y3, Y5
@@ -19777,7 +23065,7 @@ loop1:
 	VMAXPD    Y3, Y4, Y3
 	VANDPS    Y3, Y6, Y3
 	VMOVUPS   Y3, Y3
-	VBLENDVPD Y5, constants<>+6784(SB), Y3, Y3
+	VBLENDVPD Y5, constants<>+6976(SB), Y3, Y3
 	VMOVUPS   Y0, (DX)(BX*8)
 	VMOVUPS   Y1, 32(DX)(BX*8)
 	VMOVUPS   Y2, 64(DX)(BX*8)
@@ -19799,7 +23087,7 @@ loop3:
 	VMAXPD    Y0, Y1, Y0
 	VANDPS    Y0, Y3, Y0
 	VMOVUPS   Y0, Y0
-	VBLENDVPD Y2, constants<>+6784(SB), Y0, Y0
+	VBLENDVPD Y2, constants<>+6976(SB), Y0, Y0
 	VMOVUPS   Y0, (DX)(BX*8)
 	ADDQ      $0x00000004, BX
 	SUBQ      $0x00000004, SI
@@ -19819,7 +23107,7 @@ done4:
 	VMAXPD     Y1, Y2, Y1
 	VANDPS     Y1, Y4, Y1
 	VMOVUPS    Y1, Y1
-	VBLENDVPD  Y3, constants<>+6784(SB), Y1, Y1
+	VBLENDVPD  Y3, constants<>+6976(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (DX)(BX*8)
 
 done5:
@@ -19918,7 +23206,7 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6784(SB), Z2
+	VBROADCASTSD constants<>+6976(SB), Z2
 	JMP          ready
 
 // func absDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -19936,13 +23224,13 @@ TEXT ·absDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VANDPS  constants<>+6848(SB), Y0, Y0
+	VANDPS  constants<>+7040(SB), Y0, Y0
 	VMOVUPS 32(AX)(DX*8), Y1
-	VANDPS  constants<>+6848(SB), Y1, Y1
+	VANDPS  constants<>+7040(SB), Y1, Y1
 	VMOVUPS 64(AX)(DX*8), Y2
-	VANDPS  constants<>+6848(SB), Y2, Y2
+	VANDPS  constants<>+7040(SB), Y2, Y2
 	VMOVUPS 96(AX)(DX*8), Y3
-	VANDPS  constants<>+6848(SB), Y3, Y3
+	VANDPS  constants<>+7040(SB), Y3, Y3
 	VMOVUPS Y0, (CX)(DX*8)
 	VMOVUPS Y1, 32(CX)(DX*8)
 	VMOVUPS Y2, 64(CX)(DX*8)
@@ -19958,7 +23246,7 @@ done2:
 
 loop3:
 	VMOVUPS (AX)(DX*8), Y0
-	VANDPS  constants<>+6848(SB), Y0, Y0
+	VANDPS  constants<>+7040(SB), Y0, Y0
 	VMOVUPS Y0, (CX)(DX*8)
 	ADDQ    $0x00000004, DX
 	SUBQ    $0x00000004, BX
@@ -19972,7 +23260,7 @@ done4:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VANDPS     constants<>+6848(SB), Y1, Y1
+	VANDPS     constants<>+7040(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
 done5:
@@ -20034,7 +23322,7 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6848(SB), Z1
+	VBROADCASTSD constants<>+7040(SB), Z1
 	JMP          ready
 
 // func signDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -20056,17 +23344,17 @@ loop1:
 	VCMPPD    $0x11, Y0, Y1, Y1
 	VCMPPD    $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS   constants<>+128(SB), Y2
-	VBLENDVPD Y0, constants<>+6912(SB), Y2, Y2
+	VBLENDVPD Y0, constants<>+7104(SB), Y2, Y2
 	VMOVUPS   Y2, Y0
-	VBLENDVPD Y1, constants<>+6720(SB), Y0, Y0
+	VBLENDVPD Y1, constants<>+6016(SB), Y0, Y0
 	VMOVUPS   32(AX)(DX*8), Y1
 	VMOVUPS   constants<>+128(SB), Y2
 	VCMPPD    $0x11, Y1, Y2, Y2
 	VCMPPD    $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS   constants<>+128(SB), Y3
-	VBLENDVPD Y1, constants<>+6912(SB), Y3, Y3
+	VBLENDVPD Y1, constants<>+7104(SB), Y3, Y3
 	VMOVUPS   Y3, Y1
-	VBLENDVPD Y2, constants<>+6720(SB), Y1, Y1
+	VBLENDVPD Y2, constants<>+6016(SB), Y1, Y1
 	VMOVUPS   Y0, (CX)(DX*8)
 	VMOVUPS   Y1, 32(CX)(DX*8)
 	ADDQ      $0x00000008, DX
@@ -20084,9 +23372,9 @@ loop3:
 	VCMPPD    $0x11, Y0, Y1, Y1
 	VCMPPD    $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS   constants<>+128(SB), Y2
-	VBLENDVPD Y0, constants<>+6912(SB), Y2, Y2
+	VBLENDVPD Y0, constants<>+7104(SB), Y2, Y2
 	VMOVUPS   Y2, Y0
-	VBLENDVPD Y1, constants<>+6720(SB), Y0, Y0
+	VBLENDVPD Y1, constants<>+6016(SB), Y0, Y0
 	VMOVUPS   Y0, (CX)(DX*8)
 	ADDQ      $0x00000004, DX
 	SUBQ      $0x00000004, BX
@@ -20104,9 +23392,9 @@ done4:
 	VCMPPD     $0x11, Y1, Y2, Y2
 	VCMPPD     $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS    constants<>+128(SB), Y3
-	VBLENDVPD  Y1, constants<>+6912(SB), Y3, Y3
+	VBLENDVPD  Y1, constants<>+7104(SB), Y3, Y3
 	VMOVUPS    Y3, Y1
-	VBLENDVPD  Y2, constants<>+6720(SB), Y1, Y1
+	VBLENDVPD  Y2, constants<>+6016(SB), Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
 done5:
@@ -20183,8 +23471,8 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+6720(SB), Z2
-	VBROADCASTSD constants<>+6912(SB), Z3
+	VBROADCASTSD constants<>+6016(SB), Z2
+	VBROADCASTSD constants<>+7104(SB), Z3
 	JMP          ready
 
 // func roundDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -20791,25 +24079,25 @@ TEXT ·floorDivDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VXORPS      constants<>+6976(SB), Y1, Y2
+	VXORPS      constants<>+7168(SB), Y1, Y2
 	VDIVPD      Y1, Y0, Y3
 	VROUNDPD    $0x09, Y3, Y3
-	VANDPS      constants<>+6848(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+7040(SB), Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VANDPS      constants<>+7040(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+7232(SB), Y4, Y4
+	VMOVUPS     constants<>+6976(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VMOVUPS     Y0, Y3
 	VFMADD231PD Y2, Y5, Y3
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VXORPS      Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VSUBPD      constants<>+6720(SB), Y5, Y3
+	VSUBPD      constants<>+6016(SB), Y5, Y3
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y1, Y3, Y4, Y4
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y2, Y4, Y0
 	VCMPPD      $0x00, Y0, Y0, Y0
-	VMOVUPS     constants<>+6784(SB), Y1
+	VMOVUPS     constants<>+6976(SB), Y1
 	VBLENDVPD   Y0, Y4, Y1, Y1
 	VMOVUPS     Y1, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
@@ -20825,25 +24113,25 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VXORPS      constants<>+6976(SB), Y2, Y3
+	VXORPS      constants<>+7168(SB), Y2, Y3
 	VDIVPD      Y2, Y1, Y4
 	VROUNDPD    $0x09, Y4, Y4
-	VANDPS      constants<>+6848(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+7040(SB), Y5, Y5
-	VMOVUPS     constants<>+6784(SB), Y6
+	VANDPS      constants<>+7040(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+7232(SB), Y5, Y5
+	VMOVUPS     constants<>+6976(SB), Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y6, Y4
-	VANDPS      constants<>+6976(SB), Y2, Y2
+	VANDPS      constants<>+7168(SB), Y2, Y2
 	VXORPS      Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VSUBPD      constants<>+6720(SB), Y6, Y4
+	VSUBPD      constants<>+6016(SB), Y6, Y4
 	VMOVUPS     Y6, Y5
 	VBLENDVPD   Y2, Y4, Y5, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y3, Y5, Y1
 	VCMPPD      $0x00, Y1, Y1, Y1
-	VMOVUPS     constants<>+6784(SB), Y2
+	VMOVUPS     constants<>+6976(SB), Y2
 	VBLENDVPD   Y1, Y5, Y2, Y2
 	VMASKMOVPD  Y2, Y0, (DX)(BX*8)
 
@@ -20925,12 +24213,12 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z5
-	VBROADCASTSD constants<>+7040(SB), Z6
-	VBROADCASTSD constants<>+6784(SB), Z7
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7040(SB), Z5
+	VBROADCASTSD constants<>+7232(SB), Z6
+	VBROADCASTSD constants<>+6976(SB), Z7
 	VBROADCASTSD constants<>+128(SB), Z8
-	VBROADCASTSD constants<>+6720(SB), Z9
+	VBROADCASTSD constants<>+6016(SB), Z9
 	JMP          ready
 
 // func modDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -20950,25 +24238,25 @@ TEXT ·modDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VXORPS      constants<>+6976(SB), Y1, Y2
+	VXORPS      constants<>+7168(SB), Y1, Y2
 	VDIVPD      Y1, Y0, Y3
 	VROUNDPD    $0x09, Y3, Y3
-	VANDPS      constants<>+6848(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+7040(SB), Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VANDPS      constants<>+7040(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+7232(SB), Y4, Y4
+	VMOVUPS     constants<>+6976(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VMOVUPS     Y0, Y3
 	VFMADD231PD Y2, Y5, Y3
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VXORPS      Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VSUBPD      constants<>+6720(SB), Y5, Y3
+	VSUBPD      constants<>+6016(SB), Y5, Y3
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y1, Y3, Y4, Y4
 	VMOVUPS     Y0, Y1
 	VFMADD231PD Y2, Y4, Y1
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y2
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y2, Y0, Y1, Y1
 	VMOVUPS     Y1, (DX)(BX*8)
@@ -20985,25 +24273,25 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VXORPS      constants<>+6976(SB), Y2, Y3
+	VXORPS      constants<>+7168(SB), Y2, Y3
 	VDIVPD      Y2, Y1, Y4
 	VROUNDPD    $0x09, Y4, Y4
-	VANDPS      constants<>+6848(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+7040(SB), Y5, Y5
-	VMOVUPS     constants<>+6784(SB), Y6
+	VANDPS      constants<>+7040(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+7232(SB), Y5, Y5
+	VMOVUPS     constants<>+6976(SB), Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y6, Y4
-	VANDPS      constants<>+6976(SB), Y2, Y2
+	VANDPS      constants<>+7168(SB), Y2, Y2
 	VXORPS      Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VSUBPD      constants<>+6720(SB), Y6, Y4
+	VSUBPD      constants<>+6016(SB), Y6, Y4
 	VMOVUPS     Y6, Y5
 	VBLENDVPD   Y2, Y4, Y5, Y5
 	VMOVUPS     Y1, Y2
 	VFMADD231PD Y3, Y5, Y2
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y3
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y1, Y2, Y2
 	VMASKMOVPD  Y2, Y0, (DX)(BX*8)
@@ -21088,12 +24376,12 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+6848(SB), Z5
-	VBROADCASTSD constants<>+7040(SB), Z6
-	VBROADCASTSD constants<>+6784(SB), Z7
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7040(SB), Z5
+	VBROADCASTSD constants<>+7232(SB), Z6
+	VBROADCASTSD constants<>+6976(SB), Z7
 	VBROADCASTSD constants<>+128(SB), Z8
-	VBROADCASTSD constants<>+6720(SB), Z9
+	VBROADCASTSD constants<>+6016(SB), Z9
 	JMP          ready
 
 // func sqrtDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -21182,7 +24470,7 @@ TEXT ·reciprocalDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VMOVUPS constants<>+6720(SB), Y1
+	VMOVUPS constants<>+6016(SB), Y1
 	VDIVPD  Y0, Y1, Y0
 	VMOVUPS Y0, (CX)(DX*8)
 	ADDQ    $0x00000004, DX
@@ -21197,7 +24485,7 @@ done2:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VMOVUPS    constants<>+6720(SB), Y2
+	VMOVUPS    constants<>+6016(SB), Y2
 	VDIVPD     Y1, Y2, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
 
@@ -21238,7 +24526,7 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6720(SB), Z1
+	VBROADCASTSD constants<>+6016(SB), Z1
 	JMP          ready
 
 // func clampDoubleAsm(dst *float64, x *float64, n int, low float64, high float64, wide bool)
@@ -22231,54 +25519,45 @@ loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
 	VMOVUPS     64(AX)(DX*8), Y2
-	VMOVUPS     constants<>+7104(SB), Y3
-	VMOVUPS     constants<>+7104(SB), Y4
-	VMOVUPS     constants<>+7104(SB), Y5
+	VMOVUPS     constants<>+7296(SB), Y3
+	VMOVUPS     constants<>+7296(SB), Y4
+	VMOVUPS     constants<>+7296(SB), Y5
 	VMINPD      Y0, Y3, Y0
 	VMINPD      Y1, Y4, Y1
 	VMINPD      Y2, Y5, Y4
-	VMOVUPS     constants<>+7168(SB), Y2
-	VMOVUPS     constants<>+7168(SB), Y3
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y2
+	VMOVUPS     constants<>+7360(SB), Y3
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y0, Y2, Y0
 	VMAXPD      Y1, Y3, Y1
 	VMAXPD      Y4, Y5, Y6
-	VMOVUPS     constants<>+7232(SB), Y2
-	VMOVUPS     constants<>+7232(SB), Y4
-	VMOVUPS     constants<>+7232(SB), Y7
-	VFMADD231PD constants<>+7296(SB), Y0, Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y4
-	VFMADD231PD constants<>+7296(SB), Y6, Y7
-	VSUBPD      constants<>+7232(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y7, Y8
+	VMOVUPS     constants<>+7424(SB), Y2
+	VMOVUPS     constants<>+7424(SB), Y4
+	VMOVUPS     constants<>+7424(SB), Y7
+	VFMADD231PD constants<>+7488(SB), Y0, Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y4
+	VFMADD231PD constants<>+7488(SB), Y6, Y7
+	VSUBPD      constants<>+7424(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y7, Y8
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+7360(SB), Y3, Y0
-	VFMADD231PD constants<>+7360(SB), Y5, Y1
-	VFMADD231PD constants<>+7360(SB), Y8, Y6
+	VFMADD231PD constants<>+7552(SB), Y3, Y0
+	VFMADD231PD constants<>+7552(SB), Y5, Y1
+	VFMADD231PD constants<>+7552(SB), Y8, Y6
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+7424(SB), Y3, Y0
-	VFMADD231PD constants<>+7424(SB), Y5, Y1
-	VFMADD231PD constants<>+7424(SB), Y8, Y6
+	VFMADD231PD constants<>+7616(SB), Y3, Y0
+	VFMADD231PD constants<>+7616(SB), Y5, Y1
+	VFMADD231PD constants<>+7616(SB), Y8, Y6
 	VMULPD      Y0, Y0, Y3
 	VMULPD      Y1, Y1, Y8
 	VMULPD      Y6, Y6, Y10
-	VMOVUPS     constants<>+7488(SB), Y5
-	VMOVUPS     constants<>+7488(SB), Y9
-	VMOVUPS     constants<>+7488(SB), Y11
-	VFMADD213PD constants<>+7552(SB), Y0, Y5
-	VFMADD213PD constants<>+7552(SB), Y1, Y9
-	VFMADD213PD constants<>+7552(SB), Y6, Y11
-	VFMADD213PD constants<>+7616(SB), Y0, Y5
-	VFMADD213PD constants<>+7616(SB), Y1, Y9
-	VFMADD213PD constants<>+7616(SB), Y6, Y11
-	VFMADD213PD constants<>+7680(SB), Y0, Y5
-	VFMADD213PD constants<>+7680(SB), Y1, Y9
-	VFMADD213PD constants<>+7680(SB), Y6, Y11
+	VMOVUPS     constants<>+7680(SB), Y5
+	VMOVUPS     constants<>+7680(SB), Y9
+	VMOVUPS     constants<>+7680(SB), Y11
 	VFMADD213PD constants<>+7744(SB), Y0, Y5
 	VFMADD213PD constants<>+7744(SB), Y1, Y9
 	VFMADD213PD constants<>+7744(SB), Y6, Y11
@@ -22303,6 +25582,15 @@ loop1:
 	VFMADD213PD constants<>+8192(SB), Y0, Y5
 	VFMADD213PD constants<>+8192(SB), Y1, Y9
 	VFMADD213PD constants<>+8192(SB), Y6, Y11
+	VFMADD213PD constants<>+8256(SB), Y0, Y5
+	VFMADD213PD constants<>+8256(SB), Y1, Y9
+	VFMADD213PD constants<>+8256(SB), Y6, Y11
+	VFMADD213PD constants<>+8320(SB), Y0, Y5
+	VFMADD213PD constants<>+8320(SB), Y1, Y9
+	VFMADD213PD constants<>+8320(SB), Y6, Y11
+	VFMADD213PD constants<>+8384(SB), Y0, Y5
+	VFMADD213PD constants<>+8384(SB), Y1, Y9
+	VFMADD213PD constants<>+8384(SB), Y6, Y11
 	VMOVUPS     Y0, Y0
 	VMOVUPS     Y1, Y1
 	VMOVUPS     Y6, Y6
@@ -22321,9 +25609,9 @@ loop1:
 	VPSLLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y0, Y0
-	VADDPD      constants<>+6720(SB), Y1, Y1
-	VADDPD      constants<>+6720(SB), Y6, Y6
+	VADDPD      constants<>+6016(SB), Y0, Y0
+	VADDPD      constants<>+6016(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y6, Y6
 	VMULPD      Y5, Y0, Y0
 	VMULPD      Y9, Y1, Y1
 	VMULPD      Y11, Y6, Y5
@@ -22344,22 +25632,19 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+7104(SB), Y1
+	VMOVUPS     constants<>+7296(SB), Y1
 	VMINPD      Y0, Y1, Y0
-	VMOVUPS     constants<>+7168(SB), Y1
+	VMOVUPS     constants<>+7360(SB), Y1
 	VMAXPD      Y0, Y1, Y0
-	VMOVUPS     constants<>+7232(SB), Y1
-	VFMADD231PD constants<>+7296(SB), Y0, Y1
-	VSUBPD      constants<>+7232(SB), Y1, Y2
+	VMOVUPS     constants<>+7424(SB), Y1
+	VFMADD231PD constants<>+7488(SB), Y0, Y1
+	VSUBPD      constants<>+7424(SB), Y1, Y2
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7360(SB), Y2, Y0
+	VFMADD231PD constants<>+7552(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7424(SB), Y2, Y0
+	VFMADD231PD constants<>+7616(SB), Y2, Y0
 	VMULPD      Y0, Y0, Y2
-	VMOVUPS     constants<>+7488(SB), Y3
-	VFMADD213PD constants<>+7552(SB), Y0, Y3
-	VFMADD213PD constants<>+7616(SB), Y0, Y3
-	VFMADD213PD constants<>+7680(SB), Y0, Y3
+	VMOVUPS     constants<>+7680(SB), Y3
 	VFMADD213PD constants<>+7744(SB), Y0, Y3
 	VFMADD213PD constants<>+7808(SB), Y0, Y3
 	VFMADD213PD constants<>+7872(SB), Y0, Y3
@@ -22368,13 +25653,16 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y0, Y3
 	VFMADD213PD constants<>+8128(SB), Y0, Y3
 	VFMADD213PD constants<>+8192(SB), Y0, Y3
+	VFMADD213PD constants<>+8256(SB), Y0, Y3
+	VFMADD213PD constants<>+8320(SB), Y0, Y3
+	VFMADD213PD constants<>+8384(SB), Y0, Y3
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y3, Y2, Y0
 	VPSRLQ      $0x01, Y1, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y2, Y1, Y1
 	VPSLLQ      $0x34, Y1, Y1
-	VADDPD      constants<>+6720(SB), Y0, Y0
+	VADDPD      constants<>+6016(SB), Y0, Y0
 	VMULPD      Y3, Y0, Y0
 	VMULPD      Y1, Y0, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -22390,22 +25678,19 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+7104(SB), Y2
+	VMOVUPS     constants<>+7296(SB), Y2
 	VMINPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7168(SB), Y2
+	VMOVUPS     constants<>+7360(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7360(SB), Y3, Y1
+	VFMADD231PD constants<>+7552(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7424(SB), Y3, Y1
+	VFMADD231PD constants<>+7616(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7488(SB), Y4
-	VFMADD213PD constants<>+7552(SB), Y1, Y4
-	VFMADD213PD constants<>+7616(SB), Y1, Y4
-	VFMADD213PD constants<>+7680(SB), Y1, Y4
+	VMOVUPS     constants<>+7680(SB), Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
 	VFMADD213PD constants<>+7872(SB), Y1, Y4
@@ -22414,13 +25699,16 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y1, Y4
 	VFMADD213PD constants<>+8128(SB), Y1, Y4
 	VFMADD213PD constants<>+8192(SB), Y1, Y4
+	VFMADD213PD constants<>+8256(SB), Y1, Y4
+	VFMADD213PD constants<>+8320(SB), Y1, Y4
+	VFMADD213PD constants<>+8384(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
@@ -22460,10 +25748,10 @@ loop101:
 	VFMADD213PD Z15, Z0, Z20
 	VFMADD213PD Z16, Z0, Z20
 	VFMADD213PD Z17, Z0, Z20
-	VFMADD213PD constants<>+8192(SB), Z0, Z20
+	VFMADD213PD constants<>+8384(SB), Z0, Z20
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z20, Z19, Z0
-	VADDPD      constants<>+6720(SB), Z0, Z0
+	VADDPD      constants<>+6016(SB), Z0, Z0
 	VSCALEFPD   Z18, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -22500,10 +25788,10 @@ done102:
 	VFMADD213PD Z15, Z0, Z3
 	VFMADD213PD Z16, Z0, Z3
 	VFMADD213PD Z17, Z0, Z3
-	VFMADD213PD constants<>+8192(SB), Z0, Z3
+	VFMADD213PD constants<>+8384(SB), Z0, Z3
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z3, Z2, Z0
-	VADDPD      constants<>+6720(SB), Z0, Z0
+	VADDPD      constants<>+6016(SB), Z0, Z0
 	VSCALEFPD   Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -22512,23 +25800,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+7104(SB), Z1
-	VBROADCASTSD constants<>+7168(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z3
-	VBROADCASTSD constants<>+7296(SB), Z4
-	VBROADCASTSD constants<>+7360(SB), Z5
-	VBROADCASTSD constants<>+7424(SB), Z6
-	VBROADCASTSD constants<>+7488(SB), Z7
-	VBROADCASTSD constants<>+7552(SB), Z8
-	VBROADCASTSD constants<>+7616(SB), Z9
-	VBROADCASTSD constants<>+7680(SB), Z10
-	VBROADCASTSD constants<>+7744(SB), Z11
-	VBROADCASTSD constants<>+7808(SB), Z12
-	VBROADCASTSD constants<>+7872(SB), Z13
-	VBROADCASTSD constants<>+7936(SB), Z14
-	VBROADCASTSD constants<>+8000(SB), Z15
-	VBROADCASTSD constants<>+8064(SB), Z16
-	VBROADCASTSD constants<>+8128(SB), Z17
+	VBROADCASTSD constants<>+7296(SB), Z1
+	VBROADCASTSD constants<>+7360(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z3
+	VBROADCASTSD constants<>+7488(SB), Z4
+	VBROADCASTSD constants<>+7552(SB), Z5
+	VBROADCASTSD constants<>+7616(SB), Z6
+	VBROADCASTSD constants<>+7680(SB), Z7
+	VBROADCASTSD constants<>+7744(SB), Z8
+	VBROADCASTSD constants<>+7808(SB), Z9
+	VBROADCASTSD constants<>+7872(SB), Z10
+	VBROADCASTSD constants<>+7936(SB), Z11
+	VBROADCASTSD constants<>+8000(SB), Z12
+	VBROADCASTSD constants<>+8064(SB), Z13
+	VBROADCASTSD constants<>+8128(SB), Z14
+	VBROADCASTSD constants<>+8192(SB), Z15
+	VBROADCASTSD constants<>+8256(SB), Z16
+	VBROADCASTSD constants<>+8320(SB), Z17
 	JMP          ready
 
 // func logDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -22546,23 +25834,23 @@ TEXT ·logDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VCMPPD      $0x11, constants<>+8256(SB), Y0, Y1
-	VMULPD      constants<>+8320(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+8448(SB), Y0, Y1
+	VMULPD      constants<>+8512(SB), Y0, Y2
 	VMOVUPS     Y0, Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VPSUBQ      constants<>+8384(SB), Y3, Y2
+	VPSUBQ      constants<>+8576(SB), Y3, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y4
 	VPSUBQ      Y4, Y3, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y3
-	VXORPS      constants<>+8448(SB), Y2, Y2
-	VSUBPD      constants<>+8448(SB), Y2, Y2
-	VSUBPD      constants<>+8512(SB), Y2, Y4
+	VSUBPD      constants<>+6016(SB), Y3, Y3
+	VXORPS      constants<>+8640(SB), Y2, Y2
+	VSUBPD      constants<>+8640(SB), Y2, Y2
+	VSUBPD      constants<>+8704(SB), Y2, Y4
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y1, Y4, Y2, Y2
-	VADDPD      constants<>+8576(SB), Y3, Y1
+	VADDPD      constants<>+8768(SB), Y3, Y1
 	VDIVPD      Y1, Y3, Y1
-	VMULPD      constants<>+8192(SB), Y3, Y4
+	VMULPD      constants<>+8384(SB), Y3, Y4
 	VMULPD      Y4, Y3, Y5
 	VMULPD      Y1, Y1, Y6
 	VSUBPD      Y5, Y3, Y7
@@ -22571,37 +25859,37 @@ loop1:
 	VMOVUPS     Y5, Y9
 	VFMSUB231PD Y4, Y3, Y9
 	VSUBPD      Y9, Y8, Y3
-	VMOVUPS     constants<>+8640(SB), Y4
-	VFMADD213PD constants<>+8704(SB), Y6, Y4
-	VFMADD213PD constants<>+8768(SB), Y6, Y4
-	VFMADD213PD constants<>+8832(SB), Y6, Y4
+	VMOVUPS     constants<>+8832(SB), Y4
 	VFMADD213PD constants<>+8896(SB), Y6, Y4
 	VFMADD213PD constants<>+8960(SB), Y6, Y4
 	VFMADD213PD constants<>+9024(SB), Y6, Y4
 	VFMADD213PD constants<>+9088(SB), Y6, Y4
 	VFMADD213PD constants<>+9152(SB), Y6, Y4
 	VFMADD213PD constants<>+9216(SB), Y6, Y4
+	VFMADD213PD constants<>+9280(SB), Y6, Y4
+	VFMADD213PD constants<>+9344(SB), Y6, Y4
+	VFMADD213PD constants<>+9408(SB), Y6, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y4, Y6, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+9280(SB), Y2, Y3
+	VFMADD231PD constants<>+9472(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y1, Y3
-	VMULPD      constants<>+9344(SB), Y2, Y1
+	VMULPD      constants<>+9536(SB), Y2, Y1
 	VADDPD      Y7, Y1, Y2
 	VSUBPD      Y2, Y1, Y1
 	VADDPD      Y7, Y1, Y1
 	VADDPD      Y1, Y3, Y1
 	VADDPD      Y1, Y2, Y1
-	VCMPPD      $0x11, constants<>+9408(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+9600(SB), Y0, Y2
 	VMOVUPS     Y0, Y3
 	VBLENDVPD   Y2, Y1, Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+6784(SB), Y2, Y2
+	VBLENDVPD   Y1, constants<>+6976(SB), Y2, Y2
 	VCMPPD      $0x00, constants<>+128(SB), Y0, Y0
 	VMOVUPS     Y2, Y1
-	VBLENDVPD   Y0, constants<>+9472(SB), Y1, Y1
+	VBLENDVPD   Y0, constants<>+9664(SB), Y1, Y1
 	VMOVUPS     Y1, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
 	SUBQ        $0x00000004, BX
@@ -22615,23 +25903,23 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VCMPPD      $0x11, constants<>+8256(SB), Y1, Y2
-	VMULPD      constants<>+8320(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+8448(SB), Y1, Y2
+	VMULPD      constants<>+8512(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
-	VPSUBQ      constants<>+8384(SB), Y4, Y3
+	VPSUBQ      constants<>+8576(SB), Y4, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y5
 	VPSUBQ      Y5, Y4, Y4
-	VSUBPD      constants<>+6720(SB), Y4, Y4
-	VXORPS      constants<>+8448(SB), Y3, Y3
-	VSUBPD      constants<>+8448(SB), Y3, Y3
-	VSUBPD      constants<>+8512(SB), Y3, Y5
+	VSUBPD      constants<>+6016(SB), Y4, Y4
+	VXORPS      constants<>+8640(SB), Y3, Y3
+	VSUBPD      constants<>+8640(SB), Y3, Y3
+	VSUBPD      constants<>+8704(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y2, Y5, Y3, Y3
-	VADDPD      constants<>+8576(SB), Y4, Y2
+	VADDPD      constants<>+8768(SB), Y4, Y2
 	VDIVPD      Y2, Y4, Y2
-	VMULPD      constants<>+8192(SB), Y4, Y5
+	VMULPD      constants<>+8384(SB), Y4, Y5
 	VMULPD      Y5, Y4, Y6
 	VMULPD      Y2, Y2, Y7
 	VSUBPD      Y6, Y4, Y8
@@ -22640,37 +25928,37 @@ done2:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y4, Y10
 	VSUBPD      Y10, Y9, Y4
-	VMOVUPS     constants<>+8640(SB), Y5
-	VFMADD213PD constants<>+8704(SB), Y7, Y5
-	VFMADD213PD constants<>+8768(SB), Y7, Y5
-	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VMOVUPS     constants<>+8832(SB), Y5
 	VFMADD213PD constants<>+8896(SB), Y7, Y5
 	VFMADD213PD constants<>+8960(SB), Y7, Y5
 	VFMADD213PD constants<>+9024(SB), Y7, Y5
 	VFMADD213PD constants<>+9088(SB), Y7, Y5
 	VFMADD213PD constants<>+9152(SB), Y7, Y5
 	VFMADD213PD constants<>+9216(SB), Y7, Y5
+	VFMADD213PD constants<>+9280(SB), Y7, Y5
+	VFMADD213PD constants<>+9344(SB), Y7, Y5
+	VFMADD213PD constants<>+9408(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+9280(SB), Y3, Y4
+	VFMADD231PD constants<>+9472(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y2, Y4
-	VMULPD      constants<>+9344(SB), Y3, Y2
+	VMULPD      constants<>+9536(SB), Y3, Y2
 	VADDPD      Y8, Y2, Y3
 	VSUBPD      Y3, Y2, Y2
 	VADDPD      Y8, Y2, Y2
 	VADDPD      Y2, Y4, Y2
 	VADDPD      Y2, Y3, Y2
-	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+9600(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+6784(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+6976(SB), Y3, Y3
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+9472(SB), Y2, Y2
+	VBLENDVPD   Y1, constants<>+9664(SB), Y2, Y2
 	VMASKMOVPD  Y2, Y0, (CX)(DX*8)
 
 done3:
@@ -22721,28 +26009,28 @@ loop101:
 	VFMADD213PD Z17, Z23, Z21
 	VFMADD213PD Z18, Z23, Z21
 	VFMADD213PD Z19, Z23, Z21
-	VFMADD213PD constants<>+9216(SB), Z23, Z21
+	VFMADD213PD constants<>+9408(SB), Z23, Z21
 	VMOVUPS     Z22, Z22
 	VFMADD231PD Z21, Z23, Z22
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+9280(SB), Z3, Z4
+	VFMADD231PD constants<>+9472(SB), Z3, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z22, Z20, Z4
-	VMULPD      constants<>+9344(SB), Z3, Z3
+	VMULPD      constants<>+9536(SB), Z3, Z3
 	VADDPD      Z24, Z3, Z20
 	VSUBPD      Z20, Z3, Z3
 	VADDPD      Z24, Z3, Z3
 	VADDPD      Z3, Z4, Z3
 	VADDPD      Z3, Z20, Z3
-	VCMPPD      $0x11, constants<>+9408(SB), Z0, K1
+	VCMPPD      $0x11, constants<>+9600(SB), Z0, K1
 	VMOVUPS     Z0, Z4
 	VMOVUPD     Z3, K1, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K1
 	VMOVUPS     Z4, Z3
-	VMOVUPD     constants<>+6784(SB), K1, Z3
+	VMOVUPD     constants<>+6976(SB), K1, Z3
 	VCMPPD      $0x00, constants<>+128(SB), Z0, K1
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+9472(SB), K1, Z0
+	VMOVUPD     constants<>+9664(SB), K1, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
 	SUBQ        $0x00000008, BX
@@ -22791,28 +26079,28 @@ done102:
 	VFMADD213PD Z17, Z6, Z4
 	VFMADD213PD Z18, Z6, Z4
 	VFMADD213PD Z19, Z6, Z4
-	VFMADD213PD constants<>+9216(SB), Z6, Z4
+	VFMADD213PD constants<>+9408(SB), Z6, Z4
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z4, Z6, Z5
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+9280(SB), Z1, Z2
+	VFMADD231PD constants<>+9472(SB), Z1, Z2
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z5, Z3, Z2
-	VMULPD      constants<>+9344(SB), Z1, Z1
+	VMULPD      constants<>+9536(SB), Z1, Z1
 	VADDPD      Z7, Z1, Z3
 	VSUBPD      Z3, Z1, Z1
 	VADDPD      Z7, Z1, Z1
 	VADDPD      Z1, Z2, Z1
 	VADDPD      Z1, Z3, Z1
-	VCMPPD      $0x11, constants<>+9408(SB), Z0, K2
+	VCMPPD      $0x11, constants<>+9600(SB), Z0, K2
 	VMOVUPS     Z0, Z2
 	VMOVUPD     Z1, K2, Z2
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z2, Z1
-	VMOVUPD     constants<>+6784(SB), K2, Z1
+	VMOVUPD     constants<>+6976(SB), K2, Z1
 	VCMPPD      $0x00, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z1, Z0
-	VMOVUPD     constants<>+9472(SB), K2, Z0
+	VMOVUPD     constants<>+9664(SB), K2, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
 done103:
@@ -22820,23 +26108,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+8256(SB), Z1
-	VBROADCASTSD constants<>+8320(SB), Z2
-	VBROADCASTSD constants<>+8384(SB), Z5
-	VBROADCASTSD constants<>+6720(SB), Z6
-	VBROADCASTSD constants<>+8448(SB), Z7
-	VBROADCASTSD constants<>+8512(SB), Z8
-	VBROADCASTSD constants<>+8576(SB), Z9
-	VBROADCASTSD constants<>+8192(SB), Z10
-	VBROADCASTSD constants<>+8640(SB), Z11
-	VBROADCASTSD constants<>+8704(SB), Z12
-	VBROADCASTSD constants<>+8768(SB), Z13
-	VBROADCASTSD constants<>+8832(SB), Z14
-	VBROADCASTSD constants<>+8896(SB), Z15
-	VBROADCASTSD constants<>+8960(SB), Z16
-	VBROADCASTSD constants<>+9024(SB), Z17
-	VBROADCASTSD constants<>+9088(SB), Z18
-	VBROADCASTSD constants<>+9152(SB), Z19
+	VBROADCASTSD constants<>+8448(SB), Z1
+	VBROADCASTSD constants<>+8512(SB), Z2
+	VBROADCASTSD constants<>+8576(SB), Z5
+	VBROADCASTSD constants<>+6016(SB), Z6
+	VBROADCASTSD constants<>+8640(SB), Z7
+	VBROADCASTSD constants<>+8704(SB), Z8
+	VBROADCASTSD constants<>+8768(SB), Z9
+	VBROADCASTSD constants<>+8384(SB), Z10
+	VBROADCASTSD constants<>+8832(SB), Z11
+	VBROADCASTSD constants<>+8896(SB), Z12
+	VBROADCASTSD constants<>+8960(SB), Z13
+	VBROADCASTSD constants<>+9024(SB), Z14
+	VBROADCASTSD constants<>+9088(SB), Z15
+	VBROADCASTSD constants<>+9152(SB), Z16
+	VBROADCASTSD constants<>+9216(SB), Z17
+	VBROADCASTSD constants<>+9280(SB), Z18
+	VBROADCASTSD constants<>+9344(SB), Z19
 	JMP          ready
 
 // func tanhDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -22855,38 +26143,32 @@ TEXT ·tanhDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6848(SB), Y0, Y2
-	VANDPS      constants<>+6848(SB), Y1, Y4
-	VMOVUPS     constants<>+9536(SB), Y3
-	VMOVUPS     constants<>+9536(SB), Y5
+	VANDPS      constants<>+7040(SB), Y0, Y2
+	VANDPS      constants<>+7040(SB), Y1, Y4
+	VMOVUPS     constants<>+9728(SB), Y3
+	VMOVUPS     constants<>+9728(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y3
 	VADDPD      Y2, Y2, Y2
 	VADDPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y6
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VFMADD231PD constants<>+7296(SB), Y5, Y6
-	VSUBPD      constants<>+7232(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y6, Y7
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y6
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VFMADD231PD constants<>+7488(SB), Y5, Y6
+	VSUBPD      constants<>+7424(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
-	VFMADD231PD constants<>+7360(SB), Y7, Y5
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
-	VFMADD231PD constants<>+7424(SB), Y7, Y5
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7488(SB), Y7
-	VMOVUPS     constants<>+7488(SB), Y9
-	VFMADD213PD constants<>+7552(SB), Y2, Y7
-	VFMADD213PD constants<>+7552(SB), Y5, Y9
-	VFMADD213PD constants<>+7616(SB), Y2, Y7
-	VFMADD213PD constants<>+7616(SB), Y5, Y9
-	VFMADD213PD constants<>+7680(SB), Y2, Y7
-	VFMADD213PD constants<>+7680(SB), Y5, Y9
+	VMOVUPS     constants<>+7680(SB), Y7
+	VMOVUPS     constants<>+7680(SB), Y9
 	VFMADD213PD constants<>+7744(SB), Y2, Y7
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
@@ -22903,6 +26185,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y5, Y9
 	VFMADD213PD constants<>+8192(SB), Y2, Y7
 	VFMADD213PD constants<>+8192(SB), Y5, Y9
+	VFMADD213PD constants<>+8256(SB), Y2, Y7
+	VFMADD213PD constants<>+8256(SB), Y5, Y9
+	VFMADD213PD constants<>+8320(SB), Y2, Y7
+	VFMADD213PD constants<>+8320(SB), Y5, Y9
+	VFMADD213PD constants<>+8384(SB), Y2, Y7
+	VFMADD213PD constants<>+8384(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -22915,24 +26203,24 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y6
-	VMOVUPS     constants<>+6720(SB), Y4
-	VMOVUPS     constants<>+6720(SB), Y8
+	VMOVUPS     constants<>+6016(SB), Y4
+	VMOVUPS     constants<>+6016(SB), Y8
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y9, Y8, Y7
 	VMULPD      Y3, Y4, Y3
 	VMULPD      Y6, Y7, Y6
-	VSUBPD      constants<>+6720(SB), Y3, Y4
-	VSUBPD      constants<>+6720(SB), Y6, Y7
+	VSUBPD      constants<>+6016(SB), Y3, Y4
+	VSUBPD      constants<>+6016(SB), Y6, Y7
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y2, Y3, Y4
 	VFMADD231PD Y5, Y6, Y7
-	VADDPD      constants<>+8576(SB), Y4, Y2
-	VADDPD      constants<>+8576(SB), Y7, Y3
+	VADDPD      constants<>+8768(SB), Y4, Y2
+	VADDPD      constants<>+8768(SB), Y7, Y3
 	VDIVPD      Y2, Y4, Y2
 	VDIVPD      Y3, Y7, Y3
-	VANDPS      constants<>+6976(SB), Y0, Y0
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y0, Y2, Y0
 	VORPS       Y1, Y3, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -22948,22 +26236,19 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6848(SB), Y0, Y1
-	VMOVUPS     constants<>+9536(SB), Y2
+	VANDPS      constants<>+7040(SB), Y0, Y1
+	VMOVUPS     constants<>+9728(SB), Y2
 	VMINPD      Y1, Y2, Y1
 	VADDPD      Y1, Y1, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7360(SB), Y3, Y1
+	VFMADD231PD constants<>+7552(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7424(SB), Y3, Y1
+	VFMADD231PD constants<>+7616(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7488(SB), Y4
-	VFMADD213PD constants<>+7552(SB), Y1, Y4
-	VFMADD213PD constants<>+7616(SB), Y1, Y4
-	VFMADD213PD constants<>+7680(SB), Y1, Y4
+	VMOVUPS     constants<>+7680(SB), Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
 	VFMADD213PD constants<>+7872(SB), Y1, Y4
@@ -22972,21 +26257,24 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y1, Y4
 	VFMADD213PD constants<>+8128(SB), Y1, Y4
 	VFMADD213PD constants<>+8192(SB), Y1, Y4
+	VFMADD213PD constants<>+8256(SB), Y1, Y4
+	VFMADD213PD constants<>+8320(SB), Y1, Y4
+	VFMADD213PD constants<>+8384(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VMOVUPS     constants<>+6720(SB), Y3
+	VMOVUPS     constants<>+6016(SB), Y3
 	VMULPD      Y4, Y3, Y3
 	VMULPD      Y2, Y3, Y2
-	VSUBPD      constants<>+6720(SB), Y2, Y3
+	VSUBPD      constants<>+6016(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y1, Y2, Y3
-	VADDPD      constants<>+8576(SB), Y3, Y1
+	VADDPD      constants<>+8768(SB), Y3, Y1
 	VDIVPD      Y1, Y3, Y1
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23001,22 +26289,19 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VMOVUPS     constants<>+9536(SB), Y3
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VMOVUPS     constants<>+9728(SB), Y3
 	VMINPD      Y2, Y3, Y2
 	VADDPD      Y2, Y2, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -23025,21 +26310,24 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+6720(SB), Y4
+	VMOVUPS     constants<>+6016(SB), Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y4
+	VSUBPD      constants<>+6016(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y2, Y3, Y4
-	VADDPD      constants<>+8576(SB), Y4, Y2
+	VADDPD      constants<>+8768(SB), Y4, Y2
 	VDIVPD      Y2, Y4, Y2
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23079,17 +26367,17 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+8192(SB), Z3, Z21
+	VFMADD213PD constants<>+8384(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VMOVUPS     constants<>+6720(SB), Z20
+	VMOVUPS     constants<>+6016(SB), Z20
 	VSCALEFPD   Z19, Z20, Z19
-	VSUBPD      constants<>+6720(SB), Z19, Z20
+	VSUBPD      constants<>+6016(SB), Z19, Z20
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z3, Z19, Z20
-	VADDPD      constants<>+8576(SB), Z20, Z3
+	VADDPD      constants<>+8768(SB), Z20, Z3
 	VDIVPD      Z3, Z20, Z3
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23127,17 +26415,17 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+8192(SB), Z1, Z4
+	VFMADD213PD constants<>+8384(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VMOVUPS     constants<>+6720(SB), Z3
+	VMOVUPS     constants<>+6016(SB), Z3
 	VSCALEFPD   Z2, Z3, Z2
-	VSUBPD      constants<>+6720(SB), Z2, Z3
+	VSUBPD      constants<>+6016(SB), Z2, Z3
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z1, Z2, Z3
-	VADDPD      constants<>+8576(SB), Z3, Z1
+	VADDPD      constants<>+8768(SB), Z3, Z1
 	VDIVPD      Z1, Z3, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23146,23 +26434,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9536(SB), Z1
-	VBROADCASTSD constants<>+6848(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z4
-	VBROADCASTSD constants<>+7296(SB), Z5
-	VBROADCASTSD constants<>+7360(SB), Z6
-	VBROADCASTSD constants<>+7424(SB), Z7
-	VBROADCASTSD constants<>+7488(SB), Z8
-	VBROADCASTSD constants<>+7552(SB), Z9
-	VBROADCASTSD constants<>+7616(SB), Z10
-	VBROADCASTSD constants<>+7680(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+7872(SB), Z14
-	VBROADCASTSD constants<>+7936(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+8064(SB), Z17
-	VBROADCASTSD constants<>+8128(SB), Z18
+	VBROADCASTSD constants<>+9728(SB), Z1
+	VBROADCASTSD constants<>+7040(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z4
+	VBROADCASTSD constants<>+7488(SB), Z5
+	VBROADCASTSD constants<>+7552(SB), Z6
+	VBROADCASTSD constants<>+7616(SB), Z7
+	VBROADCASTSD constants<>+7680(SB), Z8
+	VBROADCASTSD constants<>+7744(SB), Z9
+	VBROADCASTSD constants<>+7808(SB), Z10
+	VBROADCASTSD constants<>+7872(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+8000(SB), Z13
+	VBROADCASTSD constants<>+8064(SB), Z14
+	VBROADCASTSD constants<>+8128(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+8256(SB), Z17
+	VBROADCASTSD constants<>+8320(SB), Z18
 	JMP          ready
 
 // func erfDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23181,30 +26469,24 @@ TEXT ·erfDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6848(SB), Y0, Y2
-	VANDPS      constants<>+6848(SB), Y1, Y4
-	VMOVUPS     constants<>+9600(SB), Y3
-	VMOVUPS     constants<>+9600(SB), Y5
+	VANDPS      constants<>+7040(SB), Y0, Y2
+	VANDPS      constants<>+7040(SB), Y1, Y4
+	VMOVUPS     constants<>+9792(SB), Y3
+	VMOVUPS     constants<>+9792(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y7
 	VMULPD      Y2, Y2, Y3
 	VMULPD      Y7, Y7, Y8
-	VMULPD      constants<>+9664(SB), Y2, Y4
-	VMULPD      constants<>+9664(SB), Y7, Y9
-	VSUBPD      constants<>+9728(SB), Y4, Y5
-	VSUBPD      constants<>+9728(SB), Y9, Y10
-	VADDPD      constants<>+9728(SB), Y4, Y6
-	VADDPD      constants<>+9728(SB), Y9, Y11
+	VMULPD      constants<>+9856(SB), Y2, Y4
+	VMULPD      constants<>+9856(SB), Y7, Y9
+	VSUBPD      constants<>+9920(SB), Y4, Y5
+	VSUBPD      constants<>+9920(SB), Y9, Y10
+	VADDPD      constants<>+9920(SB), Y4, Y6
+	VADDPD      constants<>+9920(SB), Y9, Y11
 	VDIVPD      Y6, Y5, Y5
 	VDIVPD      Y11, Y10, Y10
-	VMOVUPS     constants<>+9792(SB), Y6
-	VMOVUPS     constants<>+9792(SB), Y11
-	VFMADD213PD constants<>+9856(SB), Y5, Y6
-	VFMADD213PD constants<>+9856(SB), Y10, Y11
-	VFMADD213PD constants<>+9920(SB), Y5, Y6
-	VFMADD213PD constants<>+9920(SB), Y10, Y11
-	VFMADD213PD constants<>+9984(SB), Y5, Y6
-	VFMADD213PD constants<>+9984(SB), Y10, Y11
+	VMOVUPS     constants<>+9984(SB), Y6
+	VMOVUPS     constants<>+9984(SB), Y11
 	VFMADD213PD constants<>+10048(SB), Y5, Y6
 	VFMADD213PD constants<>+10048(SB), Y10, Y11
 	VFMADD213PD constants<>+10112(SB), Y5, Y6
@@ -23243,38 +26525,38 @@ loop1:
 	VFMADD213PD constants<>+11136(SB), Y10, Y11
 	VFMADD213PD constants<>+11200(SB), Y5, Y6
 	VFMADD213PD constants<>+11200(SB), Y10, Y11
-	VADDPD      constants<>+6720(SB), Y4, Y4
-	VADDPD      constants<>+6720(SB), Y9, Y5
+	VFMADD213PD constants<>+11264(SB), Y5, Y6
+	VFMADD213PD constants<>+11264(SB), Y10, Y11
+	VFMADD213PD constants<>+11328(SB), Y5, Y6
+	VFMADD213PD constants<>+11328(SB), Y10, Y11
+	VFMADD213PD constants<>+11392(SB), Y5, Y6
+	VFMADD213PD constants<>+11392(SB), Y10, Y11
+	VADDPD      constants<>+6016(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y9, Y5
 	VDIVPD      Y4, Y6, Y4
 	VDIVPD      Y5, Y11, Y10
 	VMOVUPS     constants<>+128(SB), Y5
 	VMOVUPS     constants<>+128(SB), Y6
 	VSUBPD      Y3, Y5, Y5
 	VSUBPD      Y8, Y6, Y11
-	VMOVUPS     constants<>+7232(SB), Y6
-	VMOVUPS     constants<>+7232(SB), Y12
-	VFMADD231PD constants<>+7296(SB), Y5, Y6
-	VFMADD231PD constants<>+7296(SB), Y11, Y12
-	VSUBPD      constants<>+7232(SB), Y6, Y9
-	VSUBPD      constants<>+7232(SB), Y12, Y13
+	VMOVUPS     constants<>+7424(SB), Y6
+	VMOVUPS     constants<>+7424(SB), Y12
+	VFMADD231PD constants<>+7488(SB), Y5, Y6
+	VFMADD231PD constants<>+7488(SB), Y11, Y12
+	VSUBPD      constants<>+7424(SB), Y6, Y9
+	VSUBPD      constants<>+7424(SB), Y12, Y13
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
-	VFMADD231PD constants<>+7360(SB), Y9, Y5
-	VFMADD231PD constants<>+7360(SB), Y13, Y11
+	VFMADD231PD constants<>+7552(SB), Y9, Y5
+	VFMADD231PD constants<>+7552(SB), Y13, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
-	VFMADD231PD constants<>+7424(SB), Y9, Y5
-	VFMADD231PD constants<>+7424(SB), Y13, Y11
+	VFMADD231PD constants<>+7616(SB), Y9, Y5
+	VFMADD231PD constants<>+7616(SB), Y13, Y11
 	VMULPD      Y5, Y5, Y9
 	VMULPD      Y11, Y11, Y14
-	VMOVUPS     constants<>+7488(SB), Y13
-	VMOVUPS     constants<>+7488(SB), Y15
-	VFMADD213PD constants<>+7552(SB), Y5, Y13
-	VFMADD213PD constants<>+7552(SB), Y11, Y15
-	VFMADD213PD constants<>+7616(SB), Y5, Y13
-	VFMADD213PD constants<>+7616(SB), Y11, Y15
-	VFMADD213PD constants<>+7680(SB), Y5, Y13
-	VFMADD213PD constants<>+7680(SB), Y11, Y15
+	VMOVUPS     constants<>+7680(SB), Y13
+	VMOVUPS     constants<>+7680(SB), Y15
 	VFMADD213PD constants<>+7744(SB), Y5, Y13
 	VFMADD213PD constants<>+7744(SB), Y11, Y15
 	VFMADD213PD constants<>+7808(SB), Y5, Y13
@@ -23291,6 +26573,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y11, Y15
 	VFMADD213PD constants<>+8192(SB), Y5, Y13
 	VFMADD213PD constants<>+8192(SB), Y11, Y15
+	VFMADD213PD constants<>+8256(SB), Y5, Y13
+	VFMADD213PD constants<>+8256(SB), Y11, Y15
+	VFMADD213PD constants<>+8320(SB), Y5, Y13
+	VFMADD213PD constants<>+8320(SB), Y11, Y15
+	VFMADD213PD constants<>+8384(SB), Y5, Y13
+	VFMADD213PD constants<>+8384(SB), Y11, Y15
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y11, Y11
 	VFMADD231PD Y13, Y9, Y5
@@ -23303,22 +26591,16 @@ loop1:
 	VPSUBQ      Y14, Y12, Y9
 	VPSLLQ      $0x34, Y6, Y6
 	VPSLLQ      $0x34, Y9, Y9
-	VADDPD      constants<>+6720(SB), Y5, Y5
-	VADDPD      constants<>+6720(SB), Y11, Y11
+	VADDPD      constants<>+6016(SB), Y5, Y5
+	VADDPD      constants<>+6016(SB), Y11, Y11
 	VMULPD      Y13, Y5, Y5
 	VMULPD      Y15, Y11, Y11
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y9, Y11, Y6
 	VMULPD      Y4, Y5, Y4
 	VMULPD      Y10, Y6, Y6
-	VMOVUPS     constants<>+11264(SB), Y5
-	VMOVUPS     constants<>+11264(SB), Y9
-	VFMADD213PD constants<>+11328(SB), Y3, Y5
-	VFMADD213PD constants<>+11328(SB), Y8, Y9
-	VFMADD213PD constants<>+11392(SB), Y3, Y5
-	VFMADD213PD constants<>+11392(SB), Y8, Y9
-	VFMADD213PD constants<>+11456(SB), Y3, Y5
-	VFMADD213PD constants<>+11456(SB), Y8, Y9
+	VMOVUPS     constants<>+11456(SB), Y5
+	VMOVUPS     constants<>+11456(SB), Y9
 	VFMADD213PD constants<>+11520(SB), Y3, Y5
 	VFMADD213PD constants<>+11520(SB), Y8, Y9
 	VFMADD213PD constants<>+11584(SB), Y3, Y5
@@ -23347,20 +26629,26 @@ loop1:
 	VFMADD213PD constants<>+12288(SB), Y8, Y9
 	VFMADD213PD constants<>+12352(SB), Y3, Y5
 	VFMADD213PD constants<>+12352(SB), Y8, Y9
+	VFMADD213PD constants<>+12416(SB), Y3, Y5
+	VFMADD213PD constants<>+12416(SB), Y8, Y9
+	VFMADD213PD constants<>+12480(SB), Y3, Y5
+	VFMADD213PD constants<>+12480(SB), Y8, Y9
+	VFMADD213PD constants<>+12544(SB), Y3, Y5
+	VFMADD213PD constants<>+12544(SB), Y8, Y9
 	VMULPD      Y5, Y2, Y3
 	VMULPD      Y9, Y7, Y8
-	VMOVUPS     constants<>+6720(SB), Y5
-	VMOVUPS     constants<>+6720(SB), Y9
-	VFMADD231PD constants<>+12416(SB), Y4, Y5
-	VFMADD231PD constants<>+12416(SB), Y6, Y9
-	VCMPPD      $0x11, constants<>+6720(SB), Y2, Y2
-	VCMPPD      $0x11, constants<>+6720(SB), Y7, Y4
+	VMOVUPS     constants<>+6016(SB), Y5
+	VMOVUPS     constants<>+6016(SB), Y9
+	VFMADD231PD constants<>+12608(SB), Y4, Y5
+	VFMADD231PD constants<>+12608(SB), Y6, Y9
+	VCMPPD      $0x11, constants<>+6016(SB), Y2, Y2
+	VCMPPD      $0x11, constants<>+6016(SB), Y7, Y4
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y6
 	VBLENDVPD   Y2, Y3, Y5, Y5
 	VBLENDVPD   Y4, Y8, Y6, Y6
-	VANDPS      constants<>+6976(SB), Y0, Y0
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y0, Y5, Y0
 	VORPS       Y1, Y6, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -23376,18 +26664,15 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6848(SB), Y0, Y1
-	VMOVUPS     constants<>+9600(SB), Y2
+	VANDPS      constants<>+7040(SB), Y0, Y1
+	VMOVUPS     constants<>+9792(SB), Y2
 	VMINPD      Y1, Y2, Y1
 	VMULPD      Y1, Y1, Y2
-	VMULPD      constants<>+9664(SB), Y1, Y3
-	VSUBPD      constants<>+9728(SB), Y3, Y4
-	VADDPD      constants<>+9728(SB), Y3, Y5
+	VMULPD      constants<>+9856(SB), Y1, Y3
+	VSUBPD      constants<>+9920(SB), Y3, Y4
+	VADDPD      constants<>+9920(SB), Y3, Y5
 	VDIVPD      Y5, Y4, Y4
-	VMOVUPS     constants<>+9792(SB), Y5
-	VFMADD213PD constants<>+9856(SB), Y4, Y5
-	VFMADD213PD constants<>+9920(SB), Y4, Y5
-	VFMADD213PD constants<>+9984(SB), Y4, Y5
+	VMOVUPS     constants<>+9984(SB), Y5
 	VFMADD213PD constants<>+10048(SB), Y4, Y5
 	VFMADD213PD constants<>+10112(SB), Y4, Y5
 	VFMADD213PD constants<>+10176(SB), Y4, Y5
@@ -23407,22 +26692,22 @@ loop3:
 	VFMADD213PD constants<>+11072(SB), Y4, Y5
 	VFMADD213PD constants<>+11136(SB), Y4, Y5
 	VFMADD213PD constants<>+11200(SB), Y4, Y5
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VFMADD213PD constants<>+11264(SB), Y4, Y5
+	VFMADD213PD constants<>+11328(SB), Y4, Y5
+	VFMADD213PD constants<>+11392(SB), Y4, Y5
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VDIVPD      Y3, Y5, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VSUBPD      Y2, Y4, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -23431,20 +26716,20 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+11264(SB), Y4
-	VFMADD213PD constants<>+11328(SB), Y2, Y4
-	VFMADD213PD constants<>+11392(SB), Y2, Y4
-	VFMADD213PD constants<>+11456(SB), Y2, Y4
+	VMOVUPS     constants<>+11456(SB), Y4
 	VFMADD213PD constants<>+11520(SB), Y2, Y4
 	VFMADD213PD constants<>+11584(SB), Y2, Y4
 	VFMADD213PD constants<>+11648(SB), Y2, Y4
@@ -23459,13 +26744,16 @@ loop3:
 	VFMADD213PD constants<>+12224(SB), Y2, Y4
 	VFMADD213PD constants<>+12288(SB), Y2, Y4
 	VFMADD213PD constants<>+12352(SB), Y2, Y4
+	VFMADD213PD constants<>+12416(SB), Y2, Y4
+	VFMADD213PD constants<>+12480(SB), Y2, Y4
+	VFMADD213PD constants<>+12544(SB), Y2, Y4
 	VMULPD      Y4, Y1, Y2
-	VMOVUPS     constants<>+6720(SB), Y4
-	VFMADD231PD constants<>+12416(SB), Y3, Y4
-	VCMPPD      $0x11, constants<>+6720(SB), Y1, Y1
+	VMOVUPS     constants<>+6016(SB), Y4
+	VFMADD231PD constants<>+12608(SB), Y3, Y4
+	VCMPPD      $0x11, constants<>+6016(SB), Y1, Y1
 	VMOVUPS     Y4, Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VORPS       Y0, Y3, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23480,18 +26768,15 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VMOVUPS     constants<>+9600(SB), Y3
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VMOVUPS     constants<>+9792(SB), Y3
 	VMINPD      Y2, Y3, Y2
 	VMULPD      Y2, Y2, Y3
-	VMULPD      constants<>+9664(SB), Y2, Y4
-	VSUBPD      constants<>+9728(SB), Y4, Y5
-	VADDPD      constants<>+9728(SB), Y4, Y6
+	VMULPD      constants<>+9856(SB), Y2, Y4
+	VSUBPD      constants<>+9920(SB), Y4, Y5
+	VADDPD      constants<>+9920(SB), Y4, Y6
 	VDIVPD      Y6, Y5, Y5
-	VMOVUPS     constants<>+9792(SB), Y6
-	VFMADD213PD constants<>+9856(SB), Y5, Y6
-	VFMADD213PD constants<>+9920(SB), Y5, Y6
-	VFMADD213PD constants<>+9984(SB), Y5, Y6
+	VMOVUPS     constants<>+9984(SB), Y6
 	VFMADD213PD constants<>+10048(SB), Y5, Y6
 	VFMADD213PD constants<>+10112(SB), Y5, Y6
 	VFMADD213PD constants<>+10176(SB), Y5, Y6
@@ -23511,22 +26796,22 @@ done4:
 	VFMADD213PD constants<>+11072(SB), Y5, Y6
 	VFMADD213PD constants<>+11136(SB), Y5, Y6
 	VFMADD213PD constants<>+11200(SB), Y5, Y6
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VFMADD213PD constants<>+11264(SB), Y5, Y6
+	VFMADD213PD constants<>+11328(SB), Y5, Y6
+	VFMADD213PD constants<>+11392(SB), Y5, Y6
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VDIVPD      Y4, Y6, Y4
 	VMOVUPS     constants<>+128(SB), Y5
 	VSUBPD      Y3, Y5, Y5
-	VMOVUPS     constants<>+7232(SB), Y6
-	VFMADD231PD constants<>+7296(SB), Y5, Y6
-	VSUBPD      constants<>+7232(SB), Y6, Y7
+	VMOVUPS     constants<>+7424(SB), Y6
+	VFMADD231PD constants<>+7488(SB), Y5, Y6
+	VSUBPD      constants<>+7424(SB), Y6, Y7
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7360(SB), Y7, Y5
+	VFMADD231PD constants<>+7552(SB), Y7, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y7, Y5
+	VFMADD231PD constants<>+7616(SB), Y7, Y5
 	VMULPD      Y5, Y5, Y7
-	VMOVUPS     constants<>+7488(SB), Y8
-	VFMADD213PD constants<>+7552(SB), Y5, Y8
-	VFMADD213PD constants<>+7616(SB), Y5, Y8
-	VFMADD213PD constants<>+7680(SB), Y5, Y8
+	VMOVUPS     constants<>+7680(SB), Y8
 	VFMADD213PD constants<>+7744(SB), Y5, Y8
 	VFMADD213PD constants<>+7808(SB), Y5, Y8
 	VFMADD213PD constants<>+7872(SB), Y5, Y8
@@ -23535,20 +26820,20 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y5, Y8
 	VFMADD213PD constants<>+8128(SB), Y5, Y8
 	VFMADD213PD constants<>+8192(SB), Y5, Y8
+	VFMADD213PD constants<>+8256(SB), Y5, Y8
+	VFMADD213PD constants<>+8320(SB), Y5, Y8
+	VFMADD213PD constants<>+8384(SB), Y5, Y8
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y5
 	VPSRLQ      $0x01, Y6, Y7
 	VPSLLQ      $0x34, Y7, Y8
 	VPSUBQ      Y7, Y6, Y6
 	VPSLLQ      $0x34, Y6, Y6
-	VADDPD      constants<>+6720(SB), Y5, Y5
+	VADDPD      constants<>+6016(SB), Y5, Y5
 	VMULPD      Y8, Y5, Y5
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+11264(SB), Y5
-	VFMADD213PD constants<>+11328(SB), Y3, Y5
-	VFMADD213PD constants<>+11392(SB), Y3, Y5
-	VFMADD213PD constants<>+11456(SB), Y3, Y5
+	VMOVUPS     constants<>+11456(SB), Y5
 	VFMADD213PD constants<>+11520(SB), Y3, Y5
 	VFMADD213PD constants<>+11584(SB), Y3, Y5
 	VFMADD213PD constants<>+11648(SB), Y3, Y5
@@ -23563,13 +26848,16 @@ done4:
 	VFMADD213PD constants<>+12224(SB), Y3, Y5
 	VFMADD213PD constants<>+12288(SB), Y3, Y5
 	VFMADD213PD constants<>+12352(SB), Y3, Y5
+	VFMADD213PD constants<>+12416(SB), Y3, Y5
+	VFMADD213PD constants<>+12480(SB), Y3, Y5
+	VFMADD213PD constants<>+12544(SB), Y3, Y5
 	VMULPD      Y5, Y2, Y3
-	VMOVUPS     constants<>+6720(SB), Y5
-	VFMADD231PD constants<>+12416(SB), Y4, Y5
-	VCMPPD      $0x11, constants<>+6720(SB), Y2, Y2
+	VMOVUPS     constants<>+6016(SB), Y5
+	VFMADD231PD constants<>+12608(SB), Y4, Y5
+	VCMPPD      $0x11, constants<>+6016(SB), Y2, Y2
 	VMOVUPS     Y5, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y1, Y4, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23607,9 +26895,6 @@ loop101:
 	VFMADD213PD Z16, Z21, Z22
 	VFMADD213PD Z17, Z21, Z22
 	VFMADD213PD Z18, Z21, Z22
-	VFMADD213PD constants<>+10624(SB), Z21, Z22
-	VFMADD213PD constants<>+10688(SB), Z21, Z22
-	VFMADD213PD constants<>+10752(SB), Z21, Z22
 	VFMADD213PD constants<>+10816(SB), Z21, Z22
 	VFMADD213PD constants<>+10880(SB), Z21, Z22
 	VFMADD213PD constants<>+10944(SB), Z21, Z22
@@ -23617,22 +26902,22 @@ loop101:
 	VFMADD213PD constants<>+11072(SB), Z21, Z22
 	VFMADD213PD constants<>+11136(SB), Z21, Z22
 	VFMADD213PD constants<>+11200(SB), Z21, Z22
-	VADDPD      constants<>+6720(SB), Z20, Z20
+	VFMADD213PD constants<>+11264(SB), Z21, Z22
+	VFMADD213PD constants<>+11328(SB), Z21, Z22
+	VFMADD213PD constants<>+11392(SB), Z21, Z22
+	VADDPD      constants<>+6016(SB), Z20, Z20
 	VDIVPD      Z20, Z22, Z20
 	VMOVUPS     constants<>+128(SB), Z21
 	VSUBPD      Z19, Z21, Z21
-	VMOVUPS     constants<>+7232(SB), Z22
-	VFMADD231PD constants<>+7296(SB), Z21, Z22
-	VSUBPD      constants<>+7232(SB), Z22, Z22
+	VMOVUPS     constants<>+7424(SB), Z22
+	VFMADD231PD constants<>+7488(SB), Z21, Z22
+	VSUBPD      constants<>+7424(SB), Z22, Z22
 	VMOVUPS     Z21, Z21
-	VFMADD231PD constants<>+7360(SB), Z22, Z21
+	VFMADD231PD constants<>+7552(SB), Z22, Z21
 	VMOVUPS     Z21, Z21
-	VFMADD231PD constants<>+7424(SB), Z22, Z21
+	VFMADD231PD constants<>+7616(SB), Z22, Z21
 	VMULPD      Z21, Z21, Z23
-	VMOVUPS     constants<>+7488(SB), Z24
-	VFMADD213PD constants<>+7552(SB), Z21, Z24
-	VFMADD213PD constants<>+7616(SB), Z21, Z24
-	VFMADD213PD constants<>+7680(SB), Z21, Z24
+	VMOVUPS     constants<>+7680(SB), Z24
 	VFMADD213PD constants<>+7744(SB), Z21, Z24
 	VFMADD213PD constants<>+7808(SB), Z21, Z24
 	VFMADD213PD constants<>+7872(SB), Z21, Z24
@@ -23641,15 +26926,15 @@ loop101:
 	VFMADD213PD constants<>+8064(SB), Z21, Z24
 	VFMADD213PD constants<>+8128(SB), Z21, Z24
 	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8256(SB), Z21, Z24
+	VFMADD213PD constants<>+8320(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMULPD      Z20, Z21, Z20
-	VMOVUPS     constants<>+11264(SB), Z21
-	VFMADD213PD constants<>+11328(SB), Z19, Z21
-	VFMADD213PD constants<>+11392(SB), Z19, Z21
-	VFMADD213PD constants<>+11456(SB), Z19, Z21
+	VMOVUPS     constants<>+11456(SB), Z21
 	VFMADD213PD constants<>+11520(SB), Z19, Z21
 	VFMADD213PD constants<>+11584(SB), Z19, Z21
 	VFMADD213PD constants<>+11648(SB), Z19, Z21
@@ -23664,13 +26949,16 @@ loop101:
 	VFMADD213PD constants<>+12224(SB), Z19, Z21
 	VFMADD213PD constants<>+12288(SB), Z19, Z21
 	VFMADD213PD constants<>+12352(SB), Z19, Z21
+	VFMADD213PD constants<>+12416(SB), Z19, Z21
+	VFMADD213PD constants<>+12480(SB), Z19, Z21
+	VFMADD213PD constants<>+12544(SB), Z19, Z21
 	VMULPD      Z21, Z3, Z19
-	VMOVUPS     constants<>+6720(SB), Z21
-	VFMADD231PD constants<>+12416(SB), Z20, Z21
-	VCMPPD      $0x11, constants<>+6720(SB), Z3, K1
+	VMOVUPS     constants<>+6016(SB), Z21
+	VFMADD231PD constants<>+12608(SB), Z20, Z21
+	VCMPPD      $0x11, constants<>+6016(SB), Z3, K1
 	VMOVUPS     Z21, Z3
 	VMOVUPD     Z19, K1, Z3
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -23706,9 +26994,6 @@ done102:
 	VFMADD213PD Z16, Z4, Z5
 	VFMADD213PD Z17, Z4, Z5
 	VFMADD213PD Z18, Z4, Z5
-	VFMADD213PD constants<>+10624(SB), Z4, Z5
-	VFMADD213PD constants<>+10688(SB), Z4, Z5
-	VFMADD213PD constants<>+10752(SB), Z4, Z5
 	VFMADD213PD constants<>+10816(SB), Z4, Z5
 	VFMADD213PD constants<>+10880(SB), Z4, Z5
 	VFMADD213PD constants<>+10944(SB), Z4, Z5
@@ -23716,22 +27001,22 @@ done102:
 	VFMADD213PD constants<>+11072(SB), Z4, Z5
 	VFMADD213PD constants<>+11136(SB), Z4, Z5
 	VFMADD213PD constants<>+11200(SB), Z4, Z5
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VFMADD213PD constants<>+11264(SB), Z4, Z5
+	VFMADD213PD constants<>+11328(SB), Z4, Z5
+	VFMADD213PD constants<>+11392(SB), Z4, Z5
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VDIVPD      Z3, Z5, Z3
 	VMOVUPS     constants<>+128(SB), Z4
 	VSUBPD      Z2, Z4, Z4
-	VMOVUPS     constants<>+7232(SB), Z5
-	VFMADD231PD constants<>+7296(SB), Z4, Z5
-	VSUBPD      constants<>+7232(SB), Z5, Z5
+	VMOVUPS     constants<>+7424(SB), Z5
+	VFMADD231PD constants<>+7488(SB), Z4, Z5
+	VSUBPD      constants<>+7424(SB), Z5, Z5
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+7360(SB), Z5, Z4
+	VFMADD231PD constants<>+7552(SB), Z5, Z4
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+7424(SB), Z5, Z4
+	VFMADD231PD constants<>+7616(SB), Z5, Z4
 	VMULPD      Z4, Z4, Z6
-	VMOVUPS     constants<>+7488(SB), Z7
-	VFMADD213PD constants<>+7552(SB), Z4, Z7
-	VFMADD213PD constants<>+7616(SB), Z4, Z7
-	VFMADD213PD constants<>+7680(SB), Z4, Z7
+	VMOVUPS     constants<>+7680(SB), Z7
 	VFMADD213PD constants<>+7744(SB), Z4, Z7
 	VFMADD213PD constants<>+7808(SB), Z4, Z7
 	VFMADD213PD constants<>+7872(SB), Z4, Z7
@@ -23740,15 +27025,15 @@ done102:
 	VFMADD213PD constants<>+8064(SB), Z4, Z7
 	VFMADD213PD constants<>+8128(SB), Z4, Z7
 	VFMADD213PD constants<>+8192(SB), Z4, Z7
+	VFMADD213PD constants<>+8256(SB), Z4, Z7
+	VFMADD213PD constants<>+8320(SB), Z4, Z7
+	VFMADD213PD constants<>+8384(SB), Z4, Z7
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z7, Z6, Z4
-	VADDPD      constants<>+6720(SB), Z4, Z4
+	VADDPD      constants<>+6016(SB), Z4, Z4
 	VSCALEFPD   Z5, Z4, Z4
 	VMULPD      Z3, Z4, Z3
-	VMOVUPS     constants<>+11264(SB), Z4
-	VFMADD213PD constants<>+11328(SB), Z2, Z4
-	VFMADD213PD constants<>+11392(SB), Z2, Z4
-	VFMADD213PD constants<>+11456(SB), Z2, Z4
+	VMOVUPS     constants<>+11456(SB), Z4
 	VFMADD213PD constants<>+11520(SB), Z2, Z4
 	VFMADD213PD constants<>+11584(SB), Z2, Z4
 	VFMADD213PD constants<>+11648(SB), Z2, Z4
@@ -23763,13 +27048,16 @@ done102:
 	VFMADD213PD constants<>+12224(SB), Z2, Z4
 	VFMADD213PD constants<>+12288(SB), Z2, Z4
 	VFMADD213PD constants<>+12352(SB), Z2, Z4
+	VFMADD213PD constants<>+12416(SB), Z2, Z4
+	VFMADD213PD constants<>+12480(SB), Z2, Z4
+	VFMADD213PD constants<>+12544(SB), Z2, Z4
 	VMULPD      Z4, Z1, Z2
-	VMOVUPS     constants<>+6720(SB), Z4
-	VFMADD231PD constants<>+12416(SB), Z3, Z4
-	VCMPPD      $0x11, constants<>+6720(SB), Z1, K2
+	VMOVUPS     constants<>+6016(SB), Z4
+	VFMADD231PD constants<>+12608(SB), Z3, Z4
+	VCMPPD      $0x11, constants<>+6016(SB), Z1, K2
 	VMOVUPS     Z4, Z1
 	VMOVUPD     Z2, K2, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -23778,23 +27066,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9600(SB), Z1
-	VBROADCASTSD constants<>+6848(SB), Z2
-	VBROADCASTSD constants<>+9664(SB), Z4
-	VBROADCASTSD constants<>+9728(SB), Z5
-	VBROADCASTSD constants<>+9792(SB), Z6
-	VBROADCASTSD constants<>+9856(SB), Z7
-	VBROADCASTSD constants<>+9920(SB), Z8
-	VBROADCASTSD constants<>+9984(SB), Z9
-	VBROADCASTSD constants<>+10048(SB), Z10
-	VBROADCASTSD constants<>+10112(SB), Z11
-	VBROADCASTSD constants<>+10176(SB), Z12
-	VBROADCASTSD constants<>+10240(SB), Z13
-	VBROADCASTSD constants<>+10304(SB), Z14
-	VBROADCASTSD constants<>+10368(SB), Z15
-	VBROADCASTSD constants<>+10432(SB), Z16
-	VBROADCASTSD constants<>+10496(SB), Z17
-	VBROADCASTSD constants<>+10560(SB), Z18
+	VBROADCASTSD constants<>+9792(SB), Z1
+	VBROADCASTSD constants<>+7040(SB), Z2
+	VBROADCASTSD constants<>+9856(SB), Z4
+	VBROADCASTSD constants<>+9920(SB), Z5
+	VBROADCASTSD constants<>+9984(SB), Z6
+	VBROADCASTSD constants<>+10048(SB), Z7
+	VBROADCASTSD constants<>+10112(SB), Z8
+	VBROADCASTSD constants<>+10176(SB), Z9
+	VBROADCASTSD constants<>+10240(SB), Z10
+	VBROADCASTSD constants<>+10304(SB), Z11
+	VBROADCASTSD constants<>+10368(SB), Z12
+	VBROADCASTSD constants<>+10432(SB), Z13
+	VBROADCASTSD constants<>+10496(SB), Z14
+	VBROADCASTSD constants<>+10560(SB), Z15
+	VBROADCASTSD constants<>+10624(SB), Z16
+	VBROADCASTSD constants<>+10688(SB), Z17
+	VBROADCASTSD constants<>+10752(SB), Z18
 	JMP          ready
 
 // func sinDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -23812,47 +27100,47 @@ TEXT ·sinDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6848(SB), Y0, Y1
-	VMOVUPS     constants<>+12480(SB), Y2
-	VFMADD231PD constants<>+12544(SB), Y1, Y2
-	VSUBPD      constants<>+12480(SB), Y2, Y3
+	VANDPS      constants<>+7040(SB), Y0, Y1
+	VMOVUPS     constants<>+12672(SB), Y2
+	VFMADD231PD constants<>+12736(SB), Y1, Y2
+	VSUBPD      constants<>+12672(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12608(SB), Y3, Y1
+	VFMADD231PD constants<>+12800(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12672(SB), Y3, Y1
+	VFMADD231PD constants<>+12864(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12736(SB), Y3, Y1
+	VFMADD231PD constants<>+12928(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12800(SB), Y5
-	VFMADD213PD constants<>+12864(SB), Y3, Y5
-	VFMADD213PD constants<>+7488(SB), Y3, Y5
-	VFMADD213PD constants<>+12928(SB), Y3, Y5
-	VFMADD213PD constants<>+7744(SB), Y3, Y5
-	VFMADD213PD constants<>+12992(SB), Y3, Y5
-	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VMOVUPS     constants<>+12992(SB), Y5
 	VFMADD213PD constants<>+13056(SB), Y3, Y5
+	VFMADD213PD constants<>+7680(SB), Y3, Y5
+	VFMADD213PD constants<>+13120(SB), Y3, Y5
+	VFMADD213PD constants<>+7936(SB), Y3, Y5
+	VFMADD213PD constants<>+13184(SB), Y3, Y5
+	VFMADD213PD constants<>+8192(SB), Y3, Y5
+	VFMADD213PD constants<>+13248(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+13120(SB), Y4
-	VFMADD213PD constants<>+13184(SB), Y3, Y4
-	VFMADD213PD constants<>+7552(SB), Y3, Y4
-	VFMADD213PD constants<>+13248(SB), Y3, Y4
-	VFMADD213PD constants<>+7808(SB), Y3, Y4
-	VFMADD213PD constants<>+13312(SB), Y3, Y4
-	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VMOVUPS     constants<>+13312(SB), Y4
 	VFMADD213PD constants<>+13376(SB), Y3, Y4
-	VMOVUPS     constants<>+6720(SB), Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y4
+	VFMADD213PD constants<>+13440(SB), Y3, Y4
+	VFMADD213PD constants<>+8000(SB), Y3, Y4
+	VFMADD213PD constants<>+13504(SB), Y3, Y4
+	VFMADD213PD constants<>+8256(SB), Y3, Y4
+	VFMADD213PD constants<>+13568(SB), Y3, Y4
+	VMOVUPS     constants<>+6016(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y3
-	VORPS       constants<>+6720(SB), Y3, Y3
+	VORPS       constants<>+6016(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
 	VPSLLQ      $0x3e, Y2, Y2
-	VANDPS      constants<>+6976(SB), Y2, Y2
+	VANDPS      constants<>+7168(SB), Y2, Y2
 	VXORPS      Y2, Y1, Y1
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VXORPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -23867,47 +27155,47 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VMOVUPS     constants<>+12480(SB), Y3
-	VFMADD231PD constants<>+12544(SB), Y2, Y3
-	VSUBPD      constants<>+12480(SB), Y3, Y4
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VMOVUPS     constants<>+12672(SB), Y3
+	VFMADD231PD constants<>+12736(SB), Y2, Y3
+	VSUBPD      constants<>+12672(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12608(SB), Y4, Y2
+	VFMADD231PD constants<>+12800(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12672(SB), Y4, Y2
+	VFMADD231PD constants<>+12864(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12736(SB), Y4, Y2
+	VFMADD231PD constants<>+12928(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y4, Y2, Y5
-	VMOVUPS     constants<>+12800(SB), Y6
-	VFMADD213PD constants<>+12864(SB), Y4, Y6
-	VFMADD213PD constants<>+7488(SB), Y4, Y6
-	VFMADD213PD constants<>+12928(SB), Y4, Y6
-	VFMADD213PD constants<>+7744(SB), Y4, Y6
-	VFMADD213PD constants<>+12992(SB), Y4, Y6
-	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VMOVUPS     constants<>+12992(SB), Y6
 	VFMADD213PD constants<>+13056(SB), Y4, Y6
+	VFMADD213PD constants<>+7680(SB), Y4, Y6
+	VFMADD213PD constants<>+13120(SB), Y4, Y6
+	VFMADD213PD constants<>+7936(SB), Y4, Y6
+	VFMADD213PD constants<>+13184(SB), Y4, Y6
+	VFMADD213PD constants<>+8192(SB), Y4, Y6
+	VFMADD213PD constants<>+13248(SB), Y4, Y6
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPS     constants<>+13120(SB), Y5
-	VFMADD213PD constants<>+13184(SB), Y4, Y5
-	VFMADD213PD constants<>+7552(SB), Y4, Y5
-	VFMADD213PD constants<>+13248(SB), Y4, Y5
-	VFMADD213PD constants<>+7808(SB), Y4, Y5
-	VFMADD213PD constants<>+13312(SB), Y4, Y5
-	VFMADD213PD constants<>+8064(SB), Y4, Y5
+	VMOVUPS     constants<>+13312(SB), Y5
 	VFMADD213PD constants<>+13376(SB), Y4, Y5
-	VMOVUPS     constants<>+6720(SB), Y6
+	VFMADD213PD constants<>+7744(SB), Y4, Y5
+	VFMADD213PD constants<>+13440(SB), Y4, Y5
+	VFMADD213PD constants<>+8000(SB), Y4, Y5
+	VFMADD213PD constants<>+13504(SB), Y4, Y5
+	VFMADD213PD constants<>+8256(SB), Y4, Y5
+	VFMADD213PD constants<>+13568(SB), Y4, Y5
+	VMOVUPS     constants<>+6016(SB), Y6
 	VFMADD231PD Y5, Y4, Y6
 	VPSLLQ      $0x3f, Y3, Y4
-	VORPS       constants<>+6720(SB), Y4, Y4
+	VORPS       constants<>+6016(SB), Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y4, Y4
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y6, Y2, Y2
 	VPSLLQ      $0x3e, Y3, Y3
-	VANDPS      constants<>+6976(SB), Y3, Y3
+	VANDPS      constants<>+7168(SB), Y3, Y3
 	VXORPS      Y3, Y2, Y2
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VXORPS      Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -23950,22 +27238,22 @@ loop101:
 	VMOVUPS     Z18, Z21
 	VFMADD213PD Z19, Z6, Z21
 	VFMADD213PD Z20, Z6, Z21
-	VFMADD213PD constants<>+13248(SB), Z6, Z21
-	VFMADD213PD constants<>+7808(SB), Z6, Z21
-	VFMADD213PD constants<>+13312(SB), Z6, Z21
-	VFMADD213PD constants<>+8064(SB), Z6, Z21
-	VFMADD213PD constants<>+13376(SB), Z6, Z21
-	VMOVUPS     constants<>+6720(SB), Z22
+	VFMADD213PD constants<>+13440(SB), Z6, Z21
+	VFMADD213PD constants<>+8000(SB), Z6, Z21
+	VFMADD213PD constants<>+13504(SB), Z6, Z21
+	VFMADD213PD constants<>+8256(SB), Z6, Z21
+	VFMADD213PD constants<>+13568(SB), Z6, Z21
+	VMOVUPS     constants<>+6016(SB), Z22
 	VFMADD231PD Z21, Z6, Z22
 	VPSLLQ      $0x3f, Z5, Z6
-	VORPS       constants<>+6720(SB), Z6, Z6
+	VORPS       constants<>+6016(SB), Z6, Z6
 	VCMPPD      $0x11, constants<>+128(SB), Z6, K1
 	VMOVUPS     Z2, Z2
 	VMOVUPD     Z22, K1, Z2
 	VPSLLQ      $0x3e, Z5, Z5
-	VANDPS      constants<>+6976(SB), Z5, Z5
+	VANDPS      constants<>+7168(SB), Z5, Z5
 	VXORPS      Z5, Z2, Z2
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VXORPS      Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24006,22 +27294,22 @@ done102:
 	VMOVUPS     Z18, Z4
 	VFMADD213PD Z19, Z3, Z4
 	VFMADD213PD Z20, Z3, Z4
-	VFMADD213PD constants<>+13248(SB), Z3, Z4
-	VFMADD213PD constants<>+7808(SB), Z3, Z4
-	VFMADD213PD constants<>+13312(SB), Z3, Z4
-	VFMADD213PD constants<>+8064(SB), Z3, Z4
-	VFMADD213PD constants<>+13376(SB), Z3, Z4
-	VMOVUPS     constants<>+6720(SB), Z5
+	VFMADD213PD constants<>+13440(SB), Z3, Z4
+	VFMADD213PD constants<>+8000(SB), Z3, Z4
+	VFMADD213PD constants<>+13504(SB), Z3, Z4
+	VFMADD213PD constants<>+8256(SB), Z3, Z4
+	VFMADD213PD constants<>+13568(SB), Z3, Z4
+	VMOVUPS     constants<>+6016(SB), Z5
 	VFMADD231PD Z4, Z3, Z5
 	VPSLLQ      $0x3f, Z2, Z3
-	VORPS       constants<>+6720(SB), Z3, Z3
+	VORPS       constants<>+6016(SB), Z3, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z3, K2
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z5, K2, Z1
 	VPSLLQ      $0x3e, Z2, Z2
-	VANDPS      constants<>+6976(SB), Z2, Z2
+	VANDPS      constants<>+7168(SB), Z2, Z2
 	VXORPS      Z2, Z1, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VXORPS      Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24030,23 +27318,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6848(SB), Z1
-	VBROADCASTSD constants<>+12480(SB), Z3
-	VBROADCASTSD constants<>+12544(SB), Z4
-	VBROADCASTSD constants<>+12608(SB), Z7
-	VBROADCASTSD constants<>+12672(SB), Z8
-	VBROADCASTSD constants<>+12736(SB), Z9
-	VBROADCASTSD constants<>+12800(SB), Z10
-	VBROADCASTSD constants<>+12864(SB), Z11
-	VBROADCASTSD constants<>+7488(SB), Z12
-	VBROADCASTSD constants<>+12928(SB), Z13
-	VBROADCASTSD constants<>+7744(SB), Z14
-	VBROADCASTSD constants<>+12992(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+13056(SB), Z17
-	VBROADCASTSD constants<>+13120(SB), Z18
-	VBROADCASTSD constants<>+13184(SB), Z19
-	VBROADCASTSD constants<>+7552(SB), Z20
+	VBROADCASTSD constants<>+7040(SB), Z1
+	VBROADCASTSD constants<>+12672(SB), Z3
+	VBROADCASTSD constants<>+12736(SB), Z4
+	VBROADCASTSD constants<>+12800(SB), Z7
+	VBROADCASTSD constants<>+12864(SB), Z8
+	VBROADCASTSD constants<>+12928(SB), Z9
+	VBROADCASTSD constants<>+12992(SB), Z10
+	VBROADCASTSD constants<>+13056(SB), Z11
+	VBROADCASTSD constants<>+7680(SB), Z12
+	VBROADCASTSD constants<>+13120(SB), Z13
+	VBROADCASTSD constants<>+7936(SB), Z14
+	VBROADCASTSD constants<>+13184(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+13248(SB), Z17
+	VBROADCASTSD constants<>+13312(SB), Z18
+	VBROADCASTSD constants<>+13376(SB), Z19
+	VBROADCASTSD constants<>+7744(SB), Z20
 	JMP          ready
 
 // func cosDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24064,44 +27352,44 @@ TEXT ·cosDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+13440(SB), Y1
-	VFMADD231PD constants<>+12544(SB), Y0, Y1
-	VSUBPD      constants<>+13440(SB), Y1, Y2
+	VMOVUPS     constants<>+13632(SB), Y1
+	VFMADD231PD constants<>+12736(SB), Y0, Y1
+	VSUBPD      constants<>+13632(SB), Y1, Y2
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12608(SB), Y2, Y0
+	VFMADD231PD constants<>+12800(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12672(SB), Y2, Y0
+	VFMADD231PD constants<>+12864(SB), Y2, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+12736(SB), Y2, Y0
+	VFMADD231PD constants<>+12928(SB), Y2, Y0
 	VMULPD      Y0, Y0, Y2
 	VMULPD      Y2, Y0, Y3
-	VMOVUPS     constants<>+12800(SB), Y4
-	VFMADD213PD constants<>+12864(SB), Y2, Y4
-	VFMADD213PD constants<>+7488(SB), Y2, Y4
-	VFMADD213PD constants<>+12928(SB), Y2, Y4
-	VFMADD213PD constants<>+7744(SB), Y2, Y4
-	VFMADD213PD constants<>+12992(SB), Y2, Y4
-	VFMADD213PD constants<>+8000(SB), Y2, Y4
+	VMOVUPS     constants<>+12992(SB), Y4
 	VFMADD213PD constants<>+13056(SB), Y2, Y4
+	VFMADD213PD constants<>+7680(SB), Y2, Y4
+	VFMADD213PD constants<>+13120(SB), Y2, Y4
+	VFMADD213PD constants<>+7936(SB), Y2, Y4
+	VFMADD213PD constants<>+13184(SB), Y2, Y4
+	VFMADD213PD constants<>+8192(SB), Y2, Y4
+	VFMADD213PD constants<>+13248(SB), Y2, Y4
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y4, Y3, Y0
-	VMOVUPS     constants<>+13120(SB), Y3
-	VFMADD213PD constants<>+13184(SB), Y2, Y3
-	VFMADD213PD constants<>+7552(SB), Y2, Y3
-	VFMADD213PD constants<>+13248(SB), Y2, Y3
-	VFMADD213PD constants<>+7808(SB), Y2, Y3
-	VFMADD213PD constants<>+13312(SB), Y2, Y3
-	VFMADD213PD constants<>+8064(SB), Y2, Y3
+	VMOVUPS     constants<>+13312(SB), Y3
 	VFMADD213PD constants<>+13376(SB), Y2, Y3
-	VMOVUPS     constants<>+6720(SB), Y4
+	VFMADD213PD constants<>+7744(SB), Y2, Y3
+	VFMADD213PD constants<>+13440(SB), Y2, Y3
+	VFMADD213PD constants<>+8000(SB), Y2, Y3
+	VFMADD213PD constants<>+13504(SB), Y2, Y3
+	VFMADD213PD constants<>+8256(SB), Y2, Y3
+	VFMADD213PD constants<>+13568(SB), Y2, Y3
+	VMOVUPS     constants<>+6016(SB), Y4
 	VFMADD231PD Y3, Y2, Y4
 	VPSLLQ      $0x3f, Y1, Y2
-	VORPS       constants<>+6720(SB), Y2, Y2
+	VORPS       constants<>+6016(SB), Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y0, Y0
 	VBLENDVPD   Y2, Y4, Y0, Y0
 	VPSLLQ      $0x3e, Y1, Y1
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24116,44 +27404,44 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+13440(SB), Y2
-	VFMADD231PD constants<>+12544(SB), Y1, Y2
-	VSUBPD      constants<>+13440(SB), Y2, Y3
+	VMOVUPS     constants<>+13632(SB), Y2
+	VFMADD231PD constants<>+12736(SB), Y1, Y2
+	VSUBPD      constants<>+13632(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12608(SB), Y3, Y1
+	VFMADD231PD constants<>+12800(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12672(SB), Y3, Y1
+	VFMADD231PD constants<>+12864(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12736(SB), Y3, Y1
+	VFMADD231PD constants<>+12928(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12800(SB), Y5
-	VFMADD213PD constants<>+12864(SB), Y3, Y5
-	VFMADD213PD constants<>+7488(SB), Y3, Y5
-	VFMADD213PD constants<>+12928(SB), Y3, Y5
-	VFMADD213PD constants<>+7744(SB), Y3, Y5
-	VFMADD213PD constants<>+12992(SB), Y3, Y5
-	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VMOVUPS     constants<>+12992(SB), Y5
 	VFMADD213PD constants<>+13056(SB), Y3, Y5
+	VFMADD213PD constants<>+7680(SB), Y3, Y5
+	VFMADD213PD constants<>+13120(SB), Y3, Y5
+	VFMADD213PD constants<>+7936(SB), Y3, Y5
+	VFMADD213PD constants<>+13184(SB), Y3, Y5
+	VFMADD213PD constants<>+8192(SB), Y3, Y5
+	VFMADD213PD constants<>+13248(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+13120(SB), Y4
-	VFMADD213PD constants<>+13184(SB), Y3, Y4
-	VFMADD213PD constants<>+7552(SB), Y3, Y4
-	VFMADD213PD constants<>+13248(SB), Y3, Y4
-	VFMADD213PD constants<>+7808(SB), Y3, Y4
-	VFMADD213PD constants<>+13312(SB), Y3, Y4
-	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VMOVUPS     constants<>+13312(SB), Y4
 	VFMADD213PD constants<>+13376(SB), Y3, Y4
-	VMOVUPS     constants<>+6720(SB), Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y4
+	VFMADD213PD constants<>+13440(SB), Y3, Y4
+	VFMADD213PD constants<>+8000(SB), Y3, Y4
+	VFMADD213PD constants<>+13504(SB), Y3, Y4
+	VFMADD213PD constants<>+8256(SB), Y3, Y4
+	VFMADD213PD constants<>+13568(SB), Y3, Y4
+	VMOVUPS     constants<>+6016(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y3
-	VORPS       constants<>+6720(SB), Y3, Y3
+	VORPS       constants<>+6016(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
 	VPSLLQ      $0x3e, Y2, Y2
-	VANDPS      constants<>+6976(SB), Y2, Y2
+	VANDPS      constants<>+7168(SB), Y2, Y2
 	VXORPS      Y2, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -24196,19 +27484,19 @@ loop101:
 	VFMADD213PD Z17, Z4, Z20
 	VFMADD213PD Z18, Z4, Z20
 	VFMADD213PD Z19, Z4, Z20
-	VFMADD213PD constants<>+7808(SB), Z4, Z20
-	VFMADD213PD constants<>+13312(SB), Z4, Z20
-	VFMADD213PD constants<>+8064(SB), Z4, Z20
-	VFMADD213PD constants<>+13376(SB), Z4, Z20
-	VMOVUPS     constants<>+6720(SB), Z21
+	VFMADD213PD constants<>+8000(SB), Z4, Z20
+	VFMADD213PD constants<>+13504(SB), Z4, Z20
+	VFMADD213PD constants<>+8256(SB), Z4, Z20
+	VFMADD213PD constants<>+13568(SB), Z4, Z20
+	VMOVUPS     constants<>+6016(SB), Z21
 	VFMADD231PD Z20, Z4, Z21
 	VPSLLQ      $0x3f, Z3, Z4
-	VORPS       constants<>+6720(SB), Z4, Z4
+	VORPS       constants<>+6016(SB), Z4, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z4, K1
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z21, K1, Z0
 	VPSLLQ      $0x3e, Z3, Z3
-	VANDPS      constants<>+6976(SB), Z3, Z3
+	VANDPS      constants<>+7168(SB), Z3, Z3
 	VXORPS      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24249,19 +27537,19 @@ done102:
 	VFMADD213PD Z17, Z1, Z2
 	VFMADD213PD Z18, Z1, Z2
 	VFMADD213PD Z19, Z1, Z2
-	VFMADD213PD constants<>+7808(SB), Z1, Z2
-	VFMADD213PD constants<>+13312(SB), Z1, Z2
-	VFMADD213PD constants<>+8064(SB), Z1, Z2
-	VFMADD213PD constants<>+13376(SB), Z1, Z2
-	VMOVUPS     constants<>+6720(SB), Z4
+	VFMADD213PD constants<>+8000(SB), Z1, Z2
+	VFMADD213PD constants<>+13504(SB), Z1, Z2
+	VFMADD213PD constants<>+8256(SB), Z1, Z2
+	VFMADD213PD constants<>+13568(SB), Z1, Z2
+	VMOVUPS     constants<>+6016(SB), Z4
 	VFMADD231PD Z2, Z1, Z4
 	VPSLLQ      $0x3f, Z3, Z1
-	VORPS       constants<>+6720(SB), Z1, Z1
+	VORPS       constants<>+6016(SB), Z1, Z1
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K2
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z4, K2, Z0
 	VPSLLQ      $0x3e, Z3, Z1
-	VANDPS      constants<>+6976(SB), Z1, Z1
+	VANDPS      constants<>+7168(SB), Z1, Z1
 	VXORPS      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24270,23 +27558,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13440(SB), Z1
-	VBROADCASTSD constants<>+12544(SB), Z2
-	VBROADCASTSD constants<>+12608(SB), Z5
-	VBROADCASTSD constants<>+12672(SB), Z6
-	VBROADCASTSD constants<>+12736(SB), Z7
-	VBROADCASTSD constants<>+12800(SB), Z8
-	VBROADCASTSD constants<>+12864(SB), Z9
-	VBROADCASTSD constants<>+7488(SB), Z10
-	VBROADCASTSD constants<>+12928(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+12992(SB), Z13
-	VBROADCASTSD constants<>+8000(SB), Z14
-	VBROADCASTSD constants<>+13056(SB), Z15
-	VBROADCASTSD constants<>+13120(SB), Z16
-	VBROADCASTSD constants<>+13184(SB), Z17
-	VBROADCASTSD constants<>+7552(SB), Z18
-	VBROADCASTSD constants<>+13248(SB), Z19
+	VBROADCASTSD constants<>+13632(SB), Z1
+	VBROADCASTSD constants<>+12736(SB), Z2
+	VBROADCASTSD constants<>+12800(SB), Z5
+	VBROADCASTSD constants<>+12864(SB), Z6
+	VBROADCASTSD constants<>+12928(SB), Z7
+	VBROADCASTSD constants<>+12992(SB), Z8
+	VBROADCASTSD constants<>+13056(SB), Z9
+	VBROADCASTSD constants<>+7680(SB), Z10
+	VBROADCASTSD constants<>+13120(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+13184(SB), Z13
+	VBROADCASTSD constants<>+8192(SB), Z14
+	VBROADCASTSD constants<>+13248(SB), Z15
+	VBROADCASTSD constants<>+13312(SB), Z16
+	VBROADCASTSD constants<>+13376(SB), Z17
+	VBROADCASTSD constants<>+7744(SB), Z18
+	VBROADCASTSD constants<>+13440(SB), Z19
 	JMP          ready
 
 // func tanDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24304,48 +27592,48 @@ TEXT ·tanDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6848(SB), Y0, Y1
-	VMOVUPS     constants<>+12480(SB), Y2
-	VFMADD231PD constants<>+12544(SB), Y1, Y2
-	VSUBPD      constants<>+12480(SB), Y2, Y3
+	VANDPS      constants<>+7040(SB), Y0, Y1
+	VMOVUPS     constants<>+12672(SB), Y2
+	VFMADD231PD constants<>+12736(SB), Y1, Y2
+	VSUBPD      constants<>+12672(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12608(SB), Y3, Y1
+	VFMADD231PD constants<>+12800(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12672(SB), Y3, Y1
+	VFMADD231PD constants<>+12864(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+12736(SB), Y3, Y1
+	VFMADD231PD constants<>+12928(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
 	VMULPD      Y3, Y1, Y4
-	VMOVUPS     constants<>+12800(SB), Y5
-	VFMADD213PD constants<>+12864(SB), Y3, Y5
-	VFMADD213PD constants<>+7488(SB), Y3, Y5
-	VFMADD213PD constants<>+12928(SB), Y3, Y5
-	VFMADD213PD constants<>+7744(SB), Y3, Y5
-	VFMADD213PD constants<>+12992(SB), Y3, Y5
-	VFMADD213PD constants<>+8000(SB), Y3, Y5
+	VMOVUPS     constants<>+12992(SB), Y5
 	VFMADD213PD constants<>+13056(SB), Y3, Y5
+	VFMADD213PD constants<>+7680(SB), Y3, Y5
+	VFMADD213PD constants<>+13120(SB), Y3, Y5
+	VFMADD213PD constants<>+7936(SB), Y3, Y5
+	VFMADD213PD constants<>+13184(SB), Y3, Y5
+	VFMADD213PD constants<>+8192(SB), Y3, Y5
+	VFMADD213PD constants<>+13248(SB), Y3, Y5
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     constants<>+13120(SB), Y4
-	VFMADD213PD constants<>+13184(SB), Y3, Y4
-	VFMADD213PD constants<>+7552(SB), Y3, Y4
-	VFMADD213PD constants<>+13248(SB), Y3, Y4
-	VFMADD213PD constants<>+7808(SB), Y3, Y4
-	VFMADD213PD constants<>+13312(SB), Y3, Y4
-	VFMADD213PD constants<>+8064(SB), Y3, Y4
+	VMOVUPS     constants<>+13312(SB), Y4
 	VFMADD213PD constants<>+13376(SB), Y3, Y4
-	VMOVUPS     constants<>+6720(SB), Y5
+	VFMADD213PD constants<>+7744(SB), Y3, Y4
+	VFMADD213PD constants<>+13440(SB), Y3, Y4
+	VFMADD213PD constants<>+8000(SB), Y3, Y4
+	VFMADD213PD constants<>+13504(SB), Y3, Y4
+	VFMADD213PD constants<>+8256(SB), Y3, Y4
+	VFMADD213PD constants<>+13568(SB), Y3, Y4
+	VMOVUPS     constants<>+6016(SB), Y5
 	VFMADD231PD Y4, Y3, Y5
 	VPSLLQ      $0x3f, Y2, Y2
-	VORPS       constants<>+6720(SB), Y2, Y2
+	VORPS       constants<>+6016(SB), Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VXORPS      constants<>+6976(SB), Y5, Y3
+	VXORPS      constants<>+7168(SB), Y5, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y2, Y3, Y4, Y4
 	VMOVUPS     Y5, Y3
 	VBLENDVPD   Y2, Y1, Y3, Y3
 	VDIVPD      Y3, Y4, Y1
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VXORPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24360,48 +27648,48 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VMOVUPS     constants<>+12480(SB), Y3
-	VFMADD231PD constants<>+12544(SB), Y2, Y3
-	VSUBPD      constants<>+12480(SB), Y3, Y4
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VMOVUPS     constants<>+12672(SB), Y3
+	VFMADD231PD constants<>+12736(SB), Y2, Y3
+	VSUBPD      constants<>+12672(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12608(SB), Y4, Y2
+	VFMADD231PD constants<>+12800(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12672(SB), Y4, Y2
+	VFMADD231PD constants<>+12864(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+12736(SB), Y4, Y2
+	VFMADD231PD constants<>+12928(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y4, Y2, Y5
-	VMOVUPS     constants<>+12800(SB), Y6
-	VFMADD213PD constants<>+12864(SB), Y4, Y6
-	VFMADD213PD constants<>+7488(SB), Y4, Y6
-	VFMADD213PD constants<>+12928(SB), Y4, Y6
-	VFMADD213PD constants<>+7744(SB), Y4, Y6
-	VFMADD213PD constants<>+12992(SB), Y4, Y6
-	VFMADD213PD constants<>+8000(SB), Y4, Y6
+	VMOVUPS     constants<>+12992(SB), Y6
 	VFMADD213PD constants<>+13056(SB), Y4, Y6
+	VFMADD213PD constants<>+7680(SB), Y4, Y6
+	VFMADD213PD constants<>+13120(SB), Y4, Y6
+	VFMADD213PD constants<>+7936(SB), Y4, Y6
+	VFMADD213PD constants<>+13184(SB), Y4, Y6
+	VFMADD213PD constants<>+8192(SB), Y4, Y6
+	VFMADD213PD constants<>+13248(SB), Y4, Y6
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPS     constants<>+13120(SB), Y5
-	VFMADD213PD constants<>+13184(SB), Y4, Y5
-	VFMADD213PD constants<>+7552(SB), Y4, Y5
-	VFMADD213PD constants<>+13248(SB), Y4, Y5
-	VFMADD213PD constants<>+7808(SB), Y4, Y5
-	VFMADD213PD constants<>+13312(SB), Y4, Y5
-	VFMADD213PD constants<>+8064(SB), Y4, Y5
+	VMOVUPS     constants<>+13312(SB), Y5
 	VFMADD213PD constants<>+13376(SB), Y4, Y5
-	VMOVUPS     constants<>+6720(SB), Y6
+	VFMADD213PD constants<>+7744(SB), Y4, Y5
+	VFMADD213PD constants<>+13440(SB), Y4, Y5
+	VFMADD213PD constants<>+8000(SB), Y4, Y5
+	VFMADD213PD constants<>+13504(SB), Y4, Y5
+	VFMADD213PD constants<>+8256(SB), Y4, Y5
+	VFMADD213PD constants<>+13568(SB), Y4, Y5
+	VMOVUPS     constants<>+6016(SB), Y6
 	VFMADD231PD Y5, Y4, Y6
 	VPSLLQ      $0x3f, Y3, Y3
-	VORPS       constants<>+6720(SB), Y3, Y3
+	VORPS       constants<>+6016(SB), Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y3
-	VXORPS      constants<>+6976(SB), Y6, Y4
+	VXORPS      constants<>+7168(SB), Y6, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y3, Y4, Y5, Y5
 	VMOVUPS     Y6, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VDIVPD      Y4, Y5, Y2
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VXORPS      Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -24444,23 +27732,23 @@ loop101:
 	VMOVUPS     Z18, Z21
 	VFMADD213PD Z19, Z6, Z21
 	VFMADD213PD Z20, Z6, Z21
-	VFMADD213PD constants<>+13248(SB), Z6, Z21
-	VFMADD213PD constants<>+7808(SB), Z6, Z21
-	VFMADD213PD constants<>+13312(SB), Z6, Z21
-	VFMADD213PD constants<>+8064(SB), Z6, Z21
-	VFMADD213PD constants<>+13376(SB), Z6, Z21
-	VMOVUPS     constants<>+6720(SB), Z22
+	VFMADD213PD constants<>+13440(SB), Z6, Z21
+	VFMADD213PD constants<>+8000(SB), Z6, Z21
+	VFMADD213PD constants<>+13504(SB), Z6, Z21
+	VFMADD213PD constants<>+8256(SB), Z6, Z21
+	VFMADD213PD constants<>+13568(SB), Z6, Z21
+	VMOVUPS     constants<>+6016(SB), Z22
 	VFMADD231PD Z21, Z6, Z22
 	VPSLLQ      $0x3f, Z5, Z5
-	VORPS       constants<>+6720(SB), Z5, Z5
+	VORPS       constants<>+6016(SB), Z5, Z5
 	VCMPPD      $0x11, constants<>+128(SB), Z5, K1
-	VXORPS      constants<>+6976(SB), Z22, Z5
+	VXORPS      constants<>+7168(SB), Z22, Z5
 	VMOVUPS     Z2, Z6
 	VMOVUPD     Z5, K1, Z6
 	VMOVUPS     Z22, Z5
 	VMOVUPD     Z2, K1, Z5
 	VDIVPD      Z5, Z6, Z2
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VXORPS      Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24501,23 +27789,23 @@ done102:
 	VMOVUPS     Z18, Z4
 	VFMADD213PD Z19, Z3, Z4
 	VFMADD213PD Z20, Z3, Z4
-	VFMADD213PD constants<>+13248(SB), Z3, Z4
-	VFMADD213PD constants<>+7808(SB), Z3, Z4
-	VFMADD213PD constants<>+13312(SB), Z3, Z4
-	VFMADD213PD constants<>+8064(SB), Z3, Z4
-	VFMADD213PD constants<>+13376(SB), Z3, Z4
-	VMOVUPS     constants<>+6720(SB), Z5
+	VFMADD213PD constants<>+13440(SB), Z3, Z4
+	VFMADD213PD constants<>+8000(SB), Z3, Z4
+	VFMADD213PD constants<>+13504(SB), Z3, Z4
+	VFMADD213PD constants<>+8256(SB), Z3, Z4
+	VFMADD213PD constants<>+13568(SB), Z3, Z4
+	VMOVUPS     constants<>+6016(SB), Z5
 	VFMADD231PD Z4, Z3, Z5
 	VPSLLQ      $0x3f, Z2, Z2
-	VORPS       constants<>+6720(SB), Z2, Z2
+	VORPS       constants<>+6016(SB), Z2, Z2
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
-	VXORPS      constants<>+6976(SB), Z5, Z2
+	VXORPS      constants<>+7168(SB), Z5, Z2
 	VMOVUPS     Z1, Z3
 	VMOVUPD     Z2, K2, Z3
 	VMOVUPS     Z5, Z2
 	VMOVUPD     Z1, K2, Z2
 	VDIVPD      Z2, Z3, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VXORPS      Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24526,23 +27814,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6848(SB), Z1
-	VBROADCASTSD constants<>+12480(SB), Z3
-	VBROADCASTSD constants<>+12544(SB), Z4
-	VBROADCASTSD constants<>+12608(SB), Z7
-	VBROADCASTSD constants<>+12672(SB), Z8
-	VBROADCASTSD constants<>+12736(SB), Z9
-	VBROADCASTSD constants<>+12800(SB), Z10
-	VBROADCASTSD constants<>+12864(SB), Z11
-	VBROADCASTSD constants<>+7488(SB), Z12
-	VBROADCASTSD constants<>+12928(SB), Z13
-	VBROADCASTSD constants<>+7744(SB), Z14
-	VBROADCASTSD constants<>+12992(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+13056(SB), Z17
-	VBROADCASTSD constants<>+13120(SB), Z18
-	VBROADCASTSD constants<>+13184(SB), Z19
-	VBROADCASTSD constants<>+7552(SB), Z20
+	VBROADCASTSD constants<>+7040(SB), Z1
+	VBROADCASTSD constants<>+12672(SB), Z3
+	VBROADCASTSD constants<>+12736(SB), Z4
+	VBROADCASTSD constants<>+12800(SB), Z7
+	VBROADCASTSD constants<>+12864(SB), Z8
+	VBROADCASTSD constants<>+12928(SB), Z9
+	VBROADCASTSD constants<>+12992(SB), Z10
+	VBROADCASTSD constants<>+13056(SB), Z11
+	VBROADCASTSD constants<>+7680(SB), Z12
+	VBROADCASTSD constants<>+13120(SB), Z13
+	VBROADCASTSD constants<>+7936(SB), Z14
+	VBROADCASTSD constants<>+13184(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+13248(SB), Z17
+	VBROADCASTSD constants<>+13312(SB), Z18
+	VBROADCASTSD constants<>+13376(SB), Z19
+	VBROADCASTSD constants<>+7744(SB), Z20
 	JMP          ready
 
 // func expm1DoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24561,38 +27849,32 @@ TEXT ·expm1DoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VMOVUPS     constants<>+7104(SB), Y2
-	VMOVUPS     constants<>+7104(SB), Y3
+	VMOVUPS     constants<>+7296(SB), Y2
+	VMOVUPS     constants<>+7296(SB), Y3
 	VMINPD      Y0, Y2, Y2
 	VMINPD      Y1, Y3, Y4
-	VMOVUPS     constants<>+13504(SB), Y3
-	VMOVUPS     constants<>+13504(SB), Y5
+	VMOVUPS     constants<>+13696(SB), Y3
+	VMOVUPS     constants<>+13696(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y5
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y6
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VFMADD231PD constants<>+7296(SB), Y5, Y6
-	VSUBPD      constants<>+7232(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y6, Y7
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y6
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VFMADD231PD constants<>+7488(SB), Y5, Y6
+	VSUBPD      constants<>+7424(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
-	VFMADD231PD constants<>+7360(SB), Y7, Y5
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
-	VFMADD231PD constants<>+7424(SB), Y7, Y5
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7488(SB), Y7
-	VMOVUPS     constants<>+7488(SB), Y9
-	VFMADD213PD constants<>+7552(SB), Y2, Y7
-	VFMADD213PD constants<>+7552(SB), Y5, Y9
-	VFMADD213PD constants<>+7616(SB), Y2, Y7
-	VFMADD213PD constants<>+7616(SB), Y5, Y9
-	VFMADD213PD constants<>+7680(SB), Y2, Y7
-	VFMADD213PD constants<>+7680(SB), Y5, Y9
+	VMOVUPS     constants<>+7680(SB), Y7
+	VMOVUPS     constants<>+7680(SB), Y9
 	VFMADD213PD constants<>+7744(SB), Y2, Y7
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
@@ -24609,6 +27891,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y5, Y9
 	VFMADD213PD constants<>+8192(SB), Y2, Y7
 	VFMADD213PD constants<>+8192(SB), Y5, Y9
+	VFMADD213PD constants<>+8256(SB), Y2, Y7
+	VFMADD213PD constants<>+8256(SB), Y5, Y9
+	VFMADD213PD constants<>+8320(SB), Y2, Y7
+	VFMADD213PD constants<>+8320(SB), Y5, Y9
+	VFMADD213PD constants<>+8384(SB), Y2, Y7
+	VFMADD213PD constants<>+8384(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -24621,24 +27909,24 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y8
-	VMOVUPS     constants<>+13568(SB), Y4
-	VMOVUPS     constants<>+13568(SB), Y6
+	VMOVUPS     constants<>+13760(SB), Y4
+	VMOVUPS     constants<>+13760(SB), Y6
 	VCMPPD      $0x11, Y0, Y4, Y4
 	VCMPPD      $0x11, Y1, Y6, Y10
-	VADDPD      constants<>+6720(SB), Y2, Y6
-	VADDPD      constants<>+6720(SB), Y5, Y11
+	VADDPD      constants<>+6016(SB), Y2, Y6
+	VADDPD      constants<>+6016(SB), Y5, Y11
 	VMULPD      Y7, Y6, Y6
 	VMULPD      Y9, Y11, Y11
 	VMULPD      Y3, Y6, Y6
 	VMULPD      Y8, Y11, Y12
-	VMOVUPS     constants<>+6720(SB), Y11
-	VMOVUPS     constants<>+6720(SB), Y13
+	VMOVUPS     constants<>+6016(SB), Y11
+	VMOVUPS     constants<>+6016(SB), Y13
 	VMULPD      Y7, Y11, Y7
 	VMULPD      Y9, Y13, Y9
 	VMULPD      Y3, Y7, Y3
 	VMULPD      Y8, Y9, Y8
-	VSUBPD      constants<>+6720(SB), Y3, Y7
-	VSUBPD      constants<>+6720(SB), Y8, Y9
+	VSUBPD      constants<>+6016(SB), Y3, Y7
+	VSUBPD      constants<>+6016(SB), Y8, Y9
 	VMOVUPS     Y7, Y7
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y2, Y3, Y7
@@ -24647,8 +27935,8 @@ loop1:
 	VMOVUPS     Y9, Y3
 	VBLENDVPD   Y4, Y6, Y2, Y2
 	VBLENDVPD   Y10, Y12, Y3, Y3
-	VANDPS      constants<>+6976(SB), Y0, Y0
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y0, Y2, Y0
 	VORPS       Y1, Y3, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -24664,22 +27952,19 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VMOVUPS     constants<>+7104(SB), Y1
+	VMOVUPS     constants<>+7296(SB), Y1
 	VMINPD      Y0, Y1, Y1
-	VMOVUPS     constants<>+13504(SB), Y2
+	VMOVUPS     constants<>+13696(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7360(SB), Y3, Y1
+	VFMADD231PD constants<>+7552(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7424(SB), Y3, Y1
+	VFMADD231PD constants<>+7616(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7488(SB), Y4
-	VFMADD213PD constants<>+7552(SB), Y1, Y4
-	VFMADD213PD constants<>+7616(SB), Y1, Y4
-	VFMADD213PD constants<>+7680(SB), Y1, Y4
+	VMOVUPS     constants<>+7680(SB), Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
 	VFMADD213PD constants<>+7872(SB), Y1, Y4
@@ -24688,26 +27973,29 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y1, Y4
 	VFMADD213PD constants<>+8128(SB), Y1, Y4
 	VFMADD213PD constants<>+8192(SB), Y1, Y4
+	VFMADD213PD constants<>+8256(SB), Y1, Y4
+	VFMADD213PD constants<>+8320(SB), Y1, Y4
+	VFMADD213PD constants<>+8384(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VMOVUPS     constants<>+13568(SB), Y3
+	VMOVUPS     constants<>+13760(SB), Y3
 	VCMPPD      $0x11, Y0, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y1, Y5
+	VADDPD      constants<>+6016(SB), Y1, Y5
 	VMULPD      Y4, Y5, Y5
 	VMULPD      Y2, Y5, Y5
-	VMOVUPS     constants<>+6720(SB), Y6
+	VMOVUPS     constants<>+6016(SB), Y6
 	VMULPD      Y4, Y6, Y4
 	VMULPD      Y2, Y4, Y2
-	VSUBPD      constants<>+6720(SB), Y2, Y4
+	VSUBPD      constants<>+6016(SB), Y2, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y1, Y2, Y4
 	VMOVUPS     Y4, Y1
 	VBLENDVPD   Y3, Y5, Y1, Y1
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24722,22 +28010,19 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VMOVUPS     constants<>+7104(SB), Y2
+	VMOVUPS     constants<>+7296(SB), Y2
 	VMINPD      Y1, Y2, Y2
-	VMOVUPS     constants<>+13504(SB), Y3
+	VMOVUPS     constants<>+13696(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -24746,26 +28031,29 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+13568(SB), Y4
+	VMOVUPS     constants<>+13760(SB), Y4
 	VCMPPD      $0x11, Y1, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y2, Y6
+	VADDPD      constants<>+6016(SB), Y2, Y6
 	VMULPD      Y5, Y6, Y6
 	VMULPD      Y3, Y6, Y6
-	VMOVUPS     constants<>+6720(SB), Y7
+	VMOVUPS     constants<>+6016(SB), Y7
 	VMULPD      Y5, Y7, Y5
 	VMULPD      Y3, Y5, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y5
+	VSUBPD      constants<>+6016(SB), Y3, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y2, Y3, Y5
 	VMOVUPS     Y5, Y2
 	VBLENDVPD   Y4, Y6, Y2, Y2
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -24804,21 +28092,21 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+8192(SB), Z3, Z21
+	VFMADD213PD constants<>+8384(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VMOVUPS     constants<>+13568(SB), Z20
+	VMOVUPS     constants<>+13760(SB), Z20
 	VCMPPD      $0x11, Z0, Z20, K1
-	VADDPD      constants<>+6720(SB), Z3, Z20
+	VADDPD      constants<>+6016(SB), Z3, Z20
 	VSCALEFPD   Z19, Z20, Z20
-	VMOVUPS     constants<>+6720(SB), Z21
+	VMOVUPS     constants<>+6016(SB), Z21
 	VSCALEFPD   Z19, Z21, Z19
-	VSUBPD      constants<>+6720(SB), Z19, Z21
+	VSUBPD      constants<>+6016(SB), Z19, Z21
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z3, Z19, Z21
 	VMOVUPS     Z21, Z3
 	VMOVUPD     Z20, K1, Z3
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -24855,21 +28143,21 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+8192(SB), Z1, Z4
+	VFMADD213PD constants<>+8384(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VMOVUPS     constants<>+13568(SB), Z3
+	VMOVUPS     constants<>+13760(SB), Z3
 	VCMPPD      $0x11, Z0, Z3, K2
-	VADDPD      constants<>+6720(SB), Z1, Z3
+	VADDPD      constants<>+6016(SB), Z1, Z3
 	VSCALEFPD   Z2, Z3, Z3
-	VMOVUPS     constants<>+6720(SB), Z4
+	VMOVUPS     constants<>+6016(SB), Z4
 	VSCALEFPD   Z2, Z4, Z2
-	VSUBPD      constants<>+6720(SB), Z2, Z4
+	VSUBPD      constants<>+6016(SB), Z2, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z1, Z2, Z4
 	VMOVUPS     Z4, Z1
 	VMOVUPD     Z3, K2, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -24878,23 +28166,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13504(SB), Z1
-	VBROADCASTSD constants<>+7104(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z4
-	VBROADCASTSD constants<>+7296(SB), Z5
-	VBROADCASTSD constants<>+7360(SB), Z6
-	VBROADCASTSD constants<>+7424(SB), Z7
-	VBROADCASTSD constants<>+7488(SB), Z8
-	VBROADCASTSD constants<>+7552(SB), Z9
-	VBROADCASTSD constants<>+7616(SB), Z10
-	VBROADCASTSD constants<>+7680(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+7872(SB), Z14
-	VBROADCASTSD constants<>+7936(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+8064(SB), Z17
-	VBROADCASTSD constants<>+8128(SB), Z18
+	VBROADCASTSD constants<>+13696(SB), Z1
+	VBROADCASTSD constants<>+7296(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z4
+	VBROADCASTSD constants<>+7488(SB), Z5
+	VBROADCASTSD constants<>+7552(SB), Z6
+	VBROADCASTSD constants<>+7616(SB), Z7
+	VBROADCASTSD constants<>+7680(SB), Z8
+	VBROADCASTSD constants<>+7744(SB), Z9
+	VBROADCASTSD constants<>+7808(SB), Z10
+	VBROADCASTSD constants<>+7872(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+8000(SB), Z13
+	VBROADCASTSD constants<>+8064(SB), Z14
+	VBROADCASTSD constants<>+8128(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+8256(SB), Z17
+	VBROADCASTSD constants<>+8320(SB), Z18
 	JMP          ready
 
 // func log1pDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -24912,17 +28200,17 @@ TEXT ·log1pDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VADDPD      constants<>+6720(SB), Y0, Y1
-	VPSUBQ      constants<>+8384(SB), Y1, Y2
+	VADDPD      constants<>+6016(SB), Y0, Y1
+	VPSUBQ      constants<>+8576(SB), Y1, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y3, Y1, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y3
-	VXORPS      constants<>+8448(SB), Y2, Y2
-	VSUBPD      constants<>+8448(SB), Y2, Y2
-	VADDPD      constants<>+8576(SB), Y3, Y4
+	VSUBPD      constants<>+6016(SB), Y3, Y3
+	VXORPS      constants<>+8640(SB), Y2, Y2
+	VSUBPD      constants<>+8640(SB), Y2, Y2
+	VADDPD      constants<>+8768(SB), Y3, Y4
 	VDIVPD      Y4, Y3, Y4
-	VMULPD      constants<>+8192(SB), Y3, Y5
+	VMULPD      constants<>+8384(SB), Y3, Y5
 	VMULPD      Y5, Y3, Y6
 	VMULPD      Y4, Y4, Y7
 	VSUBPD      Y6, Y3, Y8
@@ -24931,42 +28219,42 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y3, Y10
 	VSUBPD      Y10, Y9, Y3
-	VMOVUPS     constants<>+8640(SB), Y5
-	VFMADD213PD constants<>+8704(SB), Y7, Y5
-	VFMADD213PD constants<>+8768(SB), Y7, Y5
-	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VMOVUPS     constants<>+8832(SB), Y5
 	VFMADD213PD constants<>+8896(SB), Y7, Y5
 	VFMADD213PD constants<>+8960(SB), Y7, Y5
 	VFMADD213PD constants<>+9024(SB), Y7, Y5
 	VFMADD213PD constants<>+9088(SB), Y7, Y5
 	VFMADD213PD constants<>+9152(SB), Y7, Y5
 	VFMADD213PD constants<>+9216(SB), Y7, Y5
+	VFMADD213PD constants<>+9280(SB), Y7, Y5
+	VFMADD213PD constants<>+9344(SB), Y7, Y5
+	VFMADD213PD constants<>+9408(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+9280(SB), Y2, Y3
+	VFMADD231PD constants<>+9472(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y4, Y3
-	VMULPD      constants<>+9344(SB), Y2, Y2
+	VMULPD      constants<>+9536(SB), Y2, Y2
 	VADDPD      Y8, Y2, Y4
 	VSUBPD      Y4, Y2, Y2
 	VADDPD      Y8, Y2, Y2
 	VADDPD      Y2, Y3, Y2
 	VADDPD      Y2, Y4, Y2
-	VSUBPD      constants<>+6720(SB), Y1, Y3
+	VSUBPD      constants<>+6016(SB), Y1, Y3
 	VSUBPD      Y3, Y0, Y3
 	VDIVPD      Y1, Y3, Y3
 	VADDPD      Y3, Y2, Y2
-	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+9600(SB), Y1, Y3
 	VMOVUPS     Y1, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+6784(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+6976(SB), Y3, Y3
 	VCMPPD      $0x00, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y2
-	VBLENDVPD   Y1, constants<>+9472(SB), Y2, Y2
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VBLENDVPD   Y1, constants<>+9664(SB), Y2, Y2
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VORPS       Y0, Y2, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -24981,17 +28269,17 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VADDPD      constants<>+6720(SB), Y1, Y2
-	VPSUBQ      constants<>+8384(SB), Y2, Y3
+	VADDPD      constants<>+6016(SB), Y1, Y2
+	VPSUBQ      constants<>+8576(SB), Y2, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y4, Y2, Y4
-	VSUBPD      constants<>+6720(SB), Y4, Y4
-	VXORPS      constants<>+8448(SB), Y3, Y3
-	VSUBPD      constants<>+8448(SB), Y3, Y3
-	VADDPD      constants<>+8576(SB), Y4, Y5
+	VSUBPD      constants<>+6016(SB), Y4, Y4
+	VXORPS      constants<>+8640(SB), Y3, Y3
+	VSUBPD      constants<>+8640(SB), Y3, Y3
+	VADDPD      constants<>+8768(SB), Y4, Y5
 	VDIVPD      Y5, Y4, Y5
-	VMULPD      constants<>+8192(SB), Y4, Y6
+	VMULPD      constants<>+8384(SB), Y4, Y6
 	VMULPD      Y6, Y4, Y7
 	VMULPD      Y5, Y5, Y8
 	VSUBPD      Y7, Y4, Y9
@@ -25000,42 +28288,42 @@ done2:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y4, Y11
 	VSUBPD      Y11, Y10, Y4
-	VMOVUPS     constants<>+8640(SB), Y6
-	VFMADD213PD constants<>+8704(SB), Y8, Y6
-	VFMADD213PD constants<>+8768(SB), Y8, Y6
-	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VMOVUPS     constants<>+8832(SB), Y6
 	VFMADD213PD constants<>+8896(SB), Y8, Y6
 	VFMADD213PD constants<>+8960(SB), Y8, Y6
 	VFMADD213PD constants<>+9024(SB), Y8, Y6
 	VFMADD213PD constants<>+9088(SB), Y8, Y6
 	VFMADD213PD constants<>+9152(SB), Y8, Y6
 	VFMADD213PD constants<>+9216(SB), Y8, Y6
+	VFMADD213PD constants<>+9280(SB), Y8, Y6
+	VFMADD213PD constants<>+9344(SB), Y8, Y6
+	VFMADD213PD constants<>+9408(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+9280(SB), Y3, Y4
+	VFMADD231PD constants<>+9472(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y5, Y4
-	VMULPD      constants<>+9344(SB), Y3, Y3
+	VMULPD      constants<>+9536(SB), Y3, Y3
 	VADDPD      Y9, Y3, Y5
 	VSUBPD      Y5, Y3, Y3
 	VADDPD      Y9, Y3, Y3
 	VADDPD      Y3, Y4, Y3
 	VADDPD      Y3, Y5, Y3
-	VSUBPD      constants<>+6720(SB), Y2, Y4
+	VSUBPD      constants<>+6016(SB), Y2, Y4
 	VSUBPD      Y4, Y1, Y4
 	VDIVPD      Y2, Y4, Y4
 	VADDPD      Y4, Y3, Y3
-	VCMPPD      $0x11, constants<>+9408(SB), Y2, Y4
+	VCMPPD      $0x11, constants<>+9600(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+6784(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+6976(SB), Y4, Y4
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+9472(SB), Y3, Y3
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VBLENDVPD   Y2, constants<>+9664(SB), Y3, Y3
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y1, Y3, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -25098,16 +28386,16 @@ loop101:
 	VSUBPD      Z20, Z0, Z20
 	VDIVPD      Z2, Z20, Z20
 	VADDPD      Z20, Z4, Z4
-	VCMPPD      $0x11, constants<>+9408(SB), Z2, K1
+	VCMPPD      $0x11, constants<>+9600(SB), Z2, K1
 	VMOVUPS     Z2, Z20
 	VMOVUPD     Z4, K1, Z20
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K1
 	VMOVUPS     Z20, Z4
-	VMOVUPD     constants<>+6784(SB), K1, Z4
+	VMOVUPD     constants<>+6976(SB), K1, Z4
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K1
 	VMOVUPS     Z4, Z2
-	VMOVUPD     constants<>+9472(SB), K1, Z2
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VMOVUPD     constants<>+9664(SB), K1, Z2
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z2, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -25168,16 +28456,16 @@ done102:
 	VSUBPD      Z1, Z0, Z1
 	VDIVPD      Z2, Z1, Z1
 	VADDPD      Z1, Z3, Z1
-	VCMPPD      $0x11, constants<>+9408(SB), Z2, K2
+	VCMPPD      $0x11, constants<>+9600(SB), Z2, K2
 	VMOVUPS     Z2, Z3
 	VMOVUPD     Z1, K2, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z3, Z1
-	VMOVUPD     constants<>+6784(SB), K2, Z1
+	VMOVUPD     constants<>+6976(SB), K2, Z1
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z1, Z1
-	VMOVUPD     constants<>+9472(SB), K2, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VMOVUPD     constants<>+9664(SB), K2, Z1
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -25186,23 +28474,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6720(SB), Z1
-	VBROADCASTSD constants<>+8384(SB), Z3
-	VBROADCASTSD constants<>+8448(SB), Z5
-	VBROADCASTSD constants<>+8576(SB), Z6
-	VBROADCASTSD constants<>+8192(SB), Z7
-	VBROADCASTSD constants<>+8640(SB), Z8
-	VBROADCASTSD constants<>+8704(SB), Z9
-	VBROADCASTSD constants<>+8768(SB), Z10
-	VBROADCASTSD constants<>+8832(SB), Z11
-	VBROADCASTSD constants<>+8896(SB), Z12
-	VBROADCASTSD constants<>+8960(SB), Z13
-	VBROADCASTSD constants<>+9024(SB), Z14
-	VBROADCASTSD constants<>+9088(SB), Z15
-	VBROADCASTSD constants<>+9152(SB), Z16
-	VBROADCASTSD constants<>+9216(SB), Z17
-	VBROADCASTSD constants<>+9280(SB), Z18
-	VBROADCASTSD constants<>+9344(SB), Z19
+	VBROADCASTSD constants<>+6016(SB), Z1
+	VBROADCASTSD constants<>+8576(SB), Z3
+	VBROADCASTSD constants<>+8640(SB), Z5
+	VBROADCASTSD constants<>+8768(SB), Z6
+	VBROADCASTSD constants<>+8384(SB), Z7
+	VBROADCASTSD constants<>+8832(SB), Z8
+	VBROADCASTSD constants<>+8896(SB), Z9
+	VBROADCASTSD constants<>+8960(SB), Z10
+	VBROADCASTSD constants<>+9024(SB), Z11
+	VBROADCASTSD constants<>+9088(SB), Z12
+	VBROADCASTSD constants<>+9152(SB), Z13
+	VBROADCASTSD constants<>+9216(SB), Z14
+	VBROADCASTSD constants<>+9280(SB), Z15
+	VBROADCASTSD constants<>+9344(SB), Z16
+	VBROADCASTSD constants<>+9408(SB), Z17
+	VBROADCASTSD constants<>+9472(SB), Z18
+	VBROADCASTSD constants<>+9536(SB), Z19
 	JMP          ready
 
 // func softplusDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -25220,21 +28508,18 @@ TEXT ·softplusDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6976(SB), Y0, Y1
-	VMOVUPS     constants<>+7168(SB), Y2
+	VORPS       constants<>+7168(SB), Y0, Y1
+	VMOVUPS     constants<>+7360(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7360(SB), Y3, Y1
+	VFMADD231PD constants<>+7552(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7424(SB), Y3, Y1
+	VFMADD231PD constants<>+7616(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7488(SB), Y4
-	VFMADD213PD constants<>+7552(SB), Y1, Y4
-	VFMADD213PD constants<>+7616(SB), Y1, Y4
-	VFMADD213PD constants<>+7680(SB), Y1, Y4
+	VMOVUPS     constants<>+7680(SB), Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
 	VFMADD213PD constants<>+7872(SB), Y1, Y4
@@ -25243,28 +28528,31 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y1, Y4
 	VFMADD213PD constants<>+8128(SB), Y1, Y4
 	VFMADD213PD constants<>+8192(SB), Y1, Y4
+	VFMADD213PD constants<>+8256(SB), Y1, Y4
+	VFMADD213PD constants<>+8320(SB), Y1, Y4
+	VFMADD213PD constants<>+8384(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6720(SB), Y1, Y2
+	VADDPD      constants<>+6016(SB), Y1, Y2
 	VMOVUPS     constants<>+128(SB), Y3
 	VMAXPD      Y0, Y3, Y3
-	VPSUBQ      constants<>+8384(SB), Y2, Y4
+	VPSUBQ      constants<>+8576(SB), Y2, Y4
 	VPSRLQ      $0x34, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y5, Y2, Y5
-	VSUBPD      constants<>+6720(SB), Y5, Y5
-	VXORPS      constants<>+8448(SB), Y4, Y4
-	VSUBPD      constants<>+8448(SB), Y4, Y4
-	VADDPD      constants<>+8576(SB), Y5, Y6
+	VSUBPD      constants<>+6016(SB), Y5, Y5
+	VXORPS      constants<>+8640(SB), Y4, Y4
+	VSUBPD      constants<>+8640(SB), Y4, Y4
+	VADDPD      constants<>+8768(SB), Y5, Y6
 	VDIVPD      Y6, Y5, Y6
-	VMULPD      constants<>+8192(SB), Y5, Y7
+	VMULPD      constants<>+8384(SB), Y5, Y7
 	VMULPD      Y7, Y5, Y8
 	VMULPD      Y6, Y6, Y9
 	VSUBPD      Y8, Y5, Y10
@@ -25273,34 +28561,34 @@ loop1:
 	VMOVUPS     Y8, Y12
 	VFMSUB231PD Y7, Y5, Y12
 	VSUBPD      Y12, Y11, Y5
-	VMOVUPS     constants<>+8640(SB), Y7
-	VFMADD213PD constants<>+8704(SB), Y9, Y7
-	VFMADD213PD constants<>+8768(SB), Y9, Y7
-	VFMADD213PD constants<>+8832(SB), Y9, Y7
+	VMOVUPS     constants<>+8832(SB), Y7
 	VFMADD213PD constants<>+8896(SB), Y9, Y7
 	VFMADD213PD constants<>+8960(SB), Y9, Y7
 	VFMADD213PD constants<>+9024(SB), Y9, Y7
 	VFMADD213PD constants<>+9088(SB), Y9, Y7
 	VFMADD213PD constants<>+9152(SB), Y9, Y7
 	VFMADD213PD constants<>+9216(SB), Y9, Y7
+	VFMADD213PD constants<>+9280(SB), Y9, Y7
+	VFMADD213PD constants<>+9344(SB), Y9, Y7
+	VFMADD213PD constants<>+9408(SB), Y9, Y7
 	VMOVUPS     Y8, Y8
 	VFMADD231PD Y7, Y9, Y8
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+9280(SB), Y4, Y5
+	VFMADD231PD constants<>+9472(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y6, Y5
-	VMULPD      constants<>+9344(SB), Y4, Y4
+	VMULPD      constants<>+9536(SB), Y4, Y4
 	VADDPD      Y10, Y4, Y6
 	VSUBPD      Y6, Y4, Y4
 	VADDPD      Y10, Y4, Y4
 	VADDPD      Y4, Y5, Y4
 	VADDPD      Y4, Y6, Y4
-	VSUBPD      constants<>+6720(SB), Y2, Y5
+	VSUBPD      constants<>+6016(SB), Y2, Y5
 	VSUBPD      Y5, Y1, Y1
 	VDIVPD      Y2, Y1, Y1
 	VADDPD      Y1, Y4, Y1
 	VADDPD      Y1, Y3, Y1
-	VMOVUPS     constants<>+9536(SB), Y2
+	VMOVUPS     constants<>+9728(SB), Y2
 	VCMPPD      $0x11, Y0, Y2, Y2
 	VMOVUPS     Y1, Y1
 	VBLENDVPD   Y2, Y0, Y1, Y1
@@ -25317,21 +28605,18 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6976(SB), Y1, Y2
-	VMOVUPS     constants<>+7168(SB), Y3
+	VORPS       constants<>+7168(SB), Y1, Y2
+	VMOVUPS     constants<>+7360(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -25340,28 +28625,31 @@ done2:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y2, Y3
+	VADDPD      constants<>+6016(SB), Y2, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VMAXPD      Y1, Y4, Y4
-	VPSUBQ      constants<>+8384(SB), Y3, Y5
+	VPSUBQ      constants<>+8576(SB), Y3, Y5
 	VPSRLQ      $0x34, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y6, Y3, Y6
-	VSUBPD      constants<>+6720(SB), Y6, Y6
-	VXORPS      constants<>+8448(SB), Y5, Y5
-	VSUBPD      constants<>+8448(SB), Y5, Y5
-	VADDPD      constants<>+8576(SB), Y6, Y7
+	VSUBPD      constants<>+6016(SB), Y6, Y6
+	VXORPS      constants<>+8640(SB), Y5, Y5
+	VSUBPD      constants<>+8640(SB), Y5, Y5
+	VADDPD      constants<>+8768(SB), Y6, Y7
 	VDIVPD      Y7, Y6, Y7
-	VMULPD      constants<>+8192(SB), Y6, Y8
+	VMULPD      constants<>+8384(SB), Y6, Y8
 	VMULPD      Y8, Y6, Y9
 	VMULPD      Y7, Y7, Y10
 	VSUBPD      Y9, Y6, Y11
@@ -25370,34 +28658,34 @@ done2:
 	VMOVUPS     Y9, Y13
 	VFMSUB231PD Y8, Y6, Y13
 	VSUBPD      Y13, Y12, Y6
-	VMOVUPS     constants<>+8640(SB), Y8
-	VFMADD213PD constants<>+8704(SB), Y10, Y8
-	VFMADD213PD constants<>+8768(SB), Y10, Y8
-	VFMADD213PD constants<>+8832(SB), Y10, Y8
+	VMOVUPS     constants<>+8832(SB), Y8
 	VFMADD213PD constants<>+8896(SB), Y10, Y8
 	VFMADD213PD constants<>+8960(SB), Y10, Y8
 	VFMADD213PD constants<>+9024(SB), Y10, Y8
 	VFMADD213PD constants<>+9088(SB), Y10, Y8
 	VFMADD213PD constants<>+9152(SB), Y10, Y8
 	VFMADD213PD constants<>+9216(SB), Y10, Y8
+	VFMADD213PD constants<>+9280(SB), Y10, Y8
+	VFMADD213PD constants<>+9344(SB), Y10, Y8
+	VFMADD213PD constants<>+9408(SB), Y10, Y8
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y8, Y10, Y9
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+9280(SB), Y5, Y6
+	VFMADD231PD constants<>+9472(SB), Y5, Y6
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y9, Y7, Y6
-	VMULPD      constants<>+9344(SB), Y5, Y5
+	VMULPD      constants<>+9536(SB), Y5, Y5
 	VADDPD      Y11, Y5, Y7
 	VSUBPD      Y7, Y5, Y5
 	VADDPD      Y11, Y5, Y5
 	VADDPD      Y5, Y6, Y5
 	VADDPD      Y5, Y7, Y5
-	VSUBPD      constants<>+6720(SB), Y3, Y6
+	VSUBPD      constants<>+6016(SB), Y3, Y6
 	VSUBPD      Y6, Y2, Y2
 	VDIVPD      Y3, Y2, Y2
 	VADDPD      Y2, Y5, Y2
 	VADDPD      Y2, Y4, Y2
-	VMOVUPS     constants<>+9536(SB), Y3
+	VMOVUPS     constants<>+9728(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y1, Y2, Y2
@@ -25438,24 +28726,24 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+8192(SB), Z3, Z21
+	VFMADD213PD constants<>+8384(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6720(SB), Z3, Z19
+	VADDPD      constants<>+6016(SB), Z3, Z19
 	VMOVUPS     constants<>+128(SB), Z20
 	VMAXPD      Z0, Z20, Z20
-	VPSUBQ      constants<>+8384(SB), Z19, Z21
+	VPSUBQ      constants<>+8576(SB), Z19, Z21
 	VPSRLQ      $0x34, Z21, Z21
 	VPSLLQ      $0x34, Z21, Z22
 	VPSUBQ      Z22, Z19, Z22
-	VSUBPD      constants<>+6720(SB), Z22, Z22
-	VXORPS      constants<>+8448(SB), Z21, Z21
-	VSUBPD      constants<>+8448(SB), Z21, Z21
-	VADDPD      constants<>+8576(SB), Z22, Z23
+	VSUBPD      constants<>+6016(SB), Z22, Z22
+	VXORPS      constants<>+8640(SB), Z21, Z21
+	VSUBPD      constants<>+8640(SB), Z21, Z21
+	VADDPD      constants<>+8768(SB), Z22, Z23
 	VDIVPD      Z23, Z22, Z23
-	VMULPD      constants<>+8192(SB), Z22, Z24
+	VMULPD      constants<>+8384(SB), Z22, Z24
 	VMULPD      Z24, Z22, Z25
 	VMULPD      Z23, Z23, Z26
 	VSUBPD      Z25, Z22, Z27
@@ -25464,34 +28752,34 @@ loop101:
 	VMOVUPS     Z25, Z29
 	VFMSUB231PD Z24, Z22, Z29
 	VSUBPD      Z29, Z28, Z22
-	VMOVUPS     constants<>+8640(SB), Z24
-	VFMADD213PD constants<>+8704(SB), Z26, Z24
-	VFMADD213PD constants<>+8768(SB), Z26, Z24
-	VFMADD213PD constants<>+8832(SB), Z26, Z24
+	VMOVUPS     constants<>+8832(SB), Z24
 	VFMADD213PD constants<>+8896(SB), Z26, Z24
 	VFMADD213PD constants<>+8960(SB), Z26, Z24
 	VFMADD213PD constants<>+9024(SB), Z26, Z24
 	VFMADD213PD constants<>+9088(SB), Z26, Z24
 	VFMADD213PD constants<>+9152(SB), Z26, Z24
 	VFMADD213PD constants<>+9216(SB), Z26, Z24
+	VFMADD213PD constants<>+9280(SB), Z26, Z24
+	VFMADD213PD constants<>+9344(SB), Z26, Z24
+	VFMADD213PD constants<>+9408(SB), Z26, Z24
 	VMOVUPS     Z25, Z25
 	VFMADD231PD Z24, Z26, Z25
 	VMOVUPS     Z22, Z22
-	VFMADD231PD constants<>+9280(SB), Z21, Z22
+	VFMADD231PD constants<>+9472(SB), Z21, Z22
 	VMOVUPS     Z22, Z22
 	VFMADD231PD Z25, Z23, Z22
-	VMULPD      constants<>+9344(SB), Z21, Z21
+	VMULPD      constants<>+9536(SB), Z21, Z21
 	VADDPD      Z27, Z21, Z23
 	VSUBPD      Z23, Z21, Z21
 	VADDPD      Z27, Z21, Z21
 	VADDPD      Z21, Z22, Z21
 	VADDPD      Z21, Z23, Z21
-	VSUBPD      constants<>+6720(SB), Z19, Z22
+	VSUBPD      constants<>+6016(SB), Z19, Z22
 	VSUBPD      Z22, Z3, Z3
 	VDIVPD      Z19, Z3, Z3
 	VADDPD      Z3, Z21, Z3
 	VADDPD      Z3, Z20, Z3
-	VMOVUPS     constants<>+9536(SB), Z19
+	VMOVUPS     constants<>+9728(SB), Z19
 	VCMPPD      $0x11, Z0, Z19, K1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z0, K1, Z3
@@ -25530,24 +28818,24 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+8192(SB), Z1, Z4
+	VFMADD213PD constants<>+8384(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6720(SB), Z1, Z2
+	VADDPD      constants<>+6016(SB), Z1, Z2
 	VMOVUPS     constants<>+128(SB), Z3
 	VMAXPD      Z0, Z3, Z3
-	VPSUBQ      constants<>+8384(SB), Z2, Z4
+	VPSUBQ      constants<>+8576(SB), Z2, Z4
 	VPSRLQ      $0x34, Z4, Z4
 	VPSLLQ      $0x34, Z4, Z5
 	VPSUBQ      Z5, Z2, Z5
-	VSUBPD      constants<>+6720(SB), Z5, Z5
-	VXORPS      constants<>+8448(SB), Z4, Z4
-	VSUBPD      constants<>+8448(SB), Z4, Z4
-	VADDPD      constants<>+8576(SB), Z5, Z6
+	VSUBPD      constants<>+6016(SB), Z5, Z5
+	VXORPS      constants<>+8640(SB), Z4, Z4
+	VSUBPD      constants<>+8640(SB), Z4, Z4
+	VADDPD      constants<>+8768(SB), Z5, Z6
 	VDIVPD      Z6, Z5, Z6
-	VMULPD      constants<>+8192(SB), Z5, Z7
+	VMULPD      constants<>+8384(SB), Z5, Z7
 	VMULPD      Z7, Z5, Z8
 	VMULPD      Z6, Z6, Z9
 	VSUBPD      Z8, Z5, Z10
@@ -25556,34 +28844,34 @@ done102:
 	VMOVUPS     Z8, Z12
 	VFMSUB231PD Z7, Z5, Z12
 	VSUBPD      Z12, Z11, Z5
-	VMOVUPS     constants<>+8640(SB), Z7
-	VFMADD213PD constants<>+8704(SB), Z9, Z7
-	VFMADD213PD constants<>+8768(SB), Z9, Z7
-	VFMADD213PD constants<>+8832(SB), Z9, Z7
+	VMOVUPS     constants<>+8832(SB), Z7
 	VFMADD213PD constants<>+8896(SB), Z9, Z7
 	VFMADD213PD constants<>+8960(SB), Z9, Z7
 	VFMADD213PD constants<>+9024(SB), Z9, Z7
 	VFMADD213PD constants<>+9088(SB), Z9, Z7
 	VFMADD213PD constants<>+9152(SB), Z9, Z7
 	VFMADD213PD constants<>+9216(SB), Z9, Z7
+	VFMADD213PD constants<>+9280(SB), Z9, Z7
+	VFMADD213PD constants<>+9344(SB), Z9, Z7
+	VFMADD213PD constants<>+9408(SB), Z9, Z7
 	VMOVUPS     Z8, Z8
 	VFMADD231PD Z7, Z9, Z8
 	VMOVUPS     Z5, Z5
-	VFMADD231PD constants<>+9280(SB), Z4, Z5
+	VFMADD231PD constants<>+9472(SB), Z4, Z5
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z8, Z6, Z5
-	VMULPD      constants<>+9344(SB), Z4, Z4
+	VMULPD      constants<>+9536(SB), Z4, Z4
 	VADDPD      Z10, Z4, Z6
 	VSUBPD      Z6, Z4, Z4
 	VADDPD      Z10, Z4, Z4
 	VADDPD      Z4, Z5, Z4
 	VADDPD      Z4, Z6, Z4
-	VSUBPD      constants<>+6720(SB), Z2, Z5
+	VSUBPD      constants<>+6016(SB), Z2, Z5
 	VSUBPD      Z5, Z1, Z1
 	VDIVPD      Z2, Z1, Z1
 	VADDPD      Z1, Z4, Z1
 	VADDPD      Z1, Z3, Z1
-	VMOVUPS     constants<>+9536(SB), Z2
+	VMOVUPS     constants<>+9728(SB), Z2
 	VCMPPD      $0x11, Z0, Z2, K2
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K2, Z1
@@ -25594,23 +28882,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+7168(SB), Z1
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z4
-	VBROADCASTSD constants<>+7296(SB), Z5
-	VBROADCASTSD constants<>+7360(SB), Z6
-	VBROADCASTSD constants<>+7424(SB), Z7
-	VBROADCASTSD constants<>+7488(SB), Z8
-	VBROADCASTSD constants<>+7552(SB), Z9
-	VBROADCASTSD constants<>+7616(SB), Z10
-	VBROADCASTSD constants<>+7680(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+7872(SB), Z14
-	VBROADCASTSD constants<>+7936(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+8064(SB), Z17
-	VBROADCASTSD constants<>+8128(SB), Z18
+	VBROADCASTSD constants<>+7360(SB), Z1
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z4
+	VBROADCASTSD constants<>+7488(SB), Z5
+	VBROADCASTSD constants<>+7552(SB), Z6
+	VBROADCASTSD constants<>+7616(SB), Z7
+	VBROADCASTSD constants<>+7680(SB), Z8
+	VBROADCASTSD constants<>+7744(SB), Z9
+	VBROADCASTSD constants<>+7808(SB), Z10
+	VBROADCASTSD constants<>+7872(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+8000(SB), Z13
+	VBROADCASTSD constants<>+8064(SB), Z14
+	VBROADCASTSD constants<>+8128(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+8256(SB), Z17
+	VBROADCASTSD constants<>+8320(SB), Z18
 	JMP          ready
 
 // func eluDoubleAsm(dst *float64, x *float64, n int, alpha float64, wide bool)
@@ -25629,21 +28917,18 @@ TEXT ·eluDoubleAsm(SB), NOSPLIT, $0-33
 
 loop1:
 	VMOVUPS     (AX)(DX*8), Y1
-	VORPS       constants<>+6976(SB), Y1, Y2
-	VMOVUPS     constants<>+13504(SB), Y3
+	VORPS       constants<>+7168(SB), Y1, Y2
+	VMOVUPS     constants<>+13696(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -25652,19 +28937,22 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VMOVUPS     constants<>+6720(SB), Y4
+	VMOVUPS     constants<>+6016(SB), Y4
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y4
+	VSUBPD      constants<>+6016(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y2, Y3, Y4
-	VANDPS      constants<>+6976(SB), Y1, Y2
+	VANDPS      constants<>+7168(SB), Y1, Y2
 	VORPS       Y2, Y4, Y2
 	VMOVUPS     constants<>+128(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
@@ -25684,21 +28972,18 @@ done2:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y1
 	VMASKMOVPD  (AX)(DX*8), Y1, Y2
-	VORPS       constants<>+6976(SB), Y2, Y3
-	VMOVUPS     constants<>+13504(SB), Y4
+	VORPS       constants<>+7168(SB), Y2, Y3
+	VMOVUPS     constants<>+13696(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -25707,19 +28992,22 @@ done2:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VMOVUPS     constants<>+6720(SB), Y5
+	VMOVUPS     constants<>+6016(SB), Y5
 	VMULPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y4
-	VSUBPD      constants<>+6720(SB), Y4, Y5
+	VSUBPD      constants<>+6016(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y3, Y4, Y5
-	VANDPS      constants<>+6976(SB), Y2, Y3
+	VANDPS      constants<>+7168(SB), Y2, Y3
 	VORPS       Y3, Y5, Y3
 	VMOVUPS     constants<>+128(SB), Y4
 	VCMPPD      $0x11, Y2, Y4, Y4
@@ -25764,12 +29052,12 @@ loop101:
 	VFMADD213PD Z17, Z4, Z22
 	VFMADD213PD Z18, Z4, Z22
 	VFMADD213PD Z19, Z4, Z22
-	VFMADD213PD constants<>+8192(SB), Z4, Z22
+	VFMADD213PD constants<>+8384(SB), Z4, Z22
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z22, Z21, Z4
-	VMOVUPS     constants<>+6720(SB), Z21
+	VMOVUPS     constants<>+6016(SB), Z21
 	VSCALEFPD   Z20, Z21, Z20
-	VSUBPD      constants<>+6720(SB), Z20, Z21
+	VSUBPD      constants<>+6016(SB), Z20, Z21
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z4, Z20, Z21
 	VANDPS      Z3, Z1, Z4
@@ -25814,12 +29102,12 @@ done102:
 	VFMADD213PD Z17, Z2, Z6
 	VFMADD213PD Z18, Z2, Z6
 	VFMADD213PD Z19, Z2, Z6
-	VFMADD213PD constants<>+8192(SB), Z2, Z6
+	VFMADD213PD constants<>+8384(SB), Z2, Z6
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z6, Z5, Z2
-	VMOVUPS     constants<>+6720(SB), Z5
+	VMOVUPS     constants<>+6016(SB), Z5
 	VSCALEFPD   Z4, Z5, Z4
-	VSUBPD      constants<>+6720(SB), Z4, Z5
+	VSUBPD      constants<>+6016(SB), Z4, Z5
 	VMOVUPS     Z5, Z5
 	VFMADD231PD Z2, Z4, Z5
 	VANDPS      Z3, Z1, Z2
@@ -25836,23 +29124,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+13504(SB), Z2
-	VBROADCASTSD constants<>+6976(SB), Z3
-	VBROADCASTSD constants<>+7232(SB), Z5
-	VBROADCASTSD constants<>+7296(SB), Z6
-	VBROADCASTSD constants<>+7360(SB), Z7
-	VBROADCASTSD constants<>+7424(SB), Z8
-	VBROADCASTSD constants<>+7488(SB), Z9
-	VBROADCASTSD constants<>+7552(SB), Z10
-	VBROADCASTSD constants<>+7616(SB), Z11
-	VBROADCASTSD constants<>+7680(SB), Z12
-	VBROADCASTSD constants<>+7744(SB), Z13
-	VBROADCASTSD constants<>+7808(SB), Z14
-	VBROADCASTSD constants<>+7872(SB), Z15
-	VBROADCASTSD constants<>+7936(SB), Z16
-	VBROADCASTSD constants<>+8000(SB), Z17
-	VBROADCASTSD constants<>+8064(SB), Z18
-	VBROADCASTSD constants<>+8128(SB), Z19
+	VBROADCASTSD constants<>+13696(SB), Z2
+	VBROADCASTSD constants<>+7168(SB), Z3
+	VBROADCASTSD constants<>+7424(SB), Z5
+	VBROADCASTSD constants<>+7488(SB), Z6
+	VBROADCASTSD constants<>+7552(SB), Z7
+	VBROADCASTSD constants<>+7616(SB), Z8
+	VBROADCASTSD constants<>+7680(SB), Z9
+	VBROADCASTSD constants<>+7744(SB), Z10
+	VBROADCASTSD constants<>+7808(SB), Z11
+	VBROADCASTSD constants<>+7872(SB), Z12
+	VBROADCASTSD constants<>+7936(SB), Z13
+	VBROADCASTSD constants<>+8000(SB), Z14
+	VBROADCASTSD constants<>+8064(SB), Z15
+	VBROADCASTSD constants<>+8128(SB), Z16
+	VBROADCASTSD constants<>+8192(SB), Z17
+	VBROADCASTSD constants<>+8256(SB), Z18
+	VBROADCASTSD constants<>+8320(SB), Z19
 	JMP          ready
 
 // func atan2DoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -25872,21 +29160,21 @@ TEXT ·atan2DoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VANDPS      constants<>+6848(SB), Y0, Y3
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VANDPS      constants<>+7040(SB), Y0, Y3
 	VCMPPD      $0x11, Y3, Y2, Y4
 	VMOVUPS     Y3, Y5
 	VBLENDVPD   Y4, Y2, Y5, Y5
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y3, Y2, Y2
-	VMOVUPS     constants<>+13632(SB), Y3
+	VMOVUPS     constants<>+13824(SB), Y3
 	VCMPPD      $0x11, Y2, Y3, Y3
-	VCMPPD      $0x11, constants<>+13696(SB), Y2, Y6
-	VMOVUPS     constants<>+6784(SB), Y7
+	VCMPPD      $0x11, constants<>+13888(SB), Y2, Y6
+	VMOVUPS     constants<>+6976(SB), Y7
 	VBLENDVPD   Y6, Y2, Y7, Y7
-	VMOVUPS     constants<>+6784(SB), Y2
+	VMOVUPS     constants<>+6976(SB), Y2
 	VBLENDVPD   Y3, Y7, Y2, Y2
-	VMULPD      constants<>+13760(SB), Y2, Y3
+	VMULPD      constants<>+13952(SB), Y2, Y3
 	VCMPPD      $0x11, Y5, Y3, Y3
 	VSUBPD      Y2, Y5, Y6
 	VMOVUPS     Y5, Y7
@@ -25897,10 +29185,7 @@ loop1:
 	VDIVPD      Y2, Y7, Y2
 	VMULPD      Y2, Y2, Y5
 	VMULPD      Y5, Y2, Y6
-	VMOVUPS     constants<>+13824(SB), Y7
-	VFMADD213PD constants<>+13888(SB), Y5, Y7
-	VFMADD213PD constants<>+13952(SB), Y5, Y7
-	VFMADD213PD constants<>+14016(SB), Y5, Y7
+	VMOVUPS     constants<>+14016(SB), Y7
 	VFMADD213PD constants<>+14080(SB), Y5, Y7
 	VFMADD213PD constants<>+14144(SB), Y5, Y7
 	VFMADD213PD constants<>+14208(SB), Y5, Y7
@@ -25916,22 +29201,25 @@ loop1:
 	VFMADD213PD constants<>+14848(SB), Y5, Y7
 	VFMADD213PD constants<>+14912(SB), Y5, Y7
 	VFMADD213PD constants<>+14976(SB), Y5, Y7
+	VFMADD213PD constants<>+15040(SB), Y5, Y7
+	VFMADD213PD constants<>+15104(SB), Y5, Y7
+	VFMADD213PD constants<>+15168(SB), Y5, Y7
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y7, Y6, Y2
-	VSUBPD      constants<>+15040(SB), Y2, Y5
+	VSUBPD      constants<>+15232(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y3, Y5, Y2, Y2
-	VMOVUPS     constants<>+15104(SB), Y3
+	VMOVUPS     constants<>+15296(SB), Y3
 	VSUBPD      Y2, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y4, Y3, Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VMOVUPS     constants<>+15168(SB), Y3
+	VMOVUPS     constants<>+15360(SB), Y3
 	VSUBPD      Y2, Y3, Y3
 	VMOVUPS     Y2, Y2
 	VBLENDVPD   Y1, Y3, Y2, Y2
-	VANDPS      constants<>+6848(SB), Y2, Y1
-	VANDPS      constants<>+6976(SB), Y0, Y0
+	VANDPS      constants<>+7040(SB), Y2, Y1
+	VANDPS      constants<>+7168(SB), Y0, Y0
 	VORPS       Y0, Y1, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
@@ -25947,21 +29235,21 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VANDPS      constants<>+6848(SB), Y2, Y3
-	VANDPS      constants<>+6848(SB), Y1, Y4
+	VANDPS      constants<>+7040(SB), Y2, Y3
+	VANDPS      constants<>+7040(SB), Y1, Y4
 	VCMPPD      $0x11, Y4, Y3, Y5
 	VMOVUPS     Y4, Y6
 	VBLENDVPD   Y5, Y3, Y6, Y6
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y5, Y4, Y3, Y3
-	VMOVUPS     constants<>+13632(SB), Y4
+	VMOVUPS     constants<>+13824(SB), Y4
 	VCMPPD      $0x11, Y3, Y4, Y4
-	VCMPPD      $0x11, constants<>+13696(SB), Y3, Y7
-	VMOVUPS     constants<>+6784(SB), Y8
+	VCMPPD      $0x11, constants<>+13888(SB), Y3, Y7
+	VMOVUPS     constants<>+6976(SB), Y8
 	VBLENDVPD   Y7, Y3, Y8, Y8
-	VMOVUPS     constants<>+6784(SB), Y3
+	VMOVUPS     constants<>+6976(SB), Y3
 	VBLENDVPD   Y4, Y8, Y3, Y3
-	VMULPD      constants<>+13760(SB), Y3, Y4
+	VMULPD      constants<>+13952(SB), Y3, Y4
 	VCMPPD      $0x11, Y6, Y4, Y4
 	VSUBPD      Y3, Y6, Y7
 	VMOVUPS     Y6, Y8
@@ -25972,10 +29260,7 @@ done2:
 	VDIVPD      Y3, Y8, Y3
 	VMULPD      Y3, Y3, Y6
 	VMULPD      Y6, Y3, Y7
-	VMOVUPS     constants<>+13824(SB), Y8
-	VFMADD213PD constants<>+13888(SB), Y6, Y8
-	VFMADD213PD constants<>+13952(SB), Y6, Y8
-	VFMADD213PD constants<>+14016(SB), Y6, Y8
+	VMOVUPS     constants<>+14016(SB), Y8
 	VFMADD213PD constants<>+14080(SB), Y6, Y8
 	VFMADD213PD constants<>+14144(SB), Y6, Y8
 	VFMADD213PD constants<>+14208(SB), Y6, Y8
@@ -25991,22 +29276,25 @@ done2:
 	VFMADD213PD constants<>+14848(SB), Y6, Y8
 	VFMADD213PD constants<>+14912(SB), Y6, Y8
 	VFMADD213PD constants<>+14976(SB), Y6, Y8
+	VFMADD213PD constants<>+15040(SB), Y6, Y8
+	VFMADD213PD constants<>+15104(SB), Y6, Y8
+	VFMADD213PD constants<>+15168(SB), Y6, Y8
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y8, Y7, Y3
-	VSUBPD      constants<>+15040(SB), Y3, Y6
+	VSUBPD      constants<>+15232(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y4, Y6, Y3, Y3
-	VMOVUPS     constants<>+15104(SB), Y4
+	VMOVUPS     constants<>+15296(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y5, Y4, Y3, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y2
-	VMOVUPS     constants<>+15168(SB), Y4
+	VMOVUPS     constants<>+15360(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y3, Y3
 	VBLENDVPD   Y2, Y4, Y3, Y3
-	VANDPS      constants<>+6848(SB), Y3, Y2
-	VANDPS      constants<>+6976(SB), Y1, Y1
+	VANDPS      constants<>+7040(SB), Y3, Y2
+	VANDPS      constants<>+7168(SB), Y1, Y1
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
 
@@ -26062,29 +29350,29 @@ loop101:
 	VFMADD213PD Z19, Z4, Z22
 	VFMADD213PD Z20, Z4, Z22
 	VFMADD213PD Z21, Z4, Z22
-	VFMADD213PD constants<>+14592(SB), Z4, Z22
-	VFMADD213PD constants<>+14656(SB), Z4, Z22
-	VFMADD213PD constants<>+14720(SB), Z4, Z22
 	VFMADD213PD constants<>+14784(SB), Z4, Z22
 	VFMADD213PD constants<>+14848(SB), Z4, Z22
 	VFMADD213PD constants<>+14912(SB), Z4, Z22
 	VFMADD213PD constants<>+14976(SB), Z4, Z22
+	VFMADD213PD constants<>+15040(SB), Z4, Z22
+	VFMADD213PD constants<>+15104(SB), Z4, Z22
+	VFMADD213PD constants<>+15168(SB), Z4, Z22
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z22, Z5, Z3
-	VSUBPD      constants<>+15040(SB), Z3, Z4
+	VSUBPD      constants<>+15232(SB), Z3, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K2, Z3
-	VMOVUPS     constants<>+15104(SB), Z4
+	VMOVUPS     constants<>+15296(SB), Z4
 	VSUBPD      Z3, Z4, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K1, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K1
-	VMOVUPS     constants<>+15168(SB), Z1
+	VMOVUPS     constants<>+15360(SB), Z1
 	VSUBPD      Z3, Z1, Z1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z1, K1, Z3
 	VANDPS      Z2, Z3, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
 	ADDQ        $0x00000008, BX
@@ -26137,29 +29425,29 @@ done102:
 	VFMADD213PD Z19, Z4, Z6
 	VFMADD213PD Z20, Z4, Z6
 	VFMADD213PD Z21, Z4, Z6
-	VFMADD213PD constants<>+14592(SB), Z4, Z6
-	VFMADD213PD constants<>+14656(SB), Z4, Z6
-	VFMADD213PD constants<>+14720(SB), Z4, Z6
 	VFMADD213PD constants<>+14784(SB), Z4, Z6
 	VFMADD213PD constants<>+14848(SB), Z4, Z6
 	VFMADD213PD constants<>+14912(SB), Z4, Z6
 	VFMADD213PD constants<>+14976(SB), Z4, Z6
+	VFMADD213PD constants<>+15040(SB), Z4, Z6
+	VFMADD213PD constants<>+15104(SB), Z4, Z6
+	VFMADD213PD constants<>+15168(SB), Z4, Z6
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z6, Z5, Z3
-	VSUBPD      constants<>+15040(SB), Z3, Z4
+	VSUBPD      constants<>+15232(SB), Z3, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K3, Z3
-	VMOVUPS     constants<>+15104(SB), Z4
+	VMOVUPS     constants<>+15296(SB), Z4
 	VSUBPD      Z3, Z4, Z4
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z4, K2, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z1, K2
-	VMOVUPS     constants<>+15168(SB), Z1
+	VMOVUPS     constants<>+15360(SB), Z1
 	VSUBPD      Z3, Z1, Z1
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z1, K2, Z3
 	VANDPS      Z2, Z3, Z1
-	VANDPS      constants<>+6976(SB), Z0, Z0
+	VANDPS      constants<>+7168(SB), Z0, Z0
 	VORPS       Z0, Z1, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
 
@@ -26168,23 +29456,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6848(SB), Z2
-	VBROADCASTSD constants<>+13632(SB), Z6
-	VBROADCASTSD constants<>+13696(SB), Z7
-	VBROADCASTSD constants<>+6784(SB), Z8
-	VBROADCASTSD constants<>+13760(SB), Z9
-	VBROADCASTSD constants<>+13824(SB), Z10
-	VBROADCASTSD constants<>+13888(SB), Z11
-	VBROADCASTSD constants<>+13952(SB), Z12
-	VBROADCASTSD constants<>+14016(SB), Z13
-	VBROADCASTSD constants<>+14080(SB), Z14
-	VBROADCASTSD constants<>+14144(SB), Z15
-	VBROADCASTSD constants<>+14208(SB), Z16
-	VBROADCASTSD constants<>+14272(SB), Z17
-	VBROADCASTSD constants<>+14336(SB), Z18
-	VBROADCASTSD constants<>+14400(SB), Z19
-	VBROADCASTSD constants<>+14464(SB), Z20
-	VBROADCASTSD constants<>+14528(SB), Z21
+	VBROADCASTSD constants<>+7040(SB), Z2
+	VBROADCASTSD constants<>+13824(SB), Z6
+	VBROADCASTSD constants<>+13888(SB), Z7
+	VBROADCASTSD constants<>+6976(SB), Z8
+	VBROADCASTSD constants<>+13952(SB), Z9
+	VBROADCASTSD constants<>+14016(SB), Z10
+	VBROADCASTSD constants<>+14080(SB), Z11
+	VBROADCASTSD constants<>+14144(SB), Z12
+	VBROADCASTSD constants<>+14208(SB), Z13
+	VBROADCASTSD constants<>+14272(SB), Z14
+	VBROADCASTSD constants<>+14336(SB), Z15
+	VBROADCASTSD constants<>+14400(SB), Z16
+	VBROADCASTSD constants<>+14464(SB), Z17
+	VBROADCASTSD constants<>+14528(SB), Z18
+	VBROADCASTSD constants<>+14592(SB), Z19
+	VBROADCASTSD constants<>+14656(SB), Z20
+	VBROADCASTSD constants<>+14720(SB), Z21
 	JMP          ready
 
 // func sigmoidDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -26203,36 +29491,30 @@ TEXT ·sigmoidDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6976(SB), Y0, Y2
-	VORPS       constants<>+6976(SB), Y1, Y4
-	VMOVUPS     constants<>+7168(SB), Y3
-	VMOVUPS     constants<>+7168(SB), Y5
+	VORPS       constants<>+7168(SB), Y0, Y2
+	VORPS       constants<>+7168(SB), Y1, Y4
+	VMOVUPS     constants<>+7360(SB), Y3
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y5
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y6
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VFMADD231PD constants<>+7296(SB), Y5, Y6
-	VSUBPD      constants<>+7232(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y6, Y7
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y6
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VFMADD231PD constants<>+7488(SB), Y5, Y6
+	VSUBPD      constants<>+7424(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y6, Y7
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
-	VFMADD231PD constants<>+7360(SB), Y7, Y5
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y7, Y5
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
-	VFMADD231PD constants<>+7424(SB), Y7, Y5
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y7, Y5
 	VMULPD      Y2, Y2, Y4
 	VMULPD      Y5, Y5, Y8
-	VMOVUPS     constants<>+7488(SB), Y7
-	VMOVUPS     constants<>+7488(SB), Y9
-	VFMADD213PD constants<>+7552(SB), Y2, Y7
-	VFMADD213PD constants<>+7552(SB), Y5, Y9
-	VFMADD213PD constants<>+7616(SB), Y2, Y7
-	VFMADD213PD constants<>+7616(SB), Y5, Y9
-	VFMADD213PD constants<>+7680(SB), Y2, Y7
-	VFMADD213PD constants<>+7680(SB), Y5, Y9
+	VMOVUPS     constants<>+7680(SB), Y7
+	VMOVUPS     constants<>+7680(SB), Y9
 	VFMADD213PD constants<>+7744(SB), Y2, Y7
 	VFMADD213PD constants<>+7744(SB), Y5, Y9
 	VFMADD213PD constants<>+7808(SB), Y2, Y7
@@ -26249,6 +29531,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y5, Y9
 	VFMADD213PD constants<>+8192(SB), Y2, Y7
 	VFMADD213PD constants<>+8192(SB), Y5, Y9
+	VFMADD213PD constants<>+8256(SB), Y2, Y7
+	VFMADD213PD constants<>+8256(SB), Y5, Y9
+	VFMADD213PD constants<>+8320(SB), Y2, Y7
+	VFMADD213PD constants<>+8320(SB), Y5, Y9
+	VFMADD213PD constants<>+8384(SB), Y2, Y7
+	VFMADD213PD constants<>+8384(SB), Y5, Y9
 	VMOVUPS     Y2, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y4, Y2
@@ -26261,20 +29549,20 @@ loop1:
 	VPSUBQ      Y8, Y6, Y4
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y2, Y2
-	VADDPD      constants<>+6720(SB), Y5, Y5
+	VADDPD      constants<>+6016(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y5, Y5
 	VMULPD      Y7, Y2, Y2
 	VMULPD      Y9, Y5, Y5
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y4, Y5, Y3
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y4
-	VMOVUPS     constants<>+6720(SB), Y1
-	VMOVUPS     constants<>+6720(SB), Y5
+	VMOVUPS     constants<>+6016(SB), Y1
+	VMOVUPS     constants<>+6016(SB), Y5
 	VBLENDVPD   Y0, Y2, Y1, Y1
 	VBLENDVPD   Y4, Y3, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y2, Y0
-	VADDPD      constants<>+6720(SB), Y3, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y0
+	VADDPD      constants<>+6016(SB), Y3, Y2
 	VDIVPD      Y0, Y1, Y0
 	VDIVPD      Y2, Y5, Y1
 	VMOVUPS     Y0, (CX)(DX*8)
@@ -26290,21 +29578,18 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6976(SB), Y0, Y1
-	VMOVUPS     constants<>+7168(SB), Y2
+	VORPS       constants<>+7168(SB), Y0, Y1
+	VMOVUPS     constants<>+7360(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7360(SB), Y3, Y1
+	VFMADD231PD constants<>+7552(SB), Y3, Y1
 	VMOVUPS     Y1, Y1
-	VFMADD231PD constants<>+7424(SB), Y3, Y1
+	VFMADD231PD constants<>+7616(SB), Y3, Y1
 	VMULPD      Y1, Y1, Y3
-	VMOVUPS     constants<>+7488(SB), Y4
-	VFMADD213PD constants<>+7552(SB), Y1, Y4
-	VFMADD213PD constants<>+7616(SB), Y1, Y4
-	VFMADD213PD constants<>+7680(SB), Y1, Y4
+	VMOVUPS     constants<>+7680(SB), Y4
 	VFMADD213PD constants<>+7744(SB), Y1, Y4
 	VFMADD213PD constants<>+7808(SB), Y1, Y4
 	VFMADD213PD constants<>+7872(SB), Y1, Y4
@@ -26313,19 +29598,22 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y1, Y4
 	VFMADD213PD constants<>+8128(SB), Y1, Y4
 	VFMADD213PD constants<>+8192(SB), Y1, Y4
+	VFMADD213PD constants<>+8256(SB), Y1, Y4
+	VFMADD213PD constants<>+8320(SB), Y1, Y4
+	VFMADD213PD constants<>+8384(SB), Y1, Y4
 	VMOVUPS     Y1, Y1
 	VFMADD231PD Y4, Y3, Y1
 	VPSRLQ      $0x01, Y2, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y3, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VMULPD      Y4, Y1, Y1
 	VMULPD      Y2, Y1, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
-	VMOVUPS     constants<>+6720(SB), Y2
+	VMOVUPS     constants<>+6016(SB), Y2
 	VBLENDVPD   Y0, Y1, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y1, Y0
+	VADDPD      constants<>+6016(SB), Y1, Y0
 	VDIVPD      Y0, Y2, Y0
 	VMOVUPS     Y0, (CX)(DX*8)
 	ADDQ        $0x00000004, DX
@@ -26340,21 +29628,18 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6976(SB), Y1, Y2
-	VMOVUPS     constants<>+7168(SB), Y3
+	VORPS       constants<>+7168(SB), Y1, Y2
+	VMOVUPS     constants<>+7360(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -26363,19 +29648,22 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
-	VMOVUPS     constants<>+6720(SB), Y3
+	VMOVUPS     constants<>+6016(SB), Y3
 	VBLENDVPD   Y1, Y2, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y2, Y1
+	VADDPD      constants<>+6016(SB), Y2, Y1
 	VDIVPD      Y1, Y3, Y1
 	VMASKMOVPD  Y1, Y0, (CX)(DX*8)
 
@@ -26414,15 +29702,15 @@ loop101:
 	VFMADD213PD Z16, Z3, Z21
 	VFMADD213PD Z17, Z3, Z21
 	VFMADD213PD Z18, Z3, Z21
-	VFMADD213PD constants<>+8192(SB), Z3, Z21
+	VFMADD213PD constants<>+8384(SB), Z3, Z21
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z21, Z20, Z3
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K1
-	VMOVUPS     constants<>+6720(SB), Z0
+	VMOVUPS     constants<>+6016(SB), Z0
 	VMOVUPD     Z3, K1, Z0
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VDIVPD      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)(DX*8)
 	ADDQ        $0x00000008, DX
@@ -26459,15 +29747,15 @@ done102:
 	VFMADD213PD Z16, Z1, Z4
 	VFMADD213PD Z17, Z1, Z4
 	VFMADD213PD Z18, Z1, Z4
-	VFMADD213PD constants<>+8192(SB), Z1, Z4
+	VFMADD213PD constants<>+8384(SB), Z1, Z4
 	VMOVUPS     Z1, Z1
 	VFMADD231PD Z4, Z3, Z1
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
-	VMOVUPS     constants<>+6720(SB), Z0
+	VMOVUPS     constants<>+6016(SB), Z0
 	VMOVUPD     Z1, K2, Z0
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VDIVPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)(DX*8)
 
@@ -26476,23 +29764,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+7168(SB), Z1
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z4
-	VBROADCASTSD constants<>+7296(SB), Z5
-	VBROADCASTSD constants<>+7360(SB), Z6
-	VBROADCASTSD constants<>+7424(SB), Z7
-	VBROADCASTSD constants<>+7488(SB), Z8
-	VBROADCASTSD constants<>+7552(SB), Z9
-	VBROADCASTSD constants<>+7616(SB), Z10
-	VBROADCASTSD constants<>+7680(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+7872(SB), Z14
-	VBROADCASTSD constants<>+7936(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+8064(SB), Z17
-	VBROADCASTSD constants<>+8128(SB), Z18
+	VBROADCASTSD constants<>+7360(SB), Z1
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z4
+	VBROADCASTSD constants<>+7488(SB), Z5
+	VBROADCASTSD constants<>+7552(SB), Z6
+	VBROADCASTSD constants<>+7616(SB), Z7
+	VBROADCASTSD constants<>+7680(SB), Z8
+	VBROADCASTSD constants<>+7744(SB), Z9
+	VBROADCASTSD constants<>+7808(SB), Z10
+	VBROADCASTSD constants<>+7872(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+8000(SB), Z13
+	VBROADCASTSD constants<>+8064(SB), Z14
+	VBROADCASTSD constants<>+8128(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+8256(SB), Z17
+	VBROADCASTSD constants<>+8320(SB), Z18
 	JMP          ready
 
 // func hardSwishDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -26510,19 +29798,19 @@ TEXT ·hardSwishDoubleAsm(SB), NOSPLIT, $0-25
 
 loop1:
 	VMOVUPS (AX)(DX*8), Y0
-	VADDPD  constants<>+15232(SB), Y0, Y1
-	VMULPD  constants<>+8128(SB), Y1, Y1
+	VADDPD  constants<>+15424(SB), Y0, Y1
+	VMULPD  constants<>+8320(SB), Y1, Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMAXPD  Y1, Y2, Y1
-	VMOVUPS constants<>+6720(SB), Y2
+	VMOVUPS constants<>+6016(SB), Y2
 	VMINPD  Y1, Y2, Y1
 	VMULPD  Y1, Y0, Y0
 	VMOVUPS 32(AX)(DX*8), Y1
-	VADDPD  constants<>+15232(SB), Y1, Y2
-	VMULPD  constants<>+8128(SB), Y2, Y2
+	VADDPD  constants<>+15424(SB), Y1, Y2
+	VMULPD  constants<>+8320(SB), Y2, Y2
 	VMOVUPS constants<>+128(SB), Y3
 	VMAXPD  Y2, Y3, Y2
-	VMOVUPS constants<>+6720(SB), Y3
+	VMOVUPS constants<>+6016(SB), Y3
 	VMINPD  Y2, Y3, Y2
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y0, (CX)(DX*8)
@@ -26538,11 +29826,11 @@ done2:
 
 loop3:
 	VMOVUPS (AX)(DX*8), Y0
-	VADDPD  constants<>+15232(SB), Y0, Y1
-	VMULPD  constants<>+8128(SB), Y1, Y1
+	VADDPD  constants<>+15424(SB), Y0, Y1
+	VMULPD  constants<>+8320(SB), Y1, Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMAXPD  Y1, Y2, Y1
-	VMOVUPS constants<>+6720(SB), Y2
+	VMOVUPS constants<>+6016(SB), Y2
 	VMINPD  Y1, Y2, Y1
 	VMULPD  Y1, Y0, Y0
 	VMOVUPS Y0, (CX)(DX*8)
@@ -26558,11 +29846,11 @@ done4:
 	IMUL3Q     $-8, BX, BX
 	VMOVUPS    32(SI)(BX*1), Y0
 	VMASKMOVPD (AX)(DX*8), Y0, Y1
-	VADDPD     constants<>+15232(SB), Y1, Y2
-	VMULPD     constants<>+8128(SB), Y2, Y2
+	VADDPD     constants<>+15424(SB), Y1, Y2
+	VMULPD     constants<>+8320(SB), Y2, Y2
 	VMOVUPS    constants<>+128(SB), Y3
 	VMAXPD     Y2, Y3, Y2
-	VMOVUPS    constants<>+6720(SB), Y3
+	VMOVUPS    constants<>+6016(SB), Y3
 	VMINPD     Y2, Y3, Y2
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)(DX*8)
@@ -26636,9 +29924,9 @@ done105:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+15232(SB), Z1
-	VBROADCASTSD constants<>+8128(SB), Z3
-	VBROADCASTSD constants<>+6720(SB), Z4
+	VBROADCASTSD constants<>+15424(SB), Z1
+	VBROADCASTSD constants<>+8320(SB), Z3
+	VBROADCASTSD constants<>+6016(SB), Z4
 	VBROADCASTSD constants<>+128(SB), Z5
 	JMP          ready
 
@@ -26658,36 +29946,30 @@ TEXT ·siluDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6976(SB), Y0, Y2
-	VORPS       constants<>+6976(SB), Y1, Y4
-	VMOVUPS     constants<>+7168(SB), Y3
-	VMOVUPS     constants<>+7168(SB), Y5
+	VORPS       constants<>+7168(SB), Y0, Y2
+	VORPS       constants<>+7168(SB), Y1, Y4
+	VMOVUPS     constants<>+7360(SB), Y3
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y6
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y7
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VFMADD231PD constants<>+7296(SB), Y6, Y7
-	VSUBPD      constants<>+7232(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y7, Y8
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y7
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VFMADD231PD constants<>+7488(SB), Y6, Y7
+	VSUBPD      constants<>+7424(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y7, Y8
 	VMOVUPS     Y2, Y5
 	VMOVUPS     Y6, Y9
-	VFMADD231PD constants<>+7360(SB), Y4, Y5
-	VFMADD231PD constants<>+7360(SB), Y8, Y9
+	VFMADD231PD constants<>+7552(SB), Y4, Y5
+	VFMADD231PD constants<>+7552(SB), Y8, Y9
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y9
-	VFMADD231PD constants<>+7424(SB), Y4, Y5
-	VFMADD231PD constants<>+7424(SB), Y8, Y9
+	VFMADD231PD constants<>+7616(SB), Y4, Y5
+	VFMADD231PD constants<>+7616(SB), Y8, Y9
 	VMULPD      Y5, Y5, Y4
 	VMULPD      Y9, Y9, Y10
-	VMOVUPS     constants<>+7488(SB), Y8
-	VMOVUPS     constants<>+7488(SB), Y11
-	VFMADD213PD constants<>+7552(SB), Y5, Y8
-	VFMADD213PD constants<>+7552(SB), Y9, Y11
-	VFMADD213PD constants<>+7616(SB), Y5, Y8
-	VFMADD213PD constants<>+7616(SB), Y9, Y11
-	VFMADD213PD constants<>+7680(SB), Y5, Y8
-	VFMADD213PD constants<>+7680(SB), Y9, Y11
+	VMOVUPS     constants<>+7680(SB), Y8
+	VMOVUPS     constants<>+7680(SB), Y11
 	VFMADD213PD constants<>+7744(SB), Y5, Y8
 	VFMADD213PD constants<>+7744(SB), Y9, Y11
 	VFMADD213PD constants<>+7808(SB), Y5, Y8
@@ -26704,6 +29986,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y9, Y11
 	VFMADD213PD constants<>+8192(SB), Y5, Y8
 	VFMADD213PD constants<>+8192(SB), Y9, Y11
+	VFMADD213PD constants<>+8256(SB), Y5, Y8
+	VFMADD213PD constants<>+8256(SB), Y9, Y11
+	VFMADD213PD constants<>+8320(SB), Y5, Y8
+	VFMADD213PD constants<>+8320(SB), Y9, Y11
+	VFMADD213PD constants<>+8384(SB), Y5, Y8
+	VFMADD213PD constants<>+8384(SB), Y9, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y9
 	VFMADD231PD Y8, Y4, Y5
@@ -26720,14 +30008,14 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMADD231PD Y5, Y2, Y4
 	VFMADD231PD Y9, Y6, Y10
-	VADDPD      constants<>+6720(SB), Y5, Y2
-	VADDPD      constants<>+6720(SB), Y9, Y5
+	VADDPD      constants<>+6016(SB), Y5, Y2
+	VADDPD      constants<>+6016(SB), Y9, Y5
 	VMULPD      Y8, Y2, Y2
 	VMULPD      Y11, Y5, Y5
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y7, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y2, Y2
-	VADDPD      constants<>+6720(SB), Y5, Y5
+	VADDPD      constants<>+6016(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y5, Y5
 	VDIVPD      Y2, Y4, Y2
 	VDIVPD      Y5, Y10, Y4
 	VMULPD      Y8, Y2, Y2
@@ -26757,21 +30045,18 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6976(SB), Y0, Y1
-	VMOVUPS     constants<>+7168(SB), Y2
+	VORPS       constants<>+7168(SB), Y0, Y1
+	VMOVUPS     constants<>+7360(SB), Y2
 	VMAXPD      Y1, Y2, Y1
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y1, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y3
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y1, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y3
 	VMOVUPS     Y1, Y4
-	VFMADD231PD constants<>+7360(SB), Y3, Y4
+	VFMADD231PD constants<>+7552(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y3, Y4
+	VFMADD231PD constants<>+7616(SB), Y3, Y4
 	VMULPD      Y4, Y4, Y3
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y4, Y5
-	VFMADD213PD constants<>+7616(SB), Y4, Y5
-	VFMADD213PD constants<>+7680(SB), Y4, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y4, Y5
 	VFMADD213PD constants<>+7808(SB), Y4, Y5
 	VFMADD213PD constants<>+7872(SB), Y4, Y5
@@ -26780,6 +30065,9 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y4, Y5
 	VFMADD213PD constants<>+8128(SB), Y4, Y5
 	VFMADD213PD constants<>+8192(SB), Y4, Y5
+	VFMADD213PD constants<>+8256(SB), Y4, Y5
+	VFMADD213PD constants<>+8320(SB), Y4, Y5
+	VFMADD213PD constants<>+8384(SB), Y4, Y5
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y5, Y3, Y4
 	VPSRLQ      $0x01, Y2, Y3
@@ -26788,10 +30076,10 @@ loop3:
 	VPSLLQ      $0x34, Y2, Y2
 	VMOVUPS     Y1, Y3
 	VFMADD231PD Y4, Y1, Y3
-	VADDPD      constants<>+6720(SB), Y4, Y1
+	VADDPD      constants<>+6016(SB), Y4, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VDIVPD      Y1, Y3, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
@@ -26813,21 +30101,18 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6976(SB), Y1, Y2
-	VMOVUPS     constants<>+7168(SB), Y3
+	VORPS       constants<>+7168(SB), Y1, Y2
+	VMOVUPS     constants<>+7360(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y5
-	VFMADD231PD constants<>+7360(SB), Y4, Y5
+	VFMADD231PD constants<>+7552(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y4, Y5
+	VFMADD231PD constants<>+7616(SB), Y4, Y5
 	VMULPD      Y5, Y5, Y4
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y5, Y6
-	VFMADD213PD constants<>+7616(SB), Y5, Y6
-	VFMADD213PD constants<>+7680(SB), Y5, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y5, Y6
 	VFMADD213PD constants<>+7808(SB), Y5, Y6
 	VFMADD213PD constants<>+7872(SB), Y5, Y6
@@ -26836,6 +30121,9 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y5, Y6
 	VFMADD213PD constants<>+8128(SB), Y5, Y6
 	VFMADD213PD constants<>+8192(SB), Y5, Y6
+	VFMADD213PD constants<>+8256(SB), Y5, Y6
+	VFMADD213PD constants<>+8320(SB), Y5, Y6
+	VFMADD213PD constants<>+8384(SB), Y5, Y6
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y6, Y4, Y5
 	VPSRLQ      $0x01, Y3, Y4
@@ -26844,10 +30132,10 @@ done4:
 	VPSLLQ      $0x34, Y3, Y3
 	VMOVUPS     Y2, Y4
 	VFMADD231PD Y5, Y2, Y4
-	VADDPD      constants<>+6720(SB), Y5, Y2
+	VADDPD      constants<>+6016(SB), Y5, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VDIVPD      Y2, Y4, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
@@ -26893,14 +30181,14 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+8192(SB), Z20, Z22
+	VFMADD213PD constants<>+8384(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
 	VMOVUPS     Z3, Z21
 	VFMADD231PD Z20, Z3, Z21
-	VADDPD      constants<>+6720(SB), Z20, Z3
+	VADDPD      constants<>+6016(SB), Z20, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VDIVPD      Z3, Z21, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VMOVUPS     constants<>+128(SB), Z19
@@ -26943,14 +30231,14 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+8192(SB), Z3, Z5
+	VFMADD213PD constants<>+8384(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
 	VMOVUPS     Z1, Z4
 	VFMADD231PD Z3, Z1, Z4
-	VADDPD      constants<>+6720(SB), Z3, Z1
+	VADDPD      constants<>+6016(SB), Z3, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VDIVPD      Z1, Z4, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VMOVUPS     constants<>+128(SB), Z2
@@ -26965,23 +30253,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+7168(SB), Z1
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+7232(SB), Z4
-	VBROADCASTSD constants<>+7296(SB), Z5
-	VBROADCASTSD constants<>+7360(SB), Z6
-	VBROADCASTSD constants<>+7424(SB), Z7
-	VBROADCASTSD constants<>+7488(SB), Z8
-	VBROADCASTSD constants<>+7552(SB), Z9
-	VBROADCASTSD constants<>+7616(SB), Z10
-	VBROADCASTSD constants<>+7680(SB), Z11
-	VBROADCASTSD constants<>+7744(SB), Z12
-	VBROADCASTSD constants<>+7808(SB), Z13
-	VBROADCASTSD constants<>+7872(SB), Z14
-	VBROADCASTSD constants<>+7936(SB), Z15
-	VBROADCASTSD constants<>+8000(SB), Z16
-	VBROADCASTSD constants<>+8064(SB), Z17
-	VBROADCASTSD constants<>+8128(SB), Z18
+	VBROADCASTSD constants<>+7360(SB), Z1
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+7424(SB), Z4
+	VBROADCASTSD constants<>+7488(SB), Z5
+	VBROADCASTSD constants<>+7552(SB), Z6
+	VBROADCASTSD constants<>+7616(SB), Z7
+	VBROADCASTSD constants<>+7680(SB), Z8
+	VBROADCASTSD constants<>+7744(SB), Z9
+	VBROADCASTSD constants<>+7808(SB), Z10
+	VBROADCASTSD constants<>+7872(SB), Z11
+	VBROADCASTSD constants<>+7936(SB), Z12
+	VBROADCASTSD constants<>+8000(SB), Z13
+	VBROADCASTSD constants<>+8064(SB), Z14
+	VBROADCASTSD constants<>+8128(SB), Z15
+	VBROADCASTSD constants<>+8192(SB), Z16
+	VBROADCASTSD constants<>+8256(SB), Z17
+	VBROADCASTSD constants<>+8320(SB), Z18
 	JMP          ready
 
 // func geluDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -27000,46 +30288,40 @@ TEXT ·geluDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VANDPS      constants<>+6848(SB), Y0, Y2
-	VANDPS      constants<>+6848(SB), Y1, Y4
-	VMOVUPS     constants<>+15296(SB), Y3
-	VMOVUPS     constants<>+15296(SB), Y5
+	VANDPS      constants<>+7040(SB), Y0, Y2
+	VANDPS      constants<>+7040(SB), Y1, Y4
+	VMOVUPS     constants<>+15488(SB), Y3
+	VMOVUPS     constants<>+15488(SB), Y5
 	VMINPD      Y2, Y3, Y2
 	VMINPD      Y4, Y5, Y6
-	VMULPD      constants<>+13376(SB), Y2, Y3
-	VMULPD      constants<>+13376(SB), Y6, Y7
+	VMULPD      constants<>+13568(SB), Y2, Y3
+	VMULPD      constants<>+13568(SB), Y6, Y7
 	VMULPD      Y3, Y2, Y4
 	VMULPD      Y7, Y6, Y8
 	VMOVUPS     Y4, Y5
 	VMOVUPS     Y8, Y9
 	VFMSUB231PD Y3, Y2, Y5
 	VFMSUB231PD Y7, Y6, Y9
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y10
-	VFMADD231PD constants<>+7296(SB), Y4, Y3
-	VFMADD231PD constants<>+7296(SB), Y8, Y10
-	VSUBPD      constants<>+7232(SB), Y3, Y7
-	VSUBPD      constants<>+7232(SB), Y10, Y11
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y10
+	VFMADD231PD constants<>+7488(SB), Y4, Y3
+	VFMADD231PD constants<>+7488(SB), Y8, Y10
+	VSUBPD      constants<>+7424(SB), Y3, Y7
+	VSUBPD      constants<>+7424(SB), Y10, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y8, Y8
-	VFMADD231PD constants<>+7360(SB), Y7, Y4
-	VFMADD231PD constants<>+7360(SB), Y11, Y8
+	VFMADD231PD constants<>+7552(SB), Y7, Y4
+	VFMADD231PD constants<>+7552(SB), Y11, Y8
 	VADDPD      Y5, Y4, Y4
 	VADDPD      Y9, Y8, Y5
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y7, Y4
-	VFMADD231PD constants<>+7424(SB), Y11, Y5
+	VFMADD231PD constants<>+7616(SB), Y7, Y4
+	VFMADD231PD constants<>+7616(SB), Y11, Y5
 	VMULPD      Y4, Y4, Y7
 	VMULPD      Y5, Y5, Y9
-	VMOVUPS     constants<>+7488(SB), Y8
-	VMOVUPS     constants<>+7488(SB), Y11
-	VFMADD213PD constants<>+7552(SB), Y4, Y8
-	VFMADD213PD constants<>+7552(SB), Y5, Y11
-	VFMADD213PD constants<>+7616(SB), Y4, Y8
-	VFMADD213PD constants<>+7616(SB), Y5, Y11
-	VFMADD213PD constants<>+7680(SB), Y4, Y8
-	VFMADD213PD constants<>+7680(SB), Y5, Y11
+	VMOVUPS     constants<>+7680(SB), Y8
+	VMOVUPS     constants<>+7680(SB), Y11
 	VFMADD213PD constants<>+7744(SB), Y4, Y8
 	VFMADD213PD constants<>+7744(SB), Y5, Y11
 	VFMADD213PD constants<>+7808(SB), Y4, Y8
@@ -27056,6 +30338,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y5, Y11
 	VFMADD213PD constants<>+8192(SB), Y4, Y8
 	VFMADD213PD constants<>+8192(SB), Y5, Y11
+	VFMADD213PD constants<>+8256(SB), Y4, Y8
+	VFMADD213PD constants<>+8256(SB), Y5, Y11
+	VFMADD213PD constants<>+8320(SB), Y4, Y8
+	VFMADD213PD constants<>+8320(SB), Y5, Y11
+	VFMADD213PD constants<>+8384(SB), Y4, Y8
+	VFMADD213PD constants<>+8384(SB), Y5, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y4
@@ -27068,22 +30356,16 @@ loop1:
 	VPSUBQ      Y9, Y10, Y7
 	VPSLLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y7, Y12
-	VORPS       constants<>+6976(SB), Y2, Y7
-	VORPS       constants<>+6976(SB), Y6, Y13
-	VSUBPD      constants<>+9728(SB), Y2, Y9
-	VSUBPD      constants<>+9728(SB), Y6, Y14
-	VADDPD      constants<>+9728(SB), Y2, Y10
-	VADDPD      constants<>+9728(SB), Y6, Y15
+	VORPS       constants<>+7168(SB), Y2, Y7
+	VORPS       constants<>+7168(SB), Y6, Y13
+	VSUBPD      constants<>+9920(SB), Y2, Y9
+	VSUBPD      constants<>+9920(SB), Y6, Y14
+	VADDPD      constants<>+9920(SB), Y2, Y10
+	VADDPD      constants<>+9920(SB), Y6, Y15
 	VDIVPD      Y10, Y9, Y9
 	VDIVPD      Y15, Y14, Y14
-	VMOVUPS     constants<>+9792(SB), Y10
-	VMOVUPS     constants<>+9792(SB), Y15
-	VFMADD213PD constants<>+9856(SB), Y9, Y10
-	VFMADD213PD constants<>+9856(SB), Y14, Y15
-	VFMADD213PD constants<>+9920(SB), Y9, Y10
-	VFMADD213PD constants<>+9920(SB), Y14, Y15
-	VFMADD213PD constants<>+9984(SB), Y9, Y10
-	VFMADD213PD constants<>+9984(SB), Y14, Y15
+	VMOVUPS     constants<>+9984(SB), Y10
+	VMOVUPS     constants<>+9984(SB), Y15
 	VFMADD213PD constants<>+10048(SB), Y9, Y10
 	VFMADD213PD constants<>+10048(SB), Y14, Y15
 	VFMADD213PD constants<>+10112(SB), Y9, Y10
@@ -27122,8 +30404,14 @@ loop1:
 	VFMADD213PD constants<>+11136(SB), Y14, Y15
 	VFMADD213PD constants<>+11200(SB), Y9, Y10
 	VFMADD213PD constants<>+11200(SB), Y14, Y15
-	VADDPD      constants<>+6720(SB), Y2, Y2
-	VADDPD      constants<>+6720(SB), Y6, Y6
+	VFMADD213PD constants<>+11264(SB), Y9, Y10
+	VFMADD213PD constants<>+11264(SB), Y14, Y15
+	VFMADD213PD constants<>+11328(SB), Y9, Y10
+	VFMADD213PD constants<>+11328(SB), Y14, Y15
+	VFMADD213PD constants<>+11392(SB), Y9, Y10
+	VFMADD213PD constants<>+11392(SB), Y14, Y15
+	VADDPD      constants<>+6016(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y6, Y6
 	VDIVPD      Y2, Y10, Y2
 	VDIVPD      Y6, Y15, Y9
 	VMOVUPS     Y7, Y6
@@ -27159,26 +30447,23 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VANDPS      constants<>+6848(SB), Y0, Y1
-	VMOVUPS     constants<>+15296(SB), Y2
+	VANDPS      constants<>+7040(SB), Y0, Y1
+	VMOVUPS     constants<>+15488(SB), Y2
 	VMINPD      Y1, Y2, Y1
-	VMULPD      constants<>+13376(SB), Y1, Y2
+	VMULPD      constants<>+13568(SB), Y1, Y2
 	VMULPD      Y2, Y1, Y3
 	VMOVUPS     Y3, Y4
 	VFMSUB231PD Y2, Y1, Y4
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y3, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y5
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y3, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y3, Y5
-	VFMADD213PD constants<>+7616(SB), Y3, Y5
-	VFMADD213PD constants<>+7680(SB), Y3, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y3, Y5
 	VFMADD213PD constants<>+7808(SB), Y3, Y5
 	VFMADD213PD constants<>+7872(SB), Y3, Y5
@@ -27187,20 +30472,20 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y3, Y5
 	VFMADD213PD constants<>+8128(SB), Y3, Y5
 	VFMADD213PD constants<>+8192(SB), Y3, Y5
+	VFMADD213PD constants<>+8256(SB), Y3, Y5
+	VFMADD213PD constants<>+8320(SB), Y3, Y5
+	VFMADD213PD constants<>+8384(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y4, Y3
 	VPSRLQ      $0x01, Y2, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VORPS       constants<>+6976(SB), Y1, Y4
-	VSUBPD      constants<>+9728(SB), Y1, Y6
-	VADDPD      constants<>+9728(SB), Y1, Y7
+	VORPS       constants<>+7168(SB), Y1, Y4
+	VSUBPD      constants<>+9920(SB), Y1, Y6
+	VADDPD      constants<>+9920(SB), Y1, Y7
 	VDIVPD      Y7, Y6, Y6
-	VMOVUPS     constants<>+9792(SB), Y7
-	VFMADD213PD constants<>+9856(SB), Y6, Y7
-	VFMADD213PD constants<>+9920(SB), Y6, Y7
-	VFMADD213PD constants<>+9984(SB), Y6, Y7
+	VMOVUPS     constants<>+9984(SB), Y7
 	VFMADD213PD constants<>+10048(SB), Y6, Y7
 	VFMADD213PD constants<>+10112(SB), Y6, Y7
 	VFMADD213PD constants<>+10176(SB), Y6, Y7
@@ -27220,7 +30505,10 @@ loop3:
 	VFMADD213PD constants<>+11072(SB), Y6, Y7
 	VFMADD213PD constants<>+11136(SB), Y6, Y7
 	VFMADD213PD constants<>+11200(SB), Y6, Y7
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VFMADD213PD constants<>+11264(SB), Y6, Y7
+	VFMADD213PD constants<>+11328(SB), Y6, Y7
+	VFMADD213PD constants<>+11392(SB), Y6, Y7
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VDIVPD      Y1, Y7, Y1
 	VMOVUPS     Y4, Y6
 	VFMADD231PD Y3, Y4, Y6
@@ -27245,26 +30533,23 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VANDPS      constants<>+6848(SB), Y1, Y2
-	VMOVUPS     constants<>+15296(SB), Y3
+	VANDPS      constants<>+7040(SB), Y1, Y2
+	VMOVUPS     constants<>+15488(SB), Y3
 	VMINPD      Y2, Y3, Y2
-	VMULPD      constants<>+13376(SB), Y2, Y3
+	VMULPD      constants<>+13568(SB), Y2, Y3
 	VMULPD      Y3, Y2, Y4
 	VMOVUPS     Y4, Y5
 	VFMSUB231PD Y3, Y2, Y5
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y4, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y6
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y4, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VADDPD      Y5, Y4, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y4, Y6
-	VFMADD213PD constants<>+7616(SB), Y4, Y6
-	VFMADD213PD constants<>+7680(SB), Y4, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y4, Y6
 	VFMADD213PD constants<>+7808(SB), Y4, Y6
 	VFMADD213PD constants<>+7872(SB), Y4, Y6
@@ -27273,20 +30558,20 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y4, Y6
 	VFMADD213PD constants<>+8128(SB), Y4, Y6
 	VFMADD213PD constants<>+8192(SB), Y4, Y6
+	VFMADD213PD constants<>+8256(SB), Y4, Y6
+	VFMADD213PD constants<>+8320(SB), Y4, Y6
+	VFMADD213PD constants<>+8384(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y5, Y4
 	VPSRLQ      $0x01, Y3, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VORPS       constants<>+6976(SB), Y2, Y5
-	VSUBPD      constants<>+9728(SB), Y2, Y7
-	VADDPD      constants<>+9728(SB), Y2, Y8
+	VORPS       constants<>+7168(SB), Y2, Y5
+	VSUBPD      constants<>+9920(SB), Y2, Y7
+	VADDPD      constants<>+9920(SB), Y2, Y8
 	VDIVPD      Y8, Y7, Y7
-	VMOVUPS     constants<>+9792(SB), Y8
-	VFMADD213PD constants<>+9856(SB), Y7, Y8
-	VFMADD213PD constants<>+9920(SB), Y7, Y8
-	VFMADD213PD constants<>+9984(SB), Y7, Y8
+	VMOVUPS     constants<>+9984(SB), Y8
 	VFMADD213PD constants<>+10048(SB), Y7, Y8
 	VFMADD213PD constants<>+10112(SB), Y7, Y8
 	VFMADD213PD constants<>+10176(SB), Y7, Y8
@@ -27306,7 +30591,10 @@ done4:
 	VFMADD213PD constants<>+11072(SB), Y7, Y8
 	VFMADD213PD constants<>+11136(SB), Y7, Y8
 	VFMADD213PD constants<>+11200(SB), Y7, Y8
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VFMADD213PD constants<>+11264(SB), Y7, Y8
+	VFMADD213PD constants<>+11328(SB), Y7, Y8
+	VFMADD213PD constants<>+11392(SB), Y7, Y8
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VDIVPD      Y2, Y8, Y2
 	VMOVUPS     Y5, Y7
 	VFMADD231PD Y4, Y5, Y7
@@ -27359,18 +30647,15 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+8128(SB), Z20, Z22
-	VFMADD213PD constants<>+8192(SB), Z20, Z22
+	VFMADD213PD constants<>+8320(SB), Z20, Z22
+	VFMADD213PD constants<>+8384(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
-	VORPS       constants<>+6976(SB), Z3, Z21
-	VSUBPD      constants<>+9728(SB), Z3, Z22
-	VADDPD      constants<>+9728(SB), Z3, Z23
+	VORPS       constants<>+7168(SB), Z3, Z21
+	VSUBPD      constants<>+9920(SB), Z3, Z22
+	VADDPD      constants<>+9920(SB), Z3, Z23
 	VDIVPD      Z23, Z22, Z22
-	VMOVUPS     constants<>+9792(SB), Z23
-	VFMADD213PD constants<>+9856(SB), Z22, Z23
-	VFMADD213PD constants<>+9920(SB), Z22, Z23
-	VFMADD213PD constants<>+9984(SB), Z22, Z23
+	VMOVUPS     constants<>+9984(SB), Z23
 	VFMADD213PD constants<>+10048(SB), Z22, Z23
 	VFMADD213PD constants<>+10112(SB), Z22, Z23
 	VFMADD213PD constants<>+10176(SB), Z22, Z23
@@ -27390,7 +30675,10 @@ loop101:
 	VFMADD213PD constants<>+11072(SB), Z22, Z23
 	VFMADD213PD constants<>+11136(SB), Z22, Z23
 	VFMADD213PD constants<>+11200(SB), Z22, Z23
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VFMADD213PD constants<>+11264(SB), Z22, Z23
+	VFMADD213PD constants<>+11328(SB), Z22, Z23
+	VFMADD213PD constants<>+11392(SB), Z22, Z23
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VDIVPD      Z3, Z23, Z3
 	VMOVUPS     Z21, Z22
 	VFMADD231PD Z20, Z21, Z22
@@ -27440,18 +30728,15 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+8128(SB), Z3, Z5
-	VFMADD213PD constants<>+8192(SB), Z3, Z5
+	VFMADD213PD constants<>+8320(SB), Z3, Z5
+	VFMADD213PD constants<>+8384(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
-	VORPS       constants<>+6976(SB), Z1, Z4
-	VSUBPD      constants<>+9728(SB), Z1, Z5
-	VADDPD      constants<>+9728(SB), Z1, Z6
+	VORPS       constants<>+7168(SB), Z1, Z4
+	VSUBPD      constants<>+9920(SB), Z1, Z5
+	VADDPD      constants<>+9920(SB), Z1, Z6
 	VDIVPD      Z6, Z5, Z5
-	VMOVUPS     constants<>+9792(SB), Z6
-	VFMADD213PD constants<>+9856(SB), Z5, Z6
-	VFMADD213PD constants<>+9920(SB), Z5, Z6
-	VFMADD213PD constants<>+9984(SB), Z5, Z6
+	VMOVUPS     constants<>+9984(SB), Z6
 	VFMADD213PD constants<>+10048(SB), Z5, Z6
 	VFMADD213PD constants<>+10112(SB), Z5, Z6
 	VFMADD213PD constants<>+10176(SB), Z5, Z6
@@ -27471,7 +30756,10 @@ done102:
 	VFMADD213PD constants<>+11072(SB), Z5, Z6
 	VFMADD213PD constants<>+11136(SB), Z5, Z6
 	VFMADD213PD constants<>+11200(SB), Z5, Z6
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VFMADD213PD constants<>+11264(SB), Z5, Z6
+	VFMADD213PD constants<>+11328(SB), Z5, Z6
+	VFMADD213PD constants<>+11392(SB), Z5, Z6
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VDIVPD      Z1, Z6, Z1
 	VMOVUPS     Z4, Z5
 	VFMADD231PD Z3, Z4, Z5
@@ -27489,23 +30777,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+15296(SB), Z1
-	VBROADCASTSD constants<>+6848(SB), Z2
-	VBROADCASTSD constants<>+13376(SB), Z4
-	VBROADCASTSD constants<>+7232(SB), Z5
-	VBROADCASTSD constants<>+7296(SB), Z6
-	VBROADCASTSD constants<>+7360(SB), Z7
-	VBROADCASTSD constants<>+7424(SB), Z8
-	VBROADCASTSD constants<>+7488(SB), Z9
-	VBROADCASTSD constants<>+7552(SB), Z10
-	VBROADCASTSD constants<>+7616(SB), Z11
-	VBROADCASTSD constants<>+7680(SB), Z12
-	VBROADCASTSD constants<>+7744(SB), Z13
-	VBROADCASTSD constants<>+7808(SB), Z14
-	VBROADCASTSD constants<>+7872(SB), Z15
-	VBROADCASTSD constants<>+7936(SB), Z16
-	VBROADCASTSD constants<>+8000(SB), Z17
-	VBROADCASTSD constants<>+8064(SB), Z18
+	VBROADCASTSD constants<>+15488(SB), Z1
+	VBROADCASTSD constants<>+7040(SB), Z2
+	VBROADCASTSD constants<>+13568(SB), Z4
+	VBROADCASTSD constants<>+7424(SB), Z5
+	VBROADCASTSD constants<>+7488(SB), Z6
+	VBROADCASTSD constants<>+7552(SB), Z7
+	VBROADCASTSD constants<>+7616(SB), Z8
+	VBROADCASTSD constants<>+7680(SB), Z9
+	VBROADCASTSD constants<>+7744(SB), Z10
+	VBROADCASTSD constants<>+7808(SB), Z11
+	VBROADCASTSD constants<>+7872(SB), Z12
+	VBROADCASTSD constants<>+7936(SB), Z13
+	VBROADCASTSD constants<>+8000(SB), Z14
+	VBROADCASTSD constants<>+8064(SB), Z15
+	VBROADCASTSD constants<>+8128(SB), Z16
+	VBROADCASTSD constants<>+8192(SB), Z17
+	VBROADCASTSD constants<>+8256(SB), Z18
 	JMP          ready
 
 // func geluTanhDoubleAsm(dst *float64, x *float64, n int, wide bool)
@@ -27524,38 +30812,38 @@ TEXT ·geluTanhDoubleAsm(SB), NOSPLIT, $0-25
 loop1:
 	VMOVUPS     (AX)(DX*8), Y0
 	VMOVUPS     32(AX)(DX*8), Y1
-	VORPS       constants<>+6976(SB), Y0, Y2
-	VORPS       constants<>+6976(SB), Y1, Y4
-	VMOVUPS     constants<>+15360(SB), Y3
-	VMOVUPS     constants<>+15360(SB), Y5
+	VORPS       constants<>+7168(SB), Y0, Y2
+	VORPS       constants<>+7168(SB), Y1, Y4
+	VMOVUPS     constants<>+15552(SB), Y3
+	VMOVUPS     constants<>+15552(SB), Y5
 	VMAXPD      Y2, Y3, Y2
 	VMAXPD      Y4, Y5, Y6
 	VMULPD      Y2, Y2, Y3
 	VMULPD      Y6, Y6, Y7
-	VMOVUPS     constants<>+15488(SB), Y4
-	VMOVUPS     constants<>+15488(SB), Y8
-	VFMADD231PD constants<>+15424(SB), Y3, Y4
-	VFMADD231PD constants<>+15424(SB), Y7, Y8
-	VMOVUPS     constants<>+15488(SB), Y5
-	VMOVUPS     constants<>+15488(SB), Y9
+	VMOVUPS     constants<>+15680(SB), Y4
+	VMOVUPS     constants<>+15680(SB), Y8
+	VFMADD231PD constants<>+15616(SB), Y3, Y4
+	VFMADD231PD constants<>+15616(SB), Y7, Y8
+	VMOVUPS     constants<>+15680(SB), Y5
+	VMOVUPS     constants<>+15680(SB), Y9
 	VSUBPD      Y4, Y5, Y5
 	VSUBPD      Y8, Y9, Y9
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y9, Y10
-	VFMADD231PD constants<>+15424(SB), Y3, Y5
-	VFMADD231PD constants<>+15424(SB), Y7, Y10
+	VFMADD231PD constants<>+15616(SB), Y3, Y5
+	VFMADD231PD constants<>+15616(SB), Y7, Y10
 	VMOVUPS     Y3, Y9
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y2, Y2, Y9
 	VFMSUB231PD Y6, Y6, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y10, Y10
-	VFMADD231PD constants<>+15424(SB), Y9, Y5
-	VFMADD231PD constants<>+15424(SB), Y11, Y10
-	VMOVUPS     constants<>+15552(SB), Y9
-	VMOVUPS     constants<>+15552(SB), Y11
-	VFMADD213PD constants<>+15616(SB), Y3, Y9
-	VFMADD213PD constants<>+15616(SB), Y7, Y11
+	VFMADD231PD constants<>+15616(SB), Y9, Y5
+	VFMADD231PD constants<>+15616(SB), Y11, Y10
+	VMOVUPS     constants<>+15744(SB), Y9
+	VMOVUPS     constants<>+15744(SB), Y11
+	VFMADD213PD constants<>+15808(SB), Y3, Y9
+	VFMADD213PD constants<>+15808(SB), Y7, Y11
 	VADDPD      Y9, Y5, Y3
 	VADDPD      Y11, Y10, Y9
 	VMULPD      Y4, Y2, Y5
@@ -27568,32 +30856,26 @@ loop1:
 	VMOVUPS     Y11, Y7
 	VFMADD231PD Y3, Y2, Y4
 	VFMADD231PD Y9, Y6, Y7
-	VMOVUPS     constants<>+7232(SB), Y3
-	VMOVUPS     constants<>+7232(SB), Y9
-	VFMADD231PD constants<>+7296(SB), Y5, Y3
-	VFMADD231PD constants<>+7296(SB), Y10, Y9
-	VSUBPD      constants<>+7232(SB), Y3, Y8
-	VSUBPD      constants<>+7232(SB), Y9, Y11
+	VMOVUPS     constants<>+7424(SB), Y3
+	VMOVUPS     constants<>+7424(SB), Y9
+	VFMADD231PD constants<>+7488(SB), Y5, Y3
+	VFMADD231PD constants<>+7488(SB), Y10, Y9
+	VSUBPD      constants<>+7424(SB), Y3, Y8
+	VSUBPD      constants<>+7424(SB), Y9, Y11
 	VMOVUPS     Y5, Y5
 	VMOVUPS     Y10, Y10
-	VFMADD231PD constants<>+7360(SB), Y8, Y5
-	VFMADD231PD constants<>+7360(SB), Y11, Y10
+	VFMADD231PD constants<>+7552(SB), Y8, Y5
+	VFMADD231PD constants<>+7552(SB), Y11, Y10
 	VADDPD      Y4, Y5, Y4
 	VADDPD      Y7, Y10, Y5
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7424(SB), Y8, Y4
-	VFMADD231PD constants<>+7424(SB), Y11, Y5
+	VFMADD231PD constants<>+7616(SB), Y8, Y4
+	VFMADD231PD constants<>+7616(SB), Y11, Y5
 	VMULPD      Y4, Y4, Y7
 	VMULPD      Y5, Y5, Y10
-	VMOVUPS     constants<>+7488(SB), Y8
-	VMOVUPS     constants<>+7488(SB), Y11
-	VFMADD213PD constants<>+7552(SB), Y4, Y8
-	VFMADD213PD constants<>+7552(SB), Y5, Y11
-	VFMADD213PD constants<>+7616(SB), Y4, Y8
-	VFMADD213PD constants<>+7616(SB), Y5, Y11
-	VFMADD213PD constants<>+7680(SB), Y4, Y8
-	VFMADD213PD constants<>+7680(SB), Y5, Y11
+	VMOVUPS     constants<>+7680(SB), Y8
+	VMOVUPS     constants<>+7680(SB), Y11
 	VFMADD213PD constants<>+7744(SB), Y4, Y8
 	VFMADD213PD constants<>+7744(SB), Y5, Y11
 	VFMADD213PD constants<>+7808(SB), Y4, Y8
@@ -27610,6 +30892,12 @@ loop1:
 	VFMADD213PD constants<>+8128(SB), Y5, Y11
 	VFMADD213PD constants<>+8192(SB), Y4, Y8
 	VFMADD213PD constants<>+8192(SB), Y5, Y11
+	VFMADD213PD constants<>+8256(SB), Y4, Y8
+	VFMADD213PD constants<>+8256(SB), Y5, Y11
+	VFMADD213PD constants<>+8320(SB), Y4, Y8
+	VFMADD213PD constants<>+8320(SB), Y5, Y11
+	VFMADD213PD constants<>+8384(SB), Y4, Y8
+	VFMADD213PD constants<>+8384(SB), Y5, Y11
 	VMOVUPS     Y4, Y4
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y8, Y7, Y4
@@ -27626,14 +30914,14 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMADD231PD Y4, Y2, Y7
 	VFMADD231PD Y5, Y6, Y10
-	VADDPD      constants<>+6720(SB), Y4, Y2
-	VADDPD      constants<>+6720(SB), Y5, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y2
+	VADDPD      constants<>+6016(SB), Y5, Y4
 	VMULPD      Y8, Y2, Y2
 	VMULPD      Y11, Y4, Y4
 	VMULPD      Y3, Y2, Y2
 	VMULPD      Y9, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y2, Y2
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VDIVPD      Y2, Y7, Y2
 	VDIVPD      Y4, Y10, Y4
 	VMULPD      Y8, Y2, Y2
@@ -27663,41 +30951,38 @@ done2:
 
 loop3:
 	VMOVUPS     (AX)(DX*8), Y0
-	VORPS       constants<>+6976(SB), Y0, Y1
-	VMOVUPS     constants<>+15360(SB), Y2
+	VORPS       constants<>+7168(SB), Y0, Y1
+	VMOVUPS     constants<>+15552(SB), Y2
 	VMAXPD      Y1, Y2, Y1
 	VMULPD      Y1, Y1, Y2
-	VMOVUPS     constants<>+15488(SB), Y3
-	VFMADD231PD constants<>+15424(SB), Y2, Y3
-	VMOVUPS     constants<>+15488(SB), Y4
+	VMOVUPS     constants<>+15680(SB), Y3
+	VFMADD231PD constants<>+15616(SB), Y2, Y3
+	VMOVUPS     constants<>+15680(SB), Y4
 	VSUBPD      Y3, Y4, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+15424(SB), Y2, Y4
+	VFMADD231PD constants<>+15616(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VFMSUB231PD Y1, Y1, Y5
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+15424(SB), Y5, Y4
-	VMOVUPS     constants<>+15552(SB), Y5
-	VFMADD213PD constants<>+15616(SB), Y2, Y5
+	VFMADD231PD constants<>+15616(SB), Y5, Y4
+	VMOVUPS     constants<>+15744(SB), Y5
+	VFMADD213PD constants<>+15808(SB), Y2, Y5
 	VADDPD      Y5, Y4, Y2
 	VMULPD      Y3, Y1, Y4
 	VMOVUPS     Y4, Y5
 	VFMSUB231PD Y3, Y1, Y5
 	VMOVUPS     Y5, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y4, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y5
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y4, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y5
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y5, Y4
+	VFMADD231PD constants<>+7552(SB), Y5, Y4
 	VADDPD      Y3, Y4, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y3, Y5
-	VFMADD213PD constants<>+7616(SB), Y3, Y5
-	VFMADD213PD constants<>+7680(SB), Y3, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y3, Y5
 	VFMADD213PD constants<>+7808(SB), Y3, Y5
 	VFMADD213PD constants<>+7872(SB), Y3, Y5
@@ -27706,6 +30991,9 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y3, Y5
 	VFMADD213PD constants<>+8128(SB), Y3, Y5
 	VFMADD213PD constants<>+8192(SB), Y3, Y5
+	VFMADD213PD constants<>+8256(SB), Y3, Y5
+	VFMADD213PD constants<>+8320(SB), Y3, Y5
+	VFMADD213PD constants<>+8384(SB), Y3, Y5
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y5, Y4, Y3
 	VPSRLQ      $0x01, Y2, Y4
@@ -27714,10 +31002,10 @@ loop3:
 	VPSLLQ      $0x34, Y2, Y2
 	VMOVUPS     Y1, Y4
 	VFMADD231PD Y3, Y1, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y1
+	VADDPD      constants<>+6016(SB), Y3, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VADDPD      constants<>+6720(SB), Y1, Y1
+	VADDPD      constants<>+6016(SB), Y1, Y1
 	VDIVPD      Y1, Y4, Y1
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
@@ -27739,41 +31027,38 @@ done4:
 	IMUL3Q      $-8, BX, BX
 	VMOVUPS     32(SI)(BX*1), Y0
 	VMASKMOVPD  (AX)(DX*8), Y0, Y1
-	VORPS       constants<>+6976(SB), Y1, Y2
-	VMOVUPS     constants<>+15360(SB), Y3
+	VORPS       constants<>+7168(SB), Y1, Y2
+	VMOVUPS     constants<>+15552(SB), Y3
 	VMAXPD      Y2, Y3, Y2
 	VMULPD      Y2, Y2, Y3
-	VMOVUPS     constants<>+15488(SB), Y4
-	VFMADD231PD constants<>+15424(SB), Y3, Y4
-	VMOVUPS     constants<>+15488(SB), Y5
+	VMOVUPS     constants<>+15680(SB), Y4
+	VFMADD231PD constants<>+15616(SB), Y3, Y4
+	VMOVUPS     constants<>+15680(SB), Y5
 	VSUBPD      Y4, Y5, Y5
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+15424(SB), Y3, Y5
+	VFMADD231PD constants<>+15616(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VFMSUB231PD Y2, Y2, Y6
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+15424(SB), Y6, Y5
-	VMOVUPS     constants<>+15552(SB), Y6
-	VFMADD213PD constants<>+15616(SB), Y3, Y6
+	VFMADD231PD constants<>+15616(SB), Y6, Y5
+	VMOVUPS     constants<>+15744(SB), Y6
+	VFMADD213PD constants<>+15808(SB), Y3, Y6
 	VADDPD      Y6, Y5, Y3
 	VMULPD      Y4, Y2, Y5
 	VMOVUPS     Y5, Y6
 	VFMSUB231PD Y4, Y2, Y6
 	VMOVUPS     Y6, Y4
 	VFMADD231PD Y3, Y2, Y4
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y5, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y6
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y5, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y6
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+7360(SB), Y6, Y5
+	VFMADD231PD constants<>+7552(SB), Y6, Y5
 	VADDPD      Y4, Y5, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y4, Y6
-	VFMADD213PD constants<>+7616(SB), Y4, Y6
-	VFMADD213PD constants<>+7680(SB), Y4, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y4, Y6
 	VFMADD213PD constants<>+7808(SB), Y4, Y6
 	VFMADD213PD constants<>+7872(SB), Y4, Y6
@@ -27782,6 +31067,9 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y4, Y6
 	VFMADD213PD constants<>+8128(SB), Y4, Y6
 	VFMADD213PD constants<>+8192(SB), Y4, Y6
+	VFMADD213PD constants<>+8256(SB), Y4, Y6
+	VFMADD213PD constants<>+8320(SB), Y4, Y6
+	VFMADD213PD constants<>+8384(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y6, Y5, Y4
 	VPSRLQ      $0x01, Y3, Y5
@@ -27790,10 +31078,10 @@ done4:
 	VPSLLQ      $0x34, Y3, Y3
 	VMOVUPS     Y2, Y5
 	VFMADD231PD Y4, Y2, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y2
+	VADDPD      constants<>+6016(SB), Y4, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VDIVPD      Y2, Y5, Y2
 	VMULPD      Y6, Y2, Y2
 	VMULPD      Y3, Y2, Y2
@@ -27854,18 +31142,18 @@ loop101:
 	VFMADD213PD Z16, Z20, Z22
 	VFMADD213PD Z17, Z20, Z22
 	VFMADD213PD Z18, Z20, Z22
-	VFMADD213PD constants<>+7936(SB), Z20, Z22
-	VFMADD213PD constants<>+8000(SB), Z20, Z22
-	VFMADD213PD constants<>+8064(SB), Z20, Z22
 	VFMADD213PD constants<>+8128(SB), Z20, Z22
 	VFMADD213PD constants<>+8192(SB), Z20, Z22
+	VFMADD213PD constants<>+8256(SB), Z20, Z22
+	VFMADD213PD constants<>+8320(SB), Z20, Z22
+	VFMADD213PD constants<>+8384(SB), Z20, Z22
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z22, Z21, Z20
 	VMOVUPS     Z3, Z21
 	VFMADD231PD Z20, Z3, Z21
-	VADDPD      constants<>+6720(SB), Z20, Z3
+	VADDPD      constants<>+6016(SB), Z20, Z3
 	VSCALEFPD   Z19, Z3, Z3
-	VADDPD      constants<>+6720(SB), Z3, Z3
+	VADDPD      constants<>+6016(SB), Z3, Z3
 	VDIVPD      Z3, Z21, Z3
 	VSCALEFPD   Z19, Z3, Z3
 	VMOVUPS     constants<>+128(SB), Z19
@@ -27923,18 +31211,18 @@ done102:
 	VFMADD213PD Z16, Z3, Z5
 	VFMADD213PD Z17, Z3, Z5
 	VFMADD213PD Z18, Z3, Z5
-	VFMADD213PD constants<>+7936(SB), Z3, Z5
-	VFMADD213PD constants<>+8000(SB), Z3, Z5
-	VFMADD213PD constants<>+8064(SB), Z3, Z5
 	VFMADD213PD constants<>+8128(SB), Z3, Z5
 	VFMADD213PD constants<>+8192(SB), Z3, Z5
+	VFMADD213PD constants<>+8256(SB), Z3, Z5
+	VFMADD213PD constants<>+8320(SB), Z3, Z5
+	VFMADD213PD constants<>+8384(SB), Z3, Z5
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z5, Z4, Z3
 	VMOVUPS     Z1, Z4
 	VFMADD231PD Z3, Z1, Z4
-	VADDPD      constants<>+6720(SB), Z3, Z1
+	VADDPD      constants<>+6016(SB), Z3, Z1
 	VSCALEFPD   Z2, Z1, Z1
-	VADDPD      constants<>+6720(SB), Z1, Z1
+	VADDPD      constants<>+6016(SB), Z1, Z1
 	VDIVPD      Z1, Z4, Z1
 	VSCALEFPD   Z2, Z1, Z1
 	VMOVUPS     constants<>+128(SB), Z2
@@ -27949,35 +31237,35 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+15360(SB), Z1
-	VBROADCASTSD constants<>+6976(SB), Z2
-	VBROADCASTSD constants<>+15424(SB), Z4
-	VBROADCASTSD constants<>+15488(SB), Z5
-	VBROADCASTSD constants<>+15552(SB), Z6
-	VBROADCASTSD constants<>+15616(SB), Z7
-	VBROADCASTSD constants<>+7232(SB), Z8
-	VBROADCASTSD constants<>+7296(SB), Z9
-	VBROADCASTSD constants<>+7360(SB), Z10
-	VBROADCASTSD constants<>+7424(SB), Z11
-	VBROADCASTSD constants<>+7488(SB), Z12
-	VBROADCASTSD constants<>+7552(SB), Z13
-	VBROADCASTSD constants<>+7616(SB), Z14
-	VBROADCASTSD constants<>+7680(SB), Z15
-	VBROADCASTSD constants<>+7744(SB), Z16
-	VBROADCASTSD constants<>+7808(SB), Z17
-	VBROADCASTSD constants<>+7872(SB), Z18
+	VBROADCASTSD constants<>+15552(SB), Z1
+	VBROADCASTSD constants<>+7168(SB), Z2
+	VBROADCASTSD constants<>+15616(SB), Z4
+	VBROADCASTSD constants<>+15680(SB), Z5
+	VBROADCASTSD constants<>+15744(SB), Z6
+	VBROADCASTSD constants<>+15808(SB), Z7
+	VBROADCASTSD constants<>+7424(SB), Z8
+	VBROADCASTSD constants<>+7488(SB), Z9
+	VBROADCASTSD constants<>+7552(SB), Z10
+	VBROADCASTSD constants<>+7616(SB), Z11
+	VBROADCASTSD constants<>+7680(SB), Z12
+	VBROADCASTSD constants<>+7744(SB), Z13
+	VBROADCASTSD constants<>+7808(SB), Z14
+	VBROADCASTSD constants<>+7872(SB), Z15
+	VBROADCASTSD constants<>+7936(SB), Z16
+	VBROADCASTSD constants<>+8000(SB), Z17
+	VBROADCASTSD constants<>+8064(SB), Z18
 	JMP          ready
 
 // func sumDoubleAsm(x *float64, n int, wide bool) float64
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, FMA3
 TEXT ·sumDoubleAsm(SB), NOSPLIT, $0-32
 	MOVB    wide+16(FP), AL
 	TESTB   AL, AL
 	JNZ     avx512
+	VMOVUPS constants<>+6016(SB), Y0
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+128(SB), Y0
 	VMOVUPS constants<>+128(SB), Y1
 	VMOVUPS constants<>+128(SB), Y2
 	VMOVUPS constants<>+128(SB), Y3
@@ -27985,76 +31273,77 @@ TEXT ·sumDoubleAsm(SB), NOSPLIT, $0-32
 	VMOVUPS constants<>+128(SB), Y5
 	VMOVUPS constants<>+128(SB), Y6
 	VMOVUPS constants<>+128(SB), Y7
+	VMOVUPS constants<>+128(SB), Y8
 	CMPQ    DX, $0x00000020
 	JL      done2
 
 loop1:
-	VMOVUPD (AX)(CX*8), Y8
-	VADDPD  Y8, Y0, Y0
-	VMOVUPD 32(AX)(CX*8), Y8
-	VADDPD  Y8, Y1, Y1
-	VMOVUPD 64(AX)(CX*8), Y8
-	VADDPD  Y8, Y2, Y2
-	VMOVUPD 96(AX)(CX*8), Y8
-	VADDPD  Y8, Y3, Y3
-	VMOVUPD 128(AX)(CX*8), Y8
-	VADDPD  Y8, Y4, Y4
-	VMOVUPD 160(AX)(CX*8), Y8
-	VADDPD  Y8, Y5, Y5
-	VMOVUPD 192(AX)(CX*8), Y8
-	VADDPD  Y8, Y6, Y6
-	VMOVUPD 224(AX)(CX*8), Y8
-	VADDPD  Y8, Y7, Y7
-	ADDQ    $0x00000020, CX
-	SUBQ    $0x00000020, DX
-	CMPQ    DX, $0x00000020
-	JGE     loop1
+	VMOVUPD     (AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y1
+	VMOVUPD     32(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y2
+	VMOVUPD     64(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y3
+	VMOVUPD     96(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y4
+	VMOVUPD     128(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y5
+	VMOVUPD     160(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y6
+	VMOVUPD     192(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y7
+	VMOVUPD     224(AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y8
+	ADDQ        $0x00000020, CX
+	SUBQ        $0x00000020, DX
+	CMPQ        DX, $0x00000020
+	JGE         loop1
 
 done2:
 	CMPQ DX, $0x00000004
 	JL   done4
 
 loop3:
-	VMOVUPD (AX)(CX*8), Y8
-	VADDPD  Y8, Y0, Y0
-	ADDQ    $0x00000004, CX
-	SUBQ    $0x00000004, DX
-	CMPQ    DX, $0x00000004
-	JGE     loop3
+	VMOVUPD     (AX)(CX*8), Y9
+	VFMADD231PD Y0, Y9, Y1
+	ADDQ        $0x00000004, CX
+	SUBQ        $0x00000004, DX
+	CMPQ        DX, $0x00000004
+	JGE         loop3
 
 done4:
-	VADDPD       Y4, Y0, Y0
 	VADDPD       Y5, Y1, Y1
 	VADDPD       Y6, Y2, Y2
 	VADDPD       Y7, Y3, Y3
-	VADDPD       Y2, Y0, Y0
+	VADDPD       Y8, Y4, Y4
 	VADDPD       Y3, Y1, Y1
-	VADDPD       Y1, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VADDPD       X0, X1, X1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPD       X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VADDPD       X1, X0, X0
 	CMPQ         DX, $0x00000001
 	JL           done6
 
 loop5:
-	VMOVSD (AX)(CX*8), X0
-	VADDPD X0, X1, X1
+	VMOVSD (AX)(CX*8), X1
+	VADDPD X1, X0, X0
 	ADDQ   $0x00000001, CX
 	SUBQ   $0x00000001, DX
 	CMPQ   DX, $0x00000001
 	JGE    loop5
 
 done6:
-	VMOVSD X1, ret+24(FP)
+	VMOVSD X0, ret+24(FP)
 	VZEROUPPER
 	RET
 
 ready:
+	VMOVUPS constants<>+6016(SB), Z0
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+128(SB), Z0
 	VMOVUPS constants<>+128(SB), Z1
 	VMOVUPS constants<>+128(SB), Z2
 	VMOVUPS constants<>+128(SB), Z3
@@ -28062,70 +31351,71 @@ ready:
 	VMOVUPS constants<>+128(SB), Z5
 	VMOVUPS constants<>+128(SB), Z6
 	VMOVUPS constants<>+128(SB), Z7
+	VMOVUPS constants<>+128(SB), Z8
 	CMPQ    DX, $0x00000040
 	JL      done102
 
 loop101:
-	VMOVUPD (AX)(CX*8), Z8
-	VADDPD  Z8, Z0, Z0
-	VMOVUPD 64(AX)(CX*8), Z8
-	VADDPD  Z8, Z1, Z1
-	VMOVUPD 128(AX)(CX*8), Z8
-	VADDPD  Z8, Z2, Z2
-	VMOVUPD 192(AX)(CX*8), Z8
-	VADDPD  Z8, Z3, Z3
-	VMOVUPD 256(AX)(CX*8), Z8
-	VADDPD  Z8, Z4, Z4
-	VMOVUPD 320(AX)(CX*8), Z8
-	VADDPD  Z8, Z5, Z5
-	VMOVUPD 384(AX)(CX*8), Z8
-	VADDPD  Z8, Z6, Z6
-	VMOVUPD 448(AX)(CX*8), Z8
-	VADDPD  Z8, Z7, Z7
-	ADDQ    $0x00000040, CX
-	SUBQ    $0x00000040, DX
-	CMPQ    DX, $0x00000040
-	JGE     loop101
+	VMOVUPD     (AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z1
+	VMOVUPD     64(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z2
+	VMOVUPD     128(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z3
+	VMOVUPD     192(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z4
+	VMOVUPD     256(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z5
+	VMOVUPD     320(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z6
+	VMOVUPD     384(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z7
+	VMOVUPD     448(AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z8
+	ADDQ        $0x00000040, CX
+	SUBQ        $0x00000040, DX
+	CMPQ        DX, $0x00000040
+	JGE         loop101
 
 done102:
 	CMPQ DX, $0x00000008
 	JL   done104
 
 loop103:
-	VMOVUPD (AX)(CX*8), Z8
-	VADDPD  Z8, Z0, Z0
-	ADDQ    $0x00000008, CX
-	SUBQ    $0x00000008, DX
-	CMPQ    DX, $0x00000008
-	JGE     loop103
+	VMOVUPD     (AX)(CX*8), Z9
+	VFMADD231PD Z0, Z9, Z1
+	ADDQ        $0x00000008, CX
+	SUBQ        $0x00000008, DX
+	CMPQ        DX, $0x00000008
+	JGE         loop103
 
 done104:
-	VADDPD        Z4, Z0, Z0
 	VADDPD        Z5, Z1, Z1
 	VADDPD        Z6, Z2, Z2
 	VADDPD        Z7, Z3, Z3
-	VADDPD        Z2, Z0, Z0
+	VADDPD        Z8, Z4, Z4
 	VADDPD        Z3, Z1, Z1
-	VADDPD        Z1, Z0, Z0
-	VEXTRACTF64X4 $0x01, Z0, Y1
-	VADDPD        Y0, Y1, Y1
-	VEXTRACTF128  $0x01, Y1, X0
-	VADDPD        X1, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VADDPD        X1, X0, X0
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VADDPD        X0, X1, X1
 	CMPQ          DX, $0x00000001
 	JL            done106
 
 loop105:
-	VMOVSD (AX)(CX*8), X1
-	VADDPD X1, X0, X0
+	VMOVSD (AX)(CX*8), X0
+	VADDPD X0, X1, X1
 	ADDQ   $0x00000001, CX
 	SUBQ   $0x00000001, DX
 	CMPQ   DX, $0x00000001
 	JGE    loop105
 
 done106:
-	VMOVSD X0, ret+24(FP)
+	VMOVSD X1, ret+24(FP)
 	VZEROUPPER
 	RET
 
@@ -28336,20 +31626,17 @@ TEXT ·sumExpDoubleAsm(SB), NOSPLIT, $0-40
 loop1:
 	VMOVUPS     (AX)(CX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -28358,31 +31645,31 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     32(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28391,32 +31678,32 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     64(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28425,32 +31712,32 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     96(AX)(CX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28459,13 +31746,16 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VADDPD      Y4, Y3, Y3
@@ -28482,20 +31772,17 @@ done2:
 loop3:
 	VMOVUPS     (AX)(CX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -28504,13 +31791,16 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VADDPD      Y3, Y1, Y1
@@ -28527,20 +31817,17 @@ done4:
 	VMOVUPS     32(BX)(DX*1), Y3
 	VMASKMOVPD  (AX)(CX*8), Y3, Y4
 	VSUBPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y0, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y0, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7360(SB), Y5, Y0
+	VFMADD231PD constants<>+7552(SB), Y5, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7424(SB), Y5, Y0
+	VFMADD231PD constants<>+7616(SB), Y5, Y0
 	VMULPD      Y0, Y0, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y0, Y6
-	VFMADD213PD constants<>+7616(SB), Y0, Y6
-	VFMADD213PD constants<>+7680(SB), Y0, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y0, Y6
 	VFMADD213PD constants<>+7808(SB), Y0, Y6
 	VFMADD213PD constants<>+7872(SB), Y0, Y6
@@ -28549,13 +31836,16 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y0, Y6
 	VFMADD213PD constants<>+8128(SB), Y0, Y6
 	VFMADD213PD constants<>+8192(SB), Y0, Y6
+	VFMADD213PD constants<>+8256(SB), Y0, Y6
+	VFMADD213PD constants<>+8320(SB), Y0, Y6
+	VFMADD213PD constants<>+8384(SB), Y0, Y6
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y6, Y5, Y0
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y0, Y0
+	VADDPD      constants<>+6016(SB), Y0, Y0
 	VMULPD      Y6, Y0, Y0
 	VMULPD      Y4, Y0, Y0
 	VMOVUPS     constants<>+128(SB), Y4
@@ -28605,10 +31895,10 @@ loop101:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+8192(SB), Z4, Z23
+	VFMADD213PD constants<>+8384(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6720(SB), Z4, Z4
+	VADDPD      constants<>+6016(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     64(AX)(CX*8), Z21
 	VSUBPD      Z0, Z21, Z21
@@ -28632,10 +31922,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VMOVUPS     128(AX)(CX*8), Z21
@@ -28660,10 +31950,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VMOVUPS     192(AX)(CX*8), Z21
@@ -28688,10 +31978,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VADDPD      Z21, Z4, Z4
 	VADDPD      Z4, Z2, Z2
@@ -28727,10 +32017,10 @@ loop103:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+8192(SB), Z4, Z23
+	VFMADD213PD constants<>+8384(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6720(SB), Z4, Z4
+	VADDPD      constants<>+6016(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VADDPD      Z4, Z2, Z2
 	ADDQ        $0x00000008, CX
@@ -28767,10 +32057,10 @@ done104:
 	VFMADD213PD Z18, Z0, Z6
 	VFMADD213PD Z19, Z0, Z6
 	VFMADD213PD Z20, Z0, Z6
-	VFMADD213PD constants<>+8192(SB), Z0, Z6
+	VFMADD213PD constants<>+8384(SB), Z0, Z6
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z6, Z5, Z0
-	VADDPD      constants<>+6720(SB), Z0, Z0
+	VADDPD      constants<>+6016(SB), Z0, Z0
 	VSCALEFPD   Z4, Z0, Z0
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K1, Z1
@@ -28790,22 +32080,22 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+7168(SB), Z5
-	VBROADCASTSD constants<>+7232(SB), Z6
-	VBROADCASTSD constants<>+7296(SB), Z7
-	VBROADCASTSD constants<>+7360(SB), Z8
-	VBROADCASTSD constants<>+7424(SB), Z9
-	VBROADCASTSD constants<>+7488(SB), Z10
-	VBROADCASTSD constants<>+7552(SB), Z11
-	VBROADCASTSD constants<>+7616(SB), Z12
-	VBROADCASTSD constants<>+7680(SB), Z13
-	VBROADCASTSD constants<>+7744(SB), Z14
-	VBROADCASTSD constants<>+7808(SB), Z15
-	VBROADCASTSD constants<>+7872(SB), Z16
-	VBROADCASTSD constants<>+7936(SB), Z17
-	VBROADCASTSD constants<>+8000(SB), Z18
-	VBROADCASTSD constants<>+8064(SB), Z19
-	VBROADCASTSD constants<>+8128(SB), Z20
+	VBROADCASTSD constants<>+7360(SB), Z5
+	VBROADCASTSD constants<>+7424(SB), Z6
+	VBROADCASTSD constants<>+7488(SB), Z7
+	VBROADCASTSD constants<>+7552(SB), Z8
+	VBROADCASTSD constants<>+7616(SB), Z9
+	VBROADCASTSD constants<>+7680(SB), Z10
+	VBROADCASTSD constants<>+7744(SB), Z11
+	VBROADCASTSD constants<>+7808(SB), Z12
+	VBROADCASTSD constants<>+7872(SB), Z13
+	VBROADCASTSD constants<>+7936(SB), Z14
+	VBROADCASTSD constants<>+8000(SB), Z15
+	VBROADCASTSD constants<>+8064(SB), Z16
+	VBROADCASTSD constants<>+8128(SB), Z17
+	VBROADCASTSD constants<>+8192(SB), Z18
+	VBROADCASTSD constants<>+8256(SB), Z19
+	VBROADCASTSD constants<>+8320(SB), Z20
 	JMP          ready
 
 // func expSumDoubleAsm(dst *float64, x *float64, n int, shift float64, wide bool) float64
@@ -28827,20 +32117,17 @@ TEXT ·expSumDoubleAsm(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS     (CX)(DX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -28849,32 +32136,32 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     Y3, (AX)(DX*8)
 	VMOVUPS     32(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28883,33 +32170,33 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 32(AX)(DX*8)
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     64(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28918,33 +32205,33 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 64(AX)(DX*8)
 	VADDPD      Y4, Y3, Y3
 	VMOVUPS     96(CX)(DX*8), Y4
 	VSUBPD      Y0, Y4, Y4
-	VMOVUPS     constants<>+7168(SB), Y5
+	VMOVUPS     constants<>+7360(SB), Y5
 	VMAXPD      Y4, Y5, Y4
-	VMOVUPS     constants<>+7232(SB), Y5
-	VFMADD231PD constants<>+7296(SB), Y4, Y5
-	VSUBPD      constants<>+7232(SB), Y5, Y6
+	VMOVUPS     constants<>+7424(SB), Y5
+	VFMADD231PD constants<>+7488(SB), Y4, Y5
+	VSUBPD      constants<>+7424(SB), Y5, Y6
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7360(SB), Y6, Y4
+	VFMADD231PD constants<>+7552(SB), Y6, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -28953,13 +32240,16 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y5, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y5
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y5, Y4, Y4
 	VMOVUPS     Y4, 96(AX)(DX*8)
@@ -28977,20 +32267,17 @@ done2:
 loop3:
 	VMOVUPS     (CX)(DX*8), Y3
 	VSUBPD      Y0, Y3, Y3
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -28999,13 +32286,16 @@ loop3:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
 	VMOVUPS     Y3, (AX)(DX*8)
@@ -29023,20 +32313,17 @@ done4:
 	VMOVUPS     32(SI)(BX*1), Y3
 	VMASKMOVPD  (CX)(DX*8), Y3, Y4
 	VSUBPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y0, Y4, Y0
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y0, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y0, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7360(SB), Y5, Y0
+	VFMADD231PD constants<>+7552(SB), Y5, Y0
 	VMOVUPS     Y0, Y0
-	VFMADD231PD constants<>+7424(SB), Y5, Y0
+	VFMADD231PD constants<>+7616(SB), Y5, Y0
 	VMULPD      Y0, Y0, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y0, Y6
-	VFMADD213PD constants<>+7616(SB), Y0, Y6
-	VFMADD213PD constants<>+7680(SB), Y0, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y0, Y6
 	VFMADD213PD constants<>+7808(SB), Y0, Y6
 	VFMADD213PD constants<>+7872(SB), Y0, Y6
@@ -29045,13 +32332,16 @@ done4:
 	VFMADD213PD constants<>+8064(SB), Y0, Y6
 	VFMADD213PD constants<>+8128(SB), Y0, Y6
 	VFMADD213PD constants<>+8192(SB), Y0, Y6
+	VFMADD213PD constants<>+8256(SB), Y0, Y6
+	VFMADD213PD constants<>+8320(SB), Y0, Y6
+	VFMADD213PD constants<>+8384(SB), Y0, Y6
 	VMOVUPS     Y0, Y0
 	VFMADD231PD Y6, Y5, Y0
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y0, Y0
+	VADDPD      constants<>+6016(SB), Y0, Y0
 	VMULPD      Y6, Y0, Y0
 	VMULPD      Y4, Y0, Y0
 	VMOVUPS     constants<>+128(SB), Y4
@@ -29103,10 +32393,10 @@ loop101:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+8192(SB), Z4, Z23
+	VFMADD213PD constants<>+8384(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6720(SB), Z4, Z4
+	VADDPD      constants<>+6016(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     Z4, (AX)(DX*8)
 	VMOVUPS     64(CX)(DX*8), Z21
@@ -29131,10 +32421,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 64(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -29160,10 +32450,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 128(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -29189,10 +32479,10 @@ loop101:
 	VFMADD213PD Z18, Z21, Z24
 	VFMADD213PD Z19, Z21, Z24
 	VFMADD213PD Z20, Z21, Z24
-	VFMADD213PD constants<>+8192(SB), Z21, Z24
+	VFMADD213PD constants<>+8384(SB), Z21, Z24
 	VMOVUPS     Z21, Z21
 	VFMADD231PD Z24, Z23, Z21
-	VADDPD      constants<>+6720(SB), Z21, Z21
+	VADDPD      constants<>+6016(SB), Z21, Z21
 	VSCALEFPD   Z22, Z21, Z21
 	VMOVUPS     Z21, 192(AX)(DX*8)
 	VADDPD      Z21, Z4, Z4
@@ -29229,10 +32519,10 @@ loop103:
 	VFMADD213PD Z18, Z4, Z23
 	VFMADD213PD Z19, Z4, Z23
 	VFMADD213PD Z20, Z4, Z23
-	VFMADD213PD constants<>+8192(SB), Z4, Z23
+	VFMADD213PD constants<>+8384(SB), Z4, Z23
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z23, Z22, Z4
-	VADDPD      constants<>+6720(SB), Z4, Z4
+	VADDPD      constants<>+6016(SB), Z4, Z4
 	VSCALEFPD   Z21, Z4, Z4
 	VMOVUPS     Z4, (AX)(DX*8)
 	VADDPD      Z4, Z2, Z2
@@ -29270,10 +32560,10 @@ done104:
 	VFMADD213PD Z18, Z0, Z6
 	VFMADD213PD Z19, Z0, Z6
 	VFMADD213PD Z20, Z0, Z6
-	VFMADD213PD constants<>+8192(SB), Z0, Z6
+	VFMADD213PD constants<>+8384(SB), Z0, Z6
 	VMOVUPS     Z0, Z0
 	VFMADD231PD Z6, Z5, Z0
-	VADDPD      constants<>+6720(SB), Z0, Z0
+	VADDPD      constants<>+6016(SB), Z0, Z0
 	VSCALEFPD   Z4, Z0, Z0
 	VMOVUPS     Z1, Z1
 	VMOVUPD     Z0, K1, Z1
@@ -29294,22 +32584,22 @@ done105:
 
 avx512:
 	VBROADCASTSD constants<>+128(SB), Z1
-	VBROADCASTSD constants<>+7168(SB), Z5
-	VBROADCASTSD constants<>+7232(SB), Z6
-	VBROADCASTSD constants<>+7296(SB), Z7
-	VBROADCASTSD constants<>+7360(SB), Z8
-	VBROADCASTSD constants<>+7424(SB), Z9
-	VBROADCASTSD constants<>+7488(SB), Z10
-	VBROADCASTSD constants<>+7552(SB), Z11
-	VBROADCASTSD constants<>+7616(SB), Z12
-	VBROADCASTSD constants<>+7680(SB), Z13
-	VBROADCASTSD constants<>+7744(SB), Z14
-	VBROADCASTSD constants<>+7808(SB), Z15
-	VBROADCASTSD constants<>+7872(SB), Z16
-	VBROADCASTSD constants<>+7936(SB), Z17
-	VBROADCASTSD constants<>+8000(SB), Z18
-	VBROADCASTSD constants<>+8064(SB), Z19
-	VBROADCASTSD constants<>+8128(SB), Z20
+	VBROADCASTSD constants<>+7360(SB), Z5
+	VBROADCASTSD constants<>+7424(SB), Z6
+	VBROADCASTSD constants<>+7488(SB), Z7
+	VBROADCASTSD constants<>+7552(SB), Z8
+	VBROADCASTSD constants<>+7616(SB), Z9
+	VBROADCASTSD constants<>+7680(SB), Z10
+	VBROADCASTSD constants<>+7744(SB), Z11
+	VBROADCASTSD constants<>+7808(SB), Z12
+	VBROADCASTSD constants<>+7872(SB), Z13
+	VBROADCASTSD constants<>+7936(SB), Z14
+	VBROADCASTSD constants<>+8000(SB), Z15
+	VBROADCASTSD constants<>+8064(SB), Z16
+	VBROADCASTSD constants<>+8128(SB), Z17
+	VBROADCASTSD constants<>+8192(SB), Z18
+	VBROADCASTSD constants<>+8256(SB), Z19
+	VBROADCASTSD constants<>+8320(SB), Z20
 	JMP          ready
 
 // func maxDoubleAsm(x *float64, n int, wide bool) float64
@@ -29319,10 +32609,10 @@ TEXT ·maxDoubleAsm(SB), NOSPLIT, $0-32
 	TESTB   AL, AL
 	JNZ     avx512
 	MOVQ    x+0(FP), AX
-	VMOVUPS constants<>+9472(SB), Y0
-	VMOVUPS constants<>+9472(SB), Y1
-	VMOVUPS constants<>+9472(SB), Y2
-	VMOVUPS constants<>+9472(SB), Y3
+	VMOVUPS constants<>+9664(SB), Y0
+	VMOVUPS constants<>+9664(SB), Y1
+	VMOVUPS constants<>+9664(SB), Y2
+	VMOVUPS constants<>+9664(SB), Y3
 	VCMPPD  $0x03, Y0, Y0, Y4
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
@@ -29368,7 +32658,7 @@ done4:
 	IMUL3Q     $-8, DX, DX
 	VMOVUPS    32(BX)(DX*1), Y5
 	VMASKMOVPD (AX)(CX*8), Y5, Y6
-	VMOVUPS    constants<>+9472(SB), Y7
+	VMOVUPS    constants<>+9664(SB), Y7
 	VBLENDVPD  Y5, Y6, Y7, Y7
 	VMAXPD     Y7, Y0, Y0
 	VCMPPD     $0x03, Y7, Y7, Y5
@@ -29385,7 +32675,7 @@ done5:
 	VMAXPD       X0, X1, X1
 	TESTL        AX, AX
 	JZ           done6
-	VMOVSD       constants<>+6784(SB), X1
+	VMOVSD       constants<>+6976(SB), X1
 
 done6:
 	VMOVSD X1, ret+24(FP)
@@ -29463,7 +32753,7 @@ done105:
 	VMAXPD        X0, X1, X1
 	TESTL         AX, AX
 	JZ            done106
-	VMOVSD        constants<>+6784(SB), X1
+	VMOVSD        constants<>+6976(SB), X1
 
 done106:
 	VMOVSD X1, ret+24(FP)
@@ -29471,7 +32761,7 @@ done106:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9472(SB), Z0
+	VBROADCASTSD constants<>+9664(SB), Z0
 	JMP          ready
 
 // func minDoubleAsm(x *float64, n int, wide bool) float64
@@ -29481,10 +32771,10 @@ TEXT ·minDoubleAsm(SB), NOSPLIT, $0-32
 	TESTB   AL, AL
 	JNZ     avx512
 	MOVQ    x+0(FP), AX
-	VMOVUPS constants<>+9408(SB), Y0
-	VMOVUPS constants<>+9408(SB), Y1
-	VMOVUPS constants<>+9408(SB), Y2
-	VMOVUPS constants<>+9408(SB), Y3
+	VMOVUPS constants<>+9600(SB), Y0
+	VMOVUPS constants<>+9600(SB), Y1
+	VMOVUPS constants<>+9600(SB), Y2
+	VMOVUPS constants<>+9600(SB), Y3
 	VCMPPD  $0x03, Y0, Y0, Y4
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
@@ -29530,7 +32820,7 @@ done4:
 	IMUL3Q     $-8, DX, DX
 	VMOVUPS    32(BX)(DX*1), Y5
 	VMASKMOVPD (AX)(CX*8), Y5, Y6
-	VMOVUPS    constants<>+9408(SB), Y7
+	VMOVUPS    constants<>+9600(SB), Y7
 	VBLENDVPD  Y5, Y6, Y7, Y7
 	VMINPD     Y7, Y0, Y0
 	VCMPPD     $0x03, Y7, Y7, Y5
@@ -29547,7 +32837,7 @@ done5:
 	VMINPD       X0, X1, X1
 	TESTL        AX, AX
 	JZ           done6
-	VMOVSD       constants<>+6784(SB), X1
+	VMOVSD       constants<>+6976(SB), X1
 
 done6:
 	VMOVSD X1, ret+24(FP)
@@ -29625,7 +32915,7 @@ done105:
 	VMINPD        X0, X1, X1
 	TESTL         AX, AX
 	JZ            done106
-	VMOVSD        constants<>+6784(SB), X1
+	VMOVSD        constants<>+6976(SB), X1
 
 done106:
 	VMOVSD X1, ret+24(FP)
@@ -29633,7 +32923,7 @@ done106:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+9408(SB), Z0
+	VBROADCASTSD constants<>+9600(SB), Z0
 	JMP          ready
 
 // func indexDoubleAsm(x *float64, n int, v float64, wide bool) int
@@ -29745,7 +33035,7 @@ TEXT ·lessDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -29821,7 +33111,7 @@ TEXT ·lessEqualDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -29926,14 +33216,14 @@ TEXT ·productDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6720(SB), Y0
-	VMOVUPS constants<>+6720(SB), Y1
-	VMOVUPS constants<>+6720(SB), Y2
-	VMOVUPS constants<>+6720(SB), Y3
-	VMOVUPS constants<>+6720(SB), Y4
-	VMOVUPS constants<>+6720(SB), Y5
-	VMOVUPS constants<>+6720(SB), Y6
-	VMOVUPS constants<>+6720(SB), Y7
+	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6016(SB), Y1
+	VMOVUPS constants<>+6016(SB), Y2
+	VMOVUPS constants<>+6016(SB), Y3
+	VMOVUPS constants<>+6016(SB), Y4
+	VMOVUPS constants<>+6016(SB), Y5
+	VMOVUPS constants<>+6016(SB), Y6
+	VMOVUPS constants<>+6016(SB), Y7
 	CMPQ    DX, $0x00000020
 	JL      done2
 
@@ -30003,14 +33293,14 @@ ready:
 	MOVQ    x+0(FP), AX
 	MOVQ    n+8(FP), DX
 	XORQ    CX, CX
-	VMOVUPS constants<>+6720(SB), Z0
-	VMOVUPS constants<>+6720(SB), Z1
-	VMOVUPS constants<>+6720(SB), Z2
-	VMOVUPS constants<>+6720(SB), Z3
-	VMOVUPS constants<>+6720(SB), Z4
-	VMOVUPS constants<>+6720(SB), Z5
-	VMOVUPS constants<>+6720(SB), Z6
-	VMOVUPS constants<>+6720(SB), Z7
+	VMOVUPS constants<>+6016(SB), Z0
+	VMOVUPS constants<>+6016(SB), Z1
+	VMOVUPS constants<>+6016(SB), Z2
+	VMOVUPS constants<>+6016(SB), Z3
+	VMOVUPS constants<>+6016(SB), Z4
+	VMOVUPS constants<>+6016(SB), Z5
+	VMOVUPS constants<>+6016(SB), Z6
+	VMOVUPS constants<>+6016(SB), Z7
 	CMPQ    DX, $0x00000040
 	JL      done102
 
@@ -30089,7 +33379,7 @@ TEXT ·equalDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -30165,7 +33455,7 @@ TEXT ·notEqualDoubleAsm(SB), NOSPLIT, $0-32
 	MOVQ    b+16(FP), DX
 	MOVQ    n+24(FP), SI
 	XORQ    BX, BX
-	VMOVUPS constants<>+6016(SB), Y0
+	VMOVUPS constants<>+6080(SB), Y0
 	CMPQ    SI, $0x00000020
 	JL      done2
 
@@ -30233,6 +33523,178 @@ done4:
 	VZEROUPPER
 	RET
 
+// func isInfDoubleAsm(dst *bool, a *float64, b *float64, n int)
+// Requires: AVX, AVX2
+TEXT ·isInfDoubleAsm(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+6080(SB), Y0
+	CMPQ    BX, $0x00000020
+	JL      done2
+
+loop1:
+	VMOVUPS      (CX)(DX*8), Y1
+	VANDPS       constants<>+7040(SB), Y1, Y1
+	VCMPPD       $0x00, constants<>+9600(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x00, constants<>+9600(SB), Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVUPS      64(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x00, constants<>+9600(SB), Y2, Y2
+	VMOVUPS      96(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x00, constants<>+9600(SB), Y3, Y3
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPACKSSDW    Y2, Y1, Y1
+	VMOVUPS      128(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x00, constants<>+9600(SB), Y2, Y2
+	VMOVUPS      160(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x00, constants<>+9600(SB), Y3, Y3
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVUPS      192(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x00, constants<>+9600(SB), Y3, Y3
+	VMOVUPS      224(CX)(DX*8), Y4
+	VANDPS       constants<>+7040(SB), Y4, Y4
+	VCMPPD       $0x00, constants<>+9600(SB), Y4, Y4
+	VSHUFPS      $0x88, Y4, Y3, Y3
+	VPERMQ       $0xd8, Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VMOVUPS      X3, (AX)(DX*1)
+	VPUNPCKHDQ   X2, X1, X1
+	VMOVUPS      X1, 16(AX)(DX*1)
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS      (CX)(DX*8), Y1
+	VANDPS       constants<>+7040(SB), Y1, Y1
+	VCMPPD       $0x00, constants<>+9600(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x00, constants<>+9600(SB), Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKSSDW    X2, X1, X2
+	VPACKSSWB    X2, X2, X2
+	VPAND        X0, X2, X2
+	VMOVQ        X2, (AX)(DX*1)
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func isFiniteDoubleAsm(dst *bool, a *float64, b *float64, n int)
+// Requires: AVX, AVX2
+TEXT ·isFiniteDoubleAsm(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    DX, DX
+	VMOVUPS constants<>+6080(SB), Y0
+	CMPQ    BX, $0x00000020
+	JL      done2
+
+loop1:
+	VMOVUPS      (CX)(DX*8), Y1
+	VANDPS       constants<>+7040(SB), Y1, Y1
+	VCMPPD       $0x11, constants<>+9600(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x11, constants<>+9600(SB), Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVUPS      64(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x11, constants<>+9600(SB), Y2, Y2
+	VMOVUPS      96(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x11, constants<>+9600(SB), Y3, Y3
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VPACKSSDW    Y2, Y1, Y1
+	VMOVUPS      128(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x11, constants<>+9600(SB), Y2, Y2
+	VMOVUPS      160(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x11, constants<>+9600(SB), Y3, Y3
+	VSHUFPS      $0x88, Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVUPS      192(CX)(DX*8), Y3
+	VANDPS       constants<>+7040(SB), Y3, Y3
+	VCMPPD       $0x11, constants<>+9600(SB), Y3, Y3
+	VMOVUPS      224(CX)(DX*8), Y4
+	VANDPS       constants<>+7040(SB), Y4, Y4
+	VCMPPD       $0x11, constants<>+9600(SB), Y4, Y4
+	VSHUFPS      $0x88, Y4, Y3, Y3
+	VPERMQ       $0xd8, Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VMOVUPS      X3, (AX)(DX*1)
+	VPUNPCKHDQ   X2, X1, X1
+	VMOVUPS      X1, 16(AX)(DX*1)
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000008
+	JL   done4
+
+loop3:
+	VMOVUPS      (CX)(DX*8), Y1
+	VANDPS       constants<>+7040(SB), Y1, Y1
+	VCMPPD       $0x11, constants<>+9600(SB), Y1, Y1
+	VMOVUPS      32(CX)(DX*8), Y2
+	VANDPS       constants<>+7040(SB), Y2, Y2
+	VCMPPD       $0x11, constants<>+9600(SB), Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKSSDW    X2, X1, X2
+	VPACKSSWB    X2, X2, X2
+	VPAND        X0, X2, X2
+	VMOVQ        X2, (AX)(DX*1)
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
 // func powDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
 TEXT ·powDoubleAsm(SB), NOSPLIT, $0-33
@@ -30250,16 +33712,16 @@ TEXT ·powDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VPSUBQ      constants<>+8384(SB), Y0, Y2
+	VPSUBQ      constants<>+8576(SB), Y0, Y2
 	VPSRLQ      $0x34, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y3
 	VPSUBQ      Y3, Y0, Y3
-	VSUBPD      constants<>+6720(SB), Y3, Y3
-	VXORPS      constants<>+8448(SB), Y2, Y2
-	VSUBPD      constants<>+8448(SB), Y2, Y2
-	VADDPD      constants<>+8576(SB), Y3, Y4
+	VSUBPD      constants<>+6016(SB), Y3, Y3
+	VXORPS      constants<>+8640(SB), Y2, Y2
+	VSUBPD      constants<>+8640(SB), Y2, Y2
+	VADDPD      constants<>+8768(SB), Y3, Y4
 	VDIVPD      Y4, Y3, Y4
-	VMULPD      constants<>+8192(SB), Y3, Y5
+	VMULPD      constants<>+8384(SB), Y3, Y5
 	VMULPD      Y5, Y3, Y6
 	VMULPD      Y4, Y4, Y7
 	VSUBPD      Y6, Y3, Y8
@@ -30268,23 +33730,23 @@ loop1:
 	VMOVUPS     Y6, Y10
 	VFMSUB231PD Y5, Y3, Y10
 	VSUBPD      Y10, Y9, Y3
-	VMOVUPS     constants<>+8640(SB), Y5
-	VFMADD213PD constants<>+8704(SB), Y7, Y5
-	VFMADD213PD constants<>+8768(SB), Y7, Y5
-	VFMADD213PD constants<>+8832(SB), Y7, Y5
+	VMOVUPS     constants<>+8832(SB), Y5
 	VFMADD213PD constants<>+8896(SB), Y7, Y5
 	VFMADD213PD constants<>+8960(SB), Y7, Y5
 	VFMADD213PD constants<>+9024(SB), Y7, Y5
 	VFMADD213PD constants<>+9088(SB), Y7, Y5
 	VFMADD213PD constants<>+9152(SB), Y7, Y5
 	VFMADD213PD constants<>+9216(SB), Y7, Y5
+	VFMADD213PD constants<>+9280(SB), Y7, Y5
+	VFMADD213PD constants<>+9344(SB), Y7, Y5
+	VFMADD213PD constants<>+9408(SB), Y7, Y5
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y5, Y7, Y6
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+9280(SB), Y2, Y3
+	VFMADD231PD constants<>+9472(SB), Y2, Y3
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y4, Y3
-	VMULPD      constants<>+9344(SB), Y2, Y2
+	VMULPD      constants<>+9536(SB), Y2, Y2
 	VADDPD      Y8, Y2, Y4
 	VSUBPD      Y4, Y2, Y2
 	VADDPD      Y8, Y2, Y2
@@ -30297,19 +33759,16 @@ loop1:
 	VFMSUB231PD Y3, Y1, Y5
 	VMOVUPS     Y5, Y3
 	VFMADD231PD Y2, Y1, Y3
-	VMOVUPS     constants<>+7232(SB), Y2
-	VFMADD231PD constants<>+7296(SB), Y4, Y2
-	VSUBPD      constants<>+7232(SB), Y2, Y5
+	VMOVUPS     constants<>+7424(SB), Y2
+	VFMADD231PD constants<>+7488(SB), Y4, Y2
+	VSUBPD      constants<>+7424(SB), Y2, Y5
 	VMOVUPS     Y4, Y6
-	VFMADD231PD constants<>+7360(SB), Y5, Y6
+	VFMADD231PD constants<>+7552(SB), Y5, Y6
 	VADDPD      Y3, Y6, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -30318,31 +33777,34 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y2, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y2, Y2
 	VPSLLQ      $0x34, Y2, Y2
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y2, Y3, Y2
-	VANDPS      constants<>+6848(SB), Y4, Y3
-	VCMPPD      $0x11, constants<>+15680(SB), Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y4
+	VANDPS      constants<>+7040(SB), Y4, Y3
+	VCMPPD      $0x11, constants<>+15872(SB), Y3, Y3
+	VMOVUPS     constants<>+6976(SB), Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
-	VMOVUPS     constants<>+8256(SB), Y2
+	VMOVUPS     constants<>+8448(SB), Y2
 	VCMPPD      $0x11, Y0, Y2, Y2
-	VCMPPD      $0x11, constants<>+9408(SB), Y0, Y0
-	VMOVUPS     constants<>+6784(SB), Y3
+	VCMPPD      $0x11, constants<>+9600(SB), Y0, Y0
+	VMOVUPS     constants<>+6976(SB), Y3
 	VBLENDVPD   Y0, Y4, Y3, Y3
-	VMOVUPS     constants<>+6784(SB), Y0
+	VMOVUPS     constants<>+6976(SB), Y0
 	VBLENDVPD   Y2, Y3, Y0, Y0
 	VADDPD      Y1, Y1, Y1
 	VROUNDPD    $0x09, Y1, Y2
 	VCMPPD      $0x00, Y1, Y2, Y1
 	VMOVUPS     Y0, Y0
-	VBLENDVPD   Y1, constants<>+6784(SB), Y0, Y0
+	VBLENDVPD   Y1, constants<>+6976(SB), Y0, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
 	ADDQ        $0x00000004, BX
 	SUBQ        $0x00000004, SI
@@ -30357,16 +33819,16 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VPSUBQ      constants<>+8384(SB), Y1, Y3
+	VPSUBQ      constants<>+8576(SB), Y1, Y3
 	VPSRLQ      $0x34, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y4
 	VPSUBQ      Y4, Y1, Y4
-	VSUBPD      constants<>+6720(SB), Y4, Y4
-	VXORPS      constants<>+8448(SB), Y3, Y3
-	VSUBPD      constants<>+8448(SB), Y3, Y3
-	VADDPD      constants<>+8576(SB), Y4, Y5
+	VSUBPD      constants<>+6016(SB), Y4, Y4
+	VXORPS      constants<>+8640(SB), Y3, Y3
+	VSUBPD      constants<>+8640(SB), Y3, Y3
+	VADDPD      constants<>+8768(SB), Y4, Y5
 	VDIVPD      Y5, Y4, Y5
-	VMULPD      constants<>+8192(SB), Y4, Y6
+	VMULPD      constants<>+8384(SB), Y4, Y6
 	VMULPD      Y6, Y4, Y7
 	VMULPD      Y5, Y5, Y8
 	VSUBPD      Y7, Y4, Y9
@@ -30375,23 +33837,23 @@ done2:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y4, Y11
 	VSUBPD      Y11, Y10, Y4
-	VMOVUPS     constants<>+8640(SB), Y6
-	VFMADD213PD constants<>+8704(SB), Y8, Y6
-	VFMADD213PD constants<>+8768(SB), Y8, Y6
-	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VMOVUPS     constants<>+8832(SB), Y6
 	VFMADD213PD constants<>+8896(SB), Y8, Y6
 	VFMADD213PD constants<>+8960(SB), Y8, Y6
 	VFMADD213PD constants<>+9024(SB), Y8, Y6
 	VFMADD213PD constants<>+9088(SB), Y8, Y6
 	VFMADD213PD constants<>+9152(SB), Y8, Y6
 	VFMADD213PD constants<>+9216(SB), Y8, Y6
+	VFMADD213PD constants<>+9280(SB), Y8, Y6
+	VFMADD213PD constants<>+9344(SB), Y8, Y6
+	VFMADD213PD constants<>+9408(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+9280(SB), Y3, Y4
+	VFMADD231PD constants<>+9472(SB), Y3, Y4
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y5, Y4
-	VMULPD      constants<>+9344(SB), Y3, Y3
+	VMULPD      constants<>+9536(SB), Y3, Y3
 	VADDPD      Y9, Y3, Y5
 	VSUBPD      Y5, Y3, Y3
 	VADDPD      Y9, Y3, Y3
@@ -30404,19 +33866,16 @@ done2:
 	VFMSUB231PD Y4, Y2, Y6
 	VMOVUPS     Y6, Y4
 	VFMADD231PD Y3, Y2, Y4
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y5, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y6
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y5, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y6
 	VMOVUPS     Y5, Y7
-	VFMADD231PD constants<>+7360(SB), Y6, Y7
+	VFMADD231PD constants<>+7552(SB), Y6, Y7
 	VADDPD      Y4, Y7, Y4
 	VMOVUPS     Y4, Y4
-	VFMADD231PD constants<>+7424(SB), Y6, Y4
+	VFMADD231PD constants<>+7616(SB), Y6, Y4
 	VMULPD      Y4, Y4, Y6
-	VMOVUPS     constants<>+7488(SB), Y7
-	VFMADD213PD constants<>+7552(SB), Y4, Y7
-	VFMADD213PD constants<>+7616(SB), Y4, Y7
-	VFMADD213PD constants<>+7680(SB), Y4, Y7
+	VMOVUPS     constants<>+7680(SB), Y7
 	VFMADD213PD constants<>+7744(SB), Y4, Y7
 	VFMADD213PD constants<>+7808(SB), Y4, Y7
 	VFMADD213PD constants<>+7872(SB), Y4, Y7
@@ -30425,31 +33884,34 @@ done2:
 	VFMADD213PD constants<>+8064(SB), Y4, Y7
 	VFMADD213PD constants<>+8128(SB), Y4, Y7
 	VFMADD213PD constants<>+8192(SB), Y4, Y7
+	VFMADD213PD constants<>+8256(SB), Y4, Y7
+	VFMADD213PD constants<>+8320(SB), Y4, Y7
+	VFMADD213PD constants<>+8384(SB), Y4, Y7
 	VMOVUPS     Y4, Y4
 	VFMADD231PD Y7, Y6, Y4
 	VPSRLQ      $0x01, Y3, Y6
 	VPSLLQ      $0x34, Y6, Y7
 	VPSUBQ      Y6, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y4, Y4
+	VADDPD      constants<>+6016(SB), Y4, Y4
 	VMULPD      Y7, Y4, Y4
 	VMULPD      Y3, Y4, Y3
-	VANDPS      constants<>+6848(SB), Y5, Y4
-	VCMPPD      $0x11, constants<>+15680(SB), Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y5
+	VANDPS      constants<>+7040(SB), Y5, Y4
+	VCMPPD      $0x11, constants<>+15872(SB), Y4, Y4
+	VMOVUPS     constants<>+6976(SB), Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
-	VMOVUPS     constants<>+8256(SB), Y3
+	VMOVUPS     constants<>+8448(SB), Y3
 	VCMPPD      $0x11, Y1, Y3, Y3
-	VCMPPD      $0x11, constants<>+9408(SB), Y1, Y1
-	VMOVUPS     constants<>+6784(SB), Y4
+	VCMPPD      $0x11, constants<>+9600(SB), Y1, Y1
+	VMOVUPS     constants<>+6976(SB), Y4
 	VBLENDVPD   Y1, Y5, Y4, Y4
-	VMOVUPS     constants<>+6784(SB), Y1
+	VMOVUPS     constants<>+6976(SB), Y1
 	VBLENDVPD   Y3, Y4, Y1, Y1
 	VADDPD      Y2, Y2, Y2
 	VROUNDPD    $0x09, Y2, Y3
 	VCMPPD      $0x00, Y2, Y3, Y2
 	VMOVUPS     Y1, Y1
-	VBLENDVPD   Y2, constants<>+6784(SB), Y1, Y1
+	VBLENDVPD   Y2, constants<>+6976(SB), Y1, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
 
 done3:
@@ -30515,19 +33977,16 @@ loop101:
 	VFMSUB231PD Z20, Z1, Z22
 	VMOVUPS     Z22, Z20
 	VFMADD231PD Z3, Z1, Z20
-	VMOVUPS     constants<>+7232(SB), Z3
-	VFMADD231PD constants<>+7296(SB), Z21, Z3
-	VSUBPD      constants<>+7232(SB), Z3, Z3
+	VMOVUPS     constants<>+7424(SB), Z3
+	VFMADD231PD constants<>+7488(SB), Z21, Z3
+	VSUBPD      constants<>+7424(SB), Z3, Z3
 	VMOVUPS     Z21, Z22
-	VFMADD231PD constants<>+7360(SB), Z3, Z22
+	VFMADD231PD constants<>+7552(SB), Z3, Z22
 	VADDPD      Z20, Z22, Z20
 	VMOVUPS     Z20, Z20
-	VFMADD231PD constants<>+7424(SB), Z3, Z20
+	VFMADD231PD constants<>+7616(SB), Z3, Z20
 	VMULPD      Z20, Z20, Z22
-	VMOVUPS     constants<>+7488(SB), Z23
-	VFMADD213PD constants<>+7552(SB), Z20, Z23
-	VFMADD213PD constants<>+7616(SB), Z20, Z23
-	VFMADD213PD constants<>+7680(SB), Z20, Z23
+	VMOVUPS     constants<>+7680(SB), Z23
 	VFMADD213PD constants<>+7744(SB), Z20, Z23
 	VFMADD213PD constants<>+7808(SB), Z20, Z23
 	VFMADD213PD constants<>+7872(SB), Z20, Z23
@@ -30535,27 +33994,30 @@ loop101:
 	VFMADD213PD constants<>+8000(SB), Z20, Z23
 	VFMADD213PD constants<>+8064(SB), Z20, Z23
 	VFMADD213PD constants<>+8128(SB), Z20, Z23
+	VFMADD213PD constants<>+8192(SB), Z20, Z23
+	VFMADD213PD constants<>+8256(SB), Z20, Z23
+	VFMADD213PD constants<>+8320(SB), Z20, Z23
 	VFMADD213PD Z7, Z20, Z23
 	VMOVUPS     Z20, Z20
 	VFMADD231PD Z23, Z22, Z20
 	VADDPD      Z4, Z20, Z20
 	VSCALEFPD   Z3, Z20, Z3
-	VANDPS      constants<>+6848(SB), Z21, Z20
-	VCMPPD      $0x11, constants<>+15680(SB), Z20, K1
-	VMOVUPS     constants<>+6784(SB), Z20
+	VANDPS      constants<>+7040(SB), Z21, Z20
+	VCMPPD      $0x11, constants<>+15872(SB), Z20, K1
+	VMOVUPS     constants<>+6976(SB), Z20
 	VMOVUPD     Z3, K1, Z20
-	VMOVUPS     constants<>+8256(SB), Z3
+	VMOVUPS     constants<>+8448(SB), Z3
 	VCMPPD      $0x11, Z0, Z3, K1
-	VCMPPD      $0x11, constants<>+9408(SB), Z0, K2
-	VMOVUPS     constants<>+6784(SB), Z0
+	VCMPPD      $0x11, constants<>+9600(SB), Z0, K2
+	VMOVUPS     constants<>+6976(SB), Z0
 	VMOVUPD     Z20, K2, Z0
-	VMOVUPS     constants<>+6784(SB), Z3
+	VMOVUPS     constants<>+6976(SB), Z3
 	VMOVUPD     Z0, K1, Z3
 	VADDPD      Z1, Z1, Z0
 	VRNDSCALEPD $0x09, Z0, Z1
 	VCMPPD      $0x00, Z0, Z1, K1
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+6784(SB), K1, Z0
+	VMOVUPD     constants<>+6976(SB), K1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
 	ADDQ        $0x00000008, BX
 	SUBQ        $0x00000008, SI
@@ -30618,19 +34080,16 @@ done102:
 	VFMSUB231PD Z3, Z1, Z6
 	VMOVUPS     Z6, Z3
 	VFMADD231PD Z2, Z1, Z3
-	VMOVUPS     constants<>+7232(SB), Z2
-	VFMADD231PD constants<>+7296(SB), Z5, Z2
-	VSUBPD      constants<>+7232(SB), Z2, Z2
+	VMOVUPS     constants<>+7424(SB), Z2
+	VFMADD231PD constants<>+7488(SB), Z5, Z2
+	VSUBPD      constants<>+7424(SB), Z2, Z2
 	VMOVUPS     Z5, Z6
-	VFMADD231PD constants<>+7360(SB), Z2, Z6
+	VFMADD231PD constants<>+7552(SB), Z2, Z6
 	VADDPD      Z3, Z6, Z3
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+7424(SB), Z2, Z3
+	VFMADD231PD constants<>+7616(SB), Z2, Z3
 	VMULPD      Z3, Z3, Z6
-	VMOVUPS     constants<>+7488(SB), Z8
-	VFMADD213PD constants<>+7552(SB), Z3, Z8
-	VFMADD213PD constants<>+7616(SB), Z3, Z8
-	VFMADD213PD constants<>+7680(SB), Z3, Z8
+	VMOVUPS     constants<>+7680(SB), Z8
 	VFMADD213PD constants<>+7744(SB), Z3, Z8
 	VFMADD213PD constants<>+7808(SB), Z3, Z8
 	VFMADD213PD constants<>+7872(SB), Z3, Z8
@@ -30638,27 +34097,30 @@ done102:
 	VFMADD213PD constants<>+8000(SB), Z3, Z8
 	VFMADD213PD constants<>+8064(SB), Z3, Z8
 	VFMADD213PD constants<>+8128(SB), Z3, Z8
+	VFMADD213PD constants<>+8192(SB), Z3, Z8
+	VFMADD213PD constants<>+8256(SB), Z3, Z8
+	VFMADD213PD constants<>+8320(SB), Z3, Z8
 	VFMADD213PD Z7, Z3, Z8
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z8, Z6, Z3
 	VADDPD      Z4, Z3, Z3
 	VSCALEFPD   Z2, Z3, Z2
-	VANDPS      constants<>+6848(SB), Z5, Z3
-	VCMPPD      $0x11, constants<>+15680(SB), Z3, K2
-	VMOVUPS     constants<>+6784(SB), Z3
+	VANDPS      constants<>+7040(SB), Z5, Z3
+	VCMPPD      $0x11, constants<>+15872(SB), Z3, K2
+	VMOVUPS     constants<>+6976(SB), Z3
 	VMOVUPD     Z2, K2, Z3
-	VMOVUPS     constants<>+8256(SB), Z2
+	VMOVUPS     constants<>+8448(SB), Z2
 	VCMPPD      $0x11, Z0, Z2, K2
-	VCMPPD      $0x11, constants<>+9408(SB), Z0, K3
-	VMOVUPS     constants<>+6784(SB), Z0
+	VCMPPD      $0x11, constants<>+9600(SB), Z0, K3
+	VMOVUPS     constants<>+6976(SB), Z0
 	VMOVUPD     Z3, K3, Z0
-	VMOVUPS     constants<>+6784(SB), Z2
+	VMOVUPS     constants<>+6976(SB), Z2
 	VMOVUPD     Z0, K2, Z2
 	VADDPD      Z1, Z1, Z0
 	VRNDSCALEPD $0x09, Z0, Z1
 	VCMPPD      $0x00, Z0, Z1, K2
 	VMOVUPS     Z2, Z0
-	VMOVUPD     constants<>+6784(SB), K2, Z0
+	VMOVUPD     constants<>+6976(SB), K2, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
 
 done103:
@@ -30666,23 +34128,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+8384(SB), Z2
-	VBROADCASTSD constants<>+6720(SB), Z4
-	VBROADCASTSD constants<>+8448(SB), Z5
-	VBROADCASTSD constants<>+8576(SB), Z6
-	VBROADCASTSD constants<>+8192(SB), Z7
-	VBROADCASTSD constants<>+8640(SB), Z8
-	VBROADCASTSD constants<>+8704(SB), Z9
-	VBROADCASTSD constants<>+8768(SB), Z10
-	VBROADCASTSD constants<>+8832(SB), Z11
-	VBROADCASTSD constants<>+8896(SB), Z12
-	VBROADCASTSD constants<>+8960(SB), Z13
-	VBROADCASTSD constants<>+9024(SB), Z14
-	VBROADCASTSD constants<>+9088(SB), Z15
-	VBROADCASTSD constants<>+9152(SB), Z16
-	VBROADCASTSD constants<>+9216(SB), Z17
-	VBROADCASTSD constants<>+9280(SB), Z18
-	VBROADCASTSD constants<>+9344(SB), Z19
+	VBROADCASTSD constants<>+8576(SB), Z2
+	VBROADCASTSD constants<>+6016(SB), Z4
+	VBROADCASTSD constants<>+8640(SB), Z5
+	VBROADCASTSD constants<>+8768(SB), Z6
+	VBROADCASTSD constants<>+8384(SB), Z7
+	VBROADCASTSD constants<>+8832(SB), Z8
+	VBROADCASTSD constants<>+8896(SB), Z9
+	VBROADCASTSD constants<>+8960(SB), Z10
+	VBROADCASTSD constants<>+9024(SB), Z11
+	VBROADCASTSD constants<>+9088(SB), Z12
+	VBROADCASTSD constants<>+9152(SB), Z13
+	VBROADCASTSD constants<>+9216(SB), Z14
+	VBROADCASTSD constants<>+9280(SB), Z15
+	VBROADCASTSD constants<>+9344(SB), Z16
+	VBROADCASTSD constants<>+9408(SB), Z17
+	VBROADCASTSD constants<>+9472(SB), Z18
+	VBROADCASTSD constants<>+9536(SB), Z19
 	JMP          ready
 
 // func roughPowDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)
@@ -30702,24 +34164,24 @@ TEXT ·roughPowDoubleAsm(SB), NOSPLIT, $0-33
 loop1:
 	VMOVUPS     (AX)(BX*8), Y0
 	VMOVUPS     (CX)(BX*8), Y1
-	VANDPS      constants<>+6848(SB), Y0, Y2
-	VCMPPD      $0x11, constants<>+8256(SB), Y2, Y3
-	VMULPD      constants<>+8320(SB), Y2, Y4
+	VANDPS      constants<>+7040(SB), Y0, Y2
+	VCMPPD      $0x11, constants<>+8448(SB), Y2, Y3
+	VMULPD      constants<>+8512(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y3, Y4, Y5, Y5
-	VPSUBQ      constants<>+8384(SB), Y5, Y4
+	VPSUBQ      constants<>+8576(SB), Y5, Y4
 	VPSRLQ      $0x34, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y6
 	VPSUBQ      Y6, Y5, Y5
-	VSUBPD      constants<>+6720(SB), Y5, Y5
-	VXORPS      constants<>+8448(SB), Y4, Y4
-	VSUBPD      constants<>+8448(SB), Y4, Y4
-	VSUBPD      constants<>+8512(SB), Y4, Y6
+	VSUBPD      constants<>+6016(SB), Y5, Y5
+	VXORPS      constants<>+8640(SB), Y4, Y4
+	VSUBPD      constants<>+8640(SB), Y4, Y4
+	VSUBPD      constants<>+8704(SB), Y4, Y6
 	VMOVUPS     Y4, Y4
 	VBLENDVPD   Y3, Y6, Y4, Y4
-	VADDPD      constants<>+8576(SB), Y5, Y3
+	VADDPD      constants<>+8768(SB), Y5, Y3
 	VDIVPD      Y3, Y5, Y3
-	VMULPD      constants<>+8192(SB), Y5, Y6
+	VMULPD      constants<>+8384(SB), Y5, Y6
 	VMULPD      Y6, Y5, Y7
 	VMULPD      Y3, Y3, Y8
 	VSUBPD      Y7, Y5, Y9
@@ -30728,54 +34190,51 @@ loop1:
 	VMOVUPS     Y7, Y11
 	VFMSUB231PD Y6, Y5, Y11
 	VSUBPD      Y11, Y10, Y5
-	VMOVUPS     constants<>+8640(SB), Y6
-	VFMADD213PD constants<>+8704(SB), Y8, Y6
-	VFMADD213PD constants<>+8768(SB), Y8, Y6
-	VFMADD213PD constants<>+8832(SB), Y8, Y6
+	VMOVUPS     constants<>+8832(SB), Y6
 	VFMADD213PD constants<>+8896(SB), Y8, Y6
 	VFMADD213PD constants<>+8960(SB), Y8, Y6
 	VFMADD213PD constants<>+9024(SB), Y8, Y6
 	VFMADD213PD constants<>+9088(SB), Y8, Y6
 	VFMADD213PD constants<>+9152(SB), Y8, Y6
 	VFMADD213PD constants<>+9216(SB), Y8, Y6
+	VFMADD213PD constants<>+9280(SB), Y8, Y6
+	VFMADD213PD constants<>+9344(SB), Y8, Y6
+	VFMADD213PD constants<>+9408(SB), Y8, Y6
 	VMOVUPS     Y7, Y7
 	VFMADD231PD Y6, Y8, Y7
 	VMOVUPS     Y5, Y5
-	VFMADD231PD constants<>+9280(SB), Y4, Y5
+	VFMADD231PD constants<>+9472(SB), Y4, Y5
 	VMOVUPS     Y5, Y5
 	VFMADD231PD Y7, Y3, Y5
-	VMULPD      constants<>+9344(SB), Y4, Y3
+	VMULPD      constants<>+9536(SB), Y4, Y3
 	VADDPD      Y9, Y3, Y4
 	VSUBPD      Y4, Y3, Y3
 	VADDPD      Y9, Y3, Y3
 	VADDPD      Y3, Y5, Y3
 	VADDPD      Y3, Y4, Y3
-	VCMPPD      $0x11, constants<>+9408(SB), Y2, Y4
+	VCMPPD      $0x11, constants<>+9600(SB), Y2, Y4
 	VMOVUPS     Y2, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
 	VCMPPD      $0x11, constants<>+128(SB), Y2, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+6784(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+6976(SB), Y4, Y4
 	VCMPPD      $0x00, constants<>+128(SB), Y2, Y2
 	VMOVUPS     Y4, Y3
-	VBLENDVPD   Y2, constants<>+9472(SB), Y3, Y3
+	VBLENDVPD   Y2, constants<>+9664(SB), Y3, Y3
 	VMULPD      Y3, Y1, Y2
-	VMOVUPS     constants<>+7104(SB), Y3
+	VMOVUPS     constants<>+7296(SB), Y3
 	VMINPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7168(SB), Y3
+	VMOVUPS     constants<>+7360(SB), Y3
 	VMAXPD      Y2, Y3, Y2
-	VMOVUPS     constants<>+7232(SB), Y3
-	VFMADD231PD constants<>+7296(SB), Y2, Y3
-	VSUBPD      constants<>+7232(SB), Y3, Y4
+	VMOVUPS     constants<>+7424(SB), Y3
+	VFMADD231PD constants<>+7488(SB), Y2, Y3
+	VSUBPD      constants<>+7424(SB), Y3, Y4
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7360(SB), Y4, Y2
+	VFMADD231PD constants<>+7552(SB), Y4, Y2
 	VMOVUPS     Y2, Y2
-	VFMADD231PD constants<>+7424(SB), Y4, Y2
+	VFMADD231PD constants<>+7616(SB), Y4, Y2
 	VMULPD      Y2, Y2, Y4
-	VMOVUPS     constants<>+7488(SB), Y5
-	VFMADD213PD constants<>+7552(SB), Y2, Y5
-	VFMADD213PD constants<>+7616(SB), Y2, Y5
-	VFMADD213PD constants<>+7680(SB), Y2, Y5
+	VMOVUPS     constants<>+7680(SB), Y5
 	VFMADD213PD constants<>+7744(SB), Y2, Y5
 	VFMADD213PD constants<>+7808(SB), Y2, Y5
 	VFMADD213PD constants<>+7872(SB), Y2, Y5
@@ -30784,19 +34243,22 @@ loop1:
 	VFMADD213PD constants<>+8064(SB), Y2, Y5
 	VFMADD213PD constants<>+8128(SB), Y2, Y5
 	VFMADD213PD constants<>+8192(SB), Y2, Y5
+	VFMADD213PD constants<>+8256(SB), Y2, Y5
+	VFMADD213PD constants<>+8320(SB), Y2, Y5
+	VFMADD213PD constants<>+8384(SB), Y2, Y5
 	VMOVUPS     Y2, Y2
 	VFMADD231PD Y5, Y4, Y2
 	VPSRLQ      $0x01, Y3, Y4
 	VPSLLQ      $0x34, Y4, Y5
 	VPSUBQ      Y4, Y3, Y3
 	VPSLLQ      $0x34, Y3, Y3
-	VADDPD      constants<>+6720(SB), Y2, Y2
+	VADDPD      constants<>+6016(SB), Y2, Y2
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y3, Y2, Y2
-	VMULPD      constants<>+8192(SB), Y1, Y3
+	VMULPD      constants<>+8384(SB), Y1, Y3
 	VROUNDPD    $0x09, Y3, Y4
 	VCMPPD      $0x00, Y3, Y4, Y3
-	VANDPS      constants<>+6976(SB), Y0, Y4
+	VANDPS      constants<>+7168(SB), Y0, Y4
 	VORPS       Y4, Y2, Y4
 	VMOVUPS     Y4, Y4
 	VBLENDVPD   Y3, Y2, Y4, Y4
@@ -30804,7 +34266,7 @@ loop1:
 	VCMPPD      $0x00, Y1, Y3, Y1
 	VCMPPD      $0x11, constants<>+128(SB), Y0, Y0
 	VMOVUPS     Y2, Y2
-	VBLENDVPD   Y0, constants<>+6784(SB), Y2, Y2
+	VBLENDVPD   Y0, constants<>+6976(SB), Y2, Y2
 	VMOVUPS     Y2, Y0
 	VBLENDVPD   Y1, Y4, Y0, Y0
 	VMOVUPS     Y0, (DX)(BX*8)
@@ -30821,24 +34283,24 @@ done2:
 	VMOVUPS     32(DI)(SI*1), Y0
 	VMASKMOVPD  (AX)(BX*8), Y0, Y1
 	VMASKMOVPD  (CX)(BX*8), Y0, Y2
-	VANDPS      constants<>+6848(SB), Y1, Y3
-	VCMPPD      $0x11, constants<>+8256(SB), Y3, Y4
-	VMULPD      constants<>+8320(SB), Y3, Y5
+	VANDPS      constants<>+7040(SB), Y1, Y3
+	VCMPPD      $0x11, constants<>+8448(SB), Y3, Y4
+	VMULPD      constants<>+8512(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VBLENDVPD   Y4, Y5, Y6, Y6
-	VPSUBQ      constants<>+8384(SB), Y6, Y5
+	VPSUBQ      constants<>+8576(SB), Y6, Y5
 	VPSRLQ      $0x34, Y5, Y5
 	VPSLLQ      $0x34, Y5, Y7
 	VPSUBQ      Y7, Y6, Y6
-	VSUBPD      constants<>+6720(SB), Y6, Y6
-	VXORPS      constants<>+8448(SB), Y5, Y5
-	VSUBPD      constants<>+8448(SB), Y5, Y5
-	VSUBPD      constants<>+8512(SB), Y5, Y7
+	VSUBPD      constants<>+6016(SB), Y6, Y6
+	VXORPS      constants<>+8640(SB), Y5, Y5
+	VSUBPD      constants<>+8640(SB), Y5, Y5
+	VSUBPD      constants<>+8704(SB), Y5, Y7
 	VMOVUPS     Y5, Y5
 	VBLENDVPD   Y4, Y7, Y5, Y5
-	VADDPD      constants<>+8576(SB), Y6, Y4
+	VADDPD      constants<>+8768(SB), Y6, Y4
 	VDIVPD      Y4, Y6, Y4
-	VMULPD      constants<>+8192(SB), Y6, Y7
+	VMULPD      constants<>+8384(SB), Y6, Y7
 	VMULPD      Y7, Y6, Y8
 	VMULPD      Y4, Y4, Y9
 	VSUBPD      Y8, Y6, Y10
@@ -30847,54 +34309,51 @@ done2:
 	VMOVUPS     Y8, Y12
 	VFMSUB231PD Y7, Y6, Y12
 	VSUBPD      Y12, Y11, Y6
-	VMOVUPS     constants<>+8640(SB), Y7
-	VFMADD213PD constants<>+8704(SB), Y9, Y7
-	VFMADD213PD constants<>+8768(SB), Y9, Y7
-	VFMADD213PD constants<>+8832(SB), Y9, Y7
+	VMOVUPS     constants<>+8832(SB), Y7
 	VFMADD213PD constants<>+8896(SB), Y9, Y7
 	VFMADD213PD constants<>+8960(SB), Y9, Y7
 	VFMADD213PD constants<>+9024(SB), Y9, Y7
 	VFMADD213PD constants<>+9088(SB), Y9, Y7
 	VFMADD213PD constants<>+9152(SB), Y9, Y7
 	VFMADD213PD constants<>+9216(SB), Y9, Y7
+	VFMADD213PD constants<>+9280(SB), Y9, Y7
+	VFMADD213PD constants<>+9344(SB), Y9, Y7
+	VFMADD213PD constants<>+9408(SB), Y9, Y7
 	VMOVUPS     Y8, Y8
 	VFMADD231PD Y7, Y9, Y8
 	VMOVUPS     Y6, Y6
-	VFMADD231PD constants<>+9280(SB), Y5, Y6
+	VFMADD231PD constants<>+9472(SB), Y5, Y6
 	VMOVUPS     Y6, Y6
 	VFMADD231PD Y8, Y4, Y6
-	VMULPD      constants<>+9344(SB), Y5, Y4
+	VMULPD      constants<>+9536(SB), Y5, Y4
 	VADDPD      Y10, Y4, Y5
 	VSUBPD      Y5, Y4, Y4
 	VADDPD      Y10, Y4, Y4
 	VADDPD      Y4, Y6, Y4
 	VADDPD      Y4, Y5, Y4
-	VCMPPD      $0x11, constants<>+9408(SB), Y3, Y5
+	VCMPPD      $0x11, constants<>+9600(SB), Y3, Y5
 	VMOVUPS     Y3, Y6
 	VBLENDVPD   Y5, Y4, Y6, Y6
 	VCMPPD      $0x11, constants<>+128(SB), Y3, Y4
 	VMOVUPS     Y6, Y5
-	VBLENDVPD   Y4, constants<>+6784(SB), Y5, Y5
+	VBLENDVPD   Y4, constants<>+6976(SB), Y5, Y5
 	VCMPPD      $0x00, constants<>+128(SB), Y3, Y3
 	VMOVUPS     Y5, Y4
-	VBLENDVPD   Y3, constants<>+9472(SB), Y4, Y4
+	VBLENDVPD   Y3, constants<>+9664(SB), Y4, Y4
 	VMULPD      Y4, Y2, Y3
-	VMOVUPS     constants<>+7104(SB), Y4
+	VMOVUPS     constants<>+7296(SB), Y4
 	VMINPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7168(SB), Y4
+	VMOVUPS     constants<>+7360(SB), Y4
 	VMAXPD      Y3, Y4, Y3
-	VMOVUPS     constants<>+7232(SB), Y4
-	VFMADD231PD constants<>+7296(SB), Y3, Y4
-	VSUBPD      constants<>+7232(SB), Y4, Y5
+	VMOVUPS     constants<>+7424(SB), Y4
+	VFMADD231PD constants<>+7488(SB), Y3, Y4
+	VSUBPD      constants<>+7424(SB), Y4, Y5
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7360(SB), Y5, Y3
+	VFMADD231PD constants<>+7552(SB), Y5, Y3
 	VMOVUPS     Y3, Y3
-	VFMADD231PD constants<>+7424(SB), Y5, Y3
+	VFMADD231PD constants<>+7616(SB), Y5, Y3
 	VMULPD      Y3, Y3, Y5
-	VMOVUPS     constants<>+7488(SB), Y6
-	VFMADD213PD constants<>+7552(SB), Y3, Y6
-	VFMADD213PD constants<>+7616(SB), Y3, Y6
-	VFMADD213PD constants<>+7680(SB), Y3, Y6
+	VMOVUPS     constants<>+7680(SB), Y6
 	VFMADD213PD constants<>+7744(SB), Y3, Y6
 	VFMADD213PD constants<>+7808(SB), Y3, Y6
 	VFMADD213PD constants<>+7872(SB), Y3, Y6
@@ -30903,19 +34362,22 @@ done2:
 	VFMADD213PD constants<>+8064(SB), Y3, Y6
 	VFMADD213PD constants<>+8128(SB), Y3, Y6
 	VFMADD213PD constants<>+8192(SB), Y3, Y6
+	VFMADD213PD constants<>+8256(SB), Y3, Y6
+	VFMADD213PD constants<>+8320(SB), Y3, Y6
+	VFMADD213PD constants<>+8384(SB), Y3, Y6
 	VMOVUPS     Y3, Y3
 	VFMADD231PD Y6, Y5, Y3
 	VPSRLQ      $0x01, Y4, Y5
 	VPSLLQ      $0x34, Y5, Y6
 	VPSUBQ      Y5, Y4, Y4
 	VPSLLQ      $0x34, Y4, Y4
-	VADDPD      constants<>+6720(SB), Y3, Y3
+	VADDPD      constants<>+6016(SB), Y3, Y3
 	VMULPD      Y6, Y3, Y3
 	VMULPD      Y4, Y3, Y3
-	VMULPD      constants<>+8192(SB), Y2, Y4
+	VMULPD      constants<>+8384(SB), Y2, Y4
 	VROUNDPD    $0x09, Y4, Y5
 	VCMPPD      $0x00, Y4, Y5, Y4
-	VANDPS      constants<>+6976(SB), Y1, Y5
+	VANDPS      constants<>+7168(SB), Y1, Y5
 	VORPS       Y5, Y3, Y5
 	VMOVUPS     Y5, Y5
 	VBLENDVPD   Y4, Y3, Y5, Y5
@@ -30923,7 +34385,7 @@ done2:
 	VCMPPD      $0x00, Y2, Y4, Y2
 	VCMPPD      $0x11, constants<>+128(SB), Y1, Y1
 	VMOVUPS     Y3, Y3
-	VBLENDVPD   Y1, constants<>+6784(SB), Y3, Y3
+	VBLENDVPD   Y1, constants<>+6976(SB), Y3, Y3
 	VMOVUPS     Y3, Y1
 	VBLENDVPD   Y2, Y5, Y1, Y1
 	VMASKMOVPD  Y1, Y0, (DX)(BX*8)
@@ -30978,46 +34440,43 @@ loop101:
 	VFMADD213PD Z19, Z25, Z23
 	VFMADD213PD Z20, Z25, Z23
 	VFMADD213PD Z21, Z25, Z23
-	VFMADD213PD constants<>+9152(SB), Z25, Z23
-	VFMADD213PD constants<>+9216(SB), Z25, Z23
+	VFMADD213PD constants<>+9344(SB), Z25, Z23
+	VFMADD213PD constants<>+9408(SB), Z25, Z23
 	VMOVUPS     Z24, Z24
 	VFMADD231PD Z23, Z25, Z24
 	VMOVUPS     Z7, Z7
-	VFMADD231PD constants<>+9280(SB), Z6, Z7
+	VFMADD231PD constants<>+9472(SB), Z6, Z7
 	VMOVUPS     Z7, Z7
 	VFMADD231PD Z24, Z22, Z7
-	VMULPD      constants<>+9344(SB), Z6, Z6
+	VMULPD      constants<>+9536(SB), Z6, Z6
 	VADDPD      Z26, Z6, Z22
 	VSUBPD      Z22, Z6, Z6
 	VADDPD      Z26, Z6, Z6
 	VADDPD      Z6, Z7, Z6
 	VADDPD      Z6, Z22, Z6
-	VCMPPD      $0x11, constants<>+9408(SB), Z3, K1
+	VCMPPD      $0x11, constants<>+9600(SB), Z3, K1
 	VMOVUPS     Z3, Z7
 	VMOVUPD     Z6, K1, Z7
 	VCMPPD      $0x11, constants<>+128(SB), Z3, K1
 	VMOVUPS     Z7, Z6
-	VMOVUPD     constants<>+6784(SB), K1, Z6
+	VMOVUPD     constants<>+6976(SB), K1, Z6
 	VCMPPD      $0x00, constants<>+128(SB), Z3, K1
 	VMOVUPS     Z6, Z3
-	VMOVUPD     constants<>+9472(SB), K1, Z3
+	VMOVUPD     constants<>+9664(SB), K1, Z3
 	VMULPD      Z3, Z1, Z3
-	VMOVUPS     constants<>+7104(SB), Z6
+	VMOVUPS     constants<>+7296(SB), Z6
 	VMINPD      Z3, Z6, Z3
-	VMOVUPS     constants<>+7168(SB), Z6
+	VMOVUPS     constants<>+7360(SB), Z6
 	VMAXPD      Z3, Z6, Z3
-	VMOVUPS     constants<>+7232(SB), Z6
-	VFMADD231PD constants<>+7296(SB), Z3, Z6
-	VSUBPD      constants<>+7232(SB), Z6, Z6
+	VMOVUPS     constants<>+7424(SB), Z6
+	VFMADD231PD constants<>+7488(SB), Z3, Z6
+	VSUBPD      constants<>+7424(SB), Z6, Z6
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+7360(SB), Z6, Z3
+	VFMADD231PD constants<>+7552(SB), Z6, Z3
 	VMOVUPS     Z3, Z3
-	VFMADD231PD constants<>+7424(SB), Z6, Z3
+	VFMADD231PD constants<>+7616(SB), Z6, Z3
 	VMULPD      Z3, Z3, Z7
-	VMOVUPS     constants<>+7488(SB), Z22
-	VFMADD213PD constants<>+7552(SB), Z3, Z22
-	VFMADD213PD constants<>+7616(SB), Z3, Z22
-	VFMADD213PD constants<>+7680(SB), Z3, Z22
+	VMOVUPS     constants<>+7680(SB), Z22
 	VFMADD213PD constants<>+7744(SB), Z3, Z22
 	VFMADD213PD constants<>+7808(SB), Z3, Z22
 	VFMADD213PD constants<>+7872(SB), Z3, Z22
@@ -31025,6 +34484,9 @@ loop101:
 	VFMADD213PD constants<>+8000(SB), Z3, Z22
 	VFMADD213PD constants<>+8064(SB), Z3, Z22
 	VFMADD213PD constants<>+8128(SB), Z3, Z22
+	VFMADD213PD constants<>+8192(SB), Z3, Z22
+	VFMADD213PD constants<>+8256(SB), Z3, Z22
+	VFMADD213PD constants<>+8320(SB), Z3, Z22
 	VFMADD213PD Z13, Z3, Z22
 	VMOVUPS     Z3, Z3
 	VFMADD231PD Z22, Z7, Z3
@@ -31033,7 +34495,7 @@ loop101:
 	VMULPD      Z13, Z1, Z6
 	VRNDSCALEPD $0x09, Z6, Z7
 	VCMPPD      $0x00, Z6, Z7, K1
-	VANDPS      constants<>+6976(SB), Z0, Z6
+	VANDPS      constants<>+7168(SB), Z0, Z6
 	VORPS       Z6, Z3, Z6
 	VMOVUPS     Z6, Z6
 	VMOVUPD     Z3, K1, Z6
@@ -31041,7 +34503,7 @@ loop101:
 	VCMPPD      $0x00, Z1, Z7, K1
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K2
 	VMOVUPS     Z3, Z0
-	VMOVUPD     constants<>+6784(SB), K2, Z0
+	VMOVUPD     constants<>+6976(SB), K2, Z0
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z6, K1, Z0
 	VMOVUPS     Z0, (DX)(BX*8)
@@ -31093,46 +34555,43 @@ done102:
 	VFMADD213PD Z19, Z8, Z6
 	VFMADD213PD Z20, Z8, Z6
 	VFMADD213PD Z21, Z8, Z6
-	VFMADD213PD constants<>+9152(SB), Z8, Z6
-	VFMADD213PD constants<>+9216(SB), Z8, Z6
+	VFMADD213PD constants<>+9344(SB), Z8, Z6
+	VFMADD213PD constants<>+9408(SB), Z8, Z6
 	VMOVUPS     Z7, Z7
 	VFMADD231PD Z6, Z8, Z7
 	VMOVUPS     Z4, Z4
-	VFMADD231PD constants<>+9280(SB), Z3, Z4
+	VFMADD231PD constants<>+9472(SB), Z3, Z4
 	VMOVUPS     Z4, Z4
 	VFMADD231PD Z7, Z5, Z4
-	VMULPD      constants<>+9344(SB), Z3, Z3
+	VMULPD      constants<>+9536(SB), Z3, Z3
 	VADDPD      Z10, Z3, Z5
 	VSUBPD      Z5, Z3, Z3
 	VADDPD      Z10, Z3, Z3
 	VADDPD      Z3, Z4, Z3
 	VADDPD      Z3, Z5, Z3
-	VCMPPD      $0x11, constants<>+9408(SB), Z2, K2
+	VCMPPD      $0x11, constants<>+9600(SB), Z2, K2
 	VMOVUPS     Z2, Z4
 	VMOVUPD     Z3, K2, Z4
 	VCMPPD      $0x11, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z4, Z3
-	VMOVUPD     constants<>+6784(SB), K2, Z3
+	VMOVUPD     constants<>+6976(SB), K2, Z3
 	VCMPPD      $0x00, constants<>+128(SB), Z2, K2
 	VMOVUPS     Z3, Z2
-	VMOVUPD     constants<>+9472(SB), K2, Z2
+	VMOVUPD     constants<>+9664(SB), K2, Z2
 	VMULPD      Z2, Z1, Z2
-	VMOVUPS     constants<>+7104(SB), Z3
+	VMOVUPS     constants<>+7296(SB), Z3
 	VMINPD      Z2, Z3, Z2
-	VMOVUPS     constants<>+7168(SB), Z3
+	VMOVUPS     constants<>+7360(SB), Z3
 	VMAXPD      Z2, Z3, Z2
-	VMOVUPS     constants<>+7232(SB), Z3
-	VFMADD231PD constants<>+7296(SB), Z2, Z3
-	VSUBPD      constants<>+7232(SB), Z3, Z3
+	VMOVUPS     constants<>+7424(SB), Z3
+	VFMADD231PD constants<>+7488(SB), Z2, Z3
+	VSUBPD      constants<>+7424(SB), Z3, Z3
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+7360(SB), Z3, Z2
+	VFMADD231PD constants<>+7552(SB), Z3, Z2
 	VMOVUPS     Z2, Z2
-	VFMADD231PD constants<>+7424(SB), Z3, Z2
+	VFMADD231PD constants<>+7616(SB), Z3, Z2
 	VMULPD      Z2, Z2, Z4
-	VMOVUPS     constants<>+7488(SB), Z5
-	VFMADD213PD constants<>+7552(SB), Z2, Z5
-	VFMADD213PD constants<>+7616(SB), Z2, Z5
-	VFMADD213PD constants<>+7680(SB), Z2, Z5
+	VMOVUPS     constants<>+7680(SB), Z5
 	VFMADD213PD constants<>+7744(SB), Z2, Z5
 	VFMADD213PD constants<>+7808(SB), Z2, Z5
 	VFMADD213PD constants<>+7872(SB), Z2, Z5
@@ -31140,6 +34599,9 @@ done102:
 	VFMADD213PD constants<>+8000(SB), Z2, Z5
 	VFMADD213PD constants<>+8064(SB), Z2, Z5
 	VFMADD213PD constants<>+8128(SB), Z2, Z5
+	VFMADD213PD constants<>+8192(SB), Z2, Z5
+	VFMADD213PD constants<>+8256(SB), Z2, Z5
+	VFMADD213PD constants<>+8320(SB), Z2, Z5
 	VFMADD213PD Z13, Z2, Z5
 	VMOVUPS     Z2, Z2
 	VFMADD231PD Z5, Z4, Z2
@@ -31148,7 +34610,7 @@ done102:
 	VMULPD      Z13, Z1, Z3
 	VRNDSCALEPD $0x09, Z3, Z4
 	VCMPPD      $0x00, Z3, Z4, K2
-	VANDPS      constants<>+6976(SB), Z0, Z3
+	VANDPS      constants<>+7168(SB), Z0, Z3
 	VORPS       Z3, Z2, Z3
 	VMOVUPS     Z3, Z3
 	VMOVUPD     Z2, K2, Z3
@@ -31156,7 +34618,7 @@ done102:
 	VCMPPD      $0x00, Z1, Z4, K2
 	VCMPPD      $0x11, constants<>+128(SB), Z0, K3
 	VMOVUPS     Z2, Z0
-	VMOVUPD     constants<>+6784(SB), K3, Z0
+	VMOVUPD     constants<>+6976(SB), K3, Z0
 	VMOVUPS     Z0, Z0
 	VMOVUPD     Z3, K2, Z0
 	VMOVUPD     Z0, K1, (DX)(BX*8)
@@ -31166,23 +34628,23 @@ done103:
 	RET
 
 avx512:
-	VBROADCASTSD constants<>+6848(SB), Z2
-	VBROADCASTSD constants<>+8256(SB), Z4
-	VBROADCASTSD constants<>+8320(SB), Z5
-	VBROADCASTSD constants<>+8384(SB), Z8
-	VBROADCASTSD constants<>+6720(SB), Z9
-	VBROADCASTSD constants<>+8448(SB), Z10
-	VBROADCASTSD constants<>+8512(SB), Z11
-	VBROADCASTSD constants<>+8576(SB), Z12
-	VBROADCASTSD constants<>+8192(SB), Z13
-	VBROADCASTSD constants<>+8640(SB), Z14
-	VBROADCASTSD constants<>+8704(SB), Z15
-	VBROADCASTSD constants<>+8768(SB), Z16
-	VBROADCASTSD constants<>+8832(SB), Z17
-	VBROADCASTSD constants<>+8896(SB), Z18
-	VBROADCASTSD constants<>+8960(SB), Z19
-	VBROADCASTSD constants<>+9024(SB), Z20
-	VBROADCASTSD constants<>+9088(SB), Z21
+	VBROADCASTSD constants<>+7040(SB), Z2
+	VBROADCASTSD constants<>+8448(SB), Z4
+	VBROADCASTSD constants<>+8512(SB), Z5
+	VBROADCASTSD constants<>+8576(SB), Z8
+	VBROADCASTSD constants<>+6016(SB), Z9
+	VBROADCASTSD constants<>+8640(SB), Z10
+	VBROADCASTSD constants<>+8704(SB), Z11
+	VBROADCASTSD constants<>+8768(SB), Z12
+	VBROADCASTSD constants<>+8384(SB), Z13
+	VBROADCASTSD constants<>+8832(SB), Z14
+	VBROADCASTSD constants<>+8896(SB), Z15
+	VBROADCASTSD constants<>+8960(SB), Z16
+	VBROADCASTSD constants<>+9024(SB), Z17
+	VBROADCASTSD constants<>+9088(SB), Z18
+	VBROADCASTSD constants<>+9152(SB), Z19
+	VBROADCASTSD constants<>+9216(SB), Z20
+	VBROADCASTSD constants<>+9280(SB), Z21
 	JMP          ready
 
 DATA constants<>+0(SB)/8, $0x7fc000007fc00000
@@ -31937,1220 +35399,1244 @@ DATA constants<>+5984(SB)/8, $0x344f50d9344f50d9
 DATA constants<>+5992(SB)/8, $0x344f50d9344f50d9
 DATA constants<>+6000(SB)/8, $0x344f50d9344f50d9
 DATA constants<>+6008(SB)/8, $0x344f50d9344f50d9
-DATA constants<>+6016(SB)/8, $0x0101010101010101
-DATA constants<>+6024(SB)/8, $0x0101010101010101
-DATA constants<>+6032(SB)/8, $0x0101010101010101
-DATA constants<>+6040(SB)/8, $0x0101010101010101
-DATA constants<>+6048(SB)/8, $0x0101010101010101
-DATA constants<>+6056(SB)/8, $0x0101010101010101
-DATA constants<>+6064(SB)/8, $0x0101010101010101
-DATA constants<>+6072(SB)/8, $0x0101010101010101
-DATA constants<>+6080(SB)/8, $0x0000000100000001
-DATA constants<>+6088(SB)/8, $0x0000000100000001
-DATA constants<>+6096(SB)/8, $0x0000000100000001
-DATA constants<>+6104(SB)/8, $0x0000000100000001
-DATA constants<>+6112(SB)/8, $0x0000000100000001
-DATA constants<>+6120(SB)/8, $0x0000000100000001
-DATA constants<>+6128(SB)/8, $0x0000000100000001
-DATA constants<>+6136(SB)/8, $0x0000000100000001
-DATA constants<>+6144(SB)/8, $0x00007fff00007fff
-DATA constants<>+6152(SB)/8, $0x00007fff00007fff
-DATA constants<>+6160(SB)/8, $0x00007fff00007fff
-DATA constants<>+6168(SB)/8, $0x00007fff00007fff
-DATA constants<>+6176(SB)/8, $0x00007fff00007fff
-DATA constants<>+6184(SB)/8, $0x00007fff00007fff
-DATA constants<>+6192(SB)/8, $0x00007fff00007fff
-DATA constants<>+6200(SB)/8, $0x00007fff00007fff
-DATA constants<>+6208(SB)/8, $0x0040000000400000
-DATA constants<>+6216(SB)/8, $0x0040000000400000
-DATA constants<>+6224(SB)/8, $0x0040000000400000
-DATA constants<>+6232(SB)/8, $0x0040000000400000
-DATA constants<>+6240(SB)/8, $0x0040000000400000
-DATA constants<>+6248(SB)/8, $0x0040000000400000
-DATA constants<>+6256(SB)/8, $0x0040000000400000
-DATA constants<>+6264(SB)/8, $0x0040000000400000
-DATA constants<>+6272(SB)/8, $0x000000ff000000ff
-DATA constants<>+6280(SB)/8, $0x000000ff000000ff
-DATA constants<>+6288(SB)/8, $0x000000ff000000ff
-DATA constants<>+6296(SB)/8, $0x000000ff000000ff
-DATA constants<>+6304(SB)/8, $0x000000ff000000ff
-DATA constants<>+6312(SB)/8, $0x000000ff000000ff
-DATA constants<>+6320(SB)/8, $0x000000ff000000ff
-DATA constants<>+6328(SB)/8, $0x000000ff000000ff
-DATA constants<>+6336(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6344(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6352(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6360(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6368(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6376(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6384(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6392(SB)/8, $0xd2e7470ee14c6c93
-DATA constants<>+6400(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6408(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6416(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6424(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6432(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6440(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6448(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6456(SB)/8, $0x00000000d2e7470e
-DATA constants<>+6464(SB)/8, $0x00000000ffffffff
-DATA constants<>+6472(SB)/8, $0x00000000ffffffff
-DATA constants<>+6480(SB)/8, $0x00000000ffffffff
-DATA constants<>+6488(SB)/8, $0x00000000ffffffff
-DATA constants<>+6496(SB)/8, $0x00000000ffffffff
-DATA constants<>+6504(SB)/8, $0x00000000ffffffff
-DATA constants<>+6512(SB)/8, $0x00000000ffffffff
-DATA constants<>+6520(SB)/8, $0x00000000ffffffff
-DATA constants<>+6528(SB)/8, $0xca5a826395121157
-DATA constants<>+6536(SB)/8, $0xca5a826395121157
-DATA constants<>+6544(SB)/8, $0xca5a826395121157
-DATA constants<>+6552(SB)/8, $0xca5a826395121157
-DATA constants<>+6560(SB)/8, $0xca5a826395121157
-DATA constants<>+6568(SB)/8, $0xca5a826395121157
-DATA constants<>+6576(SB)/8, $0xca5a826395121157
-DATA constants<>+6584(SB)/8, $0xca5a826395121157
-DATA constants<>+6592(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6600(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6608(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6616(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6624(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6632(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6640(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6648(SB)/8, $0x00000000ca5a8263
-DATA constants<>+6656(SB)/8, $0x0000000000000004
-DATA constants<>+6664(SB)/8, $0x0000000000000004
-DATA constants<>+6672(SB)/8, $0x0000000000000004
-DATA constants<>+6680(SB)/8, $0x0000000000000004
-DATA constants<>+6688(SB)/8, $0x0000000000000004
-DATA constants<>+6696(SB)/8, $0x0000000000000004
-DATA constants<>+6704(SB)/8, $0x0000000000000004
-DATA constants<>+6712(SB)/8, $0x0000000000000004
-DATA constants<>+6720(SB)/8, $0x3ff0000000000000
-DATA constants<>+6728(SB)/8, $0x3ff0000000000000
-DATA constants<>+6736(SB)/8, $0x3ff0000000000000
-DATA constants<>+6744(SB)/8, $0x3ff0000000000000
-DATA constants<>+6752(SB)/8, $0x3ff0000000000000
-DATA constants<>+6760(SB)/8, $0x3ff0000000000000
-DATA constants<>+6768(SB)/8, $0x3ff0000000000000
-DATA constants<>+6776(SB)/8, $0x3ff0000000000000
-DATA constants<>+6784(SB)/8, $0x7ff8000000000001
-DATA constants<>+6792(SB)/8, $0x7ff8000000000001
-DATA constants<>+6800(SB)/8, $0x7ff8000000000001
-DATA constants<>+6808(SB)/8, $0x7ff8000000000001
-DATA constants<>+6816(SB)/8, $0x7ff8000000000001
-DATA constants<>+6824(SB)/8, $0x7ff8000000000001
-DATA constants<>+6832(SB)/8, $0x7ff8000000000001
-DATA constants<>+6840(SB)/8, $0x7ff8000000000001
-DATA constants<>+6848(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6856(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6864(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6872(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6880(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6888(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6896(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6904(SB)/8, $0x7fffffffffffffff
-DATA constants<>+6912(SB)/8, $0xbff0000000000000
-DATA constants<>+6920(SB)/8, $0xbff0000000000000
-DATA constants<>+6928(SB)/8, $0xbff0000000000000
-DATA constants<>+6936(SB)/8, $0xbff0000000000000
-DATA constants<>+6944(SB)/8, $0xbff0000000000000
-DATA constants<>+6952(SB)/8, $0xbff0000000000000
-DATA constants<>+6960(SB)/8, $0xbff0000000000000
-DATA constants<>+6968(SB)/8, $0xbff0000000000000
-DATA constants<>+6976(SB)/8, $0x8000000000000000
-DATA constants<>+6984(SB)/8, $0x8000000000000000
-DATA constants<>+6992(SB)/8, $0x8000000000000000
-DATA constants<>+7000(SB)/8, $0x8000000000000000
-DATA constants<>+7008(SB)/8, $0x8000000000000000
-DATA constants<>+7016(SB)/8, $0x8000000000000000
-DATA constants<>+7024(SB)/8, $0x8000000000000000
-DATA constants<>+7032(SB)/8, $0x8000000000000000
-DATA constants<>+7040(SB)/8, $0x4310000000000000
-DATA constants<>+7048(SB)/8, $0x4310000000000000
-DATA constants<>+7056(SB)/8, $0x4310000000000000
-DATA constants<>+7064(SB)/8, $0x4310000000000000
-DATA constants<>+7072(SB)/8, $0x4310000000000000
-DATA constants<>+7080(SB)/8, $0x4310000000000000
-DATA constants<>+7088(SB)/8, $0x4310000000000000
-DATA constants<>+7096(SB)/8, $0x4310000000000000
-DATA constants<>+7104(SB)/8, $0x4086380000000000
-DATA constants<>+7112(SB)/8, $0x4086380000000000
-DATA constants<>+7120(SB)/8, $0x4086380000000000
-DATA constants<>+7128(SB)/8, $0x4086380000000000
-DATA constants<>+7136(SB)/8, $0x4086380000000000
-DATA constants<>+7144(SB)/8, $0x4086380000000000
-DATA constants<>+7152(SB)/8, $0x4086380000000000
-DATA constants<>+7160(SB)/8, $0x4086380000000000
-DATA constants<>+7168(SB)/8, $0xc087c00000000000
-DATA constants<>+7176(SB)/8, $0xc087c00000000000
-DATA constants<>+7184(SB)/8, $0xc087c00000000000
-DATA constants<>+7192(SB)/8, $0xc087c00000000000
-DATA constants<>+7200(SB)/8, $0xc087c00000000000
-DATA constants<>+7208(SB)/8, $0xc087c00000000000
-DATA constants<>+7216(SB)/8, $0xc087c00000000000
-DATA constants<>+7224(SB)/8, $0xc087c00000000000
-DATA constants<>+7232(SB)/8, $0x43380000000007fe
-DATA constants<>+7240(SB)/8, $0x43380000000007fe
-DATA constants<>+7248(SB)/8, $0x43380000000007fe
-DATA constants<>+7256(SB)/8, $0x43380000000007fe
-DATA constants<>+7264(SB)/8, $0x43380000000007fe
-DATA constants<>+7272(SB)/8, $0x43380000000007fe
-DATA constants<>+7280(SB)/8, $0x43380000000007fe
-DATA constants<>+7288(SB)/8, $0x43380000000007fe
-DATA constants<>+7296(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7304(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7312(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7320(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7328(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7336(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7344(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7352(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+7360(SB)/8, $0xbfe6300000000000
-DATA constants<>+7368(SB)/8, $0xbfe6300000000000
-DATA constants<>+7376(SB)/8, $0xbfe6300000000000
-DATA constants<>+7384(SB)/8, $0xbfe6300000000000
-DATA constants<>+7392(SB)/8, $0xbfe6300000000000
-DATA constants<>+7400(SB)/8, $0xbfe6300000000000
-DATA constants<>+7408(SB)/8, $0xbfe6300000000000
-DATA constants<>+7416(SB)/8, $0xbfe6300000000000
-DATA constants<>+7424(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7432(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7440(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7448(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7456(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7464(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7472(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7480(SB)/8, $0x3f2bd0105c610ca8
-DATA constants<>+7488(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7496(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7504(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7512(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7520(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7528(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7536(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7544(SB)/8, $0x3de6124613a86d09
-DATA constants<>+7552(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7560(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7568(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7576(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7584(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7592(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7600(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7608(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+7616(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7624(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7632(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7640(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7648(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7656(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7664(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7672(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+7680(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7688(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7696(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7704(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7712(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7720(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7728(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7736(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+7744(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7752(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7760(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7768(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7776(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7784(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7792(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7800(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+7808(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7816(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7824(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7832(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7840(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7848(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7856(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7864(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+7872(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7880(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7888(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7896(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7904(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7912(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7920(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7928(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+7936(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7944(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7952(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7960(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7968(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7976(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7984(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+7992(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+8000(SB)/8, $0x3f81111111111111
-DATA constants<>+8008(SB)/8, $0x3f81111111111111
-DATA constants<>+8016(SB)/8, $0x3f81111111111111
-DATA constants<>+8024(SB)/8, $0x3f81111111111111
-DATA constants<>+8032(SB)/8, $0x3f81111111111111
-DATA constants<>+8040(SB)/8, $0x3f81111111111111
-DATA constants<>+8048(SB)/8, $0x3f81111111111111
-DATA constants<>+8056(SB)/8, $0x3f81111111111111
-DATA constants<>+8064(SB)/8, $0x3fa5555555555555
-DATA constants<>+8072(SB)/8, $0x3fa5555555555555
-DATA constants<>+8080(SB)/8, $0x3fa5555555555555
-DATA constants<>+8088(SB)/8, $0x3fa5555555555555
-DATA constants<>+8096(SB)/8, $0x3fa5555555555555
-DATA constants<>+8104(SB)/8, $0x3fa5555555555555
-DATA constants<>+8112(SB)/8, $0x3fa5555555555555
-DATA constants<>+8120(SB)/8, $0x3fa5555555555555
-DATA constants<>+8128(SB)/8, $0x3fc5555555555555
-DATA constants<>+8136(SB)/8, $0x3fc5555555555555
-DATA constants<>+8144(SB)/8, $0x3fc5555555555555
-DATA constants<>+8152(SB)/8, $0x3fc5555555555555
-DATA constants<>+8160(SB)/8, $0x3fc5555555555555
-DATA constants<>+8168(SB)/8, $0x3fc5555555555555
-DATA constants<>+8176(SB)/8, $0x3fc5555555555555
-DATA constants<>+8184(SB)/8, $0x3fc5555555555555
-DATA constants<>+8192(SB)/8, $0x3fe0000000000000
-DATA constants<>+8200(SB)/8, $0x3fe0000000000000
-DATA constants<>+8208(SB)/8, $0x3fe0000000000000
-DATA constants<>+8216(SB)/8, $0x3fe0000000000000
-DATA constants<>+8224(SB)/8, $0x3fe0000000000000
-DATA constants<>+8232(SB)/8, $0x3fe0000000000000
-DATA constants<>+8240(SB)/8, $0x3fe0000000000000
-DATA constants<>+8248(SB)/8, $0x3fe0000000000000
-DATA constants<>+8256(SB)/8, $0x0010000000000000
-DATA constants<>+8264(SB)/8, $0x0010000000000000
-DATA constants<>+8272(SB)/8, $0x0010000000000000
-DATA constants<>+8280(SB)/8, $0x0010000000000000
-DATA constants<>+8288(SB)/8, $0x0010000000000000
-DATA constants<>+8296(SB)/8, $0x0010000000000000
-DATA constants<>+8304(SB)/8, $0x0010000000000000
-DATA constants<>+8312(SB)/8, $0x0010000000000000
-DATA constants<>+8320(SB)/8, $0x4330000000000000
-DATA constants<>+8328(SB)/8, $0x4330000000000000
-DATA constants<>+8336(SB)/8, $0x4330000000000000
-DATA constants<>+8344(SB)/8, $0x4330000000000000
-DATA constants<>+8352(SB)/8, $0x4330000000000000
-DATA constants<>+8360(SB)/8, $0x4330000000000000
-DATA constants<>+8368(SB)/8, $0x4330000000000000
-DATA constants<>+8376(SB)/8, $0x4330000000000000
-DATA constants<>+8384(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8392(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8400(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8408(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8416(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8424(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8432(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8440(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+8448(SB)/8, $0x4330000000000800
-DATA constants<>+8456(SB)/8, $0x4330000000000800
-DATA constants<>+8464(SB)/8, $0x4330000000000800
-DATA constants<>+8472(SB)/8, $0x4330000000000800
-DATA constants<>+8480(SB)/8, $0x4330000000000800
-DATA constants<>+8488(SB)/8, $0x4330000000000800
-DATA constants<>+8496(SB)/8, $0x4330000000000800
-DATA constants<>+8504(SB)/8, $0x4330000000000800
-DATA constants<>+8512(SB)/8, $0x404a000000000000
-DATA constants<>+8520(SB)/8, $0x404a000000000000
-DATA constants<>+8528(SB)/8, $0x404a000000000000
-DATA constants<>+8536(SB)/8, $0x404a000000000000
-DATA constants<>+8544(SB)/8, $0x404a000000000000
-DATA constants<>+8552(SB)/8, $0x404a000000000000
-DATA constants<>+8560(SB)/8, $0x404a000000000000
-DATA constants<>+8568(SB)/8, $0x404a000000000000
-DATA constants<>+8576(SB)/8, $0x4000000000000000
-DATA constants<>+8584(SB)/8, $0x4000000000000000
-DATA constants<>+8592(SB)/8, $0x4000000000000000
-DATA constants<>+8600(SB)/8, $0x4000000000000000
-DATA constants<>+8608(SB)/8, $0x4000000000000000
-DATA constants<>+8616(SB)/8, $0x4000000000000000
-DATA constants<>+8624(SB)/8, $0x4000000000000000
-DATA constants<>+8632(SB)/8, $0x4000000000000000
-DATA constants<>+8640(SB)/8, $0x3fb8618618618618
-DATA constants<>+8648(SB)/8, $0x3fb8618618618618
-DATA constants<>+8656(SB)/8, $0x3fb8618618618618
-DATA constants<>+8664(SB)/8, $0x3fb8618618618618
-DATA constants<>+8672(SB)/8, $0x3fb8618618618618
-DATA constants<>+8680(SB)/8, $0x3fb8618618618618
-DATA constants<>+8688(SB)/8, $0x3fb8618618618618
-DATA constants<>+8696(SB)/8, $0x3fb8618618618618
-DATA constants<>+8704(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8712(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8720(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8728(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8736(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8744(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8752(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8760(SB)/8, $0x3fbaf286bca1af28
-DATA constants<>+8768(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8776(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8784(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8792(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8800(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8808(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8816(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8824(SB)/8, $0x3fbe1e1e1e1e1e1e
-DATA constants<>+8832(SB)/8, $0x3fc1111111111111
-DATA constants<>+8840(SB)/8, $0x3fc1111111111111
-DATA constants<>+8848(SB)/8, $0x3fc1111111111111
-DATA constants<>+8856(SB)/8, $0x3fc1111111111111
-DATA constants<>+8864(SB)/8, $0x3fc1111111111111
-DATA constants<>+8872(SB)/8, $0x3fc1111111111111
-DATA constants<>+8880(SB)/8, $0x3fc1111111111111
-DATA constants<>+8888(SB)/8, $0x3fc1111111111111
-DATA constants<>+8896(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8904(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8912(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8920(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8928(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8936(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8944(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8952(SB)/8, $0x3fc3b13b13b13b14
-DATA constants<>+8960(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8968(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8976(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8984(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+8992(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+9000(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+9008(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+9016(SB)/8, $0x3fc745d1745d1746
-DATA constants<>+9024(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9032(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9040(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9048(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9056(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9064(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9072(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9080(SB)/8, $0x3fcc71c71c71c71c
-DATA constants<>+9088(SB)/8, $0x3fd2492492492492
-DATA constants<>+9096(SB)/8, $0x3fd2492492492492
-DATA constants<>+9104(SB)/8, $0x3fd2492492492492
-DATA constants<>+9112(SB)/8, $0x3fd2492492492492
-DATA constants<>+9120(SB)/8, $0x3fd2492492492492
-DATA constants<>+9128(SB)/8, $0x3fd2492492492492
-DATA constants<>+9136(SB)/8, $0x3fd2492492492492
-DATA constants<>+9144(SB)/8, $0x3fd2492492492492
-DATA constants<>+9152(SB)/8, $0x3fd999999999999a
-DATA constants<>+9160(SB)/8, $0x3fd999999999999a
-DATA constants<>+9168(SB)/8, $0x3fd999999999999a
-DATA constants<>+9176(SB)/8, $0x3fd999999999999a
-DATA constants<>+9184(SB)/8, $0x3fd999999999999a
-DATA constants<>+9192(SB)/8, $0x3fd999999999999a
-DATA constants<>+9200(SB)/8, $0x3fd999999999999a
-DATA constants<>+9208(SB)/8, $0x3fd999999999999a
-DATA constants<>+9216(SB)/8, $0x3fe5555555555555
-DATA constants<>+9224(SB)/8, $0x3fe5555555555555
-DATA constants<>+9232(SB)/8, $0x3fe5555555555555
-DATA constants<>+9240(SB)/8, $0x3fe5555555555555
-DATA constants<>+9248(SB)/8, $0x3fe5555555555555
-DATA constants<>+9256(SB)/8, $0x3fe5555555555555
-DATA constants<>+9264(SB)/8, $0x3fe5555555555555
-DATA constants<>+9272(SB)/8, $0x3fe5555555555555
-DATA constants<>+9280(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9288(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9296(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9304(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9312(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9320(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9328(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9336(SB)/8, $0xbf2bd0105c610ca8
-DATA constants<>+9344(SB)/8, $0x3fe6300000000000
-DATA constants<>+9352(SB)/8, $0x3fe6300000000000
-DATA constants<>+9360(SB)/8, $0x3fe6300000000000
-DATA constants<>+9368(SB)/8, $0x3fe6300000000000
-DATA constants<>+9376(SB)/8, $0x3fe6300000000000
-DATA constants<>+9384(SB)/8, $0x3fe6300000000000
-DATA constants<>+9392(SB)/8, $0x3fe6300000000000
-DATA constants<>+9400(SB)/8, $0x3fe6300000000000
-DATA constants<>+9408(SB)/8, $0x7ff0000000000000
-DATA constants<>+9416(SB)/8, $0x7ff0000000000000
-DATA constants<>+9424(SB)/8, $0x7ff0000000000000
-DATA constants<>+9432(SB)/8, $0x7ff0000000000000
-DATA constants<>+9440(SB)/8, $0x7ff0000000000000
-DATA constants<>+9448(SB)/8, $0x7ff0000000000000
-DATA constants<>+9456(SB)/8, $0x7ff0000000000000
-DATA constants<>+9464(SB)/8, $0x7ff0000000000000
-DATA constants<>+9472(SB)/8, $0xfff0000000000000
-DATA constants<>+9480(SB)/8, $0xfff0000000000000
-DATA constants<>+9488(SB)/8, $0xfff0000000000000
-DATA constants<>+9496(SB)/8, $0xfff0000000000000
-DATA constants<>+9504(SB)/8, $0xfff0000000000000
-DATA constants<>+9512(SB)/8, $0xfff0000000000000
-DATA constants<>+9520(SB)/8, $0xfff0000000000000
-DATA constants<>+9528(SB)/8, $0xfff0000000000000
-DATA constants<>+9536(SB)/8, $0x4034000000000000
-DATA constants<>+9544(SB)/8, $0x4034000000000000
-DATA constants<>+9552(SB)/8, $0x4034000000000000
-DATA constants<>+9560(SB)/8, $0x4034000000000000
-DATA constants<>+9568(SB)/8, $0x4034000000000000
-DATA constants<>+9576(SB)/8, $0x4034000000000000
-DATA constants<>+9584(SB)/8, $0x4034000000000000
-DATA constants<>+9592(SB)/8, $0x4034000000000000
-DATA constants<>+9600(SB)/8, $0x4018000000000000
-DATA constants<>+9608(SB)/8, $0x4018000000000000
-DATA constants<>+9616(SB)/8, $0x4018000000000000
-DATA constants<>+9624(SB)/8, $0x4018000000000000
-DATA constants<>+9632(SB)/8, $0x4018000000000000
-DATA constants<>+9640(SB)/8, $0x4018000000000000
-DATA constants<>+9648(SB)/8, $0x4018000000000000
-DATA constants<>+9656(SB)/8, $0x4018000000000000
-DATA constants<>+9664(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9672(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9680(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9688(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9696(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9704(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9712(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9720(SB)/8, $0x3ff6a09e667f3bcd
-DATA constants<>+9728(SB)/8, $0x4014000000000000
-DATA constants<>+9736(SB)/8, $0x4014000000000000
-DATA constants<>+9744(SB)/8, $0x4014000000000000
-DATA constants<>+9752(SB)/8, $0x4014000000000000
-DATA constants<>+9760(SB)/8, $0x4014000000000000
-DATA constants<>+9768(SB)/8, $0x4014000000000000
-DATA constants<>+9776(SB)/8, $0x4014000000000000
-DATA constants<>+9784(SB)/8, $0x4014000000000000
-DATA constants<>+9792(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9800(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9808(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9816(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9824(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9832(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9840(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9848(SB)/8, $0x3e0a861c75e7695f
-DATA constants<>+9856(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9864(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9872(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9880(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9888(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9896(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9904(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9912(SB)/8, $0x3e31577042e5d7b7
-DATA constants<>+9920(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9928(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9936(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9944(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9952(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9960(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9968(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9976(SB)/8, $0x3df83eccc918fd7a
-DATA constants<>+9984(SB)/8, $0xbe6139d524431f51
-DATA constants<>+9992(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10000(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10008(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10016(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10024(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10032(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10040(SB)/8, $0xbe6139d524431f51
-DATA constants<>+10048(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10056(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10064(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10072(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10080(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10088(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10096(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10104(SB)/8, $0xbe5793cd01221cbf
-DATA constants<>+10112(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10120(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10128(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10136(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10144(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10152(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10160(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10168(SB)/8, $0x3e8ab44b280bef68
-DATA constants<>+10176(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10184(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10192(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10200(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10208(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10216(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10224(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10232(SB)/8, $0x3e80bd25b68f0d02
-DATA constants<>+10240(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10248(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10256(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10264(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10272(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10280(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10288(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10296(SB)/8, $0xbeb5fa721853f404
-DATA constants<>+10304(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10312(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10320(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10328(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10336(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10344(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10352(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10360(SB)/8, $0xbe7282ad7636928c
-DATA constants<>+10368(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10376(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10384(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10392(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10400(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10408(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10416(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10424(SB)/8, $0x3ee300b2a4475b10
-DATA constants<>+10432(SB)/8, $0xbee4c12054032717
-DATA constants<>+10440(SB)/8, $0xbee4c12054032717
-DATA constants<>+10448(SB)/8, $0xbee4c12054032717
-DATA constants<>+10456(SB)/8, $0xbee4c12054032717
-DATA constants<>+10464(SB)/8, $0xbee4c12054032717
-DATA constants<>+10472(SB)/8, $0xbee4c12054032717
-DATA constants<>+10480(SB)/8, $0xbee4c12054032717
-DATA constants<>+10488(SB)/8, $0xbee4c12054032717
-DATA constants<>+10496(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10504(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10512(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10520(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10528(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10536(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10544(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10552(SB)/8, $0xbf0c1b262a42fa71
-DATA constants<>+10560(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10568(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10576(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10584(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10592(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10600(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10608(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10616(SB)/8, $0x3f27e61edf9d1baa
-DATA constants<>+10624(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10632(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10640(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10648(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10656(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10664(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10672(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10680(SB)/8, $0x3ee05721e2631b57
-DATA constants<>+10688(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10696(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10704(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10712(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10720(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10728(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10736(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10744(SB)/8, $0xbf5b75f4fb23871a
-DATA constants<>+10752(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10760(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10768(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10776(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10784(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10792(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10800(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10808(SB)/8, $0x3f7ab6d0385e766b
-DATA constants<>+10816(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10824(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10832(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10840(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10848(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10856(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10864(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10872(SB)/8, $0xbf8f11aab029cdca
-DATA constants<>+10880(SB)/8, $0x3f992037bab66223
-DATA constants<>+10888(SB)/8, $0x3f992037bab66223
-DATA constants<>+10896(SB)/8, $0x3f992037bab66223
-DATA constants<>+10904(SB)/8, $0x3f992037bab66223
-DATA constants<>+10912(SB)/8, $0x3f992037bab66223
-DATA constants<>+10920(SB)/8, $0x3f992037bab66223
-DATA constants<>+10928(SB)/8, $0x3f992037bab66223
-DATA constants<>+10936(SB)/8, $0x3f992037bab66223
-DATA constants<>+10944(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10952(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10960(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10968(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10976(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10984(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+10992(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+11000(SB)/8, $0xbf9b08e0007b6b9b
-DATA constants<>+11008(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11016(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11024(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11032(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11040(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11048(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11056(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11064(SB)/8, $0x3f847c1d03052aff
-DATA constants<>+11072(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11080(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11088(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11096(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11104(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11112(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11120(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11128(SB)/8, $0x3f9fc66cc64a144d
-DATA constants<>+11136(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11144(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11152(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11160(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11168(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11176(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11184(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11192(SB)/8, $0xbfb76ff86859eb0b
-DATA constants<>+11200(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11208(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11216(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11224(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11232(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11240(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11248(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11256(SB)/8, $0x3fdd8979b0f2b39d
-DATA constants<>+11264(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11272(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11280(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11288(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11296(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11304(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11312(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11320(SB)/8, $0xbc9a2007af3447f6
-DATA constants<>+11328(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11336(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11344(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11352(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11360(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11368(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11376(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11384(SB)/8, $0x3cdd70b3537f4765
-DATA constants<>+11392(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11400(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11408(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11416(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11424(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11432(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11440(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11448(SB)/8, $0xbd1f56f071a885ce
-DATA constants<>+11456(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11464(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11472(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11480(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11488(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11496(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11504(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11512(SB)/8, $0x3d5f683ae4a97007
-DATA constants<>+11520(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11528(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11536(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11544(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11552(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11560(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11568(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11576(SB)/8, $0xbd9d8453cb0c46ea
-DATA constants<>+11584(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11592(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11600(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11608(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11616(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11624(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11632(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11640(SB)/8, $0x3dd9e6ad5e55a730
-DATA constants<>+11648(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11656(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11664(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11672(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11680(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11688(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11696(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11704(SB)/8, $0xbe151d7181c5d36c
-DATA constants<>+11712(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11720(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11728(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11736(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11744(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11752(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11760(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11768(SB)/8, $0x3e4fcc5720624c1c
-DATA constants<>+11776(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11784(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11792(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11800(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11808(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11816(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11824(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11832(SB)/8, $0xbe85f742ec43e71a
-DATA constants<>+11840(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11848(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11856(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11864(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11872(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11880(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11888(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11896(SB)/8, $0x3ebb9e6c9dc651a2
-DATA constants<>+11904(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11912(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11920(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11928(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11936(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11944(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11952(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11960(SB)/8, $0xbeef4d25c3e0c2eb
-DATA constants<>+11968(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11976(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11984(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+11992(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+12000(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+12008(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+12016(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+12024(SB)/8, $0x3f1f9a326f9b89b7
-DATA constants<>+12032(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12040(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12048(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12056(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12064(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12072(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12080(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12088(SB)/8, $0xbf4c02db40040b85
-DATA constants<>+12096(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12104(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12112(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12120(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12128(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12136(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12144(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12152(SB)/8, $0x3f7565bcd0e6a53f
-DATA constants<>+12160(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12168(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12176(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12184(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12192(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12200(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12208(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12216(SB)/8, $0xbf9b82ce31288b51
-DATA constants<>+12224(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12232(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12240(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12248(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12256(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12264(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12272(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12280(SB)/8, $0x3fbce2f21a042be2
-DATA constants<>+12288(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12296(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12304(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12312(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12320(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12328(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12336(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12344(SB)/8, $0xbfd812746b0379e7
-DATA constants<>+12352(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12360(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12368(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12376(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12384(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12392(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12400(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12408(SB)/8, $0x3ff20dd750429b6d
-DATA constants<>+12416(SB)/8, $0xc000000000000000
-DATA constants<>+12424(SB)/8, $0xc000000000000000
-DATA constants<>+12432(SB)/8, $0xc000000000000000
-DATA constants<>+12440(SB)/8, $0xc000000000000000
-DATA constants<>+12448(SB)/8, $0xc000000000000000
-DATA constants<>+12456(SB)/8, $0xc000000000000000
-DATA constants<>+12464(SB)/8, $0xc000000000000000
-DATA constants<>+12472(SB)/8, $0xc000000000000000
-DATA constants<>+12480(SB)/8, $0x4338000000000000
-DATA constants<>+12488(SB)/8, $0x4338000000000000
-DATA constants<>+12496(SB)/8, $0x4338000000000000
-DATA constants<>+12504(SB)/8, $0x4338000000000000
-DATA constants<>+12512(SB)/8, $0x4338000000000000
-DATA constants<>+12520(SB)/8, $0x4338000000000000
-DATA constants<>+12528(SB)/8, $0x4338000000000000
-DATA constants<>+12536(SB)/8, $0x4338000000000000
-DATA constants<>+12544(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12552(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12560(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12568(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12576(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12584(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12592(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12600(SB)/8, $0x3fe45f306dc9c883
-DATA constants<>+12608(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12616(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12624(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12632(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12640(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12648(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12656(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12664(SB)/8, $0xbff921fb54442d18
-DATA constants<>+12672(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12680(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12688(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12696(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12704(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12712(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12720(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12728(SB)/8, $0xbc91a62633145c07
-DATA constants<>+12736(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12744(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12752(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12760(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12768(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12776(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12784(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12792(SB)/8, $0x391f1976b7ed8fbc
-DATA constants<>+12800(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12808(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12816(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12824(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12832(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12840(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12848(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12856(SB)/8, $0x3ce952c77030ad4a
-DATA constants<>+12864(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12872(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12880(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12888(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12896(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12904(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12912(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12920(SB)/8, $0xbd6ae7f3e733b81f
-DATA constants<>+12928(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12936(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12944(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12952(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12960(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12968(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12976(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12984(SB)/8, $0xbe5ae64567f544e4
-DATA constants<>+12992(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13000(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13008(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13016(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13024(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13032(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13040(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13048(SB)/8, $0xbf2a01a01a01a01a
-DATA constants<>+13056(SB)/8, $0xbfc5555555555555
-DATA constants<>+13064(SB)/8, $0xbfc5555555555555
-DATA constants<>+13072(SB)/8, $0xbfc5555555555555
-DATA constants<>+13080(SB)/8, $0xbfc5555555555555
-DATA constants<>+13088(SB)/8, $0xbfc5555555555555
-DATA constants<>+13096(SB)/8, $0xbfc5555555555555
-DATA constants<>+13104(SB)/8, $0xbfc5555555555555
-DATA constants<>+13112(SB)/8, $0xbfc5555555555555
-DATA constants<>+13120(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13128(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13136(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13144(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13152(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13160(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13168(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13176(SB)/8, $0x3d2ae7f3e733b81f
-DATA constants<>+13184(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13192(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13200(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13208(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13216(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13224(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13232(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13240(SB)/8, $0xbda93974a8c07c9d
-DATA constants<>+13248(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13256(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13264(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13272(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13280(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13288(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13296(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13304(SB)/8, $0xbe927e4fb7789f5c
-DATA constants<>+13312(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13320(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13328(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13336(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13344(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13352(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13360(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13368(SB)/8, $0xbf56c16c16c16c17
-DATA constants<>+13376(SB)/8, $0xbfe0000000000000
-DATA constants<>+13384(SB)/8, $0xbfe0000000000000
-DATA constants<>+13392(SB)/8, $0xbfe0000000000000
-DATA constants<>+13400(SB)/8, $0xbfe0000000000000
-DATA constants<>+13408(SB)/8, $0xbfe0000000000000
-DATA constants<>+13416(SB)/8, $0xbfe0000000000000
-DATA constants<>+13424(SB)/8, $0xbfe0000000000000
-DATA constants<>+13432(SB)/8, $0xbfe0000000000000
-DATA constants<>+13440(SB)/8, $0x4338000000000001
-DATA constants<>+13448(SB)/8, $0x4338000000000001
-DATA constants<>+13456(SB)/8, $0x4338000000000001
-DATA constants<>+13464(SB)/8, $0x4338000000000001
-DATA constants<>+13472(SB)/8, $0x4338000000000001
-DATA constants<>+13480(SB)/8, $0x4338000000000001
-DATA constants<>+13488(SB)/8, $0x4338000000000001
-DATA constants<>+13496(SB)/8, $0x4338000000000001
-DATA constants<>+13504(SB)/8, $0xc049000000000000
-DATA constants<>+13512(SB)/8, $0xc049000000000000
-DATA constants<>+13520(SB)/8, $0xc049000000000000
-DATA constants<>+13528(SB)/8, $0xc049000000000000
-DATA constants<>+13536(SB)/8, $0xc049000000000000
-DATA constants<>+13544(SB)/8, $0xc049000000000000
-DATA constants<>+13552(SB)/8, $0xc049000000000000
-DATA constants<>+13560(SB)/8, $0xc049000000000000
-DATA constants<>+13568(SB)/8, $0x4049000000000000
-DATA constants<>+13576(SB)/8, $0x4049000000000000
-DATA constants<>+13584(SB)/8, $0x4049000000000000
-DATA constants<>+13592(SB)/8, $0x4049000000000000
-DATA constants<>+13600(SB)/8, $0x4049000000000000
-DATA constants<>+13608(SB)/8, $0x4049000000000000
-DATA constants<>+13616(SB)/8, $0x4049000000000000
-DATA constants<>+13624(SB)/8, $0x4049000000000000
-DATA constants<>+13632(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13640(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13648(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13656(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13664(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13672(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13680(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13688(SB)/8, $0x03b8f2b061aea072
-DATA constants<>+13696(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13704(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13712(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13720(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13728(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13736(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13744(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13752(SB)/8, $0x7fac7b1f3cac7433
-DATA constants<>+13760(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13768(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13776(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13784(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13792(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13800(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13808(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13816(SB)/8, $0x3fda827999fcef32
-DATA constants<>+13824(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13832(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13840(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13848(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13856(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13864(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13872(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13880(SB)/8, $0xbf9a41a41a41a41a
-DATA constants<>+13888(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13896(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13904(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13912(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13920(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13928(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13936(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13944(SB)/8, $0x3f9bacf914c1bad0
-DATA constants<>+13952(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13960(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13968(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13976(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13984(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+13992(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+14000(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+14008(SB)/8, $0xbf9d41d41d41d41d
-DATA constants<>+14016(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14024(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14032(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14040(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14048(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14056(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14064(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14072(SB)/8, $0x3f9f07c1f07c1f08
-DATA constants<>+14080(SB)/8, $0xbfa0842108421084
-DATA constants<>+14088(SB)/8, $0xbfa0842108421084
-DATA constants<>+14096(SB)/8, $0xbfa0842108421084
-DATA constants<>+14104(SB)/8, $0xbfa0842108421084
-DATA constants<>+14112(SB)/8, $0xbfa0842108421084
-DATA constants<>+14120(SB)/8, $0xbfa0842108421084
-DATA constants<>+14128(SB)/8, $0xbfa0842108421084
-DATA constants<>+14136(SB)/8, $0xbfa0842108421084
-DATA constants<>+14144(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14152(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14160(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14168(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14176(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14184(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14192(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14200(SB)/8, $0x3fa1a7b9611a7b96
-DATA constants<>+14208(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14216(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14224(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14232(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14240(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14248(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14256(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14264(SB)/8, $0xbfa2f684bda12f68
-DATA constants<>+14272(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14280(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14288(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14296(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14304(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14312(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14320(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14328(SB)/8, $0x3fa47ae147ae147b
-DATA constants<>+14336(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14344(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14352(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14360(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14368(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14376(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14384(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14392(SB)/8, $0xbfa642c8590b2164
-DATA constants<>+14400(SB)/8, $0x3fa8618618618618
-DATA constants<>+14408(SB)/8, $0x3fa8618618618618
-DATA constants<>+14416(SB)/8, $0x3fa8618618618618
-DATA constants<>+14424(SB)/8, $0x3fa8618618618618
-DATA constants<>+14432(SB)/8, $0x3fa8618618618618
-DATA constants<>+14440(SB)/8, $0x3fa8618618618618
-DATA constants<>+14448(SB)/8, $0x3fa8618618618618
-DATA constants<>+14456(SB)/8, $0x3fa8618618618618
-DATA constants<>+14464(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14472(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14480(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14488(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14496(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14504(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14512(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14520(SB)/8, $0xbfaaf286bca1af28
-DATA constants<>+14528(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14536(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14544(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14552(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14560(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14568(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14576(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14584(SB)/8, $0x3fae1e1e1e1e1e1e
-DATA constants<>+14592(SB)/8, $0xbfb1111111111111
-DATA constants<>+14600(SB)/8, $0xbfb1111111111111
-DATA constants<>+14608(SB)/8, $0xbfb1111111111111
-DATA constants<>+14616(SB)/8, $0xbfb1111111111111
-DATA constants<>+14624(SB)/8, $0xbfb1111111111111
-DATA constants<>+14632(SB)/8, $0xbfb1111111111111
-DATA constants<>+14640(SB)/8, $0xbfb1111111111111
-DATA constants<>+14648(SB)/8, $0xbfb1111111111111
-DATA constants<>+14656(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14664(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14672(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14680(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14688(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14696(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14704(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14712(SB)/8, $0x3fb3b13b13b13b14
-DATA constants<>+14720(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14728(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14736(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14744(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14752(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14760(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14768(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14776(SB)/8, $0xbfb745d1745d1746
-DATA constants<>+14784(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14792(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14800(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14808(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14816(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14824(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14832(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14840(SB)/8, $0x3fbc71c71c71c71c
-DATA constants<>+14848(SB)/8, $0xbfc2492492492492
-DATA constants<>+14856(SB)/8, $0xbfc2492492492492
-DATA constants<>+14864(SB)/8, $0xbfc2492492492492
-DATA constants<>+14872(SB)/8, $0xbfc2492492492492
-DATA constants<>+14880(SB)/8, $0xbfc2492492492492
-DATA constants<>+14888(SB)/8, $0xbfc2492492492492
-DATA constants<>+14896(SB)/8, $0xbfc2492492492492
-DATA constants<>+14904(SB)/8, $0xbfc2492492492492
-DATA constants<>+14912(SB)/8, $0x3fc999999999999a
-DATA constants<>+14920(SB)/8, $0x3fc999999999999a
-DATA constants<>+14928(SB)/8, $0x3fc999999999999a
-DATA constants<>+14936(SB)/8, $0x3fc999999999999a
-DATA constants<>+14944(SB)/8, $0x3fc999999999999a
-DATA constants<>+14952(SB)/8, $0x3fc999999999999a
-DATA constants<>+14960(SB)/8, $0x3fc999999999999a
-DATA constants<>+14968(SB)/8, $0x3fc999999999999a
-DATA constants<>+14976(SB)/8, $0xbfd5555555555555
-DATA constants<>+14984(SB)/8, $0xbfd5555555555555
-DATA constants<>+14992(SB)/8, $0xbfd5555555555555
-DATA constants<>+15000(SB)/8, $0xbfd5555555555555
-DATA constants<>+15008(SB)/8, $0xbfd5555555555555
-DATA constants<>+15016(SB)/8, $0xbfd5555555555555
-DATA constants<>+15024(SB)/8, $0xbfd5555555555555
-DATA constants<>+15032(SB)/8, $0xbfd5555555555555
-DATA constants<>+15040(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15048(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15056(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15064(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15072(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15080(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15088(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15096(SB)/8, $0xbfe921fb54442d18
-DATA constants<>+15104(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15112(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15120(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15128(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15136(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15144(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15152(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15160(SB)/8, $0x3ff921fb54442d18
-DATA constants<>+15168(SB)/8, $0x400921fb54442d18
-DATA constants<>+15176(SB)/8, $0x400921fb54442d18
-DATA constants<>+15184(SB)/8, $0x400921fb54442d18
-DATA constants<>+15192(SB)/8, $0x400921fb54442d18
-DATA constants<>+15200(SB)/8, $0x400921fb54442d18
-DATA constants<>+15208(SB)/8, $0x400921fb54442d18
-DATA constants<>+15216(SB)/8, $0x400921fb54442d18
-DATA constants<>+15224(SB)/8, $0x400921fb54442d18
-DATA constants<>+15232(SB)/8, $0x4008000000000000
-DATA constants<>+15240(SB)/8, $0x4008000000000000
-DATA constants<>+15248(SB)/8, $0x4008000000000000
-DATA constants<>+15256(SB)/8, $0x4008000000000000
-DATA constants<>+15264(SB)/8, $0x4008000000000000
-DATA constants<>+15272(SB)/8, $0x4008000000000000
-DATA constants<>+15280(SB)/8, $0x4008000000000000
-DATA constants<>+15288(SB)/8, $0x4008000000000000
-DATA constants<>+15296(SB)/8, $0x4043800000000000
-DATA constants<>+15304(SB)/8, $0x4043800000000000
-DATA constants<>+15312(SB)/8, $0x4043800000000000
-DATA constants<>+15320(SB)/8, $0x4043800000000000
-DATA constants<>+15328(SB)/8, $0x4043800000000000
-DATA constants<>+15336(SB)/8, $0x4043800000000000
-DATA constants<>+15344(SB)/8, $0x4043800000000000
-DATA constants<>+15352(SB)/8, $0x4043800000000000
-DATA constants<>+15360(SB)/8, $0xc036000000000000
-DATA constants<>+15368(SB)/8, $0xc036000000000000
-DATA constants<>+15376(SB)/8, $0xc036000000000000
-DATA constants<>+15384(SB)/8, $0xc036000000000000
-DATA constants<>+15392(SB)/8, $0xc036000000000000
-DATA constants<>+15400(SB)/8, $0xc036000000000000
-DATA constants<>+15408(SB)/8, $0xc036000000000000
-DATA constants<>+15416(SB)/8, $0xc036000000000000
-DATA constants<>+15424(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15432(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15440(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15448(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15456(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15464(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15472(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15480(SB)/8, $0x3fb2444f20000000
-DATA constants<>+15488(SB)/8, $0x3ff9884500000000
-DATA constants<>+15496(SB)/8, $0x3ff9884500000000
-DATA constants<>+15504(SB)/8, $0x3ff9884500000000
-DATA constants<>+15512(SB)/8, $0x3ff9884500000000
-DATA constants<>+15520(SB)/8, $0x3ff9884500000000
-DATA constants<>+15528(SB)/8, $0x3ff9884500000000
-DATA constants<>+15536(SB)/8, $0x3ff9884500000000
-DATA constants<>+15544(SB)/8, $0x3ff9884500000000
-DATA constants<>+15552(SB)/8, $0x3e249b1696000000
-DATA constants<>+15560(SB)/8, $0x3e249b1696000000
-DATA constants<>+15568(SB)/8, $0x3e249b1696000000
-DATA constants<>+15576(SB)/8, $0x3e249b1696000000
-DATA constants<>+15584(SB)/8, $0x3e249b1696000000
-DATA constants<>+15592(SB)/8, $0x3e249b1696000000
-DATA constants<>+15600(SB)/8, $0x3e249b1696000000
-DATA constants<>+15608(SB)/8, $0x3e249b1696000000
-DATA constants<>+15616(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15624(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15632(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15640(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15648(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15656(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15664(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15672(SB)/8, $0x3e89ea1b28800000
-DATA constants<>+15680(SB)/8, $0x4044000000000000
-DATA constants<>+15688(SB)/8, $0x4044000000000000
-DATA constants<>+15696(SB)/8, $0x4044000000000000
-DATA constants<>+15704(SB)/8, $0x4044000000000000
-DATA constants<>+15712(SB)/8, $0x4044000000000000
-DATA constants<>+15720(SB)/8, $0x4044000000000000
-DATA constants<>+15728(SB)/8, $0x4044000000000000
-DATA constants<>+15736(SB)/8, $0x4044000000000000
-GLOBL constants<>(SB), RODATA|NOPTR, $15744
+DATA constants<>+6016(SB)/8, $0x3ff0000000000000
+DATA constants<>+6024(SB)/8, $0x3ff0000000000000
+DATA constants<>+6032(SB)/8, $0x3ff0000000000000
+DATA constants<>+6040(SB)/8, $0x3ff0000000000000
+DATA constants<>+6048(SB)/8, $0x3ff0000000000000
+DATA constants<>+6056(SB)/8, $0x3ff0000000000000
+DATA constants<>+6064(SB)/8, $0x3ff0000000000000
+DATA constants<>+6072(SB)/8, $0x3ff0000000000000
+DATA constants<>+6080(SB)/8, $0x0101010101010101
+DATA constants<>+6088(SB)/8, $0x0101010101010101
+DATA constants<>+6096(SB)/8, $0x0101010101010101
+DATA constants<>+6104(SB)/8, $0x0101010101010101
+DATA constants<>+6112(SB)/8, $0x0101010101010101
+DATA constants<>+6120(SB)/8, $0x0101010101010101
+DATA constants<>+6128(SB)/8, $0x0101010101010101
+DATA constants<>+6136(SB)/8, $0x0101010101010101
+DATA constants<>+6144(SB)/8, $0x0000000100000001
+DATA constants<>+6152(SB)/8, $0x0000000100000001
+DATA constants<>+6160(SB)/8, $0x0000000100000001
+DATA constants<>+6168(SB)/8, $0x0000000100000001
+DATA constants<>+6176(SB)/8, $0x0000000100000001
+DATA constants<>+6184(SB)/8, $0x0000000100000001
+DATA constants<>+6192(SB)/8, $0x0000000100000001
+DATA constants<>+6200(SB)/8, $0x0000000100000001
+DATA constants<>+6208(SB)/8, $0x00007fff00007fff
+DATA constants<>+6216(SB)/8, $0x00007fff00007fff
+DATA constants<>+6224(SB)/8, $0x00007fff00007fff
+DATA constants<>+6232(SB)/8, $0x00007fff00007fff
+DATA constants<>+6240(SB)/8, $0x00007fff00007fff
+DATA constants<>+6248(SB)/8, $0x00007fff00007fff
+DATA constants<>+6256(SB)/8, $0x00007fff00007fff
+DATA constants<>+6264(SB)/8, $0x00007fff00007fff
+DATA constants<>+6272(SB)/8, $0x0040000000400000
+DATA constants<>+6280(SB)/8, $0x0040000000400000
+DATA constants<>+6288(SB)/8, $0x0040000000400000
+DATA constants<>+6296(SB)/8, $0x0040000000400000
+DATA constants<>+6304(SB)/8, $0x0040000000400000
+DATA constants<>+6312(SB)/8, $0x0040000000400000
+DATA constants<>+6320(SB)/8, $0x0040000000400000
+DATA constants<>+6328(SB)/8, $0x0040000000400000
+DATA constants<>+6336(SB)/8, $0x000000ff000000ff
+DATA constants<>+6344(SB)/8, $0x000000ff000000ff
+DATA constants<>+6352(SB)/8, $0x000000ff000000ff
+DATA constants<>+6360(SB)/8, $0x000000ff000000ff
+DATA constants<>+6368(SB)/8, $0x000000ff000000ff
+DATA constants<>+6376(SB)/8, $0x000000ff000000ff
+DATA constants<>+6384(SB)/8, $0x000000ff000000ff
+DATA constants<>+6392(SB)/8, $0x000000ff000000ff
+DATA constants<>+6400(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6408(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6416(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6424(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6432(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6440(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6448(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6456(SB)/8, $0xd2e7470ee14c6c93
+DATA constants<>+6464(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6472(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6480(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6488(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6496(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6504(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6512(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6520(SB)/8, $0x00000000d2e7470e
+DATA constants<>+6528(SB)/8, $0x00000000ffffffff
+DATA constants<>+6536(SB)/8, $0x00000000ffffffff
+DATA constants<>+6544(SB)/8, $0x00000000ffffffff
+DATA constants<>+6552(SB)/8, $0x00000000ffffffff
+DATA constants<>+6560(SB)/8, $0x00000000ffffffff
+DATA constants<>+6568(SB)/8, $0x00000000ffffffff
+DATA constants<>+6576(SB)/8, $0x00000000ffffffff
+DATA constants<>+6584(SB)/8, $0x00000000ffffffff
+DATA constants<>+6592(SB)/8, $0xca5a826395121157
+DATA constants<>+6600(SB)/8, $0xca5a826395121157
+DATA constants<>+6608(SB)/8, $0xca5a826395121157
+DATA constants<>+6616(SB)/8, $0xca5a826395121157
+DATA constants<>+6624(SB)/8, $0xca5a826395121157
+DATA constants<>+6632(SB)/8, $0xca5a826395121157
+DATA constants<>+6640(SB)/8, $0xca5a826395121157
+DATA constants<>+6648(SB)/8, $0xca5a826395121157
+DATA constants<>+6656(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6664(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6672(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6680(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6688(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6696(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6704(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6712(SB)/8, $0x00000000ca5a8263
+DATA constants<>+6720(SB)/8, $0x0000000000000004
+DATA constants<>+6728(SB)/8, $0x0000000000000004
+DATA constants<>+6736(SB)/8, $0x0000000000000004
+DATA constants<>+6744(SB)/8, $0x0000000000000004
+DATA constants<>+6752(SB)/8, $0x0000000000000004
+DATA constants<>+6760(SB)/8, $0x0000000000000004
+DATA constants<>+6768(SB)/8, $0x0000000000000004
+DATA constants<>+6776(SB)/8, $0x0000000000000004
+DATA constants<>+6784(SB)/8, $0x0000000000000008
+DATA constants<>+6792(SB)/8, $0x0000000000000008
+DATA constants<>+6800(SB)/8, $0x0000000000000008
+DATA constants<>+6808(SB)/8, $0x0000000000000008
+DATA constants<>+6816(SB)/8, $0x0000000000000008
+DATA constants<>+6824(SB)/8, $0x0000000000000008
+DATA constants<>+6832(SB)/8, $0x0000000000000008
+DATA constants<>+6840(SB)/8, $0x0000000000000008
+DATA constants<>+6848(SB)/8, $0x3e8000003e800000
+DATA constants<>+6856(SB)/8, $0x3e8000003e800000
+DATA constants<>+6864(SB)/8, $0x3e8000003e800000
+DATA constants<>+6872(SB)/8, $0x3e8000003e800000
+DATA constants<>+6880(SB)/8, $0x3e8000003e800000
+DATA constants<>+6888(SB)/8, $0x3e8000003e800000
+DATA constants<>+6896(SB)/8, $0x3e8000003e800000
+DATA constants<>+6904(SB)/8, $0x3e8000003e800000
+DATA constants<>+6912(SB)/8, $0x4010000000000000
+DATA constants<>+6920(SB)/8, $0x4010000000000000
+DATA constants<>+6928(SB)/8, $0x4010000000000000
+DATA constants<>+6936(SB)/8, $0x4010000000000000
+DATA constants<>+6944(SB)/8, $0x4010000000000000
+DATA constants<>+6952(SB)/8, $0x4010000000000000
+DATA constants<>+6960(SB)/8, $0x4010000000000000
+DATA constants<>+6968(SB)/8, $0x4010000000000000
+DATA constants<>+6976(SB)/8, $0x7ff8000000000001
+DATA constants<>+6984(SB)/8, $0x7ff8000000000001
+DATA constants<>+6992(SB)/8, $0x7ff8000000000001
+DATA constants<>+7000(SB)/8, $0x7ff8000000000001
+DATA constants<>+7008(SB)/8, $0x7ff8000000000001
+DATA constants<>+7016(SB)/8, $0x7ff8000000000001
+DATA constants<>+7024(SB)/8, $0x7ff8000000000001
+DATA constants<>+7032(SB)/8, $0x7ff8000000000001
+DATA constants<>+7040(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7048(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7056(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7064(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7072(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7080(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7088(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7096(SB)/8, $0x7fffffffffffffff
+DATA constants<>+7104(SB)/8, $0xbff0000000000000
+DATA constants<>+7112(SB)/8, $0xbff0000000000000
+DATA constants<>+7120(SB)/8, $0xbff0000000000000
+DATA constants<>+7128(SB)/8, $0xbff0000000000000
+DATA constants<>+7136(SB)/8, $0xbff0000000000000
+DATA constants<>+7144(SB)/8, $0xbff0000000000000
+DATA constants<>+7152(SB)/8, $0xbff0000000000000
+DATA constants<>+7160(SB)/8, $0xbff0000000000000
+DATA constants<>+7168(SB)/8, $0x8000000000000000
+DATA constants<>+7176(SB)/8, $0x8000000000000000
+DATA constants<>+7184(SB)/8, $0x8000000000000000
+DATA constants<>+7192(SB)/8, $0x8000000000000000
+DATA constants<>+7200(SB)/8, $0x8000000000000000
+DATA constants<>+7208(SB)/8, $0x8000000000000000
+DATA constants<>+7216(SB)/8, $0x8000000000000000
+DATA constants<>+7224(SB)/8, $0x8000000000000000
+DATA constants<>+7232(SB)/8, $0x4310000000000000
+DATA constants<>+7240(SB)/8, $0x4310000000000000
+DATA constants<>+7248(SB)/8, $0x4310000000000000
+DATA constants<>+7256(SB)/8, $0x4310000000000000
+DATA constants<>+7264(SB)/8, $0x4310000000000000
+DATA constants<>+7272(SB)/8, $0x4310000000000000
+DATA constants<>+7280(SB)/8, $0x4310000000000000
+DATA constants<>+7288(SB)/8, $0x4310000000000000
+DATA constants<>+7296(SB)/8, $0x4086380000000000
+DATA constants<>+7304(SB)/8, $0x4086380000000000
+DATA constants<>+7312(SB)/8, $0x4086380000000000
+DATA constants<>+7320(SB)/8, $0x4086380000000000
+DATA constants<>+7328(SB)/8, $0x4086380000000000
+DATA constants<>+7336(SB)/8, $0x4086380000000000
+DATA constants<>+7344(SB)/8, $0x4086380000000000
+DATA constants<>+7352(SB)/8, $0x4086380000000000
+DATA constants<>+7360(SB)/8, $0xc087c00000000000
+DATA constants<>+7368(SB)/8, $0xc087c00000000000
+DATA constants<>+7376(SB)/8, $0xc087c00000000000
+DATA constants<>+7384(SB)/8, $0xc087c00000000000
+DATA constants<>+7392(SB)/8, $0xc087c00000000000
+DATA constants<>+7400(SB)/8, $0xc087c00000000000
+DATA constants<>+7408(SB)/8, $0xc087c00000000000
+DATA constants<>+7416(SB)/8, $0xc087c00000000000
+DATA constants<>+7424(SB)/8, $0x43380000000007fe
+DATA constants<>+7432(SB)/8, $0x43380000000007fe
+DATA constants<>+7440(SB)/8, $0x43380000000007fe
+DATA constants<>+7448(SB)/8, $0x43380000000007fe
+DATA constants<>+7456(SB)/8, $0x43380000000007fe
+DATA constants<>+7464(SB)/8, $0x43380000000007fe
+DATA constants<>+7472(SB)/8, $0x43380000000007fe
+DATA constants<>+7480(SB)/8, $0x43380000000007fe
+DATA constants<>+7488(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7496(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7504(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7512(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7520(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7528(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7536(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7544(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+7552(SB)/8, $0xbfe6300000000000
+DATA constants<>+7560(SB)/8, $0xbfe6300000000000
+DATA constants<>+7568(SB)/8, $0xbfe6300000000000
+DATA constants<>+7576(SB)/8, $0xbfe6300000000000
+DATA constants<>+7584(SB)/8, $0xbfe6300000000000
+DATA constants<>+7592(SB)/8, $0xbfe6300000000000
+DATA constants<>+7600(SB)/8, $0xbfe6300000000000
+DATA constants<>+7608(SB)/8, $0xbfe6300000000000
+DATA constants<>+7616(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7624(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7632(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7640(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7648(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7656(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7664(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7672(SB)/8, $0x3f2bd0105c610ca8
+DATA constants<>+7680(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7688(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7696(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7704(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7712(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7720(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7728(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7736(SB)/8, $0x3de6124613a86d09
+DATA constants<>+7744(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7752(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7760(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7768(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7776(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7784(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7792(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7800(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+7808(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7816(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7824(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7832(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7840(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7848(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7856(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7864(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+7872(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7880(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7888(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7896(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7904(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7912(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7920(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7928(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+7936(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7944(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7952(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7960(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7968(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7976(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7984(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+7992(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+8000(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8008(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8016(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8024(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8032(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8040(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8048(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8056(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+8064(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8072(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8080(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8088(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8096(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8104(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8112(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8120(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+8128(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8136(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8144(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8152(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8160(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8168(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8176(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8184(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+8192(SB)/8, $0x3f81111111111111
+DATA constants<>+8200(SB)/8, $0x3f81111111111111
+DATA constants<>+8208(SB)/8, $0x3f81111111111111
+DATA constants<>+8216(SB)/8, $0x3f81111111111111
+DATA constants<>+8224(SB)/8, $0x3f81111111111111
+DATA constants<>+8232(SB)/8, $0x3f81111111111111
+DATA constants<>+8240(SB)/8, $0x3f81111111111111
+DATA constants<>+8248(SB)/8, $0x3f81111111111111
+DATA constants<>+8256(SB)/8, $0x3fa5555555555555
+DATA constants<>+8264(SB)/8, $0x3fa5555555555555
+DATA constants<>+8272(SB)/8, $0x3fa5555555555555
+DATA constants<>+8280(SB)/8, $0x3fa5555555555555
+DATA constants<>+8288(SB)/8, $0x3fa5555555555555
+DATA constants<>+8296(SB)/8, $0x3fa5555555555555
+DATA constants<>+8304(SB)/8, $0x3fa5555555555555
+DATA constants<>+8312(SB)/8, $0x3fa5555555555555
+DATA constants<>+8320(SB)/8, $0x3fc5555555555555
+DATA constants<>+8328(SB)/8, $0x3fc5555555555555
+DATA constants<>+8336(SB)/8, $0x3fc5555555555555
+DATA constants<>+8344(SB)/8, $0x3fc5555555555555
+DATA constants<>+8352(SB)/8, $0x3fc5555555555555
+DATA constants<>+8360(SB)/8, $0x3fc5555555555555
+DATA constants<>+8368(SB)/8, $0x3fc5555555555555
+DATA constants<>+8376(SB)/8, $0x3fc5555555555555
+DATA constants<>+8384(SB)/8, $0x3fe0000000000000
+DATA constants<>+8392(SB)/8, $0x3fe0000000000000
+DATA constants<>+8400(SB)/8, $0x3fe0000000000000
+DATA constants<>+8408(SB)/8, $0x3fe0000000000000
+DATA constants<>+8416(SB)/8, $0x3fe0000000000000
+DATA constants<>+8424(SB)/8, $0x3fe0000000000000
+DATA constants<>+8432(SB)/8, $0x3fe0000000000000
+DATA constants<>+8440(SB)/8, $0x3fe0000000000000
+DATA constants<>+8448(SB)/8, $0x0010000000000000
+DATA constants<>+8456(SB)/8, $0x0010000000000000
+DATA constants<>+8464(SB)/8, $0x0010000000000000
+DATA constants<>+8472(SB)/8, $0x0010000000000000
+DATA constants<>+8480(SB)/8, $0x0010000000000000
+DATA constants<>+8488(SB)/8, $0x0010000000000000
+DATA constants<>+8496(SB)/8, $0x0010000000000000
+DATA constants<>+8504(SB)/8, $0x0010000000000000
+DATA constants<>+8512(SB)/8, $0x4330000000000000
+DATA constants<>+8520(SB)/8, $0x4330000000000000
+DATA constants<>+8528(SB)/8, $0x4330000000000000
+DATA constants<>+8536(SB)/8, $0x4330000000000000
+DATA constants<>+8544(SB)/8, $0x4330000000000000
+DATA constants<>+8552(SB)/8, $0x4330000000000000
+DATA constants<>+8560(SB)/8, $0x4330000000000000
+DATA constants<>+8568(SB)/8, $0x4330000000000000
+DATA constants<>+8576(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8584(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8592(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8600(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8608(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8616(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8624(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8632(SB)/8, $0x3fe6a09e667f3bcd
+DATA constants<>+8640(SB)/8, $0x4330000000000800
+DATA constants<>+8648(SB)/8, $0x4330000000000800
+DATA constants<>+8656(SB)/8, $0x4330000000000800
+DATA constants<>+8664(SB)/8, $0x4330000000000800
+DATA constants<>+8672(SB)/8, $0x4330000000000800
+DATA constants<>+8680(SB)/8, $0x4330000000000800
+DATA constants<>+8688(SB)/8, $0x4330000000000800
+DATA constants<>+8696(SB)/8, $0x4330000000000800
+DATA constants<>+8704(SB)/8, $0x404a000000000000
+DATA constants<>+8712(SB)/8, $0x404a000000000000
+DATA constants<>+8720(SB)/8, $0x404a000000000000
+DATA constants<>+8728(SB)/8, $0x404a000000000000
+DATA constants<>+8736(SB)/8, $0x404a000000000000
+DATA constants<>+8744(SB)/8, $0x404a000000000000
+DATA constants<>+8752(SB)/8, $0x404a000000000000
+DATA constants<>+8760(SB)/8, $0x404a000000000000
+DATA constants<>+8768(SB)/8, $0x4000000000000000
+DATA constants<>+8776(SB)/8, $0x4000000000000000
+DATA constants<>+8784(SB)/8, $0x4000000000000000
+DATA constants<>+8792(SB)/8, $0x4000000000000000
+DATA constants<>+8800(SB)/8, $0x4000000000000000
+DATA constants<>+8808(SB)/8, $0x4000000000000000
+DATA constants<>+8816(SB)/8, $0x4000000000000000
+DATA constants<>+8824(SB)/8, $0x4000000000000000
+DATA constants<>+8832(SB)/8, $0x3fb8618618618618
+DATA constants<>+8840(SB)/8, $0x3fb8618618618618
+DATA constants<>+8848(SB)/8, $0x3fb8618618618618
+DATA constants<>+8856(SB)/8, $0x3fb8618618618618
+DATA constants<>+8864(SB)/8, $0x3fb8618618618618
+DATA constants<>+8872(SB)/8, $0x3fb8618618618618
+DATA constants<>+8880(SB)/8, $0x3fb8618618618618
+DATA constants<>+8888(SB)/8, $0x3fb8618618618618
+DATA constants<>+8896(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8904(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8912(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8920(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8928(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8936(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8944(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8952(SB)/8, $0x3fbaf286bca1af28
+DATA constants<>+8960(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8968(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8976(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8984(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+8992(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+9000(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+9008(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+9016(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constants<>+9024(SB)/8, $0x3fc1111111111111
+DATA constants<>+9032(SB)/8, $0x3fc1111111111111
+DATA constants<>+9040(SB)/8, $0x3fc1111111111111
+DATA constants<>+9048(SB)/8, $0x3fc1111111111111
+DATA constants<>+9056(SB)/8, $0x3fc1111111111111
+DATA constants<>+9064(SB)/8, $0x3fc1111111111111
+DATA constants<>+9072(SB)/8, $0x3fc1111111111111
+DATA constants<>+9080(SB)/8, $0x3fc1111111111111
+DATA constants<>+9088(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9096(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9104(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9112(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9120(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9128(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9136(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9144(SB)/8, $0x3fc3b13b13b13b14
+DATA constants<>+9152(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9160(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9168(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9176(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9184(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9192(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9200(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9208(SB)/8, $0x3fc745d1745d1746
+DATA constants<>+9216(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9224(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9232(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9240(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9248(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9256(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9264(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9272(SB)/8, $0x3fcc71c71c71c71c
+DATA constants<>+9280(SB)/8, $0x3fd2492492492492
+DATA constants<>+9288(SB)/8, $0x3fd2492492492492
+DATA constants<>+9296(SB)/8, $0x3fd2492492492492
+DATA constants<>+9304(SB)/8, $0x3fd2492492492492
+DATA constants<>+9312(SB)/8, $0x3fd2492492492492
+DATA constants<>+9320(SB)/8, $0x3fd2492492492492
+DATA constants<>+9328(SB)/8, $0x3fd2492492492492
+DATA constants<>+9336(SB)/8, $0x3fd2492492492492
+DATA constants<>+9344(SB)/8, $0x3fd999999999999a
+DATA constants<>+9352(SB)/8, $0x3fd999999999999a
+DATA constants<>+9360(SB)/8, $0x3fd999999999999a
+DATA constants<>+9368(SB)/8, $0x3fd999999999999a
+DATA constants<>+9376(SB)/8, $0x3fd999999999999a
+DATA constants<>+9384(SB)/8, $0x3fd999999999999a
+DATA constants<>+9392(SB)/8, $0x3fd999999999999a
+DATA constants<>+9400(SB)/8, $0x3fd999999999999a
+DATA constants<>+9408(SB)/8, $0x3fe5555555555555
+DATA constants<>+9416(SB)/8, $0x3fe5555555555555
+DATA constants<>+9424(SB)/8, $0x3fe5555555555555
+DATA constants<>+9432(SB)/8, $0x3fe5555555555555
+DATA constants<>+9440(SB)/8, $0x3fe5555555555555
+DATA constants<>+9448(SB)/8, $0x3fe5555555555555
+DATA constants<>+9456(SB)/8, $0x3fe5555555555555
+DATA constants<>+9464(SB)/8, $0x3fe5555555555555
+DATA constants<>+9472(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9480(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9488(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9496(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9504(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9512(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9520(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9528(SB)/8, $0xbf2bd0105c610ca8
+DATA constants<>+9536(SB)/8, $0x3fe6300000000000
+DATA constants<>+9544(SB)/8, $0x3fe6300000000000
+DATA constants<>+9552(SB)/8, $0x3fe6300000000000
+DATA constants<>+9560(SB)/8, $0x3fe6300000000000
+DATA constants<>+9568(SB)/8, $0x3fe6300000000000
+DATA constants<>+9576(SB)/8, $0x3fe6300000000000
+DATA constants<>+9584(SB)/8, $0x3fe6300000000000
+DATA constants<>+9592(SB)/8, $0x3fe6300000000000
+DATA constants<>+9600(SB)/8, $0x7ff0000000000000
+DATA constants<>+9608(SB)/8, $0x7ff0000000000000
+DATA constants<>+9616(SB)/8, $0x7ff0000000000000
+DATA constants<>+9624(SB)/8, $0x7ff0000000000000
+DATA constants<>+9632(SB)/8, $0x7ff0000000000000
+DATA constants<>+9640(SB)/8, $0x7ff0000000000000
+DATA constants<>+9648(SB)/8, $0x7ff0000000000000
+DATA constants<>+9656(SB)/8, $0x7ff0000000000000
+DATA constants<>+9664(SB)/8, $0xfff0000000000000
+DATA constants<>+9672(SB)/8, $0xfff0000000000000
+DATA constants<>+9680(SB)/8, $0xfff0000000000000
+DATA constants<>+9688(SB)/8, $0xfff0000000000000
+DATA constants<>+9696(SB)/8, $0xfff0000000000000
+DATA constants<>+9704(SB)/8, $0xfff0000000000000
+DATA constants<>+9712(SB)/8, $0xfff0000000000000
+DATA constants<>+9720(SB)/8, $0xfff0000000000000
+DATA constants<>+9728(SB)/8, $0x4034000000000000
+DATA constants<>+9736(SB)/8, $0x4034000000000000
+DATA constants<>+9744(SB)/8, $0x4034000000000000
+DATA constants<>+9752(SB)/8, $0x4034000000000000
+DATA constants<>+9760(SB)/8, $0x4034000000000000
+DATA constants<>+9768(SB)/8, $0x4034000000000000
+DATA constants<>+9776(SB)/8, $0x4034000000000000
+DATA constants<>+9784(SB)/8, $0x4034000000000000
+DATA constants<>+9792(SB)/8, $0x4018000000000000
+DATA constants<>+9800(SB)/8, $0x4018000000000000
+DATA constants<>+9808(SB)/8, $0x4018000000000000
+DATA constants<>+9816(SB)/8, $0x4018000000000000
+DATA constants<>+9824(SB)/8, $0x4018000000000000
+DATA constants<>+9832(SB)/8, $0x4018000000000000
+DATA constants<>+9840(SB)/8, $0x4018000000000000
+DATA constants<>+9848(SB)/8, $0x4018000000000000
+DATA constants<>+9856(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9864(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9872(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9880(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9888(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9896(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9904(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9912(SB)/8, $0x3ff6a09e667f3bcd
+DATA constants<>+9920(SB)/8, $0x4014000000000000
+DATA constants<>+9928(SB)/8, $0x4014000000000000
+DATA constants<>+9936(SB)/8, $0x4014000000000000
+DATA constants<>+9944(SB)/8, $0x4014000000000000
+DATA constants<>+9952(SB)/8, $0x4014000000000000
+DATA constants<>+9960(SB)/8, $0x4014000000000000
+DATA constants<>+9968(SB)/8, $0x4014000000000000
+DATA constants<>+9976(SB)/8, $0x4014000000000000
+DATA constants<>+9984(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+9992(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10000(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10008(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10016(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10024(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10032(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10040(SB)/8, $0x3e0a861c75e7695f
+DATA constants<>+10048(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10056(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10064(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10072(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10080(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10088(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10096(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10104(SB)/8, $0x3e31577042e5d7b7
+DATA constants<>+10112(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10120(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10128(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10136(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10144(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10152(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10160(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10168(SB)/8, $0x3df83eccc918fd7a
+DATA constants<>+10176(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10184(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10192(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10200(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10208(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10216(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10224(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10232(SB)/8, $0xbe6139d524431f51
+DATA constants<>+10240(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10248(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10256(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10264(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10272(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10280(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10288(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10296(SB)/8, $0xbe5793cd01221cbf
+DATA constants<>+10304(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10312(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10320(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10328(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10336(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10344(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10352(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10360(SB)/8, $0x3e8ab44b280bef68
+DATA constants<>+10368(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10376(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10384(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10392(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10400(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10408(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10416(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10424(SB)/8, $0x3e80bd25b68f0d02
+DATA constants<>+10432(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10440(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10448(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10456(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10464(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10472(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10480(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10488(SB)/8, $0xbeb5fa721853f404
+DATA constants<>+10496(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10504(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10512(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10520(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10528(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10536(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10544(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10552(SB)/8, $0xbe7282ad7636928c
+DATA constants<>+10560(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10568(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10576(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10584(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10592(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10600(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10608(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10616(SB)/8, $0x3ee300b2a4475b10
+DATA constants<>+10624(SB)/8, $0xbee4c12054032717
+DATA constants<>+10632(SB)/8, $0xbee4c12054032717
+DATA constants<>+10640(SB)/8, $0xbee4c12054032717
+DATA constants<>+10648(SB)/8, $0xbee4c12054032717
+DATA constants<>+10656(SB)/8, $0xbee4c12054032717
+DATA constants<>+10664(SB)/8, $0xbee4c12054032717
+DATA constants<>+10672(SB)/8, $0xbee4c12054032717
+DATA constants<>+10680(SB)/8, $0xbee4c12054032717
+DATA constants<>+10688(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10696(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10704(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10712(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10720(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10728(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10736(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10744(SB)/8, $0xbf0c1b262a42fa71
+DATA constants<>+10752(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10760(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10768(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10776(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10784(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10792(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10800(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10808(SB)/8, $0x3f27e61edf9d1baa
+DATA constants<>+10816(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10824(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10832(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10840(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10848(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10856(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10864(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10872(SB)/8, $0x3ee05721e2631b57
+DATA constants<>+10880(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10888(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10896(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10904(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10912(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10920(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10928(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10936(SB)/8, $0xbf5b75f4fb23871a
+DATA constants<>+10944(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10952(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10960(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10968(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10976(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10984(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+10992(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+11000(SB)/8, $0x3f7ab6d0385e766b
+DATA constants<>+11008(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11016(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11024(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11032(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11040(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11048(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11056(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11064(SB)/8, $0xbf8f11aab029cdca
+DATA constants<>+11072(SB)/8, $0x3f992037bab66223
+DATA constants<>+11080(SB)/8, $0x3f992037bab66223
+DATA constants<>+11088(SB)/8, $0x3f992037bab66223
+DATA constants<>+11096(SB)/8, $0x3f992037bab66223
+DATA constants<>+11104(SB)/8, $0x3f992037bab66223
+DATA constants<>+11112(SB)/8, $0x3f992037bab66223
+DATA constants<>+11120(SB)/8, $0x3f992037bab66223
+DATA constants<>+11128(SB)/8, $0x3f992037bab66223
+DATA constants<>+11136(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11144(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11152(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11160(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11168(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11176(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11184(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11192(SB)/8, $0xbf9b08e0007b6b9b
+DATA constants<>+11200(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11208(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11216(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11224(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11232(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11240(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11248(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11256(SB)/8, $0x3f847c1d03052aff
+DATA constants<>+11264(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11272(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11280(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11288(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11296(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11304(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11312(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11320(SB)/8, $0x3f9fc66cc64a144d
+DATA constants<>+11328(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11336(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11344(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11352(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11360(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11368(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11376(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11384(SB)/8, $0xbfb76ff86859eb0b
+DATA constants<>+11392(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11400(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11408(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11416(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11424(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11432(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11440(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11448(SB)/8, $0x3fdd8979b0f2b39d
+DATA constants<>+11456(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11464(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11472(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11480(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11488(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11496(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11504(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11512(SB)/8, $0xbc9a2007af3447f6
+DATA constants<>+11520(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11528(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11536(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11544(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11552(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11560(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11568(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11576(SB)/8, $0x3cdd70b3537f4765
+DATA constants<>+11584(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11592(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11600(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11608(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11616(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11624(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11632(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11640(SB)/8, $0xbd1f56f071a885ce
+DATA constants<>+11648(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11656(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11664(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11672(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11680(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11688(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11696(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11704(SB)/8, $0x3d5f683ae4a97007
+DATA constants<>+11712(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11720(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11728(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11736(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11744(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11752(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11760(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11768(SB)/8, $0xbd9d8453cb0c46ea
+DATA constants<>+11776(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11784(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11792(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11800(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11808(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11816(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11824(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11832(SB)/8, $0x3dd9e6ad5e55a730
+DATA constants<>+11840(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11848(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11856(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11864(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11872(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11880(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11888(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11896(SB)/8, $0xbe151d7181c5d36c
+DATA constants<>+11904(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11912(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11920(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11928(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11936(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11944(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11952(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11960(SB)/8, $0x3e4fcc5720624c1c
+DATA constants<>+11968(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11976(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11984(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+11992(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+12000(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+12008(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+12016(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+12024(SB)/8, $0xbe85f742ec43e71a
+DATA constants<>+12032(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12040(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12048(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12056(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12064(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12072(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12080(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12088(SB)/8, $0x3ebb9e6c9dc651a2
+DATA constants<>+12096(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12104(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12112(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12120(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12128(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12136(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12144(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12152(SB)/8, $0xbeef4d25c3e0c2eb
+DATA constants<>+12160(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12168(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12176(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12184(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12192(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12200(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12208(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12216(SB)/8, $0x3f1f9a326f9b89b7
+DATA constants<>+12224(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12232(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12240(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12248(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12256(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12264(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12272(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12280(SB)/8, $0xbf4c02db40040b85
+DATA constants<>+12288(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12296(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12304(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12312(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12320(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12328(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12336(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12344(SB)/8, $0x3f7565bcd0e6a53f
+DATA constants<>+12352(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12360(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12368(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12376(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12384(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12392(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12400(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12408(SB)/8, $0xbf9b82ce31288b51
+DATA constants<>+12416(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12424(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12432(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12440(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12448(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12456(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12464(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12472(SB)/8, $0x3fbce2f21a042be2
+DATA constants<>+12480(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12488(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12496(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12504(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12512(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12520(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12528(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12536(SB)/8, $0xbfd812746b0379e7
+DATA constants<>+12544(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12552(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12560(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12568(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12576(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12584(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12592(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12600(SB)/8, $0x3ff20dd750429b6d
+DATA constants<>+12608(SB)/8, $0xc000000000000000
+DATA constants<>+12616(SB)/8, $0xc000000000000000
+DATA constants<>+12624(SB)/8, $0xc000000000000000
+DATA constants<>+12632(SB)/8, $0xc000000000000000
+DATA constants<>+12640(SB)/8, $0xc000000000000000
+DATA constants<>+12648(SB)/8, $0xc000000000000000
+DATA constants<>+12656(SB)/8, $0xc000000000000000
+DATA constants<>+12664(SB)/8, $0xc000000000000000
+DATA constants<>+12672(SB)/8, $0x4338000000000000
+DATA constants<>+12680(SB)/8, $0x4338000000000000
+DATA constants<>+12688(SB)/8, $0x4338000000000000
+DATA constants<>+12696(SB)/8, $0x4338000000000000
+DATA constants<>+12704(SB)/8, $0x4338000000000000
+DATA constants<>+12712(SB)/8, $0x4338000000000000
+DATA constants<>+12720(SB)/8, $0x4338000000000000
+DATA constants<>+12728(SB)/8, $0x4338000000000000
+DATA constants<>+12736(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12744(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12752(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12760(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12768(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12776(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12784(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12792(SB)/8, $0x3fe45f306dc9c883
+DATA constants<>+12800(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12808(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12816(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12824(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12832(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12840(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12848(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12856(SB)/8, $0xbff921fb54442d18
+DATA constants<>+12864(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12872(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12880(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12888(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12896(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12904(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12912(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12920(SB)/8, $0xbc91a62633145c07
+DATA constants<>+12928(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12936(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12944(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12952(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12960(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12968(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12976(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12984(SB)/8, $0x391f1976b7ed8fbc
+DATA constants<>+12992(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13000(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13008(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13016(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13024(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13032(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13040(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13048(SB)/8, $0x3ce952c77030ad4a
+DATA constants<>+13056(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13064(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13072(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13080(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13088(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13096(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13104(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13112(SB)/8, $0xbd6ae7f3e733b81f
+DATA constants<>+13120(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13128(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13136(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13144(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13152(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13160(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13168(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13176(SB)/8, $0xbe5ae64567f544e4
+DATA constants<>+13184(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13192(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13200(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13208(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13216(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13224(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13232(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13240(SB)/8, $0xbf2a01a01a01a01a
+DATA constants<>+13248(SB)/8, $0xbfc5555555555555
+DATA constants<>+13256(SB)/8, $0xbfc5555555555555
+DATA constants<>+13264(SB)/8, $0xbfc5555555555555
+DATA constants<>+13272(SB)/8, $0xbfc5555555555555
+DATA constants<>+13280(SB)/8, $0xbfc5555555555555
+DATA constants<>+13288(SB)/8, $0xbfc5555555555555
+DATA constants<>+13296(SB)/8, $0xbfc5555555555555
+DATA constants<>+13304(SB)/8, $0xbfc5555555555555
+DATA constants<>+13312(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13320(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13328(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13336(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13344(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13352(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13360(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13368(SB)/8, $0x3d2ae7f3e733b81f
+DATA constants<>+13376(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13384(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13392(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13400(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13408(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13416(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13424(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13432(SB)/8, $0xbda93974a8c07c9d
+DATA constants<>+13440(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13448(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13456(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13464(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13472(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13480(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13488(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13496(SB)/8, $0xbe927e4fb7789f5c
+DATA constants<>+13504(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13512(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13520(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13528(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13536(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13544(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13552(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13560(SB)/8, $0xbf56c16c16c16c17
+DATA constants<>+13568(SB)/8, $0xbfe0000000000000
+DATA constants<>+13576(SB)/8, $0xbfe0000000000000
+DATA constants<>+13584(SB)/8, $0xbfe0000000000000
+DATA constants<>+13592(SB)/8, $0xbfe0000000000000
+DATA constants<>+13600(SB)/8, $0xbfe0000000000000
+DATA constants<>+13608(SB)/8, $0xbfe0000000000000
+DATA constants<>+13616(SB)/8, $0xbfe0000000000000
+DATA constants<>+13624(SB)/8, $0xbfe0000000000000
+DATA constants<>+13632(SB)/8, $0x4338000000000001
+DATA constants<>+13640(SB)/8, $0x4338000000000001
+DATA constants<>+13648(SB)/8, $0x4338000000000001
+DATA constants<>+13656(SB)/8, $0x4338000000000001
+DATA constants<>+13664(SB)/8, $0x4338000000000001
+DATA constants<>+13672(SB)/8, $0x4338000000000001
+DATA constants<>+13680(SB)/8, $0x4338000000000001
+DATA constants<>+13688(SB)/8, $0x4338000000000001
+DATA constants<>+13696(SB)/8, $0xc049000000000000
+DATA constants<>+13704(SB)/8, $0xc049000000000000
+DATA constants<>+13712(SB)/8, $0xc049000000000000
+DATA constants<>+13720(SB)/8, $0xc049000000000000
+DATA constants<>+13728(SB)/8, $0xc049000000000000
+DATA constants<>+13736(SB)/8, $0xc049000000000000
+DATA constants<>+13744(SB)/8, $0xc049000000000000
+DATA constants<>+13752(SB)/8, $0xc049000000000000
+DATA constants<>+13760(SB)/8, $0x4049000000000000
+DATA constants<>+13768(SB)/8, $0x4049000000000000
+DATA constants<>+13776(SB)/8, $0x4049000000000000
+DATA constants<>+13784(SB)/8, $0x4049000000000000
+DATA constants<>+13792(SB)/8, $0x4049000000000000
+DATA constants<>+13800(SB)/8, $0x4049000000000000
+DATA constants<>+13808(SB)/8, $0x4049000000000000
+DATA constants<>+13816(SB)/8, $0x4049000000000000
+DATA constants<>+13824(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13832(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13840(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13848(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13856(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13864(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13872(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13880(SB)/8, $0x03b8f2b061aea072
+DATA constants<>+13888(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13896(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13904(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13912(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13920(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13928(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13936(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13944(SB)/8, $0x7fac7b1f3cac7433
+DATA constants<>+13952(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13960(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13968(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13976(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13984(SB)/8, $0x3fda827999fcef32
+DATA constants<>+13992(SB)/8, $0x3fda827999fcef32
+DATA constants<>+14000(SB)/8, $0x3fda827999fcef32
+DATA constants<>+14008(SB)/8, $0x3fda827999fcef32
+DATA constants<>+14016(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14024(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14032(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14040(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14048(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14056(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14064(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14072(SB)/8, $0xbf9a41a41a41a41a
+DATA constants<>+14080(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14088(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14096(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14104(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14112(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14120(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14128(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14136(SB)/8, $0x3f9bacf914c1bad0
+DATA constants<>+14144(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14152(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14160(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14168(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14176(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14184(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14192(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14200(SB)/8, $0xbf9d41d41d41d41d
+DATA constants<>+14208(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14216(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14224(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14232(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14240(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14248(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14256(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14264(SB)/8, $0x3f9f07c1f07c1f08
+DATA constants<>+14272(SB)/8, $0xbfa0842108421084
+DATA constants<>+14280(SB)/8, $0xbfa0842108421084
+DATA constants<>+14288(SB)/8, $0xbfa0842108421084
+DATA constants<>+14296(SB)/8, $0xbfa0842108421084
+DATA constants<>+14304(SB)/8, $0xbfa0842108421084
+DATA constants<>+14312(SB)/8, $0xbfa0842108421084
+DATA constants<>+14320(SB)/8, $0xbfa0842108421084
+DATA constants<>+14328(SB)/8, $0xbfa0842108421084
+DATA constants<>+14336(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14344(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14352(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14360(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14368(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14376(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14384(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14392(SB)/8, $0x3fa1a7b9611a7b96
+DATA constants<>+14400(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14408(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14416(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14424(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14432(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14440(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14448(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14456(SB)/8, $0xbfa2f684bda12f68
+DATA constants<>+14464(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14472(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14480(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14488(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14496(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14504(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14512(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14520(SB)/8, $0x3fa47ae147ae147b
+DATA constants<>+14528(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14536(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14544(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14552(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14560(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14568(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14576(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14584(SB)/8, $0xbfa642c8590b2164
+DATA constants<>+14592(SB)/8, $0x3fa8618618618618
+DATA constants<>+14600(SB)/8, $0x3fa8618618618618
+DATA constants<>+14608(SB)/8, $0x3fa8618618618618
+DATA constants<>+14616(SB)/8, $0x3fa8618618618618
+DATA constants<>+14624(SB)/8, $0x3fa8618618618618
+DATA constants<>+14632(SB)/8, $0x3fa8618618618618
+DATA constants<>+14640(SB)/8, $0x3fa8618618618618
+DATA constants<>+14648(SB)/8, $0x3fa8618618618618
+DATA constants<>+14656(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14664(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14672(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14680(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14688(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14696(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14704(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14712(SB)/8, $0xbfaaf286bca1af28
+DATA constants<>+14720(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14728(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14736(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14744(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14752(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14760(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14768(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14776(SB)/8, $0x3fae1e1e1e1e1e1e
+DATA constants<>+14784(SB)/8, $0xbfb1111111111111
+DATA constants<>+14792(SB)/8, $0xbfb1111111111111
+DATA constants<>+14800(SB)/8, $0xbfb1111111111111
+DATA constants<>+14808(SB)/8, $0xbfb1111111111111
+DATA constants<>+14816(SB)/8, $0xbfb1111111111111
+DATA constants<>+14824(SB)/8, $0xbfb1111111111111
+DATA constants<>+14832(SB)/8, $0xbfb1111111111111
+DATA constants<>+14840(SB)/8, $0xbfb1111111111111
+DATA constants<>+14848(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14856(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14864(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14872(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14880(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14888(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14896(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14904(SB)/8, $0x3fb3b13b13b13b14
+DATA constants<>+14912(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14920(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14928(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14936(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14944(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14952(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14960(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14968(SB)/8, $0xbfb745d1745d1746
+DATA constants<>+14976(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14984(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+14992(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15000(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15008(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15016(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15024(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15032(SB)/8, $0x3fbc71c71c71c71c
+DATA constants<>+15040(SB)/8, $0xbfc2492492492492
+DATA constants<>+15048(SB)/8, $0xbfc2492492492492
+DATA constants<>+15056(SB)/8, $0xbfc2492492492492
+DATA constants<>+15064(SB)/8, $0xbfc2492492492492
+DATA constants<>+15072(SB)/8, $0xbfc2492492492492
+DATA constants<>+15080(SB)/8, $0xbfc2492492492492
+DATA constants<>+15088(SB)/8, $0xbfc2492492492492
+DATA constants<>+15096(SB)/8, $0xbfc2492492492492
+DATA constants<>+15104(SB)/8, $0x3fc999999999999a
+DATA constants<>+15112(SB)/8, $0x3fc999999999999a
+DATA constants<>+15120(SB)/8, $0x3fc999999999999a
+DATA constants<>+15128(SB)/8, $0x3fc999999999999a
+DATA constants<>+15136(SB)/8, $0x3fc999999999999a
+DATA constants<>+15144(SB)/8, $0x3fc999999999999a
+DATA constants<>+15152(SB)/8, $0x3fc999999999999a
+DATA constants<>+15160(SB)/8, $0x3fc999999999999a
+DATA constants<>+15168(SB)/8, $0xbfd5555555555555
+DATA constants<>+15176(SB)/8, $0xbfd5555555555555
+DATA constants<>+15184(SB)/8, $0xbfd5555555555555
+DATA constants<>+15192(SB)/8, $0xbfd5555555555555
+DATA constants<>+15200(SB)/8, $0xbfd5555555555555
+DATA constants<>+15208(SB)/8, $0xbfd5555555555555
+DATA constants<>+15216(SB)/8, $0xbfd5555555555555
+DATA constants<>+15224(SB)/8, $0xbfd5555555555555
+DATA constants<>+15232(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15240(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15248(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15256(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15264(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15272(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15280(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15288(SB)/8, $0xbfe921fb54442d18
+DATA constants<>+15296(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15304(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15312(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15320(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15328(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15336(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15344(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15352(SB)/8, $0x3ff921fb54442d18
+DATA constants<>+15360(SB)/8, $0x400921fb54442d18
+DATA constants<>+15368(SB)/8, $0x400921fb54442d18
+DATA constants<>+15376(SB)/8, $0x400921fb54442d18
+DATA constants<>+15384(SB)/8, $0x400921fb54442d18
+DATA constants<>+15392(SB)/8, $0x400921fb54442d18
+DATA constants<>+15400(SB)/8, $0x400921fb54442d18
+DATA constants<>+15408(SB)/8, $0x400921fb54442d18
+DATA constants<>+15416(SB)/8, $0x400921fb54442d18
+DATA constants<>+15424(SB)/8, $0x4008000000000000
+DATA constants<>+15432(SB)/8, $0x4008000000000000
+DATA constants<>+15440(SB)/8, $0x4008000000000000
+DATA constants<>+15448(SB)/8, $0x4008000000000000
+DATA constants<>+15456(SB)/8, $0x4008000000000000
+DATA constants<>+15464(SB)/8, $0x4008000000000000
+DATA constants<>+15472(SB)/8, $0x4008000000000000
+DATA constants<>+15480(SB)/8, $0x4008000000000000
+DATA constants<>+15488(SB)/8, $0x4043800000000000
+DATA constants<>+15496(SB)/8, $0x4043800000000000
+DATA constants<>+15504(SB)/8, $0x4043800000000000
+DATA constants<>+15512(SB)/8, $0x4043800000000000
+DATA constants<>+15520(SB)/8, $0x4043800000000000
+DATA constants<>+15528(SB)/8, $0x4043800000000000
+DATA constants<>+15536(SB)/8, $0x4043800000000000
+DATA constants<>+15544(SB)/8, $0x4043800000000000
+DATA constants<>+15552(SB)/8, $0xc036000000000000
+DATA constants<>+15560(SB)/8, $0xc036000000000000
+DATA constants<>+15568(SB)/8, $0xc036000000000000
+DATA constants<>+15576(SB)/8, $0xc036000000000000
+DATA constants<>+15584(SB)/8, $0xc036000000000000
+DATA constants<>+15592(SB)/8, $0xc036000000000000
+DATA constants<>+15600(SB)/8, $0xc036000000000000
+DATA constants<>+15608(SB)/8, $0xc036000000000000
+DATA constants<>+15616(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15624(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15632(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15640(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15648(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15656(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15664(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15672(SB)/8, $0x3fb2444f20000000
+DATA constants<>+15680(SB)/8, $0x3ff9884500000000
+DATA constants<>+15688(SB)/8, $0x3ff9884500000000
+DATA constants<>+15696(SB)/8, $0x3ff9884500000000
+DATA constants<>+15704(SB)/8, $0x3ff9884500000000
+DATA constants<>+15712(SB)/8, $0x3ff9884500000000
+DATA constants<>+15720(SB)/8, $0x3ff9884500000000
+DATA constants<>+15728(SB)/8, $0x3ff9884500000000
+DATA constants<>+15736(SB)/8, $0x3ff9884500000000
+DATA constants<>+15744(SB)/8, $0x3e249b1696000000
+DATA constants<>+15752(SB)/8, $0x3e249b1696000000
+DATA constants<>+15760(SB)/8, $0x3e249b1696000000
+DATA constants<>+15768(SB)/8, $0x3e249b1696000000
+DATA constants<>+15776(SB)/8, $0x3e249b1696000000
+DATA constants<>+15784(SB)/8, $0x3e249b1696000000
+DATA constants<>+15792(SB)/8, $0x3e249b1696000000
+DATA constants<>+15800(SB)/8, $0x3e249b1696000000
+DATA constants<>+15808(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15816(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15824(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15832(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15840(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15848(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15856(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15864(SB)/8, $0x3e89ea1b28800000
+DATA constants<>+15872(SB)/8, $0x4044000000000000
+DATA constants<>+15880(SB)/8, $0x4044000000000000
+DATA constants<>+15888(SB)/8, $0x4044000000000000
+DATA constants<>+15896(SB)/8, $0x4044000000000000
+DATA constants<>+15904(SB)/8, $0x4044000000000000
+DATA constants<>+15912(SB)/8, $0x4044000000000000
+DATA constants<>+15920(SB)/8, $0x4044000000000000
+DATA constants<>+15928(SB)/8, $0x4044000000000000
+GLOBL constants<>(SB), RODATA|NOPTR, $15936

@@ -27,7 +27,11 @@ func PhiloxGroups(dst [][4]uint64, counter, key0, key1 uint64) {
 		for round := range uint64(10) {
 			keys[2*round], keys[2*round+1] = key0+round*keyStep0, key1+round*keyStep1
 		}
-		philoxAsm(&dst[0], &[4]uint64{counter, counter + 1, counter + 2, counter + 3}, &keys, done)
+		var counters [8]uint64
+		for i := range counters {
+			counters[i] = counter + uint64(i)
+		}
+		philoxAsm(&dst[0], &counters, &keys, done, wide())
 	}
 	for i := done; i < len(dst); i++ {
 		g := &dst[i]

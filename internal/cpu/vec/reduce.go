@@ -33,6 +33,9 @@ func midpoint(n int) int { return (n + sumBlock) / (2 * sumBlock) * sumBlock }
 
 // SumSquares returns the sum of (x - mean)².
 func SumSquares[T Float](x []T, mean float64) float64 {
+	if inAsm[T]() && mean == 0 && onAMD64() {
+		return squaresAsm(ptr(x), len(x), wide())
+	}
 	if inAsm[T]() {
 		return sumSquaresAsm(ptr(x), len(x), mean, wide())
 	}
@@ -159,4 +162,53 @@ func Index[T Float](x []T, v T) int {
 		}
 	}
 	return len(x)
+}
+
+// A Join is a way to take a row into running totals.
+type Join int
+
+// The joins.
+const (
+	AddTerms Join = iota
+	AddSquares
+	MultiplyTerms
+)
+
+var joins = [...]struct {
+	rows func(dst *float64, x *float32, n, stride, rows int, wide bool)
+	row  func(dst []float64, x []float32)
+}{
+	AddTerms:      {addRowsAsm, Accumulate},
+	AddSquares:    {addSquaredRowsAsm, AccumulateSquares},
+	MultiplyTerms: {multiplyRowsAsm, MultiplyBy},
+}
+
+// JoinRows joins rows of x, which start stride elements apart, to dst in order.
+func JoinRows(join Join, dst []float64, x []float32, stride, rows int) {
+	const together = 4 // few enough rows for the processor to prefetch them all
+	done := eightsOnAMD64(len(dst))
+	for row := 0; row < rows && done > 0; row += together {
+		count := min(together, rows-row)
+		joins[join].rows(&dst[0], ptr(x[row*stride:][:(count-1)*stride+done]), done, 4*stride, count, wide())
+	}
+	for row := 0; row < rows && done < len(dst); row++ {
+		joins[join].row(dst[done:], x[row*stride+done:])
+	}
+}
+
+// Moments returns the mean of x, which is not empty, and the sum of the squared deviations from it.
+func Moments(x []float32) (mean, squares float64) {
+	n, done := float64(len(x)), len(x)&^7
+	if done == 0 || !onAMD64() {
+		mean = Sum(x) / n
+		return mean, SumSquares(x, mean)
+	}
+	// One pass over the gaps from an element loses at most the logarithm of n of the bits that float64 has to spare.
+	from := float64(x[0])
+	sum, squares := gapsAsm(&x[0], done, from, wide())
+	for _, v := range x[done:] {
+		gap := float64(v) - from
+		sum, squares = sum+gap, squares+gap*gap
+	}
+	return (from*n + sum) / n, squares - sum*sum/n
 }

@@ -287,6 +287,12 @@ func maxInt64Asm(dst *[2]uint64, x *uint32, n int)
 func sumInt64Asm(dst *[2]uint64, x *uint32, n int)
 
 //go:noescape
+func maxMagnitudeAsm(dst *[2]uint64, x *uint32, n int)
+
+//go:noescape
+func clampInt32Asm(dst *int32, x *int32, n int, low int32, high int32, wide bool)
+
+//go:noescape
 func minimumInt8Asm(dst *uint32, a *uint32, b *uint32, n int, s uint64, wide bool)
 
 //go:noescape
@@ -359,6 +365,9 @@ func widenUint8Asm(dst *int64, x *uint8, n int)
 func multiplyByAsm(dst *float64, x *float32, n int)
 
 //go:noescape
+func checkedBytesAVX512Asm(dst *uint8, x *float32, n int) uint32
+
+//go:noescape
 func reverseAsm(dst *uint32, x *uint32, n int)
 
 //go:noescape
@@ -368,7 +377,88 @@ func transpose16Asm(dst *uint16, dstStride int, src *uint16, srcStride int, n in
 func transpose64Asm(dst *uint64, dstStride int, src *uint64, srcStride int, n int)
 
 //go:noescape
-func philoxAsm(dst *[4]uint64, counters *[4]uint64, keys *[20]uint64, n int)
+func philoxAsm(dst *[4]uint64, counters *[8]uint64, keys *[20]uint64, n int, wide bool)
+
+//go:noescape
+func addFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func addBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func subFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func subBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func mulFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func mulBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func divFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func divBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func addScalarFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func addScalarBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func mulScalarFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func mulScalarBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func reluFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func reluBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func sqrtFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func sqrtBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func rsqrtFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func rsqrtBFloat16Asm(dst *uint16, a *uint16, b *uint16, n int, s float32, wide bool)
+
+//go:noescape
+func sumFloat16Asm(x *uint16, n int, wide bool) float64
+
+//go:noescape
+func addRowsFloat16Asm(dst *float64, a *uint16, b *uint16, c *uint16, d *uint16, n int, wide bool)
+
+//go:noescape
+func sumBFloat16Asm(x *uint16, n int, wide bool) float64
+
+//go:noescape
+func addRowsBFloat16Asm(dst *float64, a *uint16, b *uint16, c *uint16, d *uint16, n int, wide bool)
+
+//go:noescape
+func squaresAsm(x *float32, n int, wide bool) float64
+
+//go:noescape
+func addRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+
+//go:noescape
+func addSquaredRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+
+//go:noescape
+func multiplyRowsAsm(dst *float64, x *float32, n int, stride int, rows int, wide bool)
+
+//go:noescape
+func gapsAsm(x *float32, n int, from float64, wide bool) (sum float64, squares float64)
 
 //go:noescape
 func productAsm(x *float32, n int, wide bool) float64
@@ -378,6 +468,12 @@ func equalAsm(dst *bool, a *float32, b *float32, n int)
 
 //go:noescape
 func notEqualAsm(dst *bool, a *float32, b *float32, n int)
+
+//go:noescape
+func isInfAsm(dst *bool, a *float32, b *float32, n int)
+
+//go:noescape
+func isFiniteAsm(dst *bool, a *float32, b *float32, n int)
 
 //go:noescape
 func fillDoubleAsm(dst *uint64, n int, v uint64, wide bool)
@@ -549,6 +645,12 @@ func equalDoubleAsm(dst *bool, a *float64, b *float64, n int)
 
 //go:noescape
 func notEqualDoubleAsm(dst *bool, a *float64, b *float64, n int)
+
+//go:noescape
+func isInfDoubleAsm(dst *bool, a *float64, b *float64, n int)
+
+//go:noescape
+func isFiniteDoubleAsm(dst *bool, a *float64, b *float64, n int)
 
 //go:noescape
 func powDoubleAsm(dst *float64, a *float64, b *float64, n int, wide bool)

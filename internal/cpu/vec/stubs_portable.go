@@ -88,6 +88,14 @@ func sumInt64Asm(dst *[2]uint64, x *uint32, n int) {
 	panic("unreachable")
 }
 
+func maxMagnitudeAsm(dst *[2]uint64, x *uint32, n int) {
+	panic("unreachable")
+}
+
+func clampInt32Asm(dst, x *int32, n int, low, high int32, wide bool) {
+	panic("unreachable")
+}
+
 func minimumInt8Asm(dst, a, b *uint32, n int, s uint64, wide bool) {
 	panic("unreachable")
 }
@@ -184,6 +192,10 @@ func multiplyByAsm(dst *float64, x *float32, n int) {
 	panic("unreachable")
 }
 
+func checkedBytesAVX512Asm(dst *uint8, x *float32, n int) uint32 {
+	panic("unreachable")
+}
+
 func reverseAsm(dst, x *uint32, n int) {
 	panic("unreachable")
 }
@@ -196,7 +208,115 @@ func transpose64Asm(dst *uint64, dstStride int, src *uint64, srcStride, n int) {
 	panic("unreachable")
 }
 
-func philoxAsm(dst, counters *[4]uint64, keys *[20]uint64, n int) {
+func philoxAsm(dst *[4]uint64, counters *[8]uint64, keys *[20]uint64, n int, wide bool) {
+	panic("unreachable")
+}
+
+func addFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func addBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func subFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func subBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func mulFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func mulBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func divFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func divBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func addScalarFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func addScalarBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func mulScalarFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func mulScalarBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func reluFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func reluBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func sqrtFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func sqrtBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func rsqrtFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func rsqrtBFloat16Asm(dst, a, b *uint16, n int, s float32, wide bool) {
+	panic("unreachable")
+}
+
+func sumFloat16Asm(x *uint16, n int, wide bool) float64 {
+	panic("unreachable")
+}
+
+func addRowsFloat16Asm(dst *float64, a, b, c, d *uint16, n int, wide bool) {
+	panic("unreachable")
+}
+
+func sumBFloat16Asm(x *uint16, n int, wide bool) float64 {
+	panic("unreachable")
+}
+
+func addRowsBFloat16Asm(dst *float64, a, b, c, d *uint16, n int, wide bool) {
+	panic("unreachable")
+}
+
+func squaresAsm(x *float32, n int, wide bool) float64 {
+	panic("unreachable")
+}
+
+func addRowsAsm(dst *float64, x *float32, n, stride, rows int, wide bool) {
+	panic("unreachable")
+}
+
+func addSquaredRowsAsm(dst *float64, x *float32, n, stride, rows int, wide bool) {
+	panic("unreachable")
+}
+
+func multiplyRowsAsm(dst *float64, x *float32, n, stride, rows int, wide bool) {
+	panic("unreachable")
+}
+
+func gapsAsm(x *float32, n int, from float64, wide bool) (sum, squares float64) {
 	panic("unreachable")
 }
 
@@ -209,6 +329,14 @@ func equalAsm(dst *bool, a, b *float32, n int) {
 }
 
 func notEqualAsm(dst *bool, a, b *float32, n int) {
+	panic("unreachable")
+}
+
+func isInfAsm(dst *bool, a, b *float32, n int) {
+	panic("unreachable")
+}
+
+func isFiniteAsm(dst *bool, a, b *float32, n int) {
 	panic("unreachable")
 }
 
@@ -437,6 +565,14 @@ func equalDoubleAsm(dst *bool, a, b *float64, n int) {
 }
 
 func notEqualDoubleAsm(dst *bool, a, b *float64, n int) {
+	panic("unreachable")
+}
+
+func isInfDoubleAsm(dst *bool, a, b *float64, n int) {
+	panic("unreachable")
+}
+
+func isFiniteDoubleAsm(dst *bool, a, b *float64, n int) {
 	panic("unreachable")
 }
 
