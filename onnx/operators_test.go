@@ -153,6 +153,37 @@ func TestGradientsOfComposedOperators(t *testing.T) {
 	}
 }
 
+// A scatter that records a gradient sorts its indices, and one that does not takes a single pass.
+func TestScattersAgreeWhetherOrNotTheyRecord(t *testing.T) {
+	s, g := testkit.Scope(t), ebb.NewGenerator(1)
+	for _, c := range []struct {
+		op          string
+		axis        []proto
+		at, updates []int
+	}{
+		{"ScatterElements", nil, []int{9, 4, 9}, []int{9, 4, 9}},
+		{"ScatterElements", []proto{intAttribute("axis", 1)}, []int{2, 7, 5}, []int{2, 7, 5}},
+		{"ScatterElements", []proto{intAttribute("axis", -1)}, []int{3, 4, 20}, []int{3, 4, 20}},
+		{"ScatterND", nil, []int{8, 1}, []int{8, 4, 9}},
+		{"ScatterND", nil, []int{5, 6, 3}, []int{5, 6}},
+	} {
+		for _, reduction := range []string{"max", "min", "mul"} {
+			m := loaded(t, s, oneNode(c.op, 3, append(c.axis, wordAttribute("reduction", reduction))...))
+			small := func(shape ...int) ebb.Tensor { return s.Cast(s.RandInt(g, ebb.Int32, -3, 4, shape...), ebb.Float64) }
+			inputs := []ebb.Tensor{small(3, 4, 9), s.RandInt(g, ebb.Int32, -3, 3, c.at...), small(c.updates...).RequireGrad()}
+			got := elements[float64](s, m.ForwardAll(s, inputs, nil)[0], ebb.Float64)
+			s.Backward(func(s ebb.Scope) ebb.Tensor {
+				y := m.ForwardAll(s, inputs, nil)[0]
+				if want := elements[float64](s, y, ebb.Float64); len(got) == 0 || !slices.Equal(got, want) {
+					t.Errorf("%s by %s at %v: got %v, want %v", c.op, reduction, c.at, got, want)
+				}
+				return s.Sum(y)
+			})
+			testkit.Must(t, s.Err())
+		}
+	}
+}
+
 // Whatever an operator is given, it must not panic or leak.
 func TestOperatorsSurviveInputsThatDoNotFit(t *testing.T) {
 	page, err := os.ReadFile("../docs/onnx-operators.md")

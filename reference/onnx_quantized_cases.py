@@ -42,7 +42,7 @@ def check(
 
 def becomes(op: str | None, case: Case) -> Case:
     """Say which of the rewritten operators loading must leave, if any."""
-    ops = "IntegerMatMul", "IntegerConv", "MixedMatMul", "BlockMatMul", "GatherLevels"
+    ops = "IntegerMatMul", "MixedMatMul", "BlockMatMul", "GatherLevels"
     return case | {"counts": {"ebb." + name: int(name == op) for name in ops}}
 
 
@@ -212,7 +212,7 @@ def convolutions() -> Iterator[Case]:
             **weights,
             b=floats(n),
         )
-        yield becomes(None if "group" in attributes else "IntegerConv", case)
+        yield becomes(None if "group" in attributes else "IntegerMatMul", case)
 
 
 def round_trip(x: str) -> list[Any]:
@@ -485,6 +485,42 @@ def expanded() -> Iterator[Case]:
         )
 
 
+def residual_blocks() -> Iterator[Case]:
+    """The channels stay last from one convolution to the next, but not past a constant with axes."""
+    for name, shift in ("one value", ()), ("a row", (5,)):
+        for dtype, image in (U8, (2, 4, 5, 5)), (I8, (1, 4, 3, 6, 5)):
+            axes = len(image) - 2
+            nodes = [
+                *round_trip("x"),
+                node("DequantizeLinear", "v vs vz", "vd", axis=0),
+                node("DequantizeLinear", "w ws wz", "wd"),
+                node("Conv", "xd vd b", "h", pads=[1] * 2 * axes),
+                node("Relu", "h", "r"),
+                *round_trip("r"),
+                node("Conv", "rd wd", "c"),
+                *round_trip("c"),
+                node("Add", "cd rd", "sum"),
+                node("Add", "sum shift", "y"),
+            ]
+            case = check(
+                f"a residual block of {axes} axes, plus {name}",
+                nodes,
+                {"x": floats(*image)},
+                **grid("x", dtype),
+                **grid("r", dtype, 0.1),
+                **grid("c", dtype, 0.2),
+                v=levels(I8, 6, 4, *[3] * axes),
+                vs=scales(6),
+                vz=np.zeros(6, I8),
+                w=levels(I8, 6, 6, *[1] * axes),
+                ws=scales(),
+                wz=I8(3),
+                b=floats(6),
+                shift=floats(*shift),
+            )
+            yield case | {"counts": {"ebb.IntegerMatMul": 2, "ebb.ChannelsFirst": 2}}
+
+
 if __name__ == "__main__":
     write(
         TESTDATA / "quantized.jsonl.gz",
@@ -495,5 +531,6 @@ if __name__ == "__main__":
             *elementwise(),
             *blocks(),
             *expanded(),
+            *residual_blocks(),
         ],
     )

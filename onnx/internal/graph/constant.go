@@ -131,7 +131,7 @@ func readNarrow(s ebb.Scope, r io.Reader, t *onnxfile.Tensor) (ebb.Tensor, error
 	if _, err := io.ReadFull(r, packed[:t.Size]); err != nil {
 		return ebb.Tensor{}, err
 	}
-	bits, codes := t.Type.Bits(), make([]byte, count(t.Shape))
+	bits, codes := t.Type.Bits(), make([]byte, op.Count(t.Shape))
 	for i := range codes {
 		codes[i] = byte(binary.LittleEndian.Uint16(packed[i*bits/8:])>>(i*bits%8)) << (8 - bits)
 		if IsSigned(t.Type) {
@@ -162,11 +162,11 @@ func (m *Model) readSparse(s ebb.Scope, t *onnxfile.Tensor) (ebb.Tensor, error) 
 	if at.Rank() == 2 { // coordinates, and not positions
 		strides := make([]int64, len(t.Shape))
 		for i := range strides {
-			strides[i] = int64(count(t.Shape[i+1:]))
+			strides[i] = int64(op.Count(t.Shape[i+1:]))
 		}
 		at = s.MatMul(at, ebb.FromSlice(s, strides, len(strides)))
 	}
-	return s.Reshape(s.Scatter(s.Zeros(values.DType(), count(t.Shape)), 0, at, values), t.Shape...), nil
+	return s.Reshape(s.Scatter(s.Zeros(values.DType(), op.Count(t.Shape)), 0, at, values), t.Shape...), nil
 }
 
 // fix makes a constant of a value whose operations have run. It moves its tensor to the model's

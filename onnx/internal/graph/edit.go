@@ -93,6 +93,13 @@ func (n *Node) Before(op string, kernel Kernel, in ...*Edge) *Edge {
 	return added.Out[0]
 }
 
+// CopyBefore is [Node.Before] for the operation that n is, which has no bodies, on other inputs.
+func (n *Node) CopyBefore(in ...*Edge) *Edge {
+	e := n.Before(n.Op, n.kernel, in...)
+	e.From.attributes = n.attributes
+	return e
+}
+
 // Inline replaces n with one of its bodies, which has no inputs and as many outputs as n.
 func (n *Node) Inline(body *Graph) {
 	n.before = append(n.before, body.nodes...)
@@ -123,7 +130,7 @@ func (e *Edge) Constant() *Value {
 
 // Small is [Edge.Constant] for one of at most [MaxHost] elements, so it never reads a weight.
 func (e *Edge) Small() *Value {
-	if _, shape, ok := e.Describe(); !ok || count(shape) > MaxHost {
+	if _, shape, ok := e.Describe(); !ok || op.Count(shape) > MaxHost {
 		return nil
 	}
 	return e.Constant()
@@ -144,14 +151,6 @@ func (e *Edge) Describe() (t Type, shape []int, ok bool) {
 // SharesMemory reports whether a constant is a view of another that is still in use.
 func (e *Edge) SharesMemory() bool {
 	return e.value != nil && ebb.Internal(op.Key{}).IsShared(e.value.tensor)
-}
-
-func count(shape []int) int {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	return n
 }
 
 // foldSlack is how much more memory than its inputs a node may take when it is computed at load.

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/ebbml/ebb"
@@ -23,15 +22,17 @@ func (f Loop) RunModel(k *op.Call) error {
 
 // Loop queues f as an operation on at least one input, and returns its result.
 func (c *Call) Loop(f Loop, dt ebb.DType, shape []int, in ...ebb.Tensor) ebb.Tensor {
+	var inputs [4]ebb.Tensor
+	var result [1]ebb.Tensor
 	out := []op.Array{{DType: op.DType(dt)}}
 	c.Check(out[0].SetDense(shape...))
-	in = slices.Clone(in)
+	in = append(inputs[:0], in...)
 	for i, t := range in {
 		if !c.checked(t).IsDense() {
 			in[i] = c.Contiguous(t)
 		}
 	}
-	results, err := ebb.Internal(op.Key{}).Run(c.Scope, "its loop", f, in[0], in, out, nil)
+	results, err := ebb.Internal(op.Key{}).Run(c.Scope, "its loop", f, in[0], in, out, result[:0])
 	c.Check(err)
 	return results[0]
 }

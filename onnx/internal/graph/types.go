@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // A Type is one of ONNX's element types.
@@ -13,7 +14,7 @@ type Type = onnxfile.Type
 // A type that ebb lacks is held in a wider one, its carrier, with the same values. There are two
 // exceptions. A uint64 is held as the int64 with the same bits, and a string as its position in
 // the run's table, where equal strings have equal positions.
-var carriers = map[Type]ebb.DType{
+var carriers = [...]ebb.DType{
 	onnxfile.Float32: ebb.Float32, onnxfile.Float64: ebb.Float64, onnxfile.Float16: ebb.Float16, onnxfile.BFloat16: ebb.BFloat16,
 	onnxfile.Int2: ebb.Int8, onnxfile.Int4: ebb.Int8, onnxfile.Int8: ebb.Int8,
 	onnxfile.Uint2: ebb.Uint8, onnxfile.Uint4: ebb.Uint8, onnxfile.Uint8: ebb.Uint8,
@@ -25,13 +26,18 @@ var carriers = map[Type]ebb.DType{
 	onnxfile.Float6E2M3: ebb.Float32, onnxfile.Float6E3M2: ebb.Float32, onnxfile.Float4E2M1: ebb.Float32,
 }
 
-var natives = map[ebb.DType]Type{
+var natives = [op.NumDTypes]Type{
 	ebb.Float32: onnxfile.Float32, ebb.Float64: onnxfile.Float64, ebb.Float16: onnxfile.Float16, ebb.BFloat16: onnxfile.BFloat16,
 	ebb.Int8: onnxfile.Int8, ebb.Uint8: onnxfile.Uint8, ebb.Int32: onnxfile.Int32, ebb.Int64: onnxfile.Int64, ebb.Bool: onnxfile.Bool,
 }
 
 // Carrier returns the type of the tensors that hold t, or 0 if ebb cannot hold it.
-func Carrier(t Type) ebb.DType { return carriers[t] }
+func Carrier(t Type) ebb.DType {
+	if uint64(t) >= uint64(len(carriers)) {
+		return 0
+	}
+	return carriers[t]
+}
 
 // TypeOf returns ONNX's name for one of ebb's types.
 func TypeOf(dt ebb.DType) Type { return natives[dt] }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -151,7 +152,7 @@ func alongRows(f func(s ebb.Scope, x ebb.Tensor, axis int) ebb.Tensor) graph.Bui
 				c.Return(x)
 			case x.Rank() == 0 || flattens && axis < x.Rank()-1:
 				shape := x.Shape()
-				c.Return(c.Reshape(f(c.Scope, c.Reshape(x, product(shape[:axis]), -1), 1), shape...))
+				c.Return(c.Reshape(f(c.Scope, c.Reshape(x, op.Count(shape[:axis]), -1), 1), shape...))
 			default:
 				c.Return(f(c.Scope, x, axis))
 			}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 	"github.com/ebbml/ebb/resample"
 )
@@ -143,7 +144,7 @@ func buildDeformConv(n *graph.Node) graph.Kernel {
 		for i := range counts {
 			counts[i] = w.count(i, lengths[i])
 		}
-		taps, windows := product(w.size), product(counts)
+		taps, windows := op.Count(w.size), op.Count(counts)
 		c.Need(axes <= 3 && channels%offsetGroups == 0 && filters%groups == 0 && channels == groups*c.Shape(1)[1], "its groups do not fit its channels and filters")
 		c.Need(slices.Equal(c.Shape(2), slices.Concat([]int{batch, offsetGroups * taps * axes}, counts)), "its offsets are %v, which does not fit its windows", c.In[2])
 		c.Need(!c.Has(4) || slices.Equal(c.Shape(4), slices.Concat([]int{batch, offsetGroups * taps}, counts)), "its mask does not fit its windows")
@@ -190,7 +191,7 @@ func buildCol2Im(n *graph.Node) graph.Kernel {
 			at = c.Reshape(c.Add(earlier, c.Unsqueeze(w.starts(c, i, count), 1)), rows*w.size[i], at.Dim(1)*count)
 		}
 		planes := shape[0] * shape[1]
-		y = c.ScatterAdd(c.Reshape(y, planes, product(padded)), 1, c.Reshape(at, 1, at.Len()), c.Reshape(x, planes, at.Len()))
+		y = c.ScatterAdd(c.Reshape(y, planes, op.Count(padded)), 1, c.Reshape(at, 1, at.Len()), c.Reshape(x, planes, at.Len()))
 		y = c.Reshape(y, shape...)
 		for i, length := range lengths {
 			y = c.Slice(y, 2+i, w.before[i], w.before[i]+length)

@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/cpu/vec"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -78,10 +80,10 @@ func buildGatherND(n *graph.Node) graph.Kernel {
 		end := batch + tuples[last]
 		rows := rowsNamed(c, shape[batch:end])
 		if batch > 0 {
-			firsts := c.Scale(countTo(c, product(shape[:batch])), float64(product(shape[batch:end])))
+			firsts := c.Scale(countTo(c, op.Count(shape[:batch])), float64(op.Count(shape[batch:end])))
 			rows = c.Add(rows, withAxesKept(c, firsts, tuples[:last], axesBetween(batch, last)))
 		}
-		c.Return(c.Take(c.Reshape(c.Tensor(0), append([]int{product(shape[:end])}, shape[end:]...)...), 0, rows))
+		c.Return(c.Take(c.Reshape(c.Tensor(0), append([]int{op.Count(shape[:end])}, shape[end:]...)...), 0, rows))
 	}
 }
 
@@ -120,8 +122,8 @@ func buildScatterND(n *graph.Node) graph.Kernel {
 		last := len(tuples) - 1
 		c.Need(last >= 0 && tuples[last] <= len(shape) && slices.Equal(c.Shape(2), slices.Concat(tuples[:last], shape[tuples[last]:])),
 			"the indices %v and the updates %v do not fit %v", c.In[1], c.In[2], c.In[0])
-		indexed, count, width := shape[:tuples[last]], product(tuples[:last]), product(shape[tuples[last]:])
-		t := c.Reshape(c.Tensor(0), product(indexed), width)
+		indexed, count, width := shape[:tuples[last]], op.Count(tuples[:last]), op.Count(shape[tuples[last]:])
+		t := c.Reshape(c.Tensor(0), op.Count(indexed), width)
 		t = mode.scatter(c, t, 0, c.Reshape(rowsNamed(c, indexed), count, 1), c.Reshape(c.Tensor(2), count, width))
 		returnWrapped(c, c.Reshape(t, shape...))
 	}
@@ -138,6 +140,8 @@ func (mode scatterMode) scatter(c *graph.Call, t ebb.Tensor, axis int, at, updat
 	switch isBool := as == onnxfile.Bool; {
 	case mode == "mean":
 		return scatterMean(c, t, axis, at, updates)
+	case mode != "add" && (t.DType() == ebb.Float32 || t.DType() == ebb.Float64) && t.Len() > 0 && !ebb.Internal(op.Key{}).IsRecording(c.Scope):
+		return mode.inOnePass(c, t, axis, at, updates)
 	case mode == "max", mode == "add" && isBool:
 		combine = func(a, b ebb.Tensor) ebb.Tensor { return inOrder(c, ebb.Scope.Maximum, a, b, as) }
 	case mode == "min", isBool:
@@ -158,6 +162,49 @@ func (mode scatterMode) scatter(c *graph.Call, t ebb.Tensor, axis int, at, updat
 		return c.Where(inOneRun, combine(earlier, later), later)
 	})
 	return c.Scatter(t, axis, at, combine(c.Gather(t, axis, at), totals))
+}
+
+// inOnePass scatters floats by max, min or mul. It is many times faster than sorting, but has no gradient.
+func (mode scatterMode) inOnePass(c *graph.Call, t ebb.Tensor, axis int, at, updates ebb.Tensor) ebb.Tensor {
+	loop := func(k *op.Call) error { return combineInto[float32](k, axis, mode) }
+	if t.DType() == ebb.Float64 {
+		loop = func(k *op.Call) error { return combineInto[float64](k, axis, mode) }
+	}
+	return c.Loop(loop, t.DType(), t.Shape(), t, inType(c, at, ebb.Int64), updates)
+}
+
+// combineInto takes a position for each update, or for each run of them along the axes after axis.
+func combineInto[T vec.Float](k *op.Call, axis int, mode scatterMode) error {
+	out, positions, updates := graph.Elements[T](&k.Out[0]), graph.Elements[int64](&k.In[1]), graph.Elements[T](&k.In[2])
+	if copy(out, graph.Elements[T](&k.In[0])); len(updates) == 0 {
+		return nil
+	}
+	size, width, run := k.In[0].Shape[axis], op.Count(k.In[0].Dims()[axis+1:]), len(updates)/len(positions)
+	combine, isMax, isMin := map[scatterMode]func(dst, a, b []T){"max": vec.Maximum[T], "min": vec.Minimum[T], "mul": vec.Mul[T]}[mode], mode == "max", mode == "min"
+	table, column, left := out, 0, k.In[2].Shape[axis]
+	for i, position := range positions {
+		if uint64(position) >= uint64(size) {
+			return op.Errorf(ebb.ErrIndex, "the index %d is outside axis %d, whose size is %d", position, axis, size)
+		} else if i%4096 == 0 && k.Host.Err() != nil {
+			return k.Host.Err()
+		}
+		switch at := int(position)*width + column; {
+		case run > 1:
+			combine(table[at:at+run], table[at:], updates[i*run:])
+		case isMax:
+			table[at] = max(table[at], updates[i])
+		case isMin:
+			table[at] = min(table[at], updates[i])
+		default:
+			table[at] *= updates[i]
+		}
+		if column += run; column == width {
+			if column, left = 0, left-1; left == 0 {
+				table, left = table[size*width:], k.In[2].Shape[axis]
+			}
+		}
+	}
+	return nil
 }
 
 func scatterMean(c *graph.Call, t ebb.Tensor, axis int, at, updates ebb.Tensor) ebb.Tensor {

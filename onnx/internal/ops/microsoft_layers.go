@@ -77,7 +77,7 @@ func buildSimplifiedNorm(n *graph.Node) graph.Kernel {
 // setLike sets an output to floats, in the type of an input.
 func setLike(c *graph.Call, output, input int, t ebb.Tensor) {
 	if c.Wants(output) {
-		c.Set(output, asType(c, t, c.Tensor(input).DType()))
+		c.Set(output, inType(c, t, c.Tensor(input).DType()))
 	}
 }
 

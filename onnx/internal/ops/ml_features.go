@@ -35,7 +35,7 @@ func perFeature(c *graph.Call, x, table ebb.Tensor) ebb.Tensor {
 	if x.Rank() == 0 || table.Len() != 1 && table.Len() != x.Dim(-1) {
 		c.Stop(ebb.ErrShape, "it has values for %d features, and its input is %v", table.Len(), c.In[0])
 	}
-	return asType(c, table, x.DType())
+	return inType(c, table, x.DType())
 }
 
 func buildScaler(n *graph.Node) graph.Kernel {
@@ -49,9 +49,9 @@ func buildScaler(n *graph.Node) graph.Kernel {
 	return func(c *graph.Call) {
 		x := numberInput(c, 0)
 		if x.DType() != ebb.Float64 {
-			x = asType(c, x, ebb.Float32)
+			x = inType(c, x, ebb.Float32)
 		}
-		c.Set(0, asType(c, c.Mul(c.Sub(x, perFeature(c, x, offset)), perFeature(c, x, scale)), ebb.Float32))
+		c.Set(0, inType(c, c.Mul(c.Sub(x, perFeature(c, x, offset)), perFeature(c, x, scale)), ebb.Float32))
 	}
 }
 
@@ -92,7 +92,7 @@ func buildImputer(n *graph.Node) graph.Kernel {
 		case x.DType().IsFloat() != imputed.DType().IsFloat():
 			c.Stop(ebb.ErrDType, "it imputes %v, and its input is %v", values.Type, c.In[0])
 		case !x.DType().IsFloat():
-			isMissing = c.Equal(asType(c, x, ebb.Int64), missingInt)
+			isMissing = c.Equal(inType(c, x, ebb.Int64), missingInt)
 		case math.IsNaN(missingFloat):
 			isMissing = c.IsNaN(x)
 		default:
@@ -116,7 +116,7 @@ func buildBinarizer(n *graph.Node) graph.Kernel {
 		x := numberInput(c, 0)
 		wide := x
 		if x.DType() != ebb.Float32 {
-			wide = asType(c, x, ebb.Float64)
+			wide = inType(c, x, ebb.Float64)
 		}
 		c.Return(c.Cast(c.Greater(wide, c.Full(wide.DType(), threshold)), x.DType()))
 	}
@@ -177,7 +177,7 @@ func (d *dictionary) find(c *graph.Call, v *graph.Value) ebb.Tensor {
 				out[i] = int64(d.size)
 			}
 		})
-	}, ebb.Int64, x.Shape(), asType(c, x, dt))
+	}, ebb.Int64, x.Shape(), inType(c, x, dt))
 }
 
 func buildOneHotEncoder(n *graph.Node) graph.Kernel {
@@ -293,7 +293,7 @@ func buildFeatureVectorizer(n *graph.Node) graph.Kernel {
 			if len(shape) < 2 {
 				shape = []int{1, x.Len()}
 			}
-			has := product(shape[1:])
+			has := op.Count(shape[1:])
 			parts[i] = c.Slice(c.Reshape(x, shape[0], has), 1, 0, min(has, width))
 			if has < width {
 				parts[i] = c.Pad(parts[i], 1, 0, width-has, 0)

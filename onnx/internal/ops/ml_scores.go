@@ -11,14 +11,6 @@ import (
 
 // This file holds what the classifiers and regressors of ai.onnx.ml share.
 
-// asType is Cast, which it skips if it can, since a call on one row takes only microseconds.
-func asType(c *graph.Call, t ebb.Tensor, dt ebb.DType) ebb.Tensor {
-	if t.DType() == dt {
-		return t
-	}
-	return c.Cast(t, dt)
-}
-
 // numberInput returns an input that must not hold strings.
 func numberInput(c *graph.Call, i int) ebb.Tensor {
 	if c.Type(i) == onnxfile.String {
@@ -29,7 +21,7 @@ func numberInput(c *graph.Call, i int) ebb.Tensor {
 
 // featureRows returns the first input as [rows, features]. A vector is one row.
 func featureRows(c *graph.Call, dt ebb.DType) ebb.Tensor {
-	x := asType(c, numberInput(c, 0), dt)
+	x := inType(c, numberInput(c, 0), dt)
 	if x.Rank() == 1 {
 		return c.Unsqueeze(x, 0)
 	} else if x.Rank() != 2 {
@@ -111,7 +103,7 @@ func classify(c *graph.Call, labels *graph.Value, merits, scores ebb.Tensor, tra
 		c.SetAs(0, labels.Type, c.Loop(loop, ebb.Int64, []int{merits.Dim(0)}, merits, c.TensorOf(labels)))
 	}
 	if c.Wants(1) {
-		c.Set(1, asType(c, transformScores(c, scores, transform), ebb.Float32))
+		c.Set(1, inType(c, transformScores(c, scores, transform), ebb.Float32))
 	}
 }
 

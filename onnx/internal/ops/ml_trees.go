@@ -156,7 +156,7 @@ func buildTreeRegressor(n *graph.Node) graph.Kernel {
 			dt = ebb.Float64
 		}
 	}
-	return func(c *graph.Call) { c.Set(0, asType(c, transformScores(c, trees.score(c), transform), dt)) }
+	return func(c *graph.Call) { c.Set(0, inType(c, transformScores(c, trees.score(c), transform), dt)) }
 }
 
 func buildTreeClassifier(n *graph.Node) graph.Kernel {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -35,7 +36,7 @@ func (norm rowNorm) rows(c *graph.Call) ebb.Tensor {
 	x := c.Tensor(0)
 	if axis := c.Axis(norm.axis, x.Rank()); axis < x.Rank()-1 {
 		shape := x.Shape()
-		x = c.Reshape(x, product(shape[:axis]), product(shape[axis:]))
+		x = c.Reshape(x, op.Count(shape[:axis]), op.Count(shape[axis:]))
 	}
 	if norm.stash == onnxfile.Float64 {
 		return c.Cast(x, ebb.Float64)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -47,7 +48,7 @@ func (p packing) onRows(c *graph.Call, words, result graph.Type, f func(rows ebb
 	t := c.SwapAxes(c.Tensor(0), c.Axis(p.axis, c.Rank(0)), -1)
 	shape := t.Shape()
 	last := len(shape) - 1
-	t = healthy(c, f(c.Cast(c.Reshape(t, product(shape[:last]), shape[last]), dt)))
+	t = healthy(c, f(c.Cast(c.Reshape(t, op.Count(shape[:last]), shape[last]), dt)))
 	shape[last] = t.Dim(1)
 	c.SetAs(0, result, c.SwapAxes(c.Reshape(c.Cast(t, graph.Carrier(result)), shape...), p.axis, -1))
 }

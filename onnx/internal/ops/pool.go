@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -42,15 +43,23 @@ func buildAveragePool(n *graph.Node) graph.Kernel {
 	return func(c *graph.Call) {
 		_, opts := windows(c)
 		opts.ExcludePadding = !counts
-		c.Return(c.AvgPool(c.Tensor(0), opts))
+		c.Return(c.AvgPool(dense(c, c.Tensor(0)), opts))
 	}
+}
+
+// dense copies a view, which is faster than pooling across its strides.
+func dense(c *graph.Call, t ebb.Tensor) ebb.Tensor {
+	if t.IsDense() {
+		return t
+	}
+	return c.Contiguous(t)
 }
 
 func buildMaxPool(n *graph.Node) graph.Kernel {
 	windows, columnMajor := readPooling(n), n.Flag("storage_order", false)
 	return func(c *graph.Call) {
 		w, opts := windows(c)
-		x := c.Tensor(0)
+		x := dense(c, c.Tensor(0))
 		if !x.DType().IsFloat() {
 			c.Need(x.DType().Size() == 1, "its input is %v", c.In[0])
 			x = c.Cast(x, ebb.Float32)
@@ -70,7 +79,7 @@ func buildMaxPool(n *graph.Node) graph.Kernel {
 // winners returns the position in x of the first element of each window that is its maximum, y.
 func winners(c *graph.Call, w *window, x, y ebb.Tensor, columnMajor bool) ebb.Tensor {
 	lengths := spatial(c, 0)
-	places := c.Arange(ebb.Int64, 0, float64(product(lengths)), 1)
+	places := c.Arange(ebb.Int64, 0, float64(op.Count(lengths)), 1)
 	if columnMajor {
 		reversed := slices.Clone(lengths)
 		slices.Reverse(reversed)
@@ -84,7 +93,7 @@ func winners(c *graph.Call, w *window, x, y ebb.Tensor, columnMajor bool) ebb.Te
 		}
 	}
 	found := c.Zeros(ebb.Int64)
-	for tap := product(w.size) - 1; tap >= 0; tap-- {
+	for tap := op.Count(w.size) - 1; tap >= 0; tap-- {
 		later := healthy(c, found)
 		found = c.Tidy(func(s ebb.Scope) ebb.Tensor {
 			values, at := x, places
@@ -97,7 +106,7 @@ func winners(c *graph.Call, w *window, x, y ebb.Tensor, columnMajor bool) ebb.Te
 		})
 		later.Release()
 	}
-	planes := c.Scale(c.Arange(ebb.Int64, 0, float64(y.Dim(0)*y.Dim(1)), 1), float64(product(lengths)))
+	planes := c.Scale(c.Arange(ebb.Int64, 0, float64(y.Dim(0)*y.Dim(1)), 1), float64(op.Count(lengths)))
 	return c.Add(found, c.Reshape(planes, slices.Concat(y.Shape()[:2], ones[:len(lengths)])...))
 }
 
@@ -138,7 +147,7 @@ func buildLpPool(n *graph.Node) graph.Kernel {
 			}
 		}
 		c.Return(inFloats(c, c.Tensor(0), func(x ebb.Tensor) ebb.Tensor {
-			return c.PowScalar(c.Scale(c.AvgPool(c.PowScalar(c.Abs(x), p), opts), float64(product(w.size))), 1/p)
+			return c.PowScalar(c.Scale(c.AvgPool(c.PowScalar(c.Abs(x), p), opts), float64(op.Count(w.size))), 1/p)
 		}))
 	}
 }
@@ -164,7 +173,7 @@ func buildLRN(n *graph.Node) graph.Kernel {
 	opts := ebb.PoolNDOptions{Size: []int{size, 1}, Stride: ones[:2], Padding: []int{(size - 1) / 2, 0}, PaddingAfter: []int{size / 2, 0}}
 	return func(c *graph.Call) {
 		shape := c.Shape(0)
-		if c.Need(len(shape) >= 2, "its input has no channels"); product(shape) == 0 {
+		if c.Need(len(shape) >= 2, "its input has no channels"); op.Count(shape) == 0 {
 			c.Return(c.Tensor(0))
 			return
 		}

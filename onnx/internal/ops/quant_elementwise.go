@@ -2,6 +2,7 @@ package ops
 
 import (
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -61,7 +62,7 @@ func buildQLinearSoftmax(n *graph.Node) graph.Kernel {
 		if !flattens {
 			return c.Softmax(x, axis)
 		}
-		return c.Reshape(c.Softmax(c.Reshape(x, product(shape[:axis]), product(shape[axis:])), 1), shape...)
+		return c.Reshape(c.Softmax(c.Reshape(x, op.Count(shape[:axis]), op.Count(shape[axis:])), 1), shape...)
 	})
 }
 
@@ -84,14 +85,10 @@ func qlinearPool(build graph.Builder) graph.Builder {
 	return func(n *graph.Node) graph.Kernel {
 		pool, channelsLast := build(n), n.Flag("channels_last", false)
 		return qlinearUnary(func(c *graph.Call, x ebb.Tensor) ebb.Tensor {
-			for axis := x.Rank() - 1; channelsLast && axis > 1; axis-- {
-				x = c.SwapAxes(x, axis, axis-1)
+			if !channelsLast {
+				return c.Apply(pool, x)
 			}
-			x = c.Apply(pool, x)
-			for axis := 1; channelsLast && axis < x.Rank()-1; axis++ {
-				x = c.SwapAxes(x, axis, axis+1)
-			}
-			return x
+			return ChannelsLast(c.Scope, c.Apply(pool, ChannelsFirst(c.Scope, x)))
 		})
 	}
 }

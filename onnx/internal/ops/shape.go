@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -106,7 +107,7 @@ func reshapeRule(n *graph.Node) shapeRule {
 			}
 			rest *= float64(shape[i])
 		}
-		total := float64(product(old))
+		total := float64(op.Count(old))
 		if free >= 0 && rest > 0 {
 			shape[free] = int(total / rest)
 			rest *= float64(shape[free])
@@ -119,7 +120,7 @@ func reshapeRule(n *graph.Node) shapeRule {
 }
 
 func nonzeroProduct(shape []int) int {
-	return product(slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 0 }))
+	return op.Count(slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 0 }))
 }
 
 // axesRule takes the axes from the second input or, in old operator sets, from an attribute.
@@ -186,7 +187,7 @@ func flattenRule(n *graph.Node) shapeRule {
 		if at < 0 || at > len(shape) {
 			return nil, false
 		}
-		return []int{product(shape[:at]), product(shape[at:])}, true
+		return []int{op.Count(shape[:at]), op.Count(shape[at:])}, true
 	}
 }
 
@@ -196,25 +197,10 @@ func buildTranspose(n *graph.Node) graph.Kernel {
 }
 
 // broadcastShape returns the shape that two broadcast to, if they do.
-func broadcastShape(a, b []int) ([]int, bool) {
-	if len(a) < len(b) {
-		a, b = b, a
-	}
-	shape := slices.Clone(a)
-	for i, size := range b {
-		if at := len(a) - len(b) + i; shape[at] == 1 {
-			shape[at] = size
-		} else if size != 1 && size != shape[at] {
-			return nil, false
-		}
-	}
-	return shape, true
-}
-
 func expand(c *graph.Call) {
 	c.Value(1, graph.Tensor)
-	shape, ok := broadcastShape(c.Shape(0), c.Ints(1))
-	if !ok {
+	shape, err := op.BroadcastShapes(c.Shape(0), c.Ints(1))
+	if err != nil {
 		c.Stop(ebb.ErrShape, "%v does not broadcast with %v", c.In[0], c.Ints(1))
 	}
 	c.Return(c.BroadcastTo(c.Tensor(0), shape...))

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb/internal/files/onnxfile"
+	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
 )
 
@@ -73,11 +74,12 @@ func elementwiseInGo(in []*graph.Value, result graph.Type, f func([]int64) int64
 		if lists[i], ok = v.Known(); !ok || v.Type != types[i] || v.Rank() > 1 {
 			return nil
 		}
-		if shape, ok = broadcastShape(shape, v.Shape()); !ok {
+		var err error
+		if shape, err = op.BroadcastShapes(shape, v.Shape()); err != nil {
 			return nil
 		}
 	}
-	out, operands := make([]int64, product(shape)), make([]int64, len(in))
+	out, operands := make([]int64, op.Count(shape)), make([]int64, len(in))
 	for at := range out {
 		for i := range operands {
 			operands[i] = lists[i][at%len(lists[i])]
@@ -217,7 +219,7 @@ func sliceInGo(*graph.Node) shortcut {
 		list, _ := in[0].Known()
 		shape := slices.Clone(in[0].Shape())
 		first, count := sliceRange(shape[0], starts[0], ends[0], steps[0])
-		width, picked := product(shape[1:]), []int64{}
+		width, picked := op.Count(shape[1:]), []int64{}
 		for i := 0; i < count && width > 0; i++ {
 			picked = append(picked, list[(first+i*steps[0])*width:][:width]...)
 		}

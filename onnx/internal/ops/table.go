@@ -87,10 +87,3 @@ func plain(kernel graph.Kernel) graph.Builder {
 }
 
 // product returns the number of elements in a shape.
-func product(shape []int) int {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	return n
-}

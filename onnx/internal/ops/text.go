@@ -103,8 +103,8 @@ func needUTF8(c *graph.Call, text string) {
 }
 
 func concatStrings(c *graph.Call) {
-	shape, ok := broadcastShape(c.Shape(0), c.Shape(1))
-	c.Need(ok, "%v does not broadcast with %v", c.In[0], c.In[1])
+	shape, err := op.BroadcastShapes(c.Shape(0), c.Shape(1))
+	c.Need(err == nil, "%v does not broadcast with %v", c.In[0], c.In[1])
 	var sides [2][]string
 	var bytes int64
 	for i := range sides {

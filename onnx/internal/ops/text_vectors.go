@@ -99,7 +99,7 @@ func buildTfIdf(n *graph.Node) graph.Kernel {
 		} else if x.Rank() == 0 {
 			x = c.Unsqueeze(x, 0)
 		}
-		y := c.Loop(count, ebb.Float32, append(x.Shape()[:x.Rank()-1], width), asType(c, x, ebb.Int64))
+		y := c.Loop(count, ebb.Float32, append(x.Shape()[:x.Rank()-1], width), inType(c, x, ebb.Int64))
 		if mode == "IDF" {
 			y = c.Sign(y)
 		}

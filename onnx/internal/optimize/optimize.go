@@ -19,6 +19,7 @@ func passes(m *graph.Model, matrices packer) [][]rule {
 		{fuseRoundTrip, matrices.packIntegers, packNBits},
 		{foldIntoConv, fuseAttention, fuseNorm, fuseNormWeights, fuseActivation},
 		{foldPad},
+		{keepChannelsLast},
 	}
 }
 

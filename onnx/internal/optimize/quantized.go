@@ -15,6 +15,7 @@ import (
 const (
 	dynamicProduct = "com.microsoft.DynamicQuantizeMatMul"
 	staticProduct  = "com.microsoft.MatMulIntegerToFloat"
+	roundTrip      = "ebb.RoundTrip"
 )
 
 func becomeProduct(n *graph.Node, name string, in ...*graph.Edge) {
@@ -173,19 +174,6 @@ func isAllZero(n *graph.Node, zero *graph.Edge) (all bool) {
 	return all
 }
 
-// fuseStaticConv is fuseStaticProduct for a Conv. One with groups is faster in floats.
-func fuseStaticConv(n *graph.Node) {
-	if n.Op != "Conv" {
-		return
-	}
-	x, isLevels := activation(n.Input(0))
-	if w, _, ok := weight(n.Input(1), 0); ok && isLevels {
-		if conv := ops.ReadIntegerConv(n); conv.Groups == 1 {
-			n.Become("ebb.IntegerConv", conv.Run, x.levels, x.scale, x.zero, w.levels, w.scale, w.zero, nil, nil, n.Input(2))
-		}
-	}
-}
-
 // gatherBeforeDequantizing spares expanding a whole table for a few of its rows.
 func gatherBeforeDequantizing(n *graph.Node) {
 	if n.Op != "Gather" || n.Int("axis", 0) != 0 {
@@ -223,7 +211,7 @@ func fuseRoundTrip(n *graph.Node) {
 	if d, ok := activation(n.Out[0]); ok && d.unrounded() != nil {
 		scale, _ := d.scale.Small().Scalar()
 		zero, _ := d.zero.Small().Scalar()
-		n.Become("ebb.RoundTrip", ops.RoundTrip(scale, zero, d.zero.Small().Type), d.unrounded(), d.scale)
+		n.Become(roundTrip, ops.RoundTrip(scale, zero, d.zero.Small().Type), d.unrounded(), d.scale)
 	}
 }
 
