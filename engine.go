@@ -162,14 +162,22 @@ func (internals) Ties(ts []Tensor) (isView []bool, twins []int) {
 	for _, t := range ts {
 		listed[t.bare()] = true
 	}
-	isView = make([]bool, len(ts))
-	for i, t := range ts {
+	views := map[Tensor]bool{}
+	for t := range listed {
 		if st := t.tryLock(); st != nil {
-			for base := t.h.parent; base.isCurrent(); base = base.h.parent {
-				isView[i] = isView[i] || listed[base]
-			}
+			t.h.visitViews(func(h *handle) bool {
+				view := Tensor{h: h, gen: h.gen.Load()}
+				if listed[view] {
+					views[view] = true
+				}
+				return !listed[view]
+			})
 			st.Unlock()
 		}
+	}
+	isView = make([]bool, len(ts))
+	for i, t := range ts {
+		isView[i] = views[t.bare()]
 		if e := t.extent(); !isView[i] && e.from < e.to {
 			if first, seen := firsts[e]; seen {
 				twins = []int{first, i}

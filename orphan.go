@@ -41,7 +41,7 @@ func takeHandle(class uint8) *handle {
 	h, _ := handlePools[class].Get().(*handle)
 	if h == nil {
 		h = pace.New[handle]()
-		h.class, h.ref.Holder = class, h
+		h.class = class
 	}
 	return h
 }

@@ -282,28 +282,53 @@ func (t *taping) recordAssign(dst Tensor, from *operandInfo, followed bool) {
 // A lineage says which handles a view was made from, so that its gradient reaches a parameter even
 // if the view was made outside Backward. The handles have no tokens. They are on the view's own
 // storage, unless they have been released.
+//
+// A handle and its views form a tree, which is kept as a list of brackets: those of a view lie between
+// those of its base. So dropping a handle hands its views over to its own base in constant time.
 type lineage struct {
-	parent   Tensor // the nearest that has not been released
-	leaf     Tensor // the nearest that has had RequireGrad
-	children int32
-	stopped  bool // by StopGradient
+	leaf        Tensor // the nearest that has had RequireGrad
+	open, close bracket
+	stopped     bool // by StopGradient
 }
+
+type bracket struct {
+	prev, next *bracket
+	opens      *handle
+}
+
+func join(a, b *bracket) {
+	if a != nil {
+		a.next = b
+	}
+	if b != nil {
+		b.prev = a
+	}
+}
+
+func (l *lineage) isListed() bool { return l.open.next != nil }
 
 // descendFrom needs the storage locked.
 func (t Tensor) descendFrom(base Tensor) {
-	t.h.lineage = lineage{parent: base.bare(), leaf: base.h.leaf, stopped: base.h.stopped}
-	if base.h.children++; base.h.gradient != nil {
+	view, outer := &t.h.lineage, &base.h.lineage
+	if !outer.isListed() {
+		join(&outer.open, &outer.close)
+	}
+	view.leaf, view.stopped, view.open.opens = outer.leaf, outer.stopped, t.h
+	join(outer.close.prev, &view.open)
+	join(&view.open, &view.close)
+	join(&view.close, &outer.close)
+	if base.h.gradient != nil {
 		t.h.leaf, t.token.leaf = base.bare(), base.token
 	} else if base.h.leaf.h != nil {
 		t.token.leaf = base.token.leaf
 	}
 }
 
-// younger visits the handles that were attached to the storage after h, which include its views.
-func (h *handle) younger(yield func(*handle) bool) {
-	for r := h.ref.Next(); r != nil; r = r.Next() {
-		if other, ok := r.Holder.(*handle); ok && !yield(other) {
-			return
+// visitViews calls visit with each view of h, and also with the views of those for which that returns true.
+func (h *handle) visitViews(visit func(*handle) bool) {
+	for b := h.open.next; b != nil && b != &h.close; b = b.next {
+		if view := b.opens; view != nil && !visit(view) {
+			b = &view.close
 		}
 	}
 }
@@ -311,18 +336,13 @@ func (h *handle) younger(yield func(*handle) bool) {
 // claimViews makes t the leaf of the views that were made from it before its RequireGrad. It needs
 // the storage locked.
 func (t Tensor) claimViews() {
-	if t.h.children == 0 {
-		return
-	}
-	bare := t.bare()
-	for h := range t.h.younger {
-		if h.parent == bare || h.parent.isCurrent() && h.parent.h.leaf == bare && h.parent.h.gradient == nil {
-			h.leaf = bare
-			if k := h.weakToken.Value(); k != nil {
-				k.leaf = t.token
-			}
+	t.h.visitViews(func(h *handle) bool {
+		h.leaf = t.bare()
+		if k := h.weakToken.Value(); k != nil {
+			k.leaf = t.token
 		}
-	}
+		return h.gradient == nil
+	})
 }
 
 // isCurrent reports whether t has not been released. The answer lasts while its storage is locked.
@@ -339,18 +359,9 @@ func (h *handle) leafHandle() *handle {
 	return h
 }
 
-// dropLineage hands the children of h over to its parent, if it has one.
 func (h *handle) dropLineage() {
-	if h.parent.isCurrent() {
-		self, left := Tensor{h: h, gen: h.gen.Load()}, h.children
-		h.parent.h.children += left - 1
-		for r := &h.ref; left > 0; {
-			r = r.Next()
-			if child, ok := r.Holder.(*handle); ok && child.parent == self {
-				child.parent, left = h.parent, left-1
-			}
-		}
-	}
+	join(h.open.prev, h.open.next)
+	join(h.close.prev, h.close.next)
 	if h.leaf.h != nil {
 		if k := h.weakToken.Value(); k != nil {
 			k.leaf = nil

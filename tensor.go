@@ -182,7 +182,7 @@ func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient 
 		origin.Release()
 	}
 	h.spareToken, h.frozen = k, false
-	if h.parent.h != nil || h.children != 0 || h.stopped {
+	if h.isListed() || h.stopped {
 		h.dropLineage()
 	}
 	if h.gen.Add(1); h.small && h.retire(st) {
@@ -218,50 +218,44 @@ func (t Tensor) Err() error {
 	return explain("Err", err)
 }
 
+// readArray returns what f reads of the array of t, without copying that. It returns the zero value if
+// t has failed or is released.
+func readArray[T any](t Tensor, f func(*op.Array) T) (result T) {
+	if st := t.tryLock(); st != nil {
+		if st.Err() == nil {
+			result = f(&t.h.array)
+		}
+		st.Unlock()
+	}
+	return result
+}
+
 // Shape returns the size of each axis, or nil if t has failed or is released.
 func (t Tensor) Shape() []int {
-	a, err := t.array()
-	if err != nil {
-		return nil
-	}
-	return slices.Clone(a.Dims())
+	return readArray(t, func(a *op.Array) []int { return slices.Clone(a.Dims()) })
 }
 
 // DType returns the element type, or 0 if t has failed or is released.
-func (t Tensor) DType() DType {
-	a, _ := t.array()
-	return DType(a.DType)
-}
+func (t Tensor) DType() DType { return readArray(t, func(a *op.Array) DType { return DType(a.DType) }) }
 
 // Rank returns the number of axes, or 0 if t has failed or is released.
-func (t Tensor) Rank() int {
-	a, _ := t.array()
-	return a.Rank
-}
+func (t Tensor) Rank() int { return readArray(t, func(a *op.Array) int { return a.Rank }) }
 
 // Dim returns the size of one axis, or 0 if there is none. It allocates nothing.
 func (t Tensor) Dim(axis int) int {
-	a, _ := t.array()
-	if axis, err := a.Axis(axis); err == nil {
-		return a.Shape[axis]
-	}
-	return 0
+	return readArray(t, func(a *op.Array) int {
+		if axis, err := a.Axis(axis); err == nil {
+			return a.Shape[axis]
+		}
+		return 0
+	})
 }
 
 // Len returns the number of elements, or 0 if t has failed or is released.
-func (t Tensor) Len() int {
-	a, err := t.array()
-	if err != nil {
-		return 0
-	}
-	return a.Len()
-}
+func (t Tensor) Len() int { return readArray(t, func(a *op.Array) int { return a.Len() }) }
 
 // IsDense reports whether the elements lie in row-major order with no gaps.
-func (t Tensor) IsDense() bool {
-	a, err := t.array()
-	return err == nil && a.IsDense()
-}
+func (t Tensor) IsDense() bool { return readArray(t, func(a *op.Array) bool { return a.IsDense() }) }
 
 var errNotMoved = errors.New("the handle stays with its owner")
 

@@ -10,16 +10,6 @@ import (
 type Ref struct {
 	link    list.Link[*Ref]
 	account *mem.Account
-	// Holder is the handle, or nil for a value that a tape has saved.
-	Holder any
-}
-
-// Next returns the storage's next younger reference, or nil.
-func (r *Ref) Next() *Ref {
-	if next := r.link.Next(); next != nil {
-		return next.Item
-	}
-	return nil
 }
 
 // Attach adds a reference from an account, which the caller keeps alive until Detach.

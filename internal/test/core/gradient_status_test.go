@@ -60,6 +60,28 @@ func TestAViewFindsItsParameterWithoutTheViewsBetween(t *testing.T) {
 	wantValues(t, w.Grad(), 7)
 }
 
+// This takes minutes if dropping a view has to search the others.
+func TestManyViewsOutliveTheViewsBetween(t *testing.T) {
+	const n = 100_000
+	s := newScope(t)
+	w, between, kept := vector(s, 3), make([]ebb.Tensor, n), make([]ebb.Tensor, n)
+	marked := s.Share(w).RequireGrad()
+	ofMarked := s.Share(marked)
+	for i := range between {
+		between[i] = s.Share(w)
+	}
+	for i, view := range between {
+		kept[i] = s.Share(view)
+	}
+	for _, view := range between {
+		view.Release()
+	}
+	w.RequireGrad()
+	s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Add(s.Mul(kept[0], kept[n-1]), ofMarked) })
+	wantValues(t, w.Grad(), 6)
+	wantValues(t, marked.Grad(), 1)
+}
+
 func TestOneBatchOnAnOuterScopeSpoilsAnAccumulatedGradient(t *testing.T) {
 	s := newScope(t)
 	w, other := vector(s, 3).RequireGrad(), vector(s, 1).RequireGrad()
