@@ -53,7 +53,7 @@ func (s Scope) tryProduce(name string, code op.Code, args op.Args, out *op.Array
 		c.Out[0] = *out
 	}
 	if err = op.Infer(c); err == nil && code.Spec().Check != op.NoCheck {
-		err = checkValues(n)
+		err = p.checkValues(n)
 	}
 	if err != nil {
 		n.Abandon()
@@ -99,7 +99,9 @@ func (s Scope) start(name string, code op.Code, args op.Args, ins []Tensor) (*sc
 			return nil, nil, err
 		}
 		n.Read(st, t.h.offset, &t.h.array)
-		err = p.taping.admits(&t.h.trace)
+		if err = p.admit(st); err == nil {
+			err = p.taping.admits(&t.h.trace)
+		}
 		if !t.h.isConstant(st) {
 			p.taping.addSources(&n.Sources, t.h, st)
 		}
@@ -121,11 +123,14 @@ func (p *scope) defers(n *queue.Node) bool { return p.queue != nil && !n.Exposed
 
 // submit queues n or runs it. The node takes the call's reference to p with it.
 func (p *scope) submit(n *queue.Node, later bool) error {
-	if !later {
-		return n.Run()
+	switch {
+	case later:
+		p.queue.Push(n)
+		return nil
+	case p.space != nil && p.queue == nil:
+		defer p.startDevice()
 	}
-	p.queue.Push(n)
-	return nil
+	return n.Run()
 }
 
 // write calls an operation whose output is an existing tensor.
@@ -163,7 +168,7 @@ func (p *scope) submitAssign(n *queue.Node, dst, src Tensor, later bool) {
 func (s Scope) startWrite(name string, code op.Code, args op.Args, dsts, ins []Tensor) (*scope, *queue.Node) {
 	p, n, err := s.start(name, code, args, ins)
 	if err == nil {
-		if err = addDestinations(n, dsts); err == nil {
+		if err = p.addDestinations(n, dsts); err == nil {
 			return p, n
 		}
 		n.Abandon()
@@ -172,7 +177,7 @@ func (s Scope) startWrite(name string, code op.Code, args op.Args, dsts, ins []T
 	return nil, nil
 }
 
-func addDestinations(n *queue.Node, dsts []Tensor) error {
+func (p *scope) addDestinations(n *queue.Node, dsts []Tensor) error {
 	c := &n.Call
 	for i, dst := range dsts {
 		st, err := dst.lockHealthy()
@@ -180,7 +185,10 @@ func addDestinations(n *queue.Node, dsts []Tensor) error {
 			return err
 		}
 		n.Write(st, dst.h.offset, &dst.h.array)
-		st.Unlock()
+		err = p.admit(st)
+		if st.Unlock(); err != nil {
+			return err
+		}
 		from := c.Out[i].DType
 		if c.Op == op.Copy {
 			from = c.In[0].DType
@@ -203,9 +211,13 @@ func checkWritable(dst *op.Array, from op.DType) error {
 }
 
 // checkValues tests the operation's condition on its second input.
-func checkValues(n *queue.Node) error {
+func (p *scope) checkValues(n *queue.Node) error {
 	c := &n.Call
 	if !op.Integers.Has(c.In[1].DType) {
+		return nil
+	}
+	if p.space != nil {
+		n.CheckOnDevice(op.IndexLimit(c))
 		return nil
 	}
 	return n.InspectInput(1, op.IndexLimit(c), func(bytes []byte) error { return op.CheckValues(c, bytes) })
@@ -248,7 +260,7 @@ func (s Scope) tryView(name string, t Tensor, rule viewRule) (Tensor, error) {
 	if offset = t.h.offset + offset*array.DType.Size(); array.Len() == 0 {
 		offset = 0
 	}
-	v := p.newHandle(st, &array, offset, p.track(name, &array))
+	v := p.newHandle(st, &array, offset, p.trackIn(st.Space(), name, &array))
 	v.descendFrom(t)
 	st.Unlock()
 	if err = p.list(v); err == nil && p.taping.isRecording() {

@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"math"
 	"math/bits"
 	"runtime"
 	"sync"
@@ -61,7 +62,7 @@ func (d demand) mayBeDue() bool { return !collector.off.Load() && pace.Exceeds(d
 func (d demand) collectIfDue() (collected bool) {
 	collector.mu.Lock()
 	defer collector.mu.Unlock()
-	if collected = pace.Exceeds(d.footprint()) && pace.Due(d.estimate(), mem.Process.Room()); collected {
+	if collected = pace.Exceeds(d.footprint()) && pace.Due(d.estimate(), mem.LeastRoom()); collected {
 		collect(d)
 	}
 	return collected
@@ -75,7 +76,7 @@ func collect(d demand) (freed freedCounts, took time.Duration) {
 	freed = freeOrphans(d.within)
 	// Queued results whose handles were just freed will be temporaries, so they no longer count.
 	d.bytes = max(d.bytes-(pending-d.queue.Pending()), 0)
-	pace.Collected(freed.handles, d.footprint(), mem.Process.Room())
+	pace.Collected(freed.handles, d.footprint(), mem.LeastRoom())
 	collector.last = time.Now()
 	took = collector.last.Sub(start)
 	collector.count.Add(1)
@@ -96,16 +97,16 @@ func (p *scope) expect(bytes int64) {
 	switch collected := d.mayBeDue() && d.collectIfDue(); {
 	case p.queue == nil:
 	case collected:
-		p.queue.FlushIfLong(p.account)
+		p.queue.FlushIfLong(p.home)
 	default:
-		p.queue.Relieve(p.account, !collector.off.Load())
+		p.queue.Relieve(p.home, !collector.off.Load())
 	}
 }
 
 // allocate calls ask, which takes bytes at once, after making room for them.
 func (p *scope) allocate(bytes int, ask func() error) error {
 	p.expect(int64(bytes))
-	err := p.account.Retry(ask)
+	err := p.home.Retry(ask)
 	for outer := p; err != nil && outer != nil; outer = outer.parent {
 		if outer.queue.QueueOnly() > 0 {
 			outer.queue.Flush()
@@ -118,7 +119,7 @@ func (p *scope) allocate(bytes int, ask func() error) error {
 // BeforeEarlyRun implements queue.Owner. The cost of a collection is spread over the thousands of
 // operations in a long queue, so it pays for far fewer bytes than usual.
 func (*scope) BeforeEarlyRun(bytes int64) {
-	if !collector.off.Load() && bytes > pace.Margin(mem.Process.Room())/64 {
+	if !collector.off.Load() && bytes > pace.Margin(mem.LeastRoom())/64 {
 		Collect()
 	}
 }
@@ -155,6 +156,9 @@ func forgetPeaks() {
 
 // Reclaim implements mem.Reclaimer.
 func (p *scope) Reclaim(r *mem.Refusal) bool {
+	if r.By == nil && r.Space != nil {
+		return p.collectFor(r) || r.Space.Root().EvictCaches(math.MaxInt64)
+	}
 	return p.collectFor(r) || r.By != nil && r.Bytes <= r.Limit && r.By.EvictCaches(r.Bytes)
 }
 
@@ -164,12 +168,12 @@ func (p *scope) collectFor(r *mem.Refusal) bool {
 	}
 	top, before := refuser(r), collector.count.Load()
 	scope := pace.Refusal{Scope: top.id}
-	if top.holderReport.Load().isFresh() && scope.IsBackingOff() {
+	if top.holderReport.Load().isFresh(r.Space) && scope.IsBackingOff() {
 		return false // the scope has too many handles to count again so soon
 	}
 	// A tensor that survived the last collection is probably still in use. Newer ones are assumed to
 	// be in use only after several collections have failed to help the same kind of request.
-	found := top.survey(before)
+	found := top.survey(r.Space, before)
 	request := pace.Refusal{Limit: r.Limit, Used: r.Used, Bytes: bits.Len64(uint64(r.Bytes)), Storages: found.storages}
 	// Another goroutine's collection may have made room since the refusal.
 	short := shortOf(r)
@@ -185,7 +189,7 @@ func (p *scope) collectFor(r *mem.Refusal) bool {
 	if collector.count.Load() != before {
 		return true
 	}
-	freed, took := collect(demand{within: top.account})
+	freed, took := collect(demand{within: top.accountIn(r.Space)})
 	scope.Note(freed.bytes > 0, took)
 	request.Note(freed.bytes > 0, took)
 	r.Used = max(r.Used-freed.bytes, 0)
@@ -203,14 +207,14 @@ func shortOf(r *mem.Refusal) int64 {
 }
 
 // collectWhileWaiting runs a collection now and then until stop is called, in case orphans or caches
-// hold the bytes that a reservation in p waits for.
-func (p *scope) collectWhileWaiting(bytes int64) (stop func()) {
+// hold the bytes that a reservation in an account waits for.
+func collectWhileWaiting(account *mem.Account, bytes int64) (stop func()) {
 	var stopped atomic.Bool
 	var timer *time.Timer
 	ready := make(chan struct{})
 	timer = time.AfterFunc(pace.WaitDelay(), func() {
 		if <-ready; !stopped.Load() {
-			p.account.EvictCaches(bytes)
+			account.EvictCaches(bytes)
 		}
 		collector.mu.Lock()
 		defer collector.mu.Unlock()

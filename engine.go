@@ -19,13 +19,13 @@ type Engine interface {
 	op.Sealed
 }
 
-// CPU returns the built-in engine, which is the default.
+// CPU returns the built-in engine, which is the default. It is also the default [Device].
 func CPU() Engine { return cpu.Engine{} }
 
 // WithEngine chooses the engine that runs the scope's operations.
 func WithEngine(e Engine) Option {
 	return func(o *options) {
-		if o.engine, _ = e.(op.Engine); o.engine == nil {
+		if o.givenEngine, _ = e.(op.Engine); o.givenEngine == nil {
 			o.err = invalid(fmt.Sprintf("WithEngine was given %T, which is not one of ebb's engines", e))
 		}
 	}
@@ -67,7 +67,7 @@ func (internals) Adopt(s Scope, name string, a op.Array, size int, owner op.Hand
 	}
 	defer p.leave()
 	p.expect(int64(size))
-	origin := p.track(name, &a)
+	origin := p.trackIn(nil, name, &a)
 	st, err := queue.Adopt(a.Data, size, owner, p.account, watcher(origin))
 	if err != nil {
 		if origin != nil {
@@ -99,12 +99,16 @@ func (internals) Pin(t Tensor) (a op.Array, unpin func(), err error) {
 	if err != nil {
 		return op.Array{}, nil, err
 	}
+	if h.space != nil {
+		h.storage.Drop()
+		return op.Array{}, nil, fmt.Errorf("%w: the tensor is on %v, and only memory of the cpu can be shared", ErrDevice, h.space)
+	}
 	bytes, _, err := h.storage.Pin()
 	if err != nil {
 		return op.Array{}, nil, err
 	}
 	h.Data = unsafe.Pointer(unsafe.SliceData(bytes[h.offset:]))
-	return h.Array, func() { h.storage.Unpin(true) }, nil
+	return h.Array, func() { _ = h.storage.Unpin(true) }, nil
 }
 
 // View returns a view of t with any layout that stays within its elements. No gradient flows through it.

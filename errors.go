@@ -28,6 +28,8 @@ var (
 	ErrIndex = op.ErrIndex
 	// ErrOutOfMemory means that a budget, the process limit or the system refused memory.
 	ErrOutOfMemory = mem.ErrOutOfMemory
+	// ErrDevice means that an operand is on another device than the scope, or that a device has failed.
+	ErrDevice = op.ErrDevice
 	// ErrNoGradient means that a gradient was asked for where there is none.
 	ErrNoGradient = errors.New("no gradient")
 	// ErrModified means that a value saved for a gradient was changed before its use.
@@ -137,6 +139,9 @@ func (p *scope) Record(err error, position uint64) {
 func (p *scope) firstError() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.checks != nil {
+		p.pollChecks()
+	}
 	return p.first.err
 }
 

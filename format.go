@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
 )
 
 // A tensor of more than printAll elements shows printEdge at each end of an axis.
@@ -32,7 +33,7 @@ func (t Tensor) text(format string) string {
 	h, err := t.holdFor(false) // printing passes no value on
 	p := printer{Array: h.Array, format: format}
 	if err == nil {
-		err = h.use(false, func(bytes []byte) {
+		err = h.use(queue.Read, func(bytes []byte) {
 			if p.memory = bytes; p.Len() > 0 {
 				p.walk(0, 0, p.measure, func(string) {})
 				p.walk(0, 0, p.write, func(s string) { p.out.WriteString(s) })

@@ -139,7 +139,7 @@ func (g *gradient) handle() (Tensor, error) {
 		return Tensor{}, err
 	}
 	a := &g.values.h.array
-	public := g.owner.newHandle(st, a, 0, g.owner.track("Grad", a))
+	public := g.owner.newHandle(st, a, 0, g.owner.trackIn(st.Space(), "Grad", a))
 	public.h.gradientOf, g.public = g, public.bare()
 	st.Unlock()
 	return public, g.owner.list(public)
@@ -192,17 +192,22 @@ func (g *gradient) allocate() (Tensor, error) {
 		return Tensor{}, err
 	}
 	_ = a.SetDense(a.Dims()...) // the shape is valid already
-	origin := owner.track("Grad", &a)
+	space := spaceOf(g.tensor.Device())
+	origin := owner.trackIn(space, "Grad", &a)
 	if origin != nil {
 		// The bytes show in profiles, but there is no handle that could leak.
 		origin.Release()
 	}
-	st, bytes, err := queue.Allocate(a.Len()*a.DType.Size(), owner.account, watcher(origin))
+	st, bytes, err := queue.Allocate(a.Len()*a.DType.Size(), owner.account.In(space), watcher(origin))
 	if err != nil {
 		owner.leave()
 		return Tensor{}, err
 	}
-	clear(bytes)
+	if space == nil {
+		clear(bytes)
+	} else {
+		_ = space.Fill(bytes, 0) // a device that has failed says so again at its next use
+	}
 	st.IsGradient = true
 	h := owner.attach(st, &a, 0, nil)
 	g.values, g.owner = Tensor{h: h, gen: h.gen.Load()}, owner
@@ -281,7 +286,7 @@ func passGradient(old, t Tensor) {
 	}
 	was, _ := old.array()
 	now, _ := t.array()
-	if was.DType != now.DType || !was.SameShape(&now.Layout) {
+	if was.DType != now.DType || old.Device() != t.Device() || !was.SameShape(&now.Layout) {
 		t.RequireGrad()
 		return
 	}
@@ -347,7 +352,7 @@ func (s Scope) StopGradient(t Tensor) Tensor {
 	if err != nil {
 		return s.fail("StopGradient", err, t)
 	}
-	v := p.newHandle(st, &t.h.array, t.h.offset, p.track("StopGradient", &t.h.array))
+	v := p.newHandle(st, &t.h.array, t.h.offset, p.trackIn(st.Space(), "StopGradient", &t.h.array))
 	v.h.trace, v.h.stopped = p.taping.constant(t.h.trace), true
 	st.Unlock()
 	if err := p.list(v); err != nil {

@@ -44,7 +44,7 @@ func (s Scope) filled(name string, a *op.Array, fill func([]byte) error) (Tensor
 	var bytes []byte
 	size := a.Len() * a.DType.Size()
 	err = p.allocate(size, func() (err error) {
-		st, bytes, err = queue.Allocate(size, p.account, watcher(origin))
+		st, bytes, err = queue.Allocate(size, p.home, watcher(origin))
 		return err
 	})
 	if err != nil {
@@ -59,11 +59,32 @@ func (s Scope) filled(name string, a *op.Array, fill func([]byte) error) (Tensor
 			t.Release()
 		}
 	}()
-	if err := fill(bytes); err != nil {
+	if p.space == nil || size == 0 {
+		err = fill(bytes)
+	} else {
+		err = upload(p.space, st, a.DType, fill)
+	}
+	if err != nil {
 		return Tensor{}, err
 	}
 	done = true
 	return t, p.list(t)
+}
+
+// upload has fill write the bytes of a new storage on a device.
+func upload(space *mem.Space, st *queue.Storage, dt op.DType, fill func([]byte) error) error {
+	block, err := mem.Alloc(st.Size())
+	if err != nil {
+		return err
+	}
+	defer block.Free()
+	bytes := block.Bytes()[:st.Size()]
+	if err := fill(bytes); err != nil {
+		return err
+	}
+	// Indices that are checked now need no check on the device, which the host might wait for.
+	st.SetBound(op.BoundOf(dt, bytes))
+	return space.Upload(st.Data(), bytes)
 }
 
 // copyOf returns a dense tensor with the values that a describes in memory.
@@ -78,7 +99,8 @@ func (s Scope) copyOf(name string, a *op.Array, memory []byte) (Tensor, error) {
 
 // Borrow returns a tensor on the memory of data, with no copy. Writes to either
 // show in the other, and an operation on it has finished with data when its call
-// returns. ebb never reuses that memory for a result.
+// returns. ebb never reuses that memory for a result. The tensor is on the CPU, whatever
+// the device of s.
 func Borrow[T Element](s Scope, data []T, shape ...int) Tensor {
 	a := op.Array{DType: dtypeOf[T]()}
 	p, err := s.enter()
@@ -90,7 +112,7 @@ func Borrow[T Element](s Scope, data []T, shape ...int) Tensor {
 		return s.fail("Borrow", err)
 	}
 	p.expect(int64(len(data) * a.DType.Size()))
-	t := p.newHandle(queue.Borrow(asBytes(data), p.account), &a, 0, p.track("Borrow", &a))
+	t := p.newHandle(queue.Borrow(asBytes(data), p.account), &a, 0, p.trackIn(nil, "Borrow", &a))
 	if err := p.list(t); err != nil {
 		return s.fail("Borrow", err)
 	}
@@ -101,6 +123,7 @@ func Borrow[T Element](s Scope, data []T, shape ...int) Tensor {
 type held struct {
 	op.Array
 	storage *queue.Storage
+	space   *mem.Space
 	offset  int
 }
 
@@ -118,7 +141,7 @@ func (t Tensor) holdFor(elements bool) (held, error) {
 		t.h.noteRead()
 	}
 	st.Hold()
-	return held{t.h.array, st, t.h.offset}, nil
+	return held{t.h.array, st, st.Space(), t.h.offset}, nil
 }
 
 // holdAs is hold for a tensor of T that passes a check.
@@ -137,14 +160,21 @@ func holdAs[T Element](t Tensor, check func(op.Array) error) (held, error) {
 }
 
 // use waits for the earlier operations on the storage, calls f with the bytes from the tensor's
-// first element on, and ends the hold. f must not run user code.
-func (h *held) use(write bool, f func([]byte)) error {
-	access, err := h.storage.Begin(write)
+// first element to its last, and ends the hold. f must not run user code.
+func (h *held) use(intent queue.Intent, f func([]byte)) error {
+	return usePart(h.storage, intent, h.offset, h.Span()*h.DType.Size(), f)
+}
+
+// await is use with no bytes.
+func (h *held) await() error { return usePart(h.storage, queue.Read, 0, 0, func([]byte) {}) }
+
+func usePart(st *queue.Storage, intent queue.Intent, offset, size int, f func([]byte)) (err error) {
+	access, err := st.Begin(intent, offset, size)
 	if err != nil {
 		return err
 	}
-	defer access.End()
-	f(access.Bytes[h.offset:])
+	defer func() { err = access.End() }()
+	f(access.Bytes)
 	return nil
 }
 
@@ -157,7 +187,11 @@ func CopyFrom[T Element](dst Tensor, data []T) error {
 		return checkWritable(&a, a.DType)
 	})
 	if err == nil {
-		err = h.use(true, func(bytes []byte) {
+		intent := queue.Update
+		if h.IsDense() {
+			intent = queue.Overwrite
+		}
+		err = h.use(intent, func(bytes []byte) {
 			src := asBytes(data)
 			if !h.IsDense() && bytesOverlap(src, bytes) {
 				src = slices.Clone(src)
@@ -167,6 +201,9 @@ func CopyFrom[T Element](dst Tensor, data []T) error {
 				h.storage.Sources = queue.Sources{}
 			}
 			h.storage.Unlock()
+			if h.space != nil && len(src) == h.storage.Size() {
+				h.storage.SetBound(op.BoundOf(h.DType, src))
+			}
 		})
 	}
 	return explain("CopyFrom", err, dst)
@@ -183,7 +220,7 @@ func ToSlice[T Element](t Tensor) ([]T, error) {
 		return nil
 	})
 	if err == nil {
-		err = h.use(false, func(bytes []byte) {
+		err = h.use(queue.Read, func(bytes []byte) {
 			data = make([]T, h.Len())
 			h.Gather(asBytes(data), bytes, 0)
 		})
@@ -201,7 +238,7 @@ func Item[T Element](t Tensor) (T, error) {
 		return nil
 	})
 	if err == nil {
-		err = h.use(false, func(bytes []byte) { copy(asBytes(item[:]), bytes) })
+		err = h.use(queue.Read, func(bytes []byte) { copy(asBytes(item[:]), bytes) })
 	}
 	return item[0], explain("Item", err, t)
 }
@@ -211,7 +248,8 @@ func Item[T Element](t Tensor) (T, error) {
 //
 // With counts as a write, so it first copies a tensor that shares memory with an earlier
 // one through [Scope.Concat]. In a loop that appends, read with [Item], [ToSlice] or [ViewOf].
-func With[T Element](t Tensor, f func([]T)) error {
+// On a GPU, it copies the whole storage to the host and back.
+func With[T Element](t Tensor, f func([]T)) (err error) {
 	h, err := holdAs[T](t, func(a op.Array) error {
 		if f == nil {
 			return errNilFunc
@@ -234,7 +272,9 @@ func With[T Element](t Tensor, f func([]T)) error {
 	if compare {
 		before = maphash.Bytes(hashSeed, bytes)
 	}
-	defer func() { h.storage.Unpin(!compare || maphash.Bytes(hashSeed, bytes) != before) }()
+	defer func() {
+		err = explain("With", h.storage.Unpin(!compare || maphash.Bytes(hashSeed, bytes) != before), t)
+	}()
 	f(asElements[T](bytes))
 	return nil
 }
@@ -267,10 +307,10 @@ func ViewOf[T Element](t Tensor) (*View[T], error) {
 // WeakViewOf is [ViewOf] for tensors too large to copy. Once the storage has gone,
 // the view's At gives zero and its Err gives [ErrReleased].
 func WeakViewOf[T Element](t Tensor) (*View[T], error) {
-	return openView[T]("WeakViewOf", t, func(v *viewState, _ []byte, _ queue.Copies) { v.ended = ErrReleased })
+	return openView[T]("WeakViewOf", t, func(v *viewState, _ *queue.Remains) { v.ended = ErrReleased })
 }
 
-func openView[T Element](name string, t Tensor, beforeFree func(*viewState, []byte, queue.Copies)) (*View[T], error) {
+func openView[T Element](name string, t Tensor, beforeFree func(*viewState, *queue.Remains)) (*View[T], error) {
 	h, err := holdAs[T](t, func(op.Array) error { return nil })
 	if err != nil {
 		return nil, explain(name, err, t)
@@ -279,8 +319,8 @@ func openView[T Element](name string, t Tensor, beforeFree func(*viewState, []by
 	view := &View[T]{v}
 	reached := weak.Make(view)
 	v.weakRef.Dropped = func() bool { return reached.Value() == nil }
-	v.weakRef.BeforeFree = func(bytes []byte, copies queue.Copies) { beforeFree(v, bytes, copies) }
-	err = h.use(false, func([]byte) {
+	v.weakRef.BeforeFree = func(r *queue.Remains) { beforeFree(v, r) }
+	err = usePart(h.storage, queue.Read, 0, 0, func([]byte) {
 		h.storage.Lock()
 		defer h.storage.Unlock()
 		v.weakRef.Open(h.storage)
@@ -293,15 +333,17 @@ func openView[T Element](name string, t Tensor, beforeFree func(*viewState, []by
 	return view, nil
 }
 
-func (v *viewState) copyOut(bytes []byte, copies queue.Copies) {
+func (v *viewState) copyOut(r *queue.Remains) {
 	distinct := v.Array
 	distinct.DropRepeats()
 	part := queue.Part{Layout: v.Layout, Offset: v.offset}
-	if copies[part] == nil {
-		copies[part] = make([]byte, distinct.Len()*v.DType.Size())
-		distinct.Gather(copies[part], bytes[v.offset:], 0)
+	if r.Copies[part] == nil {
+		v.ended = r.Read(v.offset, v.Span()*v.DType.Size(), func(bytes []byte) {
+			r.Copies[part] = make([]byte, distinct.Len()*v.DType.Size())
+			distinct.Gather(r.Copies[part], bytes, 0)
+		})
 	}
-	v.copied = copies[part]
+	v.copied = r.Copies[part]
 	_ = distinct.SetDense(distinct.Dims()...) // no larger than the shape it came from
 	_ = distinct.BroadcastTo(v.Dims())
 	v.Layout, v.offset = distinct.Layout, 0
@@ -343,8 +385,8 @@ func (v *viewState) exchange(value []byte, write bool, index []int) error {
 		st.Unlock()
 		return err
 	}
-	move := func(bytes []byte) {
-		if element := bytes[at:][:len(value)]; write {
+	move := func(element []byte) {
+		if write {
 			copy(element, value)
 		} else {
 			copy(value, element)
@@ -355,14 +397,16 @@ func (v *viewState) exchange(value []byte, write bool, index []int) error {
 		bytes, ready = st.Settled(write)
 	}
 	if ready {
-		move(bytes)
+		move(bytes[at:][:len(value)])
 		st.Unlock()
 		return nil
 	}
 	st.Hold()
 	st.Unlock()
-	whole := held{storage: st, offset: 0} // at counts from the start of the storage
-	return whole.use(write, move)
+	if write {
+		return usePart(st, queue.Overwrite, at, len(value), move)
+	}
+	return usePart(st, queue.Read, at, len(value), move)
 }
 
 // locate returns the offset in bytes of an element.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb/internal/op"
+	"github.com/ebbml/ebb/internal/queue"
 )
 
 // This file holds the operations whose results have a size that depends on values. They read
@@ -61,7 +62,7 @@ func (s Scope) positionsFrom(name string, t Tensor, shape []int, fill func(dst [
 		if err != nil {
 			return err
 		}
-		return cmp.Or(h.use(false, func(src []byte) { fill(asElements[int64](dst), src[:h.Len()*h.DType.Size()]) }), s.p.Cancelled())
+		return cmp.Or(h.use(queue.Read, func(src []byte) { fill(asElements[int64](dst), src[:h.Len()*h.DType.Size()]) }), s.p.Cancelled())
 	})
 	if err != nil {
 		return s.fail(name, err, t)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/queue"
 )
@@ -17,6 +18,7 @@ type Option func(*options)
 type settings struct {
 	name     string
 	engine   op.Engine
+	space    *mem.Space // of the engine
 	contexts []context.Context
 	eager    bool
 	tracked  bool
@@ -24,14 +26,16 @@ type settings struct {
 
 type options struct {
 	settings
-	budget   int64
-	budgeted bool
-	reserved bool
-	err      error
+	givenEngine op.Engine
+	device      Device
+	budget      int64
+	budgeted    bool
+	reserved    bool
+	err         error
 }
 
-// WithBudget limits the bytes that the scope and its descendants hold at once. An
-// allocation past it fails with [ErrOutOfMemory], unless a collection makes room. Mapped and
+// WithBudget limits the bytes that the scope and its descendants hold at once on its
+// device. An allocation past it fails with [ErrOutOfMemory], unless a collection makes room. Mapped and
 // borrowed bytes are free, and so is the fixed workspace of a running kernel.
 func WithBudget(bytes int64) Option {
 	return func(o *options) {

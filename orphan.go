@@ -192,7 +192,10 @@ func (p *scope) closeIfUnused() bool {
 func (p *scope) isTracked() bool { return p.tracked || track.Everywhere() }
 
 // track records a handle that is about to be made, if p is tracked.
-func (p *scope) track(name string, a *op.Array) *track.Origin {
+func (p *scope) track(name string, a *op.Array) *track.Origin { return p.trackIn(p.space, name, a) }
+
+// trackIn is track for a tensor that need not be on the scope's device.
+func (p *scope) trackIn(space *mem.Space, name string, a *op.Array) *track.Origin {
 	if !p.isTracked() {
 		return nil
 	}
@@ -200,7 +203,7 @@ func (p *scope) track(name string, a *op.Array) *track.Origin {
 	for root != process && root.parent != process {
 		root = root.parent
 	}
-	return track.Made(name, op.Describe(a.DType, &a.Layout), root.name)
+	return track.Made(name, op.Describe(a.DType, &a.Layout), root.name, space.String())
 }
 
 // watcher converts an origin to an interface that is nil if the origin is.
@@ -222,7 +225,7 @@ func (p *scope) watchForDrop(w *scopeToken) {
 	}
 	w.opened = track.Here()
 	runtime.AddCleanup(w, func(opened track.Stack) {
-		stats := p.stats()
+		stats := p.stats(p.space)
 		p.walk(func(each *scope) {
 			if each.orphans != nil {
 				stats.LiveTensors += each.orphans.Tensors

@@ -52,6 +52,7 @@ func (s Scope) open(from opener, containsErrors bool) (Scope, error) {
 	}
 	p.closed.Store(false)
 	p.account.Open(parent.account, false)
+	p.home = p.account.In(p.space)
 	// A second reference keeps p until end, even if someone closes it early.
 	p.account.Retain()
 	if err := parent.addChild(p); err != nil {
@@ -70,8 +71,11 @@ func (s Scope) end(flush bool) error {
 		if flush {
 			q.Flush()
 		} else if p.opener.depth > 0 { // to its caller, a formula is no region
-			q.FlushIfLong(p.account)
+			q.FlushIfLong(p.home)
 		}
+	}
+	if p.containsErrors {
+		p.awaitChecks()
 	}
 	err := p.firstError()
 	p.leave()
@@ -83,6 +87,7 @@ func (p *scope) Idle() {
 	if p.isRegion() {
 		p.gen.Add(1)
 		p.settings, p.parent, p.first, p.closing, p.ownContext = nil, nil, scopeError{}, closeState{}, contextLink{}
+		p.checks = nil
 		regions.Put(p)
 	}
 }
@@ -398,8 +403,9 @@ func (l *loop) runIteration(s Scope, vars []*Tensor, seq iter.Seq[Tensor], yield
 	} else if q != nil {
 		failures = q.Failures()
 	}
+	onDevice := r.p.space != nil
 	defer func() {
-		if r.end(false) != nil || q != nil && q.Failures() != failures && s.p.firstError() != nil {
+		if r.end(false) != nil || q != nil && q.Failures() != failures && s.p.firstError() != nil || onDevice && s.p.checkHasFailed() {
 			more = false
 		}
 	}()

@@ -34,13 +34,14 @@ type Scope struct {
 // and leave drops it.
 type scope struct {
 	id           uint64
-	account      *mem.Account
+	account      *mem.Account // on the host
 	gen          atomic.Uint64
 	closed       atomic.Bool
 	holderReport atomic.Pointer[holderReport]
 
 	// These are fixed while the scope lives.
 	*settings
+	home           *mem.Account // on its device
 	parent         *scope
 	queue          *queue.Queue // nil if operations run at once
 	containsErrors bool
@@ -59,6 +60,7 @@ type scope struct {
 	sibling       list.Link[*scope] // guarded by the parent's mu
 	spares        spares
 	first         scopeError
+	checks        queue.Checks // that its operations depend on
 	closing       closeState
 	orphans       *track.Orphans
 	awaitsWarning bool // see watchForDrop
@@ -82,7 +84,7 @@ type closeState struct {
 var (
 	scopeIDs atomic.Uint64
 	// process is the parent of all root scopes, and owns the detached tensors.
-	process = &scope{account: mem.Process, settings: &settings{engine: cpu.Engine{}}, containsErrors: true}
+	process = &scope{account: mem.Process, home: mem.Process, settings: &settings{engine: cpu.Engine{}}, containsErrors: true}
 
 	errZeroScope = fmt.Errorf("%w: it is the zero Scope; use NewScope", ErrClosed)
 	errEnded     = fmt.Errorf("%w: its region has ended", ErrClosed)
@@ -93,7 +95,7 @@ func init() { mem.Process.Holder = process }
 
 func newScope() *scope {
 	p := pace.New[scope]()
-	p.id, p.account = scopeIDs.Add(1), &p.ownAccount
+	p.id, p.account, p.home = scopeIDs.Add(1), &p.ownAccount, &p.ownAccount
 	p.account.Holder = p
 	return p
 }
@@ -127,6 +129,9 @@ func (s Scope) child(name string, opts []Option) Scope {
 			apply(&o)
 		}
 	}
+	if o.err == nil {
+		o.err = o.chooseEngine()
+	}
 	if o.err != nil {
 		return refusedScope(name, o.err)
 	}
@@ -140,10 +145,10 @@ func (s Scope) child(name string, opts []Option) Scope {
 	_, builtIn := o.engine.(cpu.Engine)
 	p.hasShortPath = builtIn && !o.tracked && p.taping.tape == nil
 	p.account.Open(parent.account, true)
-	if o.reserved {
-		p.account.SetReserved(o.budget)
+	if p.home = p.account.In(o.space); o.reserved {
+		p.home.SetReserved(o.budget)
 	} else if o.budgeted {
-		p.account.SetBudget(o.budget)
+		p.home.SetBudget(o.budget)
 	}
 	w := new(scopeToken)
 	p.weakToken, p.awaitsWarning = weak.Make(w), p.isTracked()
@@ -179,8 +184,8 @@ func (p *scope) reserve(o *options) error {
 	if err := o.cancelled(); err != nil {
 		return err
 	}
-	defer p.collectWhileWaiting(o.budget)()
-	err := p.account.Reserve(ctx, o.budget)
+	defer collectWhileWaiting(p.account.In(o.space), o.budget)()
+	err := p.account.In(o.space).Reserve(ctx, o.budget)
 	if err == nil || ctx.Err() == nil {
 		return err
 	}
@@ -212,7 +217,7 @@ func (p *scope) addChild(child *scope) (err error) {
 	}
 	p.mu.Unlock()
 	if err != nil {
-		child.account.EndReservation()
+		child.home.EndReservation()
 		child.leave()
 	}
 	return err
@@ -264,7 +269,7 @@ func (s Scope) enter() (*scope, error) {
 func (p *scope) leave() { p.account.Release() }
 
 // Account implements queue.Owner.
-func (p *scope) Account() *mem.Account { return p.account }
+func (p *scope) Account() *mem.Account { return p.home }
 
 // lockScopes locks two different scopes, ancestors first as a walk down the tree does.
 func lockScopes(a, b *scope) {
@@ -284,6 +289,7 @@ func unlockScopes(a, b *scope) {
 // were called on s and on the regions that pass their errors to it.
 func (s Scope) Err() error {
 	if s.p != nil && !s.isRegion() {
+		s.p.awaitChecks()
 		return s.p.firstError()
 	}
 	p, err := s.enter()
@@ -294,6 +300,7 @@ func (s Scope) Err() error {
 	if p.queue != nil {
 		p.queue.Flush()
 	}
+	p.awaitChecks()
 	return p.firstError()
 }
 
@@ -322,16 +329,21 @@ func (p *scope) close() {
 		p.closing.stopWaiting()
 	}
 	if p.closing.hasCaches {
-		p.account.RemoveCaches()
+		p.home.RemoveCaches()
 	}
 	p.empty()
 	p.dropSpares()
 	p.mu.Unlock()
 	if p.queue == &p.ownQueue {
 		p.queue.Close()
+		p.startDevice()
+	}
+	if !p.isRegion() {
+		p.awaitChecks()
 	}
 
 	lockScopes(p.parent, p)
+	p.pollChecks()
 	first := !p.closing.done
 	if first {
 		p.closing.done, p.closing.result = true, p.first.err
@@ -342,7 +354,7 @@ func (p *scope) close() {
 		if p.hasToken() {
 			pace.CountHandles(-scopeWeight)
 		}
-		p.account.EndReservation()
+		p.home.EndReservation()
 		p.leave()
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-// Stats describes the memory of a scope and its descendants, or of the process.
+// Stats describes the memory on one device of a scope and its descendants, or of the process.
 type Stats struct {
-	// LiveTensors counts handles, views included. Like LiveBytes, it counts those that the
+	// LiveTensors counts handles, views included, on all devices. Like LiveBytes, it counts those that the
 	// program has dropped until a collection finds them.
 	LiveTensors int64
 	// LiveBytes counts allocated capacity, once for each storage, in units of 64
@@ -32,8 +32,8 @@ type Stats struct {
 	MappedBytes, BorrowedBytes int64
 	// Waiting counts the reservations that wait on the scope's own budget.
 	Waiting int64
-	// NativeOps counts the operations that a native engine ran, and FallbackOps those
-	// that it left to the built-in one.
+	// NativeOps counts the operations that a native engine or a GPU ran, and FallbackOps those
+	// that it left to the built-in engine. For a GPU, each of those costs copies and a wait.
 	NativeOps, FallbackOps int64
 
 	// NativeHandles counts the objects that ebb holds in native engines. Only
@@ -51,27 +51,34 @@ type Stats struct {
 	CollectionTime                time.Duration
 }
 
-// Stats describes s and its descendants, and does not run the queue. A plain scope
-// keeps its peak and totals after it closes.
-func (s Scope) Stats() Stats {
+// Stats describes s and its descendants on the device of s, and does not run the queue. A plain
+// scope keeps its peak and totals after it closes.
+func (s Scope) Stats() Stats { return s.StatsOn(s.Device()) }
+
+// StatsOn is [Scope.Stats] for any device. A scope may own tensors on others than its own.
+func (s Scope) StatsOn(d Device) Stats {
 	if s.retain() {
 		defer s.p.leave()
 	} else if s.p == nil || s.isRegion() {
 		return Stats{}
 	}
-	return s.p.stats()
+	return s.p.stats(spaceOf(d))
 }
 
 // Room returns how many more bytes s could allocate now, within its budget, those of its
-// ancestors and the process's [MemoryLimit]. It is 0 once s is closed.
+// ancestors and [Scope.MemoryLimit]. It is 0 once s is closed.
 func (s Scope) Room() int64 {
 	if !s.retain() {
 		return 0
 	}
 	defer s.p.leave()
-	s.p.account.Live() // which takes back what descendants hold as slack
-	return max(s.p.account.Room(), 0)
+	s.p.home.Live() // which takes back what descendants hold as slack
+	return max(s.p.home.Room(), 0)
 }
+
+// MemoryLimit returns the limit on the live bytes of all scopes on the device of s. On the CPU, that
+// is the function [MemoryLimit].
+func (s Scope) MemoryLimit() int64 { return spaceOf(s.Device()).Limit() }
 
 // AddCache says that s holds tensors which could be computed again. Before a budget or the
 // [MemoryLimit] that applies to s refuses memory, ebb calls evict, which frees what it can and
@@ -93,7 +100,7 @@ func (s Scope) AddCache(evict func() bool) {
 	defer p.mu.Unlock()
 	if !p.closed.Load() {
 		p.closing.hasCaches = true
-		p.account.AddCache(evict)
+		p.home.AddCache(evict)
 	}
 }
 
@@ -102,13 +109,16 @@ func (s Scope) AddCache(evict func() bool) {
 func (s Scope) EvictCaches(bytes int64) {
 	if p, err := s.enter(); err == nil {
 		defer p.leave()
-		p.account.EvictCaches(bytes)
+		p.home.EvictCaches(bytes)
 	}
 }
 
-// ReadStats describes the process, detached tensors included.
-func ReadStats() Stats {
-	stats, usage := process.stats(), mem.ReadUsage()
+// ReadStats describes the process on the CPU, detached tensors included.
+func ReadStats() Stats { return ReadStatsOn(CPU()) }
+
+// ReadStatsOn is [ReadStats] for any device.
+func ReadStatsOn(d Device) Stats {
+	stats, usage := process.stats(spaceOf(d)), spaceOf(d).Usage()
 	stats.PooledBytes, stats.SystemBytes = usage.Pooled, usage.Taken
 	stats.NativeHandles = op.LiveHandles()
 	stats.Collections, stats.CollectedTensors = collector.count.Load(), collectedTensors.Load()
@@ -116,8 +126,16 @@ func ReadStats() Stats {
 	return stats
 }
 
-func (p *scope) stats() Stats {
-	a := p.account
+// noAccount stands in for the account of a scope that has held nothing in some space.
+var noAccount mem.Account
+
+// accountIn returns an account to read figures from.
+func (p *scope) accountIn(space *mem.Space) *mem.Account {
+	return cmp.Or(p.account.Find(space), &noAccount)
+}
+
+func (p *scope) stats(space *mem.Space) Stats {
+	a := p.accountIn(space)
 	stats := Stats{
 		LiveBytes:     a.Live(),
 		PeakBytes:     a.Peak(),
@@ -127,11 +145,12 @@ func (p *scope) stats() Stats {
 	}
 	p.walk(func(each *scope) {
 		stats.LiveTensors += int64(each.handles.Len())
-		if each == p || !each.isRegion() {
-			stats.CopiedBytes += each.account.Total(mem.Copied)
-			stats.Allocations += each.account.Total(mem.Allocations)
-			stats.NativeOps += each.account.Total(mem.NativeOps)
-			stats.FallbackOps += each.account.Total(mem.FallbackOps)
+		// Only on the host does a plain scope keep its totals to itself.
+		if own := each.accountIn(space); each == p || space == nil && !each.isRegion() {
+			stats.CopiedBytes += own.Total(mem.Copied)
+			stats.Allocations += own.Total(mem.Allocations)
+			stats.NativeOps += own.Total(mem.NativeOps)
+			stats.FallbackOps += own.Total(mem.FallbackOps)
 		}
 	})
 	return stats
@@ -147,11 +166,11 @@ func (p *scope) walk(visit func(*scope)) {
 	}
 }
 
-// Trim returns pooled memory to the operating system at once. Without it, memory
+// Trim returns pooled memory to the operating system and the GPU's driver at once. Without it, memory
 // goes back after 2 to 4 seconds unused.
 func Trim() { mem.Trim() }
 
-// SetMemoryLimit limits the live bytes of all scopes together. The default, which a
+// SetMemoryLimit limits the live bytes of all scopes together on the CPU. The default, which a
 // value below 1 restores, is nine tenths of the least of the machine's memory, the
 // container's limit, and the address space that the process has left.
 func SetMemoryLimit(bytes int64) { mem.SetLimit(bytes) }
@@ -186,14 +205,11 @@ func (s Scope) Tree() string {
 	defer p.leave()
 	var tree strings.Builder
 	p.walk(func(each *scope) {
-		a := each.account
-		fmt.Fprintf(&tree, "%*s%s: %s live, %s at peak", 2*(a.Depth()-p.account.Depth()), "",
-			each.Describe(), mem.FormatBytes(a.Live()), mem.FormatBytes(a.Peak()))
-		if budget, ok := a.Budget(); ok {
-			fmt.Fprintf(&tree, ", budget %s", mem.FormatBytes(budget))
-		}
-		if mapped := a.External(mem.Mapped); mapped > 0 {
-			fmt.Fprintf(&tree, ", %s mapped", mem.FormatBytes(mapped))
+		fmt.Fprintf(&tree, "%*s%s: ", 2*(each.account.Depth()-p.account.Depth()), "", each.Describe())
+		describeAccount(&tree, each.account)
+		for a := range each.account.OnDevices {
+			fmt.Fprintf(&tree, "; on %v, ", a.Space())
+			describeAccount(&tree, a)
 		}
 		if each.closing.stopWaiting != nil {
 			tree.WriteString(", waiting for its reservation")
@@ -207,17 +223,30 @@ func (s Scope) Tree() string {
 	return tree.String()
 }
 
+func describeAccount(tree *strings.Builder, a *mem.Account) {
+	fmt.Fprintf(tree, "%s live, %s at peak", mem.FormatBytes(a.Live()), mem.FormatBytes(a.Peak()))
+	if budget, ok := a.Budget(); ok {
+		fmt.Fprintf(tree, ", budget %s", mem.FormatBytes(budget))
+	}
+	if mapped := a.External(mem.Mapped); mapped > 0 {
+		fmt.Fprintf(tree, ", %s mapped", mem.FormatBytes(mapped))
+	}
+}
+
 // ReadTree is [Scope.Tree] for every open scope in the process.
 func ReadTree() string { return Scope{p: process}.Tree() }
 
 // A holderReport says what holds a scope's memory. If the scope has many descendants or tensors, its
 // report is cached briefly, so that a burst of refusals does not visit them all for each one.
 type holderReport struct {
+	space   *mem.Space
 	holders string
 	expires time.Time
 }
 
-func (c *holderReport) isFresh() bool { return c != nil && time.Now().Before(c.expires) }
+func (c *holderReport) isFresh(space *mem.Space) bool {
+	return c != nil && c.space == space && time.Now().Before(c.expires)
+}
 
 const (
 	manyScopes  = 256
@@ -241,15 +270,15 @@ func withHolders(cause error) error {
 	}
 	top := refuser(refusal)
 	c := top.holderReport.Load()
-	if !c.isFresh() {
+	if !c.isFresh(refusal.Space) {
 		found, surveyed := refusal.Survey.(*survey)
 		if !surveyed {
-			found = top.survey(0)
+			found = top.survey(refusal.Space, 0)
 		}
 		start := time.Now()
-		holders, scopes := largestHolders(top)
+		holders, scopes := largestHolders(top, refusal.Space)
 		took := found.took + time.Since(start)
-		c = &holderReport{holders + found.describeLargest(), start.Add(min(20*took, time.Second))}
+		c = &holderReport{refusal.Space, holders + found.describeLargest(), start.Add(min(20*took, time.Second))}
 		if scopes > manyScopes || found.handles > manyHandles {
 			top.holderReport.Store(c)
 		}
@@ -278,17 +307,18 @@ type tensorGroup struct {
 	count, bytes int64
 }
 
-// survey visits the handles from p down. collections is the number that have run so far.
-func (p *scope) survey(collections int64) *survey {
-	start, found := time.Now(), &survey{unlisted: p.account.Live()}
+// survey visits the handles from p down, for their bytes in a space. collections is the number that
+// have run so far.
+func (p *scope) survey(space *mem.Space, collections int64) *survey {
+	start, found := time.Now(), &survey{unlisted: p.accountIn(space).Live()}
 	var all []Tensor
 	p.walk(func(each *scope) {
 		for h := range each.handles.All {
 			all = append(all, Tensor{h: h, gen: h.listedGen})
 		}
 		// A dropped scope may hold a reservation.
-		if budget, ok := each.account.Budget(); ok && each != p {
-			found.collectable += min(budget, mem.Limit())
+		if budget, ok := each.accountIn(space).Budget(); ok && each != p {
+			found.collectable += min(budget, space.Limit())
 		}
 	})
 	seen, groups := map[*queue.Storage]bool{}, map[op.Array]*tensorGroup{}
@@ -301,13 +331,13 @@ func (p *scope) survey(collections int64) *survey {
 		if found.handles++; h.gradient != nil {
 			found.collectable += int64(mem.RoundUp(h.array.Len() * h.array.DType.Size()))
 		}
-		if bytes, charged := st.Occupied(); bytes > 0 && !seen[st] {
+		if bytes, charged := st.Occupied(); bytes > 0 && !seen[st] && st.Space() == space {
 			seen[st] = true
 			found.storages++
 			if found.collectable += bytes; h.collections == uint32(collections) {
 				found.newBytes += bytes
 			}
-			if charged && st.Payer().IsWithin(p.account) {
+			if charged && st.Payer().IsWithin(p.accountIn(space)) {
 				found.addTo(groups, &h.array, bytes)
 			}
 		}
@@ -347,13 +377,13 @@ func (found *survey) describeLargest() (text string) {
 
 // largestHolders names the plain scopes under top that hold the most. A scope's figure includes its
 // regions, and leaves out its plain descendants.
-func largestHolders(top *scope) (names string, scopes int) {
+func largestHolders(top *scope, space *mem.Space) (names string, scopes int) {
 	held := map[*scope]int64{}
 	top.walk(func(p *scope) {
 		if p.isRegion() {
 			return
 		}
-		bytes := p.account.Live()
+		bytes := p.accountIn(space).Live()
 		held[p] += bytes
 		if p != top {
 			up := p.parent

@@ -6,13 +6,15 @@ import (
 	"io"
 	"os"
 	"slices"
+	"unsafe"
 
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/internal/queue"
 )
 
-const writeChunk = 256 << 10
+// Each chunk from a device costs a round trip.
+const writeChunk, deviceChunk = 256 << 10, 8 << 20
 
 func denseArray(dt DType, shape []int) (op.Array, error) {
 	a := op.Array{DType: op.DType(dt)}
@@ -67,13 +69,15 @@ func (t Tensor) WriteTo(w io.Writer) (written int64, err error) {
 	}
 	// w is user code, so it sees copies.
 	size := h.DType.Size()
-	buf := make([]byte, min(writeChunk, h.Len()*size))
+	most := writeChunk
+	if h.space != nil {
+		most = deviceChunk
+	}
+	buf := make([]byte, min(most, h.Len()*size))
+	var snapshot []byte
 	for from := 0; from < h.Len(); from += len(buf) / size {
 		chunk := buf[:min(len(buf), (h.Len()-from)*size)]
-		h.storage.Lock()
-		h.storage.Hold()
-		h.storage.Unlock()
-		if err := h.use(false, func(bytes []byte) { h.Gather(chunk, bytes, from) }); err != nil {
+		if err := h.readChunk(chunk, from, &snapshot); err != nil {
 			return written, err
 		}
 		n, err := w.Write(chunk)
@@ -82,6 +86,26 @@ func (t Tensor) WriteTo(w io.Writer) (written int64, err error) {
 		}
 	}
 	return written, nil
+}
+
+// readChunk gathers the elements from a position on. Those of a strided tensor may lie anywhere in its
+// span, so that is fetched from a device only once, into snapshot.
+func (h *held) readChunk(chunk []byte, from int, snapshot *[]byte) error {
+	if *snapshot != nil {
+		h.Gather(chunk, *snapshot, from)
+		return nil
+	}
+	h.storage.Lock()
+	h.storage.Hold()
+	h.storage.Unlock()
+	if h.IsDense() {
+		return usePart(h.storage, queue.Read, h.offset+from*h.DType.Size(), len(chunk), func(bytes []byte) { copy(chunk, bytes) })
+	}
+	return h.use(queue.Read, func(bytes []byte) {
+		if h.Gather(chunk, bytes, from); h.space != nil && len(chunk) < h.Len()*h.DType.Size() {
+			*snapshot = slices.Clone(bytes)
+		}
+	})
 }
 
 // A FileTensor says where a tensor's bytes lie in a file, in row-major order and
@@ -95,7 +119,8 @@ type FileTensor struct {
 // ReadFile returns copies of parts of a file that do not overlap. Nothing that happens to
 // the file afterwards changes them. As with [MapFile], they count as [Stats.MappedBytes] and
 // cost no budget. Copies that would take over half of the memory left under
-// [MemoryLimit] go to temporary files with no name, which are mapped.
+// [MemoryLimit] go to temporary files with no name, which are mapped. On a GPU, all the copies
+// are in its memory.
 func ReadFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
 	return s.fromFile("ReadFile", f, parts, copied)
 }
@@ -109,6 +134,7 @@ func ReadFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
 // process. [ReadFile] has no such condition.
 //
 // Bools are copied, and so are parts that are not aligned as the scope's native engine needs.
+// On a GPU, MapFile is ReadFile.
 func MapFile(s Scope, f *os.File, parts ...FileTensor) ([]Tensor, error) {
 	return s.fromFile("MapFile", f, parts, inPlace)
 }
@@ -145,6 +171,9 @@ func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, where place
 		return nil, err
 	}
 	p.expect(total)
+	if p.space != nil {
+		where = copied
+	}
 	var file *mem.Mapping
 	if where == inPlace {
 		if file, err = mem.Map(f, info.Size()); err != nil {
@@ -167,14 +196,18 @@ func (s Scope) fromFile(name string, f *os.File, parts []FileTensor, where place
 				return ts, err
 			}
 			var own *mem.Mapping
-			err := p.account.Retry(func() (err error) {
-				own, err = copyPart(f, part, a.Len()*a.DType.Size(), inMemory)
+			err := p.home.Retry(func() (err error) {
+				if size := a.Len() * a.DType.Size(); p.space == nil {
+					own, err = copyPart(f, part, size, inMemory)
+				} else {
+					own, err = uploadPart(p.space, f, part, size)
+				}
 				return err
 			})
 			if err != nil {
 				return ts, err
 			}
-			st = queue.OnMapping(own, own.Bytes, p.account)
+			st = queue.OnMapping(own, own.Bytes, p.home)
 			own.Release()
 		}
 		t := p.newHandle(st, &a, 0, p.track(name, &a))
@@ -194,7 +227,7 @@ func copyPart(f *os.File, part FileTensor, size int, inMemory bool) (*mem.Mappin
 			return m, nil
 		}
 	}
-	m, err := mem.NewCopy(size)
+	m, err := mem.NewCopy(nil, size)
 	if err != nil {
 		return nil, err
 	}
@@ -206,6 +239,22 @@ func copyPart(f *os.File, part FileTensor, size int, inMemory bool) (*mem.Mappin
 		copyBools(m.Bytes, m.Bytes)
 	}
 	return m, nil
+}
+
+// uploadPart is copyPart for a device. Only one chunk at a time is in the host's memory.
+func uploadPart(space *mem.Space, f *os.File, part FileTensor, size int) (*mem.Mapping, error) {
+	m, err := mem.NewCopy(space, size)
+	for done := 0; err == nil && done < size; done += deviceChunk {
+		var chunk *mem.Mapping
+		if chunk, err = copyPart(f, FileTensor{Offset: part.Offset + int64(done), DType: part.DType}, min(deviceChunk, size-done), true); err == nil {
+			err = space.Upload(unsafe.Pointer(&m.Bytes[done]), chunk.Bytes)
+			chunk.Release()
+		}
+		if err != nil {
+			m.Release()
+		}
+	}
+	return m, err
 }
 
 // checkParts returns the bytes of all the parts.

@@ -213,7 +213,7 @@ func (h *handle) release(st *queue.Storage, k *token, collected bool) *gradient 
 func (t Tensor) Err() error {
 	h, err := t.holdFor(false)
 	if err == nil {
-		err = h.use(false, func([]byte) {})
+		err = h.await()
 	}
 	return explain("Err", err)
 }

@@ -14,8 +14,8 @@ import (
 
 // These methods of Scope manage scopes, handles and gradients.
 var notOperations = strings.Fields(`
-	Child Close Err Fail Room Stats Tree AddCache EvictCaches
-	Formula Tidy Tidy2 TidyAll Do DoContext Into IntoAll Steps StepsFunc Keep Adopt Share Replace
+	Child Close Err Fail Room MemoryLimit Device StatsOn Stats Tree AddCache EvictCaches
+	Formula Tidy Tidy2 TidyAll Do DoContext Into IntoAll Steps StepsFunc Keep Adopt Share Replace Transfer
 	Backward Gradient Gradients Jacobian Checkpoint Apply StopGradient ZeroGrad`)
 
 // operations lists the methods of Scope, the other functions of the conformance suite, and the losses.

@@ -4,6 +4,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/cpu/factor"
 	"github.com/ebbml/ebb/internal/kernelop"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // Cholesky returns the lower triangular l with l·lᵀ = a, or gives [ErrNotPositiveDefinite]. As in
@@ -39,7 +40,7 @@ func LU(s ebb.Scope, a ebb.Tensor) (p, l, u ebb.Tensor) {
 }
 
 // factorLU returns the packed factors, the pivots and their sign, as constants.
-func (c call) factorLU(kernel kernelop.Kernel, a ebb.Tensor) []ebb.Tensor {
+func (c call) factorLU(kernel op.Kernel, a ebb.Tensor) []ebb.Tensor {
 	m, n := a.Dim(-2), a.Dim(-1)
 	return c.run(kernel, a, like(a, m, n), kernelop.Result{DType: ebb.Int32, Shape: batchOf(a, min(m, n))}, like(a))
 }

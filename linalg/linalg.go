@@ -86,7 +86,7 @@ func several(s ebb.Scope, name string, a ebb.Tensor, check func(ebb.Tensor) erro
 	return results
 }
 
-func (c call) run(kernel kernelop.Kernel, a ebb.Tensor, results ...kernelop.Result) []ebb.Tensor {
+func (c call) run(kernel op.Kernel, a ebb.Tensor, results ...kernelop.Result) []ebb.Tensor {
 	return kernelop.Run(c.Scope, c.name, kernel, []ebb.Tensor{a}, results...)
 }
 

@@ -267,5 +267,5 @@ func (b *batcher) isolate(ctx context.Context, p *prediction, inputs []*infer.In
 // outgrew reports whether work failed at its own budget, and not for want of the process's memory.
 func outgrew(err error) (*mem.Refusal, bool) {
 	refusal, ok := errors.AsType[*mem.Refusal](err)
-	return refusal, ok && refusal.By != nil && refusal.By != mem.Process
+	return refusal, ok && refusal.ByBudget()
 }

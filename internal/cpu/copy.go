@@ -14,18 +14,23 @@ func runFill(j *job) error { return j.fill(j.Args.Scalar()) }
 
 // fill sets every element of the output to v.
 func (j *job) fill(v float64) error {
-	out, p := &j.Out[0], unsafe.Pointer(&j.constant)
-	switch out.DType {
+	out := &j.Out[0]
+	Store(&j.constant, out.DType, v)
+	j.walk.over(allAxes, &out.Layout)
+	return j.copyWalk(operandOf(out), operand{unsafe.Pointer(&j.constant), out.DType})
+}
+
+// Store puts v in the first bytes of bits, as an element of a type.
+func Store(bits *uint64, dt op.DType, v float64) {
+	switch p := unsafe.Pointer(bits); dt {
 	case op.Float16:
 		*(*uint16)(p) = half.ToFloat16(float32(v))
 	case op.BFloat16:
 		*(*uint16)(p) = half.ToBFloat16(float32(v))
 	default:
-		j.constant = math.Float64bits(v)
-		casts[op.Float64][out.DType](p, p, 1)
+		*bits = math.Float64bits(v)
+		casts[op.Float64][dt](p, p, 1)
 	}
-	j.walk.over(allAxes, &out.Layout)
-	return j.copyWalk(operandOf(out), operand{p, out.DType})
 }
 
 func runFlip(j *job) error {

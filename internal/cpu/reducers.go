@@ -229,13 +229,8 @@ func finishFloats(results []float64, partials []partial, c *op.Call, count int) 
 // partials are those of the lines from first on.
 func checkPeaks(partials []partial, first int) error {
 	for i, p := range partials {
-		switch {
-		case math.IsNaN(p.x):
-			return op.Errorf(op.ErrIndex, "row %d of the logits holds NaN", first+i)
-		case math.IsInf(p.x, 1):
-			return op.Errorf(op.ErrIndex, "row %d of the logits holds +Inf", first+i)
-		case math.IsInf(p.x, -1):
-			return op.Errorf(op.ErrIndex, "row %d of the logits is all -Inf, so no class can be drawn", first+i)
+		if err := op.CheckPeak(first+i, p.x); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,6 +1,6 @@
 // Package kernelop makes operations out of kernels that the root package does not link, for
 // packages linalg and fft. They are queued, charged and cancelled as any other operation is, and
-// run in Go whatever the scope's engine.
+// run in Go whatever the scope's engine and device.
 package kernelop
 
 import (
@@ -11,17 +11,6 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// A Kernel fills the outputs of a call, which are dense and may be empty.
-type Kernel func(*op.Call) error
-
-// RunModel implements op.ModelRunner.
-func (k Kernel) RunModel(c *op.Call) error {
-	if err := c.Host.(op.NativeHost).Allocate(); err != nil {
-		return err
-	}
-	return k(c)
-}
-
 // A Result is the type and shape of an output.
 type Result struct {
 	DType ebb.DType
@@ -30,7 +19,7 @@ type Result struct {
 
 // Run calls a kernel on one or more inputs, and returns a tensor for each result. No gradient
 // flows through it. s must be a region.
-func Run(s ebb.Scope, name string, kernel Kernel, inputs []ebb.Tensor, results ...Result) []ebb.Tensor {
+func Run(s ebb.Scope, name string, kernel op.Kernel, inputs []ebb.Tensor, results ...Result) []ebb.Tensor {
 	fail := func(err error) []ebb.Tensor {
 		return slices.Repeat([]ebb.Tensor{s.Fail(name, err, inputs...)}, len(results))
 	}

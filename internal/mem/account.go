@@ -33,6 +33,7 @@ type Account struct {
 	independent bool
 	budget      *budget // the nearest, which may be an ancestor's
 	refs        atomic.Int64
+	spaceState
 
 	held, peak       atomic.Int64 // allocated bytes; held includes the credit of descendants
 	mapped, borrowed atomic.Int64
@@ -53,7 +54,7 @@ const (
 	numTotals
 )
 
-// Process is the ancestor of every account, and is never idle.
+// Process is the ancestor of every account on the host, and is never idle.
 var Process = new(Account)
 
 // Open starts an unused or idle account under parent, with one reference. An
@@ -61,6 +62,7 @@ var Process = new(Account)
 func (a *Account) Open(parent *Account, independent bool) {
 	parent.Retain()
 	a.parent, a.depth, a.budget, a.independent = parent, parent.depth+1, parent.budget, independent
+	a.forgetOthers()
 	reset(&a.peak)
 	for i := range a.totals {
 		reset(&a.totals[i])
@@ -87,14 +89,14 @@ func (a *Account) IsWithin(outer *Account) bool {
 
 // Retain adds a reference to an account that has one.
 func (a *Account) Retain() {
-	if a != Process {
+	if a = a.onHost(); a != Process {
 		a.refs.Add(1)
 	}
 }
 
 // TryRetain adds a reference unless the account is idle.
 func (a *Account) TryRetain() bool {
-	for {
+	for a = a.onHost(); ; {
 		refs := a.refs.Load()
 		if refs == 0 {
 			return false
@@ -107,8 +109,10 @@ func (a *Account) TryRetain() bool {
 
 // Release drops a reference.
 func (a *Account) Release() {
-	for a != Process && a.refs.Add(-1) == 0 {
-		Check(a.held.Load()|a.mapped.Load()|a.borrowed.Load() == 0, "an idle account still holds memory")
+	for a = a.onHost(); a != Process && a.refs.Add(-1) == 0; {
+		if Checked {
+			a.checkIdle()
+		}
 		parent := a.parent
 		if a.independent {
 			a.endCredit()
@@ -121,13 +125,20 @@ func (a *Account) Release() {
 	}
 }
 
+func (a *Account) checkIdle() {
+	Check(a.held.Load()|a.mapped.Load()|a.borrowed.Load() == 0, "an idle account still holds memory")
+	for other := range a.OnDevices {
+		other.checkIdle()
+	}
+}
+
 // TryAlloc returns a block whose size is charged to a.
 func (a *Account) TryAlloc(bytes int) (*Block, error) {
 	size := int64(RoundUp(bytes))
 	if err := a.TryCharge(size); err != nil {
 		return nil, err
 	}
-	b, err := Alloc(bytes)
+	b, err := a.space.Alloc(bytes)
 	if err != nil {
 		a.Uncharge(size)
 	}
@@ -149,7 +160,7 @@ func (a *Account) charge(size int64) error {
 	}
 	if !a.grow(size) {
 		a.budget.add(-size, nil)
-		return processRefusal(size)
+		return a.space.refusal(size)
 	}
 	return nil
 }
@@ -219,10 +230,10 @@ func (a *Account) counter(kind Kind) *atomic.Int64 {
 	return &a.held
 }
 
-// grow adds to a and its ancestors, unless that would pass the process limit.
+// grow adds to a and its ancestors, unless that would pass the limit of their space.
 func (a *Account) grow(bytes int64) bool {
-	if a == Process {
-		return growProcess(bytes)
+	if a.parent == nil {
+		return a.growRoot(bytes)
 	}
 	if !a.spendCredit(bytes) && !a.parent.grow(bytes) {
 		return false
@@ -231,16 +242,16 @@ func (a *Account) grow(bytes int64) bool {
 	return true
 }
 
-func growProcess(bytes int64) bool {
+func (a *Account) growRoot(bytes int64) bool {
 	for {
-		held := Process.held.Load()
-		if bytes > allowance()-held {
-			if held = Process.Live(); bytes > allowance()-held {
+		held := a.held.Load()
+		if bytes > a.space.allowance()-held {
+			if held = a.Live(); bytes > a.space.allowance()-held {
 				return false
 			}
 		}
-		if Process.held.CompareAndSwap(held, held+bytes) {
-			Process.notePeak(held + bytes)
+		if a.held.CompareAndSwap(held, held+bytes) {
+			a.notePeak(held + bytes)
 			return true
 		}
 	}
@@ -288,7 +299,9 @@ func (a *Account) Peak() int64 { return a.peak.Load() }
 func (a *Account) External(kind Kind) int64 { return a.counter(kind).Load() }
 
 // Room returns about how much more could be allocated now.
-func (a *Account) Room() int64 { return min(allowance()-Process.held.Load(), a.budget.room()) }
+func (a *Account) Room() int64 {
+	return min(a.space.allowance()-a.space.Root().held.Load(), a.budget.room())
+}
 
 // SharesBudget reports whether the same budgets limit both accounts.
 func (a *Account) SharesBudget(other *Account) bool { return a.budget == other.budget }

@@ -59,7 +59,7 @@ func (b *budget) take(bytes int64) error {
 }
 
 func (b *budget) refusal(bytes int64) *Refusal {
-	return &Refusal{Bytes: bytes, By: b.owner, Limit: b.limit, Used: b.used.Load()}
+	return &Refusal{Bytes: bytes, Space: b.owner.space, By: b.owner, Limit: b.limit, Used: b.used.Load()}
 }
 
 // tryTake takes from b and the budgets around it, or from none. It returns the

@@ -22,6 +22,9 @@ var errNoGrowingArena = errors.New("too many tensors are growing at once")
 
 // AllocGrowing is TryAlloc for a block that Widen may lengthen.
 func (a *Account) AllocGrowing(bytes int) (*Block, error) {
+	if a.space != nil {
+		return nil, errors.ErrUnsupported // a device's address space is not ours to reserve
+	}
 	size := RoundUp(bytes)
 	if err := a.TryCharge(int64(size)); err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ const maxSpareBlocks = 4096
 // release it for a while.
 type heap struct {
 	mu        sync.Mutex
+	device    *Space // if it has one, that keeps the arenas and the lock; see space.go
 	arenaSize int
 	arenas    []*arena
 	space     int      // of all the arenas

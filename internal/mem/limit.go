@@ -54,38 +54,49 @@ func SetLimit(bytes int64) {
 
 // allowance returns what the limit leaves for accounts. The default limit stands for
 // the machine's memory, so copies of files take their share of it.
-func allowance() int64 {
+func (s *Space) allowance() int64 {
+	if s != nil {
+		return s.Limit() - s.copies.Load()
+	}
 	if limitChosen.Load() {
 		return Limit()
 	}
 	return Limit() - copies.Load()
 }
 
-func processRefusal(bytes int64) *Refusal {
-	return &Refusal{Bytes: bytes, By: Process, Limit: Limit(), Used: Process.Live() + Limit() - allowance()}
+func (s *Space) refusal(bytes int64) *Refusal {
+	return &Refusal{Bytes: bytes, Space: s, By: s.Root(), Limit: s.Limit(), Used: s.Root().Live() + s.Limit() - s.allowance()}
 }
 
 // A Refusal says why memory was not granted.
 type Refusal struct {
 	Bytes       int64
-	By          *Account // whose limit refused; nil for the operating system
+	Space       *Space
+	By          *Account // whose limit refused; nil for the operating system or a driver
 	Limit, Used int64
-	Cause       error // from the operating system
+	Cause       error // from one of those
 	// Survey is what a Reclaimer found out about the memory in use, if it freed none. It may be nil.
 	Survey any
 }
 
 func (r *Refusal) Error() string {
 	asked := fmt.Sprintf("%v: asked for %s, but", ErrOutOfMemory, FormatBytes(r.Bytes))
-	if r.By == nil {
-		return fmt.Sprintf("%s the system refused: %v", asked, r.Cause)
+	system, refuser := "the system", "the process limit"
+	if r.Space != nil {
+		asked = fmt.Sprintf("%v: asked for %s on %v, but", ErrOutOfMemory, FormatBytes(r.Bytes), r.Space)
+		system, refuser = "the device", "the device's limit"
 	}
-	refuser := "the process limit"
-	if r.By != Process {
+	if r.By == nil {
+		return fmt.Sprintf("%s %s refused: %v", asked, system, r.Cause)
+	}
+	if r.ByBudget() {
 		refuser = "the budget of " + r.By.Holder.Describe()
 	}
 	return fmt.Sprintf("%s %s is %s, with %s in use", asked, refuser, FormatBytes(r.Limit), FormatBytes(r.Used))
 }
+
+// ByBudget reports whether a scope's budget refused.
+func (r *Refusal) ByBudget() bool { return r.By != nil && r.By.parent != nil }
 
 // Unwrap returns ErrOutOfMemory.
 func (r *Refusal) Unwrap() error { return ErrOutOfMemory }

@@ -9,7 +9,7 @@ import (
 )
 
 // A Mapping holds bytes of a file, which no budget counts: either the file itself,
-// mapped, or a copy in ordinary memory.
+// mapped, or a copy in ordinary memory or on a device.
 //
 // A mapped file must not be written. Truncating a file discards even the private pages
 // that writes to its mapping have made.
@@ -38,22 +38,30 @@ func Map(f *os.File, size int64) (*Mapping, error) {
 	return m, os.NewSyscallError("mmap", err)
 }
 
-// NewCopy returns ordinary memory, which holds garbage, for the caller to copy a file's
+// copyCount returns the count of the bytes of the space's Mappings.
+func (s *Space) copyCount() *atomic.Int64 {
+	if s == nil {
+		return &copies
+	}
+	return &s.copies
+}
+
+// NewCopy returns memory in a space, which holds garbage, for the caller to copy a file's
 // bytes into. The caller holds one reference.
-func NewCopy(size int) (*Mapping, error) {
+func NewCopy(s *Space, size int) (*Mapping, error) {
 	m := new(Mapping)
 	m.refs.Store(1)
 	if size == 0 {
 		return m, nil
 	}
-	if !limitChosen.Load() && int64(size) > allowance()-Process.held.Load() && int64(size) > allowance()-Process.Live() {
-		return nil, processRefusal(int64(size))
+	if root := s.Root(); (s != nil || !limitChosen.Load()) && int64(size) > root.Room() && int64(size) > s.allowance()-root.Live() {
+		return nil, s.refusal(int64(size))
 	}
 	var err error
-	if m.block, err = Alloc(size); err != nil {
+	if m.block, err = s.Alloc(size); err != nil {
 		return nil, err
 	}
-	copies.Add(int64(m.block.Size()))
+	s.copyCount().Add(int64(m.block.Size()))
 	m.Bytes = m.block.Bytes()[:size]
 	return m, nil
 }
@@ -112,7 +120,7 @@ func (m *Mapping) Release() {
 	switch {
 	case m.refs.Add(-1) > 0:
 	case m.block != nil:
-		copies.Add(-int64(m.block.Size()))
+		m.block.arena.heap.device.copyCount().Add(-int64(m.block.Size()))
 		m.block.Free()
 	case m.Bytes != nil:
 		unmapFile(m.Bytes)

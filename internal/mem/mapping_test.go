@@ -9,12 +9,12 @@ func TestCopiesShareOnlyTheDefaultLimit(t *testing.T) {
 	const size = 1 << 20
 	defer SetLimit(0)
 	limit.Store(Process.Live() + size + Align) // as if the machine were this small
-	m, err := NewCopy(size)
+	m, err := NewCopy(nil, size)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer m.Release()
-	if _, err := NewCopy(size); !errors.Is(err, ErrOutOfMemory) {
+	if _, err := NewCopy(nil, size); !errors.Is(err, ErrOutOfMemory) {
 		t.Errorf("a second copy gives %v", err)
 	}
 	if err := Process.Charge(size); !errors.Is(err, ErrOutOfMemory) {

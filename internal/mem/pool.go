@@ -3,7 +3,7 @@
 // Blocks are cut from large arenas, so the number of mappings does not follow
 // the number of tensors. Freed blocks merge with their neighbours and stay
 // resident for reuse until they have been idle for a few seconds. Accounts
-// count who holds what, and budgets limit it.
+// count who holds what, and budgets limit it. Each device has a Space with its own.
 package mem
 
 import (
@@ -72,7 +72,7 @@ func Alloc(bytes int) (*Block, error) {
 	size := RoundUp(bytes)
 	b, grew, err := cut(size)
 	if err != nil {
-		Trim()
+		trimHost()
 		if b, grew, err = cut(size); err != nil {
 			return nil, &Refusal{Bytes: int64(size), Cause: err}
 		}
@@ -87,7 +87,7 @@ func afterAlloc(memory []byte, grew bool) {
 	if grew {
 		planTrim()
 		if Process.held.Load() > Limit()/2 && Process.held.Load()+ReadUsage().Pooled > Limit() {
-			Trim()
+			trimHost()
 		}
 	}
 	poison(memory)
@@ -114,16 +114,27 @@ func cut(size int) (b *Block, grew bool, err error) {
 // Free returns the block to the pool.
 func (b *Block) Free() {
 	Check(b.state == inUse, "a block was freed twice")
-	b.Poison()
-	h := b.arena.heap
-	h.mu.Lock()
-	h.free(b)
-	h.mu.Unlock()
+	if h := b.arena.heap; h.device != nil {
+		h.device.free(b)
+	} else {
+		b.Poison()
+		h.mu.Lock()
+		h.free(b)
+		h.mu.Unlock()
+	}
 	planTrim()
 }
 
-// Trim returns all pooled memory to the operating system.
+// Trim returns all pooled memory to the operating system, and to the drivers of devices.
 func Trim() {
+	for _, s := range openSpaces() {
+		s.trim(true)
+		s.Trim()
+	}
+	trimHost()
+}
+
+func trimHost() {
 	for _, h := range heaps {
 		h.mu.Lock()
 		h.shrinkTo(0)
@@ -145,6 +156,11 @@ func planTrim() {
 
 func trimIdle() {
 	trimPlanned.Store(false)
+	for _, s := range openSpaces() {
+		if s.trim(false) {
+			planTrim()
+		}
+	}
 	for _, h := range heaps {
 		h.mu.Lock()
 		h.trimIdle()

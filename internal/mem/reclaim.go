@@ -39,10 +39,16 @@ func (a *Account) Charge(size int64) error {
 	return a.Retry(func() error { return a.TryCharge(size) })
 }
 
-// Held returns the bytes of every kind that the process holds. It is cheap, but too high by the
+// Held returns the bytes of every kind that the process holds, in all spaces. It is cheap, but too high by the
 // accounts' credit, which Live takes back. Borrowed bytes count twice, since Go's collector frees a
 // slice only one cycle after ebb has let go of it.
-func Held() int64 { return Process.held.Load() + Process.mapped.Load() + 2*Process.borrowed.Load() }
+func Held() int64 {
+	held := Process.held.Load() + Process.mapped.Load() + 2*Process.borrowed.Load()
+	for _, s := range openSpaces() {
+		held += s.root.held.Load() + s.root.mapped.Load()
+	}
+	return held
+}
 
 // Refs returns the number of references to the account.
 func (a *Account) Refs() int { return int(a.refs.Load()) }

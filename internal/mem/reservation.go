@@ -32,8 +32,8 @@ var waiting struct {
 // Reserve waits until the budgets that limit a have this much, first come first
 // served, and takes it from them. The caller passes it on with SetReserved.
 func (a *Account) Reserve(ctx context.Context, bytes int64) error {
-	if bytes > Limit() {
-		return &Refusal{Bytes: bytes, By: Process, Limit: Limit(), Used: Process.Live()}
+	if bytes > a.space.Limit() {
+		return a.space.refusal(bytes)
 	}
 	for b := a.budget; b != nil; b = b.enclosing() {
 		if bytes > b.limit {

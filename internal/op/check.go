@@ -5,6 +5,59 @@ import (
 	"math"
 )
 
+// ErrZeroDivisor is the failure of NonZeroInt.
+var ErrZeroDivisor = Errorf(ErrIndex, "integer division by zero")
+
+// BadIndex returns the failure of InRange.
+func BadIndex(index int64, axis, size int) error {
+	return Errorf(ErrIndex, "index %d on axis %d, whose size is %d", index, axis, size)
+}
+
+// CheckPeak returns the failure of PeakLogit for a row with this greatest logit, or nil.
+func CheckPeak(row int, peak float64) error {
+	switch {
+	case math.IsNaN(peak):
+		return Errorf(ErrIndex, "row %d of the logits holds NaN", row)
+	case math.IsInf(peak, 1):
+		return Errorf(ErrIndex, "row %d of the logits holds +Inf", row)
+	case math.IsInf(peak, -1):
+		return Errorf(ErrIndex, "row %d of the logits is all -Inf, so no class can be drawn", row)
+	}
+	return nil
+}
+
+// BoundOf returns a number above all the dense indices in memory, or 0 if one is negative or huge.
+func BoundOf(d DType, memory []byte) int {
+	var most uint64
+	for ; d == Int64 && len(memory) >= 8; memory = memory[8:] {
+		most = max(most, binary.NativeEndian.Uint64(memory))
+	}
+	for ; d == Int32 && len(memory) >= 4; memory = memory[4:] {
+		most = max(most, uint64(binary.NativeEndian.Uint32(memory)))
+	}
+	if !Indices.Has(d) || most >= math.MaxInt32 {
+		return 0
+	}
+	return int(most) + 1
+}
+
+// arangeBound and randomBound are the PositionBound of Arange and RandInt.
+func arangeBound(c *Call) int {
+	a := c.Args.Arange()
+	return boundOfRange(c, a.Start, a.Start+float64(c.Out[0].Len()-1)*a.Step)
+}
+
+func randomBound(c *Call) int {
+	return boundOfRange(c, c.Args.Uniform().Low, math.Ceil(c.Args.Uniform().High)-1)
+}
+
+func boundOfRange(c *Call, a, b float64) int {
+	if !Indices.Has(c.Out[0].DType) || !(min(a, b) >= 0 && max(a, b) < math.MaxInt32) {
+		return 0
+	}
+	return int(math.Ceil(max(a, b))) + 1
+}
+
 // IndexLimit returns the size of the axis that the indices of c refer to, or 0 if it takes none.
 func IndexLimit(c *Call) int {
 	if specs[c.Op].Check != InRange {
@@ -35,10 +88,10 @@ func CheckValues(c *Call, memory []byte) error {
 				v = int64(binary.NativeEndian.Uint64(chunk))
 			}
 			if !inRange && v == 0 {
-				return Errorf(ErrIndex, "integer division by zero")
+				return ErrZeroDivisor
 			}
 			if inRange && (v < 0 || v >= int64(limit)) {
-				return Errorf(ErrIndex, "index %d on axis %d, whose size is %d", v, c.Args.Axis(), limit)
+				return BadIndex(v, c.Args.Axis(), limit)
 			}
 		}
 	}

@@ -54,6 +54,18 @@ func AlignmentOf(e Engine, d DType) int {
 // A ModelRunner runs a Model call, and places its results as a Native engine does.
 type ModelRunner interface{ RunModel(c *Call) error }
 
+// A Kernel is Go code that runs a Model call. It fills the outputs, which are dense, overlap no input
+// and may be empty. On a device, it gets copies in the host's memory.
+type Kernel func(*Call) error
+
+// RunModel implements ModelRunner.
+func (k Kernel) RunModel(c *Call) error {
+	if err := c.Host.(NativeHost).Allocate(); err != nil {
+		return err
+	}
+	return k(c)
+}
+
 // A NativeHost ties an engine's objects and memory to storage. Only one goroutine
 // at a time may use it.
 type NativeHost interface {

@@ -218,7 +218,7 @@ type Spec struct {
 	// ExtraOutputs counts the results after the first.
 	ExtraOutputs int
 	// PositionBound is set if the last output holds positions. It returns a number above
-	// them all, so that they need no check when they are used as indices.
+	// them all, so that they need no check when they are used as indices, or 0 if it knows none.
 	PositionBound func(*Call) int
 	rule          func(*Call, *Spec) error
 }
@@ -245,10 +245,10 @@ func windowGradient(name string) Spec {
 
 var specs = [NumCodes]Spec{
 	Fill:    {Name: "Fill", Types: AllTypes, rule: inferFill},
-	Arange:  {Name: "Arange", Types: Numbers, rule: inferArange},
+	Arange:  {Name: "Arange", Types: Numbers, PositionBound: arangeBound, rule: inferArange},
 	Uniform: {Name: "Uniform", Types: Floats, rule: inferUniform},
 	Normal:  {Name: "Normal", Types: Floats, rule: inferNormal},
-	RandInt: {Name: "RandInt", Types: Integers, rule: inferUniform},
+	RandInt: {Name: "RandInt", Types: Integers, PositionBound: randomBound, rule: inferUniform},
 	Copy:    {Name: "Copy", Types: AllTypes, InPlace: true, rule: inferCopy},
 
 	Permutation: {Name: "Permutation", Types: 1 << Int64, rule: inferUniform},

@@ -195,7 +195,12 @@ func (st *Storage) tryUnshare() error {
 	if err != nil {
 		return err
 	}
-	copy(b.Bytes(), st.bytes())
+	if space := st.Space(); space == nil {
+		copy(b.Bytes(), st.bytes())
+	} else if err := space.Copy(b.Data(), st.data, st.size); err != nil {
+		st.payer.Free(b)
+		return err
+	}
 	st.payer.Tally(mem.Copied, int64(st.size))
 	st.dropMemory()
 	st.install(b, st.payer)

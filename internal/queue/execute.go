@@ -28,8 +28,17 @@ func (n *Node) execute() (err error) {
 	for i := range c.In {
 		c.In[i].Data = n.uses[i].address()
 	}
+	if n.owner.Account().Space() != nil {
+		return n.computeOn(n.owner.Engine().(op.Device))
+	}
+	return n.compute()
+}
+
+// compute runs a call whose inputs and destinations have their addresses.
+func (n *Node) compute() error {
+	c := &n.Call
 	if n.model != nil {
-		return n.model.RunModel(c)
+		return n.runModel()
 	}
 	if c.Out[0].Len() == 0 {
 		return nil
@@ -40,8 +49,7 @@ func (n *Node) execute() (err error) {
 	if c.Op == op.Concat {
 		return n.concat()
 	}
-	engine := n.owner.Engine()
-	if _, places := engine.(op.Native); !places || c.Op == op.Copy || c.Op == op.Pad {
+	if _, places := n.owner.Engine().(op.Native); !places || c.Op == op.Copy || c.Op == op.Pad {
 		if err := n.Place(); err != nil {
 			return err
 		}
@@ -52,7 +60,7 @@ func (n *Node) execute() (err error) {
 	case op.Pad:
 		return n.pad()
 	}
-	return engine.Run(c)
+	return n.runCall(c)
 }
 
 // catchFault converts a panic to an error. A panic that escaped would leave the queue marked as
@@ -149,7 +157,7 @@ func (n *Node) runPart(code op.Code, args op.Args, in, out *op.Array) error {
 	if in != nil {
 		p.in[0], p.In = *in, p.in[:]
 	}
-	err := n.owner.Engine().Run(&p.Call)
+	err := n.runCall(&p.Call)
 	p.Host, p.in[0].Data, p.out[0].Data = nil, nil, nil
 	parts.Put(p)
 	return err

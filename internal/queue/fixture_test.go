@@ -150,6 +150,9 @@ func (o *owner) Account() *mem.Account              { return &o.account }
 func (o *owner) Cancelled() error                   { return o.cancelled }
 func (o *owner) CancelsWith(other queue.Owner) bool { return other == o }
 
+func (o *owner) HostEngine() op.Engine { return o.Engine() }
+func (o *owner) Watch(queue.Checks)    {}
+
 func (o *owner) Engine() op.Engine {
 	if o.fixture.fuses {
 		return fuser{o.fixture.engine}
@@ -315,23 +318,22 @@ func (v *vector) read() ([]int64, error) {
 }
 
 func readHeld(st *queue.Storage) ([]int64, error) {
-	a, err := st.Begin(false)
+	a, err := st.Begin(queue.Read, 0, st.Size())
 	if err != nil {
 		return nil, err
 	}
-	defer a.End()
-	return slices.Clone(int64s(a.Bytes)), nil
+	return slices.Clone(int64s(a.Bytes)), a.End()
 }
 
 // set writes one element from Go.
 func (v *vector) set(i int, value int64) {
-	a, err := v.hold().Begin(true)
+	a, err := v.hold().Begin(queue.Update, 0, v.storage.Size())
 	if err != nil {
 		v.fixture.t.Error(err)
 		return
 	}
 	int64s(a.Bytes[v.offset:])[i] = value
-	a.End()
+	equal(v.fixture.t, "the error of End", a.End(), nil)
 }
 
 // address returns where the storage lies, without running anything.

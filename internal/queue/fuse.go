@@ -72,7 +72,7 @@ func (n *Node) hasSuccessor(through uint64) bool {
 }
 
 func (n *Node) roleOn(engine op.Fuser) op.Role {
-	if len(n.Call.Out) != 1 || n.uses[len(n.Call.In)].role != producing {
+	if len(n.Call.Out) != 1 || n.unchecked || n.uses[len(n.Call.In)].role != producing {
 		return op.Alone
 	}
 	return engine.Role(&n.Call)
@@ -168,6 +168,12 @@ func (c *chain) overwriteInput() bool {
 func (c *chain) execute() (err error) {
 	defer catchFault(&err)
 	links := c.links[:len(c.nodes)]
+	if last := c.nodes[len(c.nodes)-1]; last.owner.Account().Space() != nil {
+		for _, m := range c.nodes {
+			last.inheritChecks(m)
+			m.Count(true)
+		}
+	}
 	if c.engine.Role(links[0].Call) == op.Leading {
 		links[0].Out[0].Data = links[len(links)-1].Out[0].Data
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"math"
 	"runtime"
 	"sync"
 
@@ -12,8 +13,11 @@ import (
 
 // An Owner is the scope that an operation was called on.
 type Owner interface {
+	// Account is in the space of Engine.
 	Account() *mem.Account
 	Engine() op.Engine
+	// HostEngine runs what a device has no kernel for.
+	HostEngine() op.Engine
 	Cancelled() error
 	// CancelsWith reports whether the same contexts cancel another owner of its queue.
 	CancelsWith(other Owner) bool
@@ -22,6 +26,8 @@ type Owner interface {
 	// Record notes the error of the node at a position in the owner's queue, or
 	// at 0 if it ran at once.
 	Record(err error, position uint64)
+	// Watch says that an operation has failed if one of the checks fails.
+	Watch(Checks)
 	// Expect says that about this many more bytes will soon be in use. It may run a collection.
 	Expect(bytes int64)
 	// BeforeEarlyRun says that a long queue may be about to compute this many bytes of results that
@@ -77,6 +83,8 @@ type job struct {
 	model      op.ModelRunner
 	anchor     *Storage
 	fused      []*Node // that run as one with it, itself last; nil if it runs alone
+	checks     Checks  // that its results depend on
+	unchecked  bool    // the device is to test In[1]
 	exposed    bool
 	contended  bool // some use may have to wait for another queue
 }
@@ -150,10 +158,18 @@ func (n *Node) Produce(w Watcher) *Storage {
 	}
 	if bound := n.Call.Op.Spec().PositionBound; bound != nil && i == len(n.Call.Out)-1 {
 		st.bound = bound(&n.Call)
+	} else if n.keepsValues() {
+		st.bound = n.uses[0].bound
 	}
 	st.holds++
 	n.uses = append(n.uses, use{storage: st, role: producing})
 	return st
+}
+
+// keepsValues reports whether each element of the result is one of In[0].
+func (n *Node) keepsValues() bool {
+	c := &n.Call
+	return c.Op == op.Take || c.Op == op.Gather || c.Op == op.Copy && op.Indices.Has(c.Out[0].DType) && n.uses[0].bound <= math.MaxInt32
 }
 
 // Exposed reports whether Go code can reach an operand's memory, so that n must have run by the time
@@ -202,6 +218,8 @@ func (n *Node) run() error {
 func (n *Node) finish(err error) {
 	if err != nil {
 		n.owner.Record(err, n.position)
+	} else if len(n.checks) > 0 {
+		n.passChecks()
 	}
 	n.endHandles(err != nil)
 	n.freeScratch()

@@ -106,7 +106,7 @@ func TestAWriteWaitsForAnAccess(t *testing.T) {
 	f := newFixture(t)
 	q := f.newQueue()
 	x := q.input(width, 1)
-	access, err := x.hold().Begin(false)
+	access, err := x.hold().Begin(queue.Read, 0, vectorBytes)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ type Ref struct {
 
 // Attach adds a reference from an account, which the caller keeps alive until Detach.
 func (st *Storage) Attach(r *Ref, account *mem.Account) {
+	account = account.In(st.Space())
 	r.account = account
 	st.refs.Add(&r.link, r)
 	st.joinedBy(account)
@@ -80,7 +81,7 @@ func (st *Storage) Payer() *mem.Account { return st.payer }
 
 // Transfer gives a reference to another account.
 func (st *Storage) Transfer(r *Ref, to *mem.Account) {
-	from := r.account
+	from, to := r.account, to.In(st.Space())
 	st.joinedBy(to)
 	if r.account = to; to == st.payer {
 		st.payerRefs++

@@ -71,7 +71,7 @@ func (n *Node) assignment(i int) *Node {
 
 // forward sends output i straight into the destination of its assignment, if it has one.
 func (n *Node) forward(i int, assign *Node) bool {
-	if assign == nil {
+	if assign == nil || !n.isCertain() {
 		return false
 	}
 	out := &n.Call.Out[i]
@@ -82,7 +82,7 @@ func (n *Node) forward(i int, assign *Node) bool {
 
 	write := &assign.uses[1]
 	write.storage.mu.Lock()
-	ready := write.followsOnly(n) && write.storage.err == nil && write.storage.ownsBlock() && write.storage.leaveFile() == nil
+	ready := write.followsOnly(n) && write.storage.err == nil && write.storage.remote == nil && write.storage.ownsBlock() && write.storage.leaveFile() == nil
 	write.storage.mu.Unlock()
 	if !ready || assign.owner.Cancelled() != nil {
 		return false

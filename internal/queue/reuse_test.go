@@ -109,7 +109,7 @@ func TestAMirrorGetsTheValuesThatWouldBeOverwritten(t *testing.T) {
 	x := q.input(width, 1)
 	var seen int64
 	mirror := queue.WeakRef{
-		BeforeFree: func(bytes []byte, _ queue.Copies) { seen = int64s(bytes)[0] },
+		BeforeFree: func(r *queue.Remains) { _ = r.Read(0, 8, func(bytes []byte) { seen = int64s(bytes)[0] }) },
 		Dropped:    func() bool { return false },
 	}
 	x.storage.Lock()

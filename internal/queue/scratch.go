@@ -4,29 +4,30 @@ import "github.com/ebbml/ebb/internal/mem"
 
 // A scratch is memory that an engine has for the length of one call.
 type scratch struct {
-	block   *mem.Block
-	charged bool
+	block *mem.Block
+	payer *mem.Account // or nil
 }
 
 // Workspace implements op.Host.
-func (n *Node) Workspace(bytes int) ([]byte, error) { return n.lend(bytes, false) }
+func (n *Node) Workspace(bytes int) ([]byte, error) { return n.lend(n.owner.Account(), bytes, false) }
 
 // Temp implements op.Host.
-func (n *Node) Temp(bytes int) ([]byte, error) { return n.lend(bytes, true) }
+func (n *Node) Temp(bytes int) ([]byte, error) { return n.lend(n.owner.Account(), bytes, true) }
 
 // Err implements op.Host.
 func (n *Node) Err() error { return n.owner.Cancelled() }
 
-func (n *Node) lend(bytes int, charged bool) ([]byte, error) {
+func (n *Node) lend(from *mem.Account, bytes int, charged bool) ([]byte, error) {
 	if bytes == 0 {
 		return nil, nil
 	}
-	l := scratch{charged: charged}
+	var l scratch
 	var err error
 	if charged {
-		l.block, err = n.owner.Account().Alloc(bytes)
+		l.payer = from
+		l.block, err = from.Alloc(bytes)
 	} else {
-		l.block, err = mem.Alloc(bytes)
+		l.block, err = from.Space().Alloc(bytes)
 	}
 	if err != nil {
 		return nil, err
@@ -40,9 +41,9 @@ func (n *Node) lend(bytes int, charged bool) ([]byte, error) {
 
 func (n *Node) freeScratch() {
 	for _, l := range n.scratches {
-		if l.charged {
+		if l.payer != nil {
 			n.watchScratch(-l.block.Size())
-			n.owner.Account().Free(l.block)
+			l.payer.Free(l.block)
 		} else {
 			l.block.Free()
 		}

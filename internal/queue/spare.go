@@ -58,9 +58,9 @@ func (st *Storage) Discard(r *Ref) {
 // TryLock locks the storage if that needs no waiting.
 func (st *Storage) TryLock() bool { return st.mu.TryLock() }
 
-// IsReadable reports whether no write is pending, so that Go can read the bytes as long as the
-// storage stays locked.
-func (st *Storage) IsReadable() bool { return st.writes == 0 && st.err == nil }
+// IsReadable reports whether the bytes are on the host and no write is pending, so that Go can read
+// them as long as the storage stays locked.
+func (st *Storage) IsReadable() bool { return st.writes == 0 && st.err == nil && st.Space() == nil }
 
 // Data returns the address of a storage that is readable or has just been revived.
 func (st *Storage) Data() unsafe.Pointer { return st.data }

@@ -49,6 +49,7 @@ type state struct {
 	shared  *sharedBlock
 	member  list.Link[*Storage]
 	watcher Watcher
+	remote  *remote
 
 	oldFile  *mem.Mapping // the file that it lay in before its first write
 	oldBytes []byte       // its part of that, until the write has ended
@@ -98,7 +99,7 @@ func newStorage(size int, payer *mem.Account, w Watcher) *Storage {
 	return st
 }
 
-// Allocate returns a new storage, whose bytes hold garbage. Until the caller
+// Allocate returns a new storage in the payer's space, whose bytes hold garbage. Until the caller
 // shows it to others it need not be locked, here and in Borrow and OnMapping.
 func Allocate(size int, payer *mem.Account, w Watcher) (*Storage, []byte, error) {
 	if size == 0 {
@@ -237,7 +238,7 @@ func (st *Storage) leaveFile() error {
 	if !st.inFile() || st.size == 0 {
 		return nil
 	}
-	moved, err := mem.NewCopy(st.size)
+	moved, err := mem.NewCopy(nil, st.size)
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ type Orphans struct {
 }
 
 type kind struct {
-	op, tensor, root, stack string
-	period                  uint64
+	op, tensor, root, device, stack string
+	period                          uint64
 }
 
 // Add takes over the origin of a handle whose storage had the given bytes.
@@ -26,7 +26,7 @@ func (g *Orphans) Add(o *Origin, bytes int64) *Orphans {
 	g.Tensors += o.Count()
 	g.Bytes += bytes
 	o.collected.Store(true)
-	k := kind{o.Op, o.Tensor, o.Root, string(o.Stack.AppendKey(nil)), o.period}
+	k := kind{o.Op, o.Tensor, o.Root, o.Device, string(o.Stack.AppendKey(nil)), o.period}
 	if g.kinds[k] == nil && len(g.kinds) >= maxShapes {
 		k.tensor = ""
 	}

@@ -16,6 +16,7 @@ type Origin struct {
 	Serial uint64 // counts up across the process
 	Op     string
 	Tensor string // type and shape
+	Device string
 	Root   string // the name of the outermost scope
 	Stack  Stack
 	// CollectedDetached says that a collection freed the handle while no scope owned it.
@@ -64,8 +65,8 @@ func Serial() uint64 {
 }
 
 // Made records a new handle.
-func Made(op, tensor, root string) *Origin {
-	o := &Origin{Serial: serial.Add(1), Op: op, Tensor: tensor, Root: root, Stack: Here(), period: period.Load()}
+func Made(op, tensor, root, device string) *Origin {
+	o := &Origin{Serial: serial.Add(1), Op: op, Tensor: tensor, Root: root, Device: device, Stack: Here(), period: period.Load()}
 	mu.Lock()
 	defer mu.Unlock()
 	handles[o] = struct{}{}

@@ -9,6 +9,7 @@ package conformance
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/ebbml/ebb"
@@ -20,12 +21,18 @@ const failuresShown = 8
 // Run checks every case on an engine, in a subtest for each operation. Under
 // -short, it leaves out the large cases and tries the others in fewer ways,
 // and with finite differences for only one second derivative of each operation.
-func Run(t *testing.T, engine ebb.Engine) { run(t, engine, testing.Short()) }
+func Run(t *testing.T, engine ebb.Engine) { run(t, engine, testing.Short(), nil) }
 
 // RunMain is Run in the fewer ways of -short, for engines that cost more for each call.
-func RunMain(t *testing.T, engine ebb.Engine) { run(t, engine, true) }
+func RunMain(t *testing.T, engine ebb.Engine) { run(t, engine, true, nil) }
 
-func run(t *testing.T, engine ebb.Engine, mainWays bool) {
+// RunOnDevice is Run, and also fails a case that leaves any work to the CPU, unless it has float64
+// operands or mayFallBack allows that for its operation and type.
+func RunOnDevice(t *testing.T, d ebb.Device, mayFallBack func(string, ebb.DType) bool) {
+	run(t, d, testing.Short(), mayFallBack)
+}
+
+func run(t *testing.T, engine ebb.Engine, mainWays bool, mayFallBack func(string, ebb.DType) bool) {
 	byOperation, err := loadCases()
 	if err != nil {
 		t.Fatal(err)
@@ -37,7 +44,12 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool) {
 				if c.isLarge() && testing.Short() {
 					continue
 				}
-				if err := c.check(engine, c.isLarge() || mainWays); err != nil {
+				before := ebb.ReadStatsOn(engine).FallbackOps
+				err := c.check(engine, c.isLarge() || mainWays)
+				if err == nil && mayFallBack != nil && ebb.ReadStatsOn(engine).FallbackOps > before && !c.hasFloat64() && !mayFallBack(name, c.dtype) {
+					err = fmt.Errorf("%v: some of it ran on the cpu", c)
+				}
+				if err != nil {
 					t.Error(err)
 					if failures++; failures == failuresShown {
 						t.Fatal("too many failures")
@@ -53,6 +65,10 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool) {
 	t.Run("programs", func(t *testing.T) { checkPrograms(t, engine, mainWays) })
 	t.Run("random", func(t *testing.T) { checkRandom(t, engine) })
 	t.Run("bad logits", func(t *testing.T) { checkBadLogits(t, engine) })
+}
+
+func (c *testCase) hasFloat64() bool {
+	return slices.ContainsFunc(slices.Concat(c.inputs, c.want), func(a *array) bool { return a.dtype == ebb.Float64 })
 }
 
 // check returns the first failure of a case, in all ways or only the main ones.

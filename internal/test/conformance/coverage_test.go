@@ -16,9 +16,9 @@ import (
 // and the updates, which package optim compares with PyTorch. The operations on blocks are
 // compared with the gguf package, in blocks_test.go, and those on packed matrices with MatMul, in packed_test.go.
 var notOperations = strings.Fields(`
-	Child Close Err Fail Room Stats Tree AddCache EvictCaches
+	Child Close Err Fail Room MemoryLimit Stats StatsOn Device Tree AddCache EvictCaches
 	Formula Tidy Tidy2 TidyAll Do DoContext Into IntoAll Steps StepsFunc
-	Keep Adopt Share Replace
+	Keep Adopt Share Replace Transfer
 	Backward Gradient Gradients Jacobian Checkpoint Apply StopGradient ZeroGrad
 	SGDUpdate AdamUpdate
 	PackMatrix UnpackMatrix PackedMatMul IntegerMatMul

@@ -15,7 +15,7 @@ type layout struct {
 	reversed bool // the axes are stored in reverse order
 	step     int  // along the last stored axis
 	margin   int  // unused elements before each stored row
-	borrowed bool // in a Go slice
+	borrowed bool // in a Go slice, if the device can use one
 	skew     int  // bytes from an aligned address, as in a mapped file
 	bare     bool // with no sentinels, so that the tensor fills its storage
 }
@@ -100,7 +100,7 @@ func (l layout) memory(a *array, elements []byte) []byte {
 // vector of all that memory.
 func (l layout) place(s ebb.Scope, a *array, memory []byte) (t, whole ebb.Tensor) {
 	n := len(memory) / a.dtype.Size()
-	if l.borrowed {
+	if l.borrowed && s.Device() == ebb.CPU() {
 		whole = borrowers[a.dtype](s, append(make([]byte, l.skew, len(memory)+8), memory...)[l.skew:], n)
 	} else {
 		whole, _ = ebb.FromReader(s, bytes.NewReader(memory), a.dtype, n) // a failed tensor carries the error

@@ -12,27 +12,22 @@ import (
 // not use that [Call]. A long one polls k.Host.Err. No gradient flows through it.
 type Loop func(k *op.Call) error
 
-// RunModel implements op.ModelRunner.
-func (f Loop) RunModel(k *op.Call) error {
-	if err := k.Host.(op.NativeHost).Place(); err != nil || k.Out[0].Len() == 0 {
-		return err
-	}
-	return f(k)
-}
-
 // Loop queues f as an operation on at least one input, and returns its result.
 func (c *Call) Loop(f Loop, dt ebb.DType, shape []int, in ...ebb.Tensor) ebb.Tensor {
 	var inputs [4]ebb.Tensor
 	var result [1]ebb.Tensor
 	out := []op.Array{{DType: op.DType(dt)}}
 	c.Check(out[0].SetDense(shape...))
+	if out[0].Len() == 0 {
+		return c.Zeros(dt, shape...)
+	}
 	in = append(inputs[:0], in...)
 	for i, t := range in {
 		if !c.checked(t).IsDense() {
 			in[i] = c.Contiguous(t)
 		}
 	}
-	results, err := ebb.Internal(op.Key{}).Run(c.Scope, "its loop", f, in[0], in, out, result[:0])
+	results, err := ebb.Internal(op.Key{}).Run(c.Scope, "its loop", op.Kernel(f), in[0], in, out, result[:0])
 	c.Check(err)
 	return results[0]
 }
