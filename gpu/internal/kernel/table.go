@@ -10,8 +10,35 @@ var kernels = [op.NumCodes]func(*job){
 	// Elementwise operations and updates.
 
 	// Reductions, and work along an axis.
+	op.Sum:        runReduction,
+	op.Prod:       runReduction,
+	op.Mean:       runReduction,
+	op.Max:        runReduction,
+	op.Min:        runReduction,
+	op.Var:        runReduction,
+	op.Std:        runReduction,
+	op.Norm:       runReduction,
+	op.PeakLogit:  runReduction,
+	op.LogSumExp:  runReduction,
+	op.Any:        runReduction,
+	op.All:        runReduction,
+	op.ArgMax:     runReduction,
+	op.ArgMin:     runReduction,
+	op.CumSum:     runCumSum,
+	op.Softmax:    runSoftmax,
+	op.LogSoftmax: runSoftmax,
+	op.LayerNorm:  runNorm,
+	op.RMSNorm:    runNorm,
+	op.Sort:       runSort,
+	op.TopK:       runSort,
 
 	// Indexing.
+	op.Take:           runTake,
+	op.Gather:         runGather,
+	op.Scatter:        runScatter,
+	op.ScatterAdd:     runScatter,
+	op.TakeWeighted:   runTakeWeighted,
+	op.SpreadWeighted: runSpreadWeighted,
 
 	// Products.
 
