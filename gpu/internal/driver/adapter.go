@@ -23,6 +23,8 @@ type Features struct {
 	Matrices []MatrixShape
 	// SubgroupSize holds only in shaders that use cooperative matrices. In others, the driver chooses.
 	SubgroupSize int
+	// IsSoftware says that the device computes on the CPU, where small tiles and few barriers are fastest.
+	IsSoftware bool
 }
 
 // A MatrixShape is that of a product of M × K by K × N.
@@ -118,6 +120,7 @@ func (a *Adapter) describe() error {
 	p := vk.Properties2{Header: vk.Header{Type: vk.TypeProperties2}}
 	fn.GetPhysicalDeviceProperties.Call(a.handle, uintptr(unsafe.Pointer(&p.Properties)))
 	a.Name, a.Type = vk.GoString(&p.Name[0]), p.Properties.Type
+	a.IsSoftware = a.Type == vk.DeviceCPU
 	a.describeMemory()
 	if p.APIVersion < vk.Version12 {
 		return errors.New("its driver is older than Vulkan 1.2")

@@ -41,6 +41,8 @@ var kernels = [op.NumCodes]func(*job){
 	op.SpreadWeighted: runSpreadWeighted,
 
 	// Products.
+	op.MatMul:      runMatMul,
+	op.MixedMatMul: runMatMul,
 
 	// Attention.
 

@@ -95,6 +95,8 @@ var (
 		"In":       {"In", "l.putOperand(%s.span, false)"},
 		"Out":      {"Out", "l.putOperand(%s.span, true)"},
 		"Layout":   {"Layout", "l.putLayout(&%s)"},
+		"Side":     {"Side", "l.putSide(&%s)"},
+		"Pass":     {"Pass", "l.putPass(&%s)"},
 		"uint":     {"int", "l.put32(uint32(%s))"},
 		"int":      {"int", "l.put32(uint32(%s))"},
 		"bool":     {"bool", "l.put32(bit(%s))"},

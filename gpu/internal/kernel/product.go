@@ -1,0 +1,143 @@
+package kernel
+
+import (
+	"github.com/ebbml/ebb/gpu/internal/shader"
+	"github.com/ebbml/ebb/internal/op"
+)
+
+// This file shares any product out among workgroups and dispatches.
+
+const (
+	// busyThreads fill a large card. A product with fewer splits its inner axis into parts.
+	busyThreads = 64 << 10
+	// The sums of the parts take at most 16 MiB.
+	maxParts, maxPartialSums = 256, 2 << 20
+	// maxDispatchWork is the most multiplications in a dispatch. Systems reset a card that one holds for seconds.
+	maxDispatchWork = 1 << 37
+	// maxThreadDepth is the most of the inner axis that a thread covers in one dispatch, since lavapipe ends long loops.
+	maxThreadDepth = 16 << 10
+	// depthUnit divides the start of every part, so that parts hold whole steps and blocks.
+	depthUnit = 256
+
+	// maxStripRows is the most rows for which reading the right operand takes longer than the arithmetic.
+	maxStripRows = 8
+	stripThreads = 128
+)
+
+// A product is a batch of results of rows × cols, each of which sums over depth.
+type product struct {
+	batches, rows, cols, depth int
+	// isTransposed says that the results are stored by columns.
+	isTransposed bool
+}
+
+// A tiling says what a workgroup computes, and how many of its threads share the inner axis of one sum.
+type tiling struct{ rows, cols, threads, lanes int }
+
+func (p *product) tiles(t tiling) int {
+	return p.batches * groupsOf(p.rows, t.rows) * groupsOf(p.cols, t.cols)
+}
+
+// suits reports whether the product has enough tiles to keep a card busy, with little of them past its edges.
+func (p *product) suits(t tiling) bool {
+	tiles := p.tiles(t)
+	return 4*p.batches*p.rows*p.cols >= 3*tiles*t.rows*t.cols && 2*tiles*t.threads*max(p.depth/(4*depthUnit), 1) >= busyThreads
+}
+
+// A squareTile holds the constants of tile.glsl.
+type squareTile struct{ side, quads int }
+
+func (t squareTile) tiling() tiling {
+	return tiling{4 * t.side * t.quads, 4 * t.side * t.quads, t.side * t.side, 1}
+}
+
+var smallTile, mediumTile, largeTile = squareTile{8, 1}, squareTile{16, 1}, squareTile{16, 2}
+
+func (j *job) squareTileFor(p *product) squareTile {
+	switch {
+	case j.Features.IsSoftware || min(p.rows, p.cols) <= 32:
+		return smallTile
+	case p.suits(largeTile.tiling()):
+		return largeTile
+	}
+	return mediumTile
+}
+
+// wantsStrips reports whether strips are faster than tiles. Without shared memory in hardware, they always are.
+func (j *job) wantsStrips(p *product) bool { return p.rows <= maxStripRows || j.Features.IsSoftware }
+
+// stripFor returns the constants of strip.glsl, for a right operand whose memory runs along the inner axis
+// or across it. A lane takes so much of that axis at a time.
+func (j *job) stripFor(p *product, along bool, each int) tiling {
+	t := tiling{rows: 1, threads: stripThreads, lanes: 8}
+	for t.rows < min(p.rows, maxStripRows) {
+		t.rows *= 2
+	}
+	switch {
+	case j.Features.IsSoftware:
+		if t.threads, t.lanes = 32, 1; t.rows > 1 {
+			t.rows = maxStripRows
+		}
+	case !along || p.depth < 32*each:
+	case p.depth >= stripThreads*each && p.batches*groupsOf(p.cols, 4)*32 < busyThreads/2:
+		t.lanes = stripThreads
+	default:
+		t.lanes = 32
+	}
+	t.cols = 4 * t.threads / t.lanes
+	return t
+}
+
+// partsOf returns how many workgroups should share each tile's inner axis.
+func (j *job) partsOf(p *product, t tiling) int {
+	if j.Features.IsSoftware {
+		return 1
+	}
+	// Adding up the parts takes another dispatch, so each must be worth that.
+	least := depthUnit * max(t.lanes/8, 1)
+	return max(min(busyThreads/(p.tiles(t)*t.threads), p.depth/least, maxParts, maxPartialSums/(p.batches*p.rows*p.cols)), 1)
+}
+
+// multiply computes out with the shader that program returns for each pass.
+func (j *job) multiply(out *op.Array, p *product, t tiling, program func(shader.Pass) shader.Program) {
+	parts := j.partsOf(p, t)
+	passes := max(groupsOf(p.depth, parts*t.lanes*maxThreadDepth), 1)
+	partDepth := groupsOf(max(p.depth, 1), parts*passes*depthUnit) * depthUnit
+	parts = min(parts, groupsOf(max(p.depth, 1), partDepth))
+
+	sums, sumType := *out, out.DType
+	if op.Floats.Has(sumType) {
+		sumType = op.Float32
+	}
+	if parts > 1 {
+		sums = j.workspace(sumType, parts, out.Len())
+	} else if passes > 1 && sumType != out.DType {
+		sums = j.temp(sumType, out.Len())
+	}
+	pass := p.passInto(&sums)
+	pass.PartDepth = partDepth
+	groups := parts * p.tiles(t)
+	each := groupsOf(groups, groupsOf(groups, max(maxDispatchWork/(t.rows*t.cols*partDepth), 1)))
+	for ; pass.From == 0 || pass.From < p.depth; pass.From += parts * partDepth {
+		pass.To = min(pass.From+parts*partDepth, p.depth)
+		for pass.FirstGroup = 0; pass.FirstGroup < groups; pass.FirstGroup += each {
+			j.dispatch(program(pass), min(each, groups-pass.FirstGroup))
+		}
+		pass.Adds, pass.IsAligned = true, false
+	}
+	if sums.Data != out.Data {
+		j.dispatch(&shader.AddParts{
+			Threads: threads, Type: out.DType, Src: shader.Read(&sums), Dst: shader.Write(out), Count: out.Len(), Parts: parts,
+		}, groupsOf(out.Len(), threads))
+	}
+}
+
+// passInto returns a pass that covers none of the inner axis.
+func (p *product) passInto(dst *op.Array) shader.Pass {
+	pass := shader.Pass{Dst: shader.Write(dst), Type: dst.DType, Batches: p.batches, Rows: p.rows, Cols: p.cols, Down: p.cols, Across: 1}
+	if p.isTransposed {
+		pass.Down, pass.Across = 1, p.rows
+	}
+	pass.IsAligned = !p.isTransposed && p.cols%4 == 0 && isAligned(dst, 4*dst.DType.Size())
+	return pass
+}
