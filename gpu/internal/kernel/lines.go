@@ -73,8 +73,8 @@ func liesInQuads(a *op.Array, split int) bool {
 	return run%4 == 0 && isAligned(a, 4*a.DType.Size()) && !slices.ContainsFunc(a.Strides[:axis+1], func(stride int) bool { return stride%4 != 0 })
 }
 
-// A tiling shares out lines among threads. lines.glsl explains its terms.
-type tiling struct {
+// A lineTiling shares out lines among threads. lines.glsl explains its terms.
+type lineTiling struct {
 	count, length, lanes, rounds, segments int
 	across                                 bool
 }
@@ -91,8 +91,8 @@ const (
 	sideBySide = 32
 )
 
-func (l *lines) tile() tiling {
-	t := tiling{count: l.count, length: l.length, lanes: min(powerOfTwoFrom(groupsOf(l.length, laneItems)), threads)}
+func (l *lines) tile() lineTiling {
+	t := lineTiling{count: l.count, length: l.length, lanes: min(powerOfTwoFrom(groupsOf(l.length, laneItems)), threads)}
 	if inner := l.split - 1; inner >= 0 && l.length > 1 && distance(l.src.Strides[inner]) < distance(l.src.Strides[l.src.Rank-1]) {
 		t.across, t.lanes = true, min(t.lanes, threads/min(powerOfTwoFrom(l.src.Shape[inner]), sideBySide))
 	}
@@ -104,9 +104,9 @@ func (l *lines) tile() tiling {
 	return t
 }
 
-func (t *tiling) groups() int { return groupsOf(t.count, threads/t.lanes) * t.segments }
+func (t *lineTiling) groups() int { return groupsOf(t.count, threads/t.lanes) * t.segments }
 
-func (t *tiling) params() [6]int {
+func (t *lineTiling) params() [6]int {
 	across := 0
 	if t.across {
 		across = 1
@@ -128,7 +128,7 @@ func (j *job) scratch(shape ...int) op.Array {
 
 // segmentRecords returns scratch with so many words for each segment of each line. It also describes
 // those records as lines of elements that have no type.
-func (j *job) segmentRecords(t *tiling, words int) (op.Array, lines) {
+func (j *job) segmentRecords(t *lineTiling, words int) (op.Array, lines) {
 	a := op.Array{Layout: op.Layout{Rank: 2, Shape: [op.MaxRank]int{t.count, t.segments}}}
 	a.Pack()
 	return j.scratch(t.count, t.segments, words), linesOf(&a, &a, 1<<1, true)

@@ -76,7 +76,7 @@ func runReduction(j *job) {
 }
 
 // aim makes a pass read the lines of some memory, whose elements have no type if they are partials.
-func aim(pass *shader.Reduce, memory *op.Array, l *lines) tiling {
+func aim(pass *shader.Reduce, memory *op.Array, l *lines) lineTiling {
 	t, dt := l.tile(), l.src.DType
 	pass.Src, pass.SrcType, pass.Starts, pass.Along, pass.Tiling = shader.Read(memory), int(dt), l.starts(), l.along(), t.params()
 	pass.Type, pass.Vector = 0, false
@@ -87,7 +87,7 @@ func aim(pass *shader.Reduce, memory *op.Array, l *lines) tiling {
 }
 
 // reduceSegments runs a pass that leaves a partial for each segment, and aims it at those.
-func (j *job) reduceSegments(pass *shader.Reduce, t *tiling) (partials op.Array, next tiling) {
+func (j *job) reduceSegments(pass *shader.Reduce, t *lineTiling) (partials op.Array, next lineTiling) {
 	partials, l := j.segmentRecords(t, 2)
 	pass.Dst = shader.Write(&partials)
 	j.dispatch(pass, t.groups())

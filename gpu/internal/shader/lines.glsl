@@ -1,4 +1,4 @@
-// Shares out lines of elements among threads, as Go's kernel.tiling has planned. Each line has some
+// Shares out lines of elements among threads, as Go's kernel.lineTiling has planned. Each line has some
 // lanes, which are threads of one workgroup. In a round, each lane takes ITEMS elements. A workgroup
 // does some rounds, which make a segment of each of its lines.
 
