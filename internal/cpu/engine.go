@@ -36,7 +36,7 @@ var kernels = [op.NumCodes]kernel{
 	op.Arange:  planned(runArange),
 	op.Uniform: planned(runUniform),
 	op.Normal:  planned(runNormal),
-	op.RandInt: planned(runRandInt),
+	op.RandInt: planned(runUniform),
 	op.Copy:    planned(runCopy),
 
 	op.Permutation: planned(runPermutation),

@@ -63,12 +63,29 @@ func countFloats(j *job, block unsafe.Pointer, first, n int) {
 	vec.AddScalar(dst, dst, j.Args.Arange().Start)
 }
 
+// UniformBounds returns the least and the greatest value of a type in a range, or an error if it has
+// none. For an integer type, high is just past the greatest.
+func UniformBounds(d op.DType, a *op.UniformArgs) (low, high float64, err error) {
+	if op.Integers.Has(d) {
+		if low, high = math.Ceil(a.Low), math.Ceil(a.High); low >= high || !d.Holds(high-1) {
+			err = op.Errorf(op.ErrIndex, "[%v, %v) is not a range of %v", a.Low, a.High, d)
+		}
+		return low, high, err
+	}
+	low, _ = neighbours(d, a.Low)
+	if _, high = neighbours(d, a.High); low > high {
+		err = op.Errorf(op.ErrIndex, "no %v lies in [%v, %v)", d, a.Low, a.High)
+	}
+	return low, high, err
+}
+
 func runUniform(j *job) error {
-	d, a := j.Out[0].DType, j.Args.Uniform()
-	low, _ := neighbours(d, a.Low)
-	_, high := neighbours(d, a.High)
-	if low > high {
-		return op.Errorf(op.ErrIndex, "no %v lies in [%v, %v)", d, a.Low, a.High)
+	low, high, err := UniformBounds(j.Out[0].DType, j.Args.Uniform())
+	switch {
+	case err != nil:
+		return err
+	case j.Op == op.RandInt:
+		return j.generate(16, generatorState{randInt, op.Int64, low, high})
 	}
 	return j.generate(16, generatorState{uniform, op.Float64, low, high})
 }
@@ -110,15 +127,6 @@ func uniform(j *job, block unsafe.Pointer, first, n int) {
 		}
 		dst[i] = v
 	}
-}
-
-func runRandInt(j *job) error {
-	d, a := j.Out[0].DType, j.Args.Uniform()
-	low, end := math.Ceil(a.Low), math.Ceil(a.High)
-	if low >= end || !d.Holds(end-1) {
-		return op.Errorf(op.ErrIndex, "[%v, %v) is not a range of %v", a.Low, a.High, d)
-	}
-	return j.generate(16, generatorState{randInt, op.Int64, low, end})
 }
 
 // randInt is Lemire's method: it scales a word to the range, and draws again in

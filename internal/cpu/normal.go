@@ -42,6 +42,10 @@ var summaries, densities = func() (s [layers]layerSummary, d [layers + 1]float64
 	return s, d
 }()
 
+// Ziggurat returns the half-width of each layer from the lowest up, and then 0, and the density at each.
+// With these, a device can draw the same numbers.
+func Ziggurat() (halfWidths, heights [layers + 1]float64) { return widths, densities }
+
 func placeOf(word uint64) int64 { return int64(word)>>10 | 1 }
 
 // pointIn picks a layer with the low bits of a word, and a place in it with the rest.

@@ -8,14 +8,8 @@ import (
 )
 
 func runUpdate(j *job) error {
-	for i := range j.Out {
-		shared := j.Out[i].Overlaps(&j.In[0])
-		for k := range i {
-			shared = shared || j.Out[i].Overlaps(&j.Out[k])
-		}
-		if shared {
-			return op.ErrUpdateOverlap
-		}
+	if err := op.CheckUpdateOverlap(j.Call); err != nil {
+		return err
 	}
 	j.walk.over(allAxes, &j.Out[0].Layout, &j.In[0].Layout)
 	return j.run(plan{units: j.walk.len, cost: len(j.Out) + 1, together: 16, buffered: true, body: updateTiles})

@@ -33,6 +33,20 @@ func (a *Args) Adam() *AdamArgs { return unpack[AdamArgs](a) }
 // ErrUpdateOverlap refuses operands of an update that share memory.
 var ErrUpdateOverlap = Errorf(ErrShape, "the parameter, its gradient and its state must not share memory")
 
+// CheckUpdateOverlap returns ErrUpdateOverlap if it applies. It needs the addresses, so kernels call it.
+func CheckUpdateOverlap(c *Call) error {
+	for i := range c.Out {
+		shared := c.Out[i].Overlaps(&c.In[0])
+		for k := range i {
+			shared = shared || c.Out[i].Overlaps(&c.Out[k])
+		}
+		if shared {
+			return ErrUpdateOverlap
+		}
+	}
+	return nil
+}
+
 func inferUpdate(c *Call, spec *Spec) error {
 	parameter, gradient := &c.Out[0], &c.In[0]
 	if err := checkType(spec.Types, parameter.DType); err != nil {

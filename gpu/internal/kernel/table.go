@@ -4,10 +4,21 @@ import "github.com/ebbml/ebb/internal/op"
 
 var kernels = [op.NumCodes]func(*job){
 	// Moving and making elements.
-	op.Fill: runFill,
-	op.Copy: runCopy,
+	op.Fill:    runFill,
+	op.Copy:    runCopy,
+	op.Flip:    runFlip,
+	op.Triu:    runTriangle,
+	op.Tril:    runTriangle,
+	op.Arange:  runArange,
+	op.Uniform: runUniform,
+	op.RandInt: runUniform,
+	op.Normal:  runNormal,
 
-	// Elementwise operations and updates.
+	// Elementwise operations and updates. Most of the former have tables of their own.
+	op.Where:      runWhere,
+	op.Rotary:     runRotary,
+	op.SGDUpdate:  runUpdate,
+	op.AdamUpdate: runUpdate,
 
 	// Reductions, and work along an axis.
 	op.Sum:        runReduction,
@@ -47,4 +58,13 @@ var kernels = [op.NumCodes]func(*job){
 	// Attention.
 
 	// Windows.
+}
+
+func init() {
+	for code := range instructions {
+		kernels[code] = runElementwise
+	}
+	for code := range relations {
+		kernels[code] = runPredicate
+	}
 }

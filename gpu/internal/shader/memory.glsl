@@ -46,6 +46,9 @@ bool isGiven(Out o) { return o.address != 0; }
 In advanced(In x, uint64_t bytes) { return In(x.address + bytes); }
 Out advanced(Out o, uint64_t bytes) { return Out(o.address + bytes); }
 
+// startsAligned reports whether an operand starts at a multiple of a power of two.
+bool startsAligned(In x, uint bytes) { return (uint(x.address) & (bytes - 1)) == 0; }
+
 // ACCESS declares loadNAME and storeNAME for items of a size, which must be aligned to it.
 #define ACCESS(NAME, Stored, Value, SIZE) \
     layout(buffer_reference, scalar, buffer_reference_align = SIZE) readonly buffer Read##NAME { Stored v; }; \

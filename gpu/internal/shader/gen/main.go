@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"go/format"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -107,6 +109,8 @@ var (
 
 	constantPattern = regexp.MustCompile(`layout\s*\(\s*constant_id\s*=\s*(\d+)\s*\)\s*const\s+(\w+)\s+(\w+)`)
 	paramsPattern   = regexp.MustCompile(`(?s)buffer\s+Params\s*\{(.*?)\}`)
+	structPattern   = regexp.MustCompile(`(?s)struct\s+(\w+)\s*\{(.*?)\}`)
+	widePattern     = regexp.MustCompile(`\b(In|Out|Layout|u?int64_t)\b`) // the types that are aligned to 8 bytes
 	memberPattern   = regexp.MustCompile(`^(\w+)\s*(\[\s*\d*\s*\])?$`)
 )
 
@@ -121,7 +125,7 @@ func exported(name string) (result string) {
 	return result
 }
 
-type binding struct{ fields, steps strings.Builder }
+type binding struct{ fields, steps, types strings.Builder }
 
 func (b *binding) add(kinds map[string]kind, glslType, name, array string) error {
 	k, ok := kinds[glslType]
@@ -157,19 +161,40 @@ func (b *binding) addConstants(text string) (count int, err error) {
 	return len(constants), nil
 }
 
-func (b *binding) addParams(text string) error {
+// addParams also declares a Go type for each of the shader's own structs among them.
+func (b *binding) addParams(shader, text string) error {
 	block := paramsPattern.FindStringSubmatch(text)
 	if block == nil {
 		return fmt.Errorf("it has no block %q", "PARAMS")
 	}
-	for declaration := range strings.SplitSeq(block[1], ";") {
+	kinds := maps.Clone(paramKinds)
+	for _, m := range structPattern.FindAllStringSubmatch(text, -1) {
+		if _, known := kinds[m[1]]; known || !slices.Contains(strings.Fields(block[1]), m[1]) {
+			continue
+		}
+		var members binding
+		if err := members.addMembers(paramKinds, m[2]); err != nil {
+			return err
+		}
+		steps := members.steps.String()
+		if widePattern.MatchString(m[2]) {
+			steps = "l.align(8)\n" + steps + "l.align(8)\n"
+		}
+		kinds[m[1]] = kind{shader + m[1], "%s.put(l)"}
+		fmt.Fprintf(&b.types, "\n// %[1]s is the shader's %[2]s.\ntype %[1]s struct {\n%[3]s}\n\nfunc (p *%[1]s) put(l *Launch) {\n%[4]s}\n", shader+m[1], m[1], &members.fields, steps)
+	}
+	return b.addMembers(kinds, block[1])
+}
+
+func (b *binding) addMembers(kinds map[string]kind, declarations string) error {
+	for declaration := range strings.SplitSeq(declarations, ";") {
 		glslType, names, _ := strings.Cut(strings.Join(strings.Fields(declaration), " "), " ")
 		for member := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == ',' }) {
 			m := memberPattern.FindStringSubmatch(strings.TrimSpace(member))
 			if m == nil {
 				return fmt.Errorf("cannot read the parameter %q", member)
 			}
-			if err := b.add(paramKinds, glslType, m[1], m[2]); err != nil {
+			if err := b.add(kinds, glslType, m[1], m[2]); err != nil {
 				return err
 			}
 		}
@@ -185,7 +210,7 @@ func bind(name, text string) ([]byte, error) {
 		return nil, err
 	}
 	b.fields.WriteString("\n")
-	if err := b.addParams(text); err != nil {
+	if err := b.addParams(exported(name), text); err != nil {
 		return nil, err
 	}
 	imports := `_ "embed"`
@@ -212,5 +237,5 @@ type %[2]s struct {
 func (p *%[2]s) encode(l *Launch) {
 l.Module = &module%[2]s
 %[7]s}
-`, name, exported(name), imports, constants, strings.Contains(text, "GL_KHR_cooperative_matrix"), &b.fields, &b.steps))
+%[8]s`, name, exported(name), imports, constants, strings.Contains(text, "GL_KHR_cooperative_matrix"), &b.fields, &b.steps, &b.types))
 }
