@@ -48,9 +48,12 @@ float sumOf(vec4 v) { return (v.x + v.y) + (v.z + v.w); }
 vec4 expBelow(vec4 x, float peak) { return vec4(expBelow(x.x, peak), expBelow(x.y, peak), expBelow(x.z, peak), expBelow(x.w, peak)); }
 
 uvec4 foldSum() {
-    vec4 sums = vec4(0);
-    EACH_QUAD sums += masked(q, items[q], 0);
-    return ofFloats(sumOf(sums), 0);
+    precise vec4 sums = vec4(0), shrunk = vec4(0);
+    EACH_QUAD {
+        sums += masked(q, items[q], 0);
+        shrunk += masked(q, items[q], 0) * SHRINK;
+    }
+    return ofFloats(sumOf(sums), sumOf(shrunk));
 }
 
 uvec4 foldExtreme(bool least) {

@@ -3,7 +3,7 @@
 #include "order.glsl"
 
 // These are the values of Go's kernel.partialKind.
-#define SUM 0u             // a float
+#define SUM 0u             // a float, and the same times SHRINK, for when the first overflows
 #define PRODUCT 1u         // a float from 1 to 2, and a power of two, so that no step overflows
 #define EXTREME 2u         // a 64-bit key, of which the greatest wins, its position and, for a float, its bits
 #define MOMENTS 3u         // packed Moments
@@ -11,6 +11,8 @@
 #define EXPONENTIALS 5u    // the peak, and the sum of exp(x - peak) less the peak's own 1
 #define INTEGER_SUM 6u     // 64 bits
 #define INTEGER_PRODUCT 7u
+
+const float SHRINK = 1.0 / 4294967296.0;
 
 bool isBounded(float v) { return (floatBitsToUint(v) & 0x7f800000u) != 0x7f800000u; }
 
@@ -94,7 +96,7 @@ uvec4 nothing() {
 uvec4 merge(uvec4 a, uvec4 b) {
     vec2 x = uintBitsToFloat(a.xy), y = uintBitsToFloat(b.xy);
     uint64_t i = packUint2x32(a.xy), k = packUint2x32(b.xy);
-    if (KIND == SUM) return ofFloats(x.x + y.x, 0);
+    if (KIND == SUM) return ofFloats(x.x + y.x, x.y + y.y);
     if (KIND == PRODUCT) return ofProduct(x.x * y.x, int(a.y + b.y));
     if (KIND == EXTREME) return k > i || k == i && b.z < a.z ? b : a;
     if (KIND == INTEGER_SUM) return ofInteger(i + k);

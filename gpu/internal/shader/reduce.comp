@@ -58,7 +58,7 @@ float root(float v) {
 
 float floatResult(uvec4 partial) {
     vec4 v = uintBitsToFloat(partial);
-    if (KIND == SUM) return quotient(v.x, p.divisor);
+    if (KIND == SUM) return isBounded(v.x) ? quotient(v.x, p.divisor) : quotient(v.y, p.divisor) * (1 / SHRINK);
     if (KIND == EXTREME) return v.w;
     if (KIND == EXPONENTIALS) return isBounded(v.x) ? v.x + logOfOnePlus(v.y) : v.x;
     precise float result;
