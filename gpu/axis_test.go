@@ -252,7 +252,7 @@ func TestWeightedTakesAndTheirGradients(t *testing.T) {
 		a.agree("TakeWeighted", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.TakeWeighted(in[0], 1, in[1], in[2]) }, inputs...)
 		a.agree("its gradient", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 			return s.Gradient(in[0], func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-				return s.Sum(s.Mul(s.TakeWeighted(x, 1, in[1], in[2]), in[3]))
+				return s.MatMul(s.Reshape(s.TakeWeighted(x, 1, in[1], in[2]), -1), s.Reshape(in[3], -1))
 			})
 		}, inputs...)
 	}
