@@ -38,8 +38,8 @@ func (s Scope) PagedAttention(q Tensor, opts PagedAttentionOptions, pages ...Ten
 		opts.Scale = 1 / math.Sqrt(float64(max(q.Dim(-1), 1)))
 	}
 	return s.Formula(name, func(s Scope) Tensor {
-		ins := append(append(make([]Tensor, 0, 2+len(pages)), q, FromSlice(s, table, -1, 3)), pages...)
-		args := op.Pack(op.PagedArgs{Scale: opts.Scale, Window: opts.Window})
+		ins := append(append(make([]Tensor, 0, 2+len(pages)), q, FromSlice(s, table, -1, op.PagedColumns)), pages...)
+		args := op.Pack(opts.args())
 		if s.p != nil && s.p.taping.isRecording() {
 			if err := checkShapes(op.PagedAttention, args, ins); err != nil {
 				return s.fail(name, err, q)
@@ -55,6 +55,13 @@ func (s Scope) PagedAttention(q Tensor, opts PagedAttentionOptions, pages ...Ten
 	})
 }
 
+func (o *PagedAttentionOptions) args() op.PagedArgs {
+	return op.PagedArgs{
+		Scale: o.Scale, Window: o.Window,
+		FewestQueries: slices.Min(o.Queries), MostQueries: slices.Max(o.Queries), MostKeys: slices.Max(o.Keys),
+	}
+}
+
 // table checks the counts, on which the kernel relies, and returns them as op.PagedAttention takes them.
 func (o *PagedAttentionOptions) table(q Tensor, pages []Tensor) ([]int32, error) {
 	if len(pages) == 0 || len(o.Keys) != len(o.Queries) || o.Window < 0 {
@@ -67,14 +74,14 @@ func (o *PagedAttentionOptions) table(q Tensor, pages []Tensor) ([]int32, error)
 	if err != nil {
 		return nil, err
 	}
-	table := make([]int32, 0, 3*len(o.Keys))
+	table := make([]int32, 0, op.PagedColumns*len(o.Keys))
 	tokens, pairs, slots := 0, 0, max(first.Shape[0], 1)
 	for i, keys := range o.Keys {
 		if queries := o.Queries[i]; queries < 1 || queries > keys || keys > math.MaxInt32 {
 			return nil, op.Errorf(ErrShape, "sequence %d has %d queries and %d keys", i, queries, keys)
 		}
+		table = append(table, int32(o.Queries[i]), int32(keys), 0, int32(tokens), int32(2*pairs))
 		tokens, pairs = tokens+o.Queries[i], pairs+(keys-1)/slots+1
-		table = append(table, int32(o.Queries[i]), int32(keys), 0)
 	}
 	if tokens != q.Dim(0) || 2*pairs != len(pages) {
 		return nil, op.Errorf(ErrShape, "the sequences have %d queries and need %d pages, but there are %d and %d", tokens, 2*pairs, q.Dim(0), len(pages))
@@ -83,7 +90,7 @@ func (o *PagedAttentionOptions) table(q Tensor, pages []Tensor) ([]int32, error)
 		if i < 0 || i >= len(o.Keys) {
 			return nil, op.Errorf(ErrIndex, "the rivals name sequence %d of %d", i, len(o.Keys))
 		}
-		table[3*i+2] = 1
+		table[op.PagedColumns*i+2] = 1
 	}
 	return table, nil
 }

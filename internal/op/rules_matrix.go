@@ -129,7 +129,12 @@ type PagedArgs struct {
 	Scale float64
 	// Window, unless it is 0, is how many keys a query sees, its own included.
 	Window int
+	// These are the extremes of the table, for a device that cannot read it while it plans.
+	FewestQueries, MostQueries, MostKeys int
 }
+
+// PagedColumns is the width of PagedAttention's table.
+const PagedColumns = 5
 
 // Paged returns the arguments of PagedAttention.
 func (a *Args) Paged() *PagedArgs { return unpack[PagedArgs](a) }

@@ -154,9 +154,9 @@ const (
 	Attention
 	// PagedAttention is causal Attention for several sequences whose keys and values lie in
 	// pages. In[0] is q [tokens, heads, D]. In[1] is a dense Int32 table with a row for each
-	// sequence, of its queries, its keys, and 1 if its queries are rivals. The rest are dense
-	// pages [slots, groups, D], keys and values in turn, as many as the table implies. It
-	// takes PagedArgs.
+	// sequence: its queries, its keys, 1 if its queries are rivals, its first token and its
+	// first page. The rest are dense pages [slots, groups, D], keys and values in turn, as
+	// many as the table implies. It takes PagedArgs.
 	PagedAttention
 
 	// These slide a Window over In[0], [batch, channels, height, width], of which

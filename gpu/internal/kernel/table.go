@@ -56,8 +56,17 @@ var kernels = [op.NumCodes]func(*job){
 	op.MixedMatMul: runMatMul,
 
 	// Attention.
+	op.Attention:      runAttention,
+	op.PagedAttention: runPagedAttention,
 
 	// Windows.
+	op.Conv2D:               runConv,
+	op.Conv2DInputGradient:  runConvInputGradient,
+	op.Conv2DWeightGradient: runConvWeightGradient,
+	op.MaxPool2D:            runPool,
+	op.AvgPool2D:            runPool,
+	op.MaxPool2DGradient:    runPoolGradient,
+	op.AvgPool2DGradient:    runPoolGradient,
 }
 
 func init() {

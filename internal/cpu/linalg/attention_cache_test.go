@@ -58,8 +58,8 @@ func TestOneTokenAttendsToPagesAsToAWholeCache(t *testing.T) {
 		f := newFixture(t)
 		for i, keys := range []int{1, 5, 47, 48, 49, 96, 97, 255, 260, 770} {
 			shared, count := 1+i%7, ceilDiv(keys, slots)
-			q, table := f.array(op.Float32, layoutOf(rowMajor, 1, groups*shared, width)), f.array(op.Int32, layoutOf(rowMajor, 1, 3))
-			*(*[3]int32)(table.Data) = [3]int32{1, int32(keys), 0}
+			q, table := f.array(op.Float32, layoutOf(rowMajor, 1, groups*shared, width)), f.array(op.Int32, layoutOf(rowMajor, 1, op.PagedColumns))
+			*(*[op.PagedColumns]int32)(table.Data) = [op.PagedColumns]int32{1, int32(keys)}
 			paged, whole := []op.Array{q, table}, []op.Array{q}
 			whole[0].Layout = layoutOf(rowMajor, 1, groups, shared, width)
 			for range 2 {

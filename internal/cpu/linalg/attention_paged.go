@@ -81,7 +81,7 @@ func attendPages[T float32 | float64](c *op.Call, pool *sync.Pool) error {
 }
 
 func (p *pagedAttention[T]) attend(c *op.Call) error {
-	table := unsafe.Slice((*[3]int32)(c.In[1].Data), c.In[1].Shape[0])
+	table := unsafe.Slice((*[op.PagedColumns]int32)(c.In[1].Data), c.In[1].Shape[0])
 	p.sequences, p.ends = slices.Grow(p.sequences[:0], len(table))[:len(table)], p.ends[:0]
 	pages, token, cost := c.In[2:], 0, 0.0
 	for i, row := range table {
