@@ -129,7 +129,7 @@ func (j *job) correlate(c *correlation, filters, source, images *op.Array) {
 		if tiles = tilesOf(1, 4*directThreads); depth >= directThreads && (c.SourceAlongDepth || columns < directThreads) {
 			tiles, least = tilesOf(1, 4), directThreads*leastDepth/8
 		}
-	} else {
+	} else if tiles = tilesOf(64, 64); !j.Features.IsSoftware {
 		// Large tiles load less for each product, but they must be well filled and still be many.
 		if tiles = tilesOf(128, 128); tiles < wanted || c.RowTiles*128-c.Rows >= 64 {
 			if tiles = tilesOf(64, 128); tiles < wanted || columns <= 64 {
@@ -152,8 +152,8 @@ func (j *job) correlate(c *correlation, filters, source, images *op.Array) {
 		j.dispatch(program, min(atOnce, tiles-c.FirstTile))
 	}
 	if c.Parts > 1 {
-		j.dispatch(&shader.ConvParts{
-			Threads: threads, Type: c.Type, Sums: shader.Read(&sums), Result: shader.Write(result), Parts: c.Parts, Count: result.Len(),
+		j.dispatch(&shader.AddParts{
+			Threads: threads, Type: c.Type, Src: shader.Read(&sums), Dst: shader.Write(result), Parts: c.Parts, Count: result.Len(),
 		}, groupsOf(result.Len(), threads))
 	}
 }

@@ -8,15 +8,12 @@ const (
 	busyGroups = 512
 	// loopRounds bounds the rounds of all a thread's loops together. Lavapipe ends them at 65,535.
 	loopRounds = 60000
-	// dispatchWork is the most multiply-adds in a dispatch, since a driver resets a card that is busy
-	// for seconds.
-	dispatchWork = 1 << 36
 	// smallScratch is the most floats of partial results that no budget is charged for.
 	smallScratch = 4 << 20
 )
 
 // groupsAtOnce returns how many pieces of so many multiply-adds a dispatch may have.
-func groupsAtOnce(work int) int { return max(dispatchWork/max(work, 1), 1) }
+func groupsAtOnce(work int) int { return max(maxDispatchWork/max(work, 1), 1) }
 
 // partialSums returns room for so many floats of partial results.
 func (j *job) partialSums(floats int) op.Array {
