@@ -3,6 +3,7 @@ package gpu_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/ebbml/ebb"
@@ -99,6 +100,20 @@ func TestBadKeysAndValuesReachOnlyTheQueriesThatSeeThem(t *testing.T) {
 	}
 }
 
+// With a software driver, only the length of a thread's loops cuts the keys into parts.
+func TestAttentionToManyKeys(t *testing.T) {
+	for _, c := range []attentionCase{
+		{"few rows", ebb.Float32, 1, 1, 1, 100_000, 5, 5},
+		{"tiles", ebb.Float32, 1, 1, 17, 40_000, 5, 5},
+		{"wide tiles", ebb.Float32, 1, 1, 17, 700, 9001, 5},
+	} {
+		withTwins(t, c.name, func(w *twins) {
+			w.features.IsSoftware = true
+			w.compare(groupedAttention(true), c.operands(w)...)
+		})
+	}
+}
+
 func TestPagedAttentionAgreesWithTheCPU(t *testing.T) {
 	const slots, groups = 48, 2
 	for _, c := range []struct {
@@ -111,6 +126,9 @@ func TestPagedAttentionAgreesWithTheCPU(t *testing.T) {
 		{"decoding in a window", ebb.Float32, 1, 16, ebb.PagedAttentionOptions{Queries: []int{1, 1}, Keys: []int{400, 30}, Window: 200}},
 		{"many heads", ebb.Float32, 19, 6, ebb.PagedAttentionOptions{Queries: []int{1, 2, 1}, Keys: []int{90, 7, 300}}},
 		{"prompts among others", ebb.BFloat16, 3, 128, ebb.PagedAttentionOptions{Queries: []int{1, 43, 5, 6, 22}, Keys: []int{99, 43, 5, 330, 97}}},
+		{"tiles take turns with the scratch", ebb.Float32, 1, 256, ebb.PagedAttentionOptions{
+			Queries: slices.Concat([]int{17}, slices.Repeat([]int{1}, 68), []int{17}), Keys: slices.Concat([]int{260}, slices.Repeat([]int{1}, 68), []int{270}),
+		}},
 		{"rivals", ebb.Float32, 2, 16, ebb.PagedAttentionOptions{Queries: []int{70, 4, 9}, Keys: []int{300, 66, 9}, Rivals: []int{0, 1, 2}}},
 		{"rivals and a window", ebb.Float32, 2, 16, ebb.PagedAttentionOptions{Queries: []int{70, 4, 90, 3}, Keys: []int{400, 330, 380, 20}, Rivals: []int{0, 1}, Window: 250}},
 	} {

@@ -10,20 +10,11 @@ import (
 )
 
 // twins runs a function on the CPU and on the device, and compares the results.
-type twins struct {
-	*testing.T
-	cpu, gpu ebb.Scope
-	g        *ebb.Generator
-}
+type twins productTest
 
-// withTwins runs a subtest.
+// withTwins runs a subtest, in which the work is cut up as for a card.
 func withTwins(t *testing.T, name string, test func(*twins)) {
-	t.Run(name, func(t *testing.T) {
-		// The device's scope checks the whole process for leaks, so the other must close before it.
-		w := &twins{T: t, gpu: gputest.Scope(t), cpu: ebb.NewScope(), g: ebb.NewGenerator(1)}
-		defer w.cpu.Close()
-		test(w)
-	})
+	t.Run(name, func(t *testing.T) { test((*twins)(newProductTest(t, false))) })
 }
 
 func (w *twins) normal(dt ebb.DType, shape ...int) ebb.Tensor {

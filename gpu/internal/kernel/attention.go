@@ -147,9 +147,10 @@ func (j *job) attend(a *attention, keys int) {
 		return
 	}
 	var program shader.Program = &a.AttentionTiled
-	wanted, fewestBlocks := busyGroups/2, 4
+	wanted, fewestBlocks := j.busyGroups(threads), 4
 	if a.Rows < attentionTile {
-		program, wanted, fewestBlocks = (*shader.AttentionRows)(&a.AttentionTiled), busyGroups, 2
+		// These wait for memory, so more should be under way.
+		program, wanted, fewestBlocks = (*shader.AttentionRows)(&a.AttentionTiled), 2*wanted, 2
 	}
 	each := min(max(groupsOf(blocks, groupsOf(wanted, tiles*a.Slices)), fewestBlocks), blocks, mostBlocks)
 	a.Parts, a.PartKeys = groupsOf(blocks, each), each*keyBlock

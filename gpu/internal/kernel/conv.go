@@ -123,9 +123,9 @@ func (j *job) correlate(c *correlation, filters, source, images *op.Array) {
 
 	var program shader.Program = &c.ConvTiled
 	var tiles int
-	wanted, least, slowness := busyGroups/2, leastDepth, 1
+	wanted, least, slowness := j.busyGroups(threads), leastDepth, 1
 	if c.Threads = threads; c.Rows <= directRows {
-		program, c.Threads, wanted, slowness = (*shader.ConvDirect)(&c.ConvTiled), directThreads, 4*busyGroups, 16
+		program, c.Threads, wanted, slowness = (*shader.ConvDirect)(&c.ConvTiled), directThreads, 2*j.busyGroups(directThreads), 16
 		if tiles = tilesOf(1, 4*directThreads); depth >= directThreads && (c.SourceAlongDepth || columns < directThreads) {
 			tiles, least = tilesOf(1, 4), directThreads*leastDepth/8
 		}

@@ -55,9 +55,11 @@ var kernels = [op.NumCodes]func(*job){
 	op.MatMul:      runMatMul,
 	op.MixedMatMul: runMatMul,
 
-	// Attention.
-	op.Attention:      runAttention,
-	op.PagedAttention: runPagedAttention,
+	// Attention and recurrence.
+	op.Attention:          runAttention,
+	op.PagedAttention:     runPagedAttention,
+	op.Recurrence:         runRecurrence,
+	op.RecurrenceGradient: runRecurrenceGradient,
 
 	// Windows.
 	op.Conv2D:               runConv,
