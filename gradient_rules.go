@@ -173,7 +173,7 @@ func init() {
 		op.Pad:        moving(0, padGradient),
 
 		op.PackMatrix:    needing(0, packMatrixGradient),
-		op.PackedMatMul:  {needs: []operandSet{in1, in0}, of: packedMatMulGradient},
+		op.PackedMatMul:  {needs: []operandSet{in1, in0, in2}, of: packedMatMulGradient},
 		op.IntegerMatMul: needing(in1|in2|in3, packedMatMulGradient),
 
 		op.MatMul:      {needs: []operandSet{in1, in0}, of: matMulGradient},

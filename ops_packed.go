@@ -42,11 +42,17 @@ func (s Scope) UnpackMatrix(w PackedMatrix) Tensor {
 	})
 }
 
-// PackedMatMul is [Scope.MatMul] of x [..., in] by a packed Float32 matrix. MatMul rearranges its
-// right side at every call, so this is faster where one matrix serves many products, most of all
-// for few rows. A row of the result does not depend on the other rows of x.
-func (s Scope) PackedMatMul(x Tensor, w PackedMatrix) Tensor {
-	return s.applyDense(op.PackedMatMul, op.PackedArgs{Rows: w.Rows, Cols: w.Cols}, x, w.Panels)
+// PackedMatMul is [Scope.MatMul] of x [..., in] by a packed Float32 matrix, plus a bias [out] unless
+// that is the zero Tensor. MatMul rearranges its right side at every call, so this is faster where one
+// matrix serves many products, most of all for few rows. A row of the result does not depend on the
+// other rows of x.
+func (s Scope) PackedMatMul(x Tensor, w PackedMatrix, bias Tensor) Tensor {
+	args := op.PackedArgs{Rows: w.Rows, Cols: w.Cols}
+	if bias == (Tensor{}) {
+		return s.applyDense(op.PackedMatMul, args, x, w.Panels)
+	}
+	args.Input[op.Bias] = 2
+	return s.applyDense(op.PackedMatMul, args, x, w.Panels, bias)
 }
 
 // IntegerOptions say what the bytes of [Scope.IntegerMatMul] stand for: (byte - zero)·scale. Each

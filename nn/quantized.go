@@ -172,7 +172,9 @@ func (q *Quantized) rows(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 
 // multiply returns x·weightᵀ + bias, and never builds the weight. The bias may be the zero Tensor.
 func (q *Quantized) multiply(s ebb.Scope, x, bias ebb.Tensor) ebb.Tensor {
-	if q.isPacked() && q.Packed.Panels.DType() != ebb.Float32 {
+	if q.isPacked() && q.Scale == none {
+		return s.PackedMatMul(x, q.Packed, bias)
+	} else if q.isPacked() {
 		return s.IntegerMatMul(x, q.Packed, ebb.IntegerOptions{WScale: q.Scale, Bias: bias})
 	}
 	var shift ebb.Tensor
@@ -183,12 +185,9 @@ func (q *Quantized) multiply(s ebb.Scope, x, bias ebb.Tensor) ebb.Tensor {
 		x = s.Mul(x, q.Scale)
 	}
 	var y ebb.Tensor
-	switch {
-	case q.isPacked():
-		y = s.PackedMatMul(x, q.Packed)
-	case q.Format != 0:
+	if q.Format != 0 {
 		y = s.BlockMatMul(x, q.Values, q.Format)
-	default:
+	} else {
 		y = s.MixedMatMul(x, s.Transpose(q.Values))
 	}
 	if q.scalesRows() {

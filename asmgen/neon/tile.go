@@ -63,6 +63,13 @@ func multiplyTile(k *kernel, most int, accumulate opcode) {
 					k.step(from, cRow)
 				}
 			})
+			biases := field("Biases")
+			k.ifAtLeast(biases, 1, func() {
+				bias := k.load(biases, cacheLine)
+				for _, sum := range sums {
+					k.into(sum, fadd, sum, bias)
+				}
+			})
 		} else {
 			correctTile(k, field, b, sums)
 		}

@@ -164,6 +164,15 @@ func (k *tileKernel) finish() {
 				}
 			})
 		})
+		ifAtLeast(k.biases, 1, func() {
+			biases := at(fetch(k.biases))
+			for j := range k.columns {
+				bias := k.load(biases.Offset(j * k.width))
+				for _, sums := range k.sums {
+					build.VADDPS(bias, sums[j], sums[j])
+				}
+			}
+		})
 	}
 	k.eachRowOfC(func(i int, c operand.Mem) {
 		for j, sum := range k.sums[i] {

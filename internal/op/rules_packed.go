@@ -12,7 +12,7 @@ const PanelCols = 16
 // MaxScaledDepth is the longest inner axis whose integer sums cannot overflow.
 const MaxScaledDepth = math.MaxInt32 / (math.MaxUint8 * math.MaxUint8)
 
-// A Factor is one of the optional inputs of IntegerMatMul.
+// A Factor is one of the optional inputs of IntegerMatMul. PackedMatMul takes only Bias.
 type Factor uint8
 
 // The factors. The first two are for rows of the result, and the rest for its columns.
@@ -93,7 +93,16 @@ func inferByPanels(c *Call, spec *Spec, weights TypeSet, result DType) error {
 	return resizeRows(c, result, args.Cols)
 }
 
-func inferPackedMatMul(c *Call, spec *Spec) error { return inferByPanels(c, spec, 1<<Float32, Float32) }
+func inferPackedMatMul(c *Call, spec *Spec) error {
+	if args := c.Args.Packed(); args.Input[Bias] != 0 {
+		if bias := &c.In[args.Input[Bias]]; bias.DType != Float32 {
+			return Errorf(ErrDType, "the bias is %v, need %v", bias.DType, Float32)
+		} else if bias.Rank != 1 || bias.Len() != args.Cols {
+			return Errorf(ErrShape, "the bias must be a vector of %d values", args.Cols)
+		}
+	}
+	return inferByPanels(c, spec, 1<<Float32, Float32)
+}
 
 func inferIntegerMatMul(c *Call, spec *Spec) error {
 	const floats, bytes TypeSet = 1 << Float32, 1<<Int8 | 1<<Uint8

@@ -197,7 +197,12 @@ func (a *attention[T]) runTask(th *thread, task int) {
 	}
 	// Later queries see more keys, so they go first.
 	blocks := ceilDiv(a.q.rows, queryBlock)
-	a.asColumns(th, task/blocks, (blocks-1-task%blocks)*queryBlock)
+	block := blocks - 1 - task%blocks
+	first, count := block*queryBlock, queryBlock
+	if !a.causal {
+		first, count = share(a.q.rows, 16, block, blocks) // a thin last block would be slow
+	}
+	a.asColumns(th, task/blocks, first, count)
 }
 
 func (a *attention[T]) newSoftmax(th *thread, queries int) *softmax[T] {

@@ -6,11 +6,11 @@ import (
 	"github.com/ebbml/ebb/internal/cpu/vec"
 )
 
-// asColumns computes a block of queries, from first on, of one head. It keeps
+// asColumns computes up to count queries, from first on, of one head. It keeps
 // each query, its scores and its result as a column. So keys and values are the A
 // of both products, which needs no packing, and softmax never adds across a vector.
-func (a *attention[T]) asColumns(th *thread, item, first int) {
-	q := a.q.item(item).rowRange(first, queryBlock).transposed()
+func (a *attention[T]) asColumns(th *thread, item, first, count int) {
+	q := a.q.item(item).rowRange(first, count).transposed()
 	cols := roundUp(q.cols, 16)
 	columns := func(offset, rows int) matrix {
 		return matrix{th.scratch(offset), rows, cols, queryBlock * a.size, a.size}
@@ -56,7 +56,7 @@ func (a *attention[T]) asColumns(th *thread, item, first int) {
 		s.factors[j] = s.normaliser(j)
 	}
 	a.scaleColumns(results, &s.factors)
-	out := a.out.item(item).rowRange(first, queryBlock)
+	out := a.out.item(item).rowRange(first, count)
 	rows := out
 	if !a.native() {
 		rows = dense(th.scratch(a.offsets.spare), out.rows, out.cols, a.size)

@@ -66,7 +66,11 @@ func (a *attention[T]) maskColumns(th *thread, scores matrix, queries, item, que
 		}
 	default:
 		terms := matrix{th.scratch(a.offsets.mask), scores.rows, queries, scores.down, a.size}
-		a.move(terms, mask.transposed())
+		if a.move(terms, mask.transposed()); queries == queryBlock {
+			all := unsafe.Slice(&x[0][0], len(x)*queryBlock)
+			vec.Add(all, all, unsafe.Slice((*T)(terms.data), len(all)))
+			return
+		}
 		for j := range x {
 			vec.Add(x[j][:queries], x[j][:queries], row[T](terms, j))
 		}

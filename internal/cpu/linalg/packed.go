@@ -38,7 +38,7 @@ type packedProduct struct {
 	// A task is one block of columns of one band of rows. A thread prepares a band once for its consecutive tasks.
 	bands, colBlocks int
 	chunks           int
-	edge             int // the offset in a worker's scratch of results that lack part of a panel
+	edge, edgeBias   int // offsets in a worker's scratch, for columns that do not fill a panel
 	integerState
 }
 
@@ -80,7 +80,7 @@ func (p *packedProduct) multiply() error {
 	p.sizeTeam(p.call.Host, &k, float64(p.panels.cols)*float64(p.out.cols)*float64(p.out.rows+readCost))
 	p.cut(bandRows)
 	_, bandRows = share(p.out.rows, p.kernel.Rows, 0, p.bands)
-	p.edge = p.reserve(bandRows * quant.StepBytes)
+	p.edge, p.edgeBias = p.reserve(bandRows*quant.StepBytes), p.reserve(quant.StepBytes)
 	var err error
 	if p.integers() {
 		err = p.prepareLevels(bandRows)
@@ -97,13 +97,14 @@ func (p *packedProduct) multiply() error {
 func (p *packedProduct) cut(bandRows int) {
 	strips := ceilDiv(p.out.rows, p.kernel.Rows)
 	p.bands = ceilDiv(strips, max(bandRows/p.kernel.Rows, 1))
-	if p.integers() && p.out.rows >= leastBandRows*p.width {
-		// Threads that shared a band would each have to round it.
+	if p.out.rows >= leastBandRows*p.width {
+		// A thread then finds its rows in its own cache, from the last operation, and rounds only those.
 		p.bands = min(roundUp(p.bands, p.width), strips)
 	}
 	p.colBlocks = 1
-	if p.width > 1 && (!p.integers() || p.bands <= p.width) {
-		groups, each := ceilDiv(p.out.cols, p.groupCols()), 4
+	if p.width > 1 {
+		// Small tasks let a thread that is ahead take over from one that is behind.
+		groups, each := ceilDiv(p.out.cols, p.groupCols()), 8
 		// Few groups divide evenly only into few tasks.
 		for each > 1 && groups%ceilDiv(each*p.width, p.bands) != 0 && groups*p.bands < 4*each*p.width {
 			each--
@@ -189,6 +190,13 @@ func (p *packedProduct) multiplyLayer(th *thread, out, band *matrix, from, end, 
 		}
 		if p.integers() {
 			p.setColumns(th, &t, j, cols)
+		} else if bias := p.factor(op.Bias); bias != nil && step+t.Steps == p.panels.cols {
+			if t.Biases = unsafe.Add(bias.Data, 4*j); cols < op.PanelCols {
+				// The kernel reads a whole panel of them.
+				padded := unsafe.Slice((*float32)(th.scratch(p.edgeBias)), op.PanelCols)
+				clear(padded[copy(padded, unsafe.Slice((*float32)(t.Biases), cols)):])
+				t.Biases = unsafe.Pointer(&padded[0])
+			}
 		}
 		t.CRow = c.down
 		for i := 0; i < band.rows; i += t.Rows {

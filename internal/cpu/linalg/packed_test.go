@@ -46,6 +46,28 @@ func (f *fixture) pack(w op.Array) op.Array {
 	return c.Out[0]
 }
 
+func TestPackedMatMulAddsItsBiasLast(t *testing.T) {
+	eachTileKernel(t, func(t *testing.T, f *fixture) {
+		for i, s := range [][3]int{{1, 3, 1}, {7, 0, 5}, {13, 600, 85}, {70, 9, 128}} {
+			f.skew, f.atStart = i%3, false
+			m, k, n := s[0], s[1], s[2]
+			x, w, bias := f.array(op.Float32, layoutOf(rowMajor, m, k)), f.pack(f.array(op.Float32, layoutOf(rowMajor, k, n))), f.array(op.Float32, layoutOf(rowMajor, n))
+			args := op.PackedArgs{Rows: k, Cols: n}
+			plain := f.call(op.PackedMatMul, op.Pack(args), x, w)
+			args.Input[op.Bias] = 2
+			biased := f.call(op.PackedMatMul, op.Pack(args), x, w, bias)
+			f.run(plain)
+			f.run(biased)
+			sums, terms := values[float64](&plain.Out[0]), values[float64](&bias)
+			for at, got := range values[float64](&biased.Out[0]) {
+				if want := float64(float32(sums[at] + terms[at%n])); got != want {
+					t.Fatalf("%v: element %d is %v, want %v", s, at, got, want)
+				}
+			}
+		}
+	})
+}
+
 func TestPackedMatMulAtEveryEdge(t *testing.T) {
 	eachTileKernel(t, func(t *testing.T, f *fixture) {
 		for i, s := range packedShapes() {

@@ -59,7 +59,7 @@ func (p *product) makePlan() {
 		maxCols = 1024
 	case p.b.across == stored && p.native() && k*n <= p.cachedLimit():
 		p.method, p.depth = cached, evenStep(k, p.table.cachedDepth, 1)
-		maxRows = 1024
+		maxRows = 256 // a task costs nothing to set up, and small ones end more evenly
 	case p.b.across == stored && m <= p.table.streamRows:
 		p.method, p.depth = streamed, min(k, p.streamDepth())
 		if m == 1 && p.native() && p.table.pairedRows && n*p.size >= 2<<10 && k*n >= 1<<17 {

@@ -40,7 +40,10 @@ func (w *winograd) runBlock(th *thread, block, filter int) {
 	bands := min(w.blockBands, w.bands-first)
 	sums := dense(th.scratch(w.sumScratch), bands*w.band, laneCount, c.size)
 	sumBytes, weightBytes := c.rowBytes(sums.rows*laneCount), c.rowBytes(w.depth*laneCount)
-	weights := th.scratch(w.weightScratch)
+	weights, thin := th.scratch(w.weightScratch), c.kernelSet
+	if c.table.thin != nil {
+		thin.useTable(c.table.thin)
+	}
 
 	for layer := 0; layer*w.depth < c.channels; layer++ {
 		weight := c.weight.rowRange(filter, laneCount).colRange(layer*w.depth*taps, w.depth*taps)
@@ -65,7 +68,7 @@ func (w *winograd) runBlock(th *thread, block, filter int) {
 		for point := range points {
 			s.a, s.b = unsafe.Add(pixels.data, point*w.pointBytes), unsafe.Add(weights, point*weightBytes)
 			s.c, s.start = unsafe.Add(sums.data, point*sumBytes), uintptr(s.a)+uintptr(s.strip)
-			c.multiply(&s, tile)
+			thin.multiply(&s, tile)
 		}
 	}
 

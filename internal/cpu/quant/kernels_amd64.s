@@ -11609,6 +11609,25 @@ done6:
 	ADDQ   64(AX), CX
 
 skip7:
+	CMPQ    128(AX), $0x01
+	JLT     skip8
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS 32(CX), Y12
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y12, Y9, Y9
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y12, Y11, Y11
+
+skip8:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y6, 32(CX)
@@ -11633,7 +11652,7 @@ skip7:
 
 skip2:
 	CMPQ       24(AX), $0x05
-	JLT        skip8
+	JLT        skip9
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -11665,9 +11684,9 @@ skip2:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x04
-	JLT        done10
+	JLT        done11
 
-loop9:
+loop10:
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	VBROADCASTSS (CX), Y12
@@ -11744,13 +11763,13 @@ loop9:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R8
 	CMPQ         R8, $0x04
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	CMPQ R8, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	VBROADCASTSS (CX), Y12
@@ -11772,11 +11791,11 @@ loop11:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	CMPQ   96(AX), $0x01
-	JLT    skip13
+	JLT    skip14
 	MOVQ   16(AX), CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y5, Y5
@@ -11794,7 +11813,24 @@ done12:
 	VADDPS 32(CX), Y9, Y9
 	ADDQ   64(AX), CX
 
-skip13:
+skip14:
+	CMPQ    128(AX), $0x01
+	JLT     skip15
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y10
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y10, Y1, Y1
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y10, Y3, Y3
+	VADDPS  Y10, Y4, Y4
+	VMOVUPS 32(CX), Y10
+	VADDPS  Y10, Y5, Y5
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y10, Y7, Y7
+	VADDPS  Y10, Y8, Y8
+	VADDPS  Y10, Y9, Y9
+
+skip15:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y5, 32(CX)
@@ -11814,9 +11850,9 @@ skip13:
 	VZEROUPPER
 	RET
 
-skip8:
+skip9:
 	CMPQ       24(AX), $0x04
-	JLT        skip14
+	JLT        skip16
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -11844,9 +11880,9 @@ skip8:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x04
-	JLT        done16
+	JLT        done18
 
-loop15:
+loop17:
 	VMOVUPS      (DX), Y8
 	VMOVUPS      32(DX), Y9
 	VBROADCASTSS (CX), Y10
@@ -11911,13 +11947,13 @@ loop15:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R8
 	CMPQ         R8, $0x04
-	JGE          loop15
+	JGE          loop17
 
-done16:
+done18:
 	CMPQ R8, $0x01
-	JLT  done18
+	JLT  done20
 
-loop17:
+loop19:
 	VMOVUPS      (DX), Y8
 	VMOVUPS      32(DX), Y9
 	VBROADCASTSS (CX), Y10
@@ -11936,11 +11972,11 @@ loop17:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop17
+	JGE          loop19
 
-done18:
+done20:
 	CMPQ   96(AX), $0x01
-	JLT    skip19
+	JLT    skip21
 	MOVQ   16(AX), CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y4, Y4
@@ -11955,7 +11991,22 @@ done18:
 	VADDPS 32(CX), Y7, Y7
 	ADDQ   64(AX), CX
 
-skip19:
+skip21:
+	CMPQ    128(AX), $0x01
+	JLT     skip22
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 32(CX), Y8
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y7, Y7
+
+skip22:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y4, 32(CX)
@@ -11972,9 +12023,9 @@ skip19:
 	VZEROUPPER
 	RET
 
-skip14:
+skip16:
 	CMPQ       24(AX), $0x03
-	JLT        skip20
+	JLT        skip23
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -11997,9 +12048,9 @@ skip14:
 	MOVQ       40(AX), DI
 	MOVQ       80(AX), R8
 	CMPQ       DI, $0x04
-	JLT        done22
+	JLT        done25
 
-loop21:
+loop24:
 	VMOVUPS      (DX), Y6
 	VMOVUPS      32(DX), Y7
 	VBROADCASTSS (CX), Y8
@@ -12052,13 +12103,13 @@ loop21:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          loop21
+	JGE          loop24
 
-done22:
+done25:
 	CMPQ DI, $0x01
-	JLT  done24
+	JLT  done27
 
-loop23:
+loop26:
 	VMOVUPS      (DX), Y6
 	VMOVUPS      32(DX), Y7
 	VBROADCASTSS (CX), Y8
@@ -12074,11 +12125,11 @@ loop23:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          loop23
+	JGE          loop26
 
-done24:
+done27:
 	CMPQ   96(AX), $0x01
-	JLT    skip25
+	JLT    skip28
 	MOVQ   16(AX), CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y3, Y3
@@ -12090,7 +12141,20 @@ done24:
 	VADDPS 32(CX), Y5, Y5
 	ADDQ   64(AX), CX
 
-skip25:
+skip28:
+	CMPQ    128(AX), $0x01
+	JLT     skip29
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS 32(CX), Y6
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y6, Y5, Y5
+
+skip29:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y3, 32(CX)
@@ -12104,9 +12168,9 @@ skip25:
 	VZEROUPPER
 	RET
 
-skip20:
+skip23:
 	CMPQ       24(AX), $0x02
-	JLT        skip26
+	JLT        skip30
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -12125,9 +12189,9 @@ skip20:
 	MOVQ       40(AX), DI
 	MOVQ       80(AX), R8
 	CMPQ       DI, $0x04
-	JLT        done28
+	JLT        done32
 
-loop27:
+loop31:
 	VMOVUPS      (DX), Y4
 	VMOVUPS      32(DX), Y5
 	VBROADCASTSS (CX), Y6
@@ -12168,13 +12232,13 @@ loop27:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          loop27
+	JGE          loop31
 
-done28:
+done32:
 	CMPQ DI, $0x01
-	JLT  done30
+	JLT  done34
 
-loop29:
+loop33:
 	VMOVUPS      (DX), Y4
 	VMOVUPS      32(DX), Y5
 	VBROADCASTSS (CX), Y6
@@ -12187,11 +12251,11 @@ loop29:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          loop29
+	JGE          loop33
 
-done30:
+done34:
 	CMPQ   96(AX), $0x01
-	JLT    skip31
+	JLT    skip35
 	MOVQ   16(AX), CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y2, Y2
@@ -12200,7 +12264,18 @@ done30:
 	VADDPS 32(CX), Y3, Y3
 	ADDQ   64(AX), CX
 
-skip31:
+skip35:
+	CMPQ    128(AX), $0x01
+	JLT     skip36
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS 32(CX), Y4
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
+
+skip36:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y2, 32(CX)
@@ -12211,9 +12286,9 @@ skip31:
 	VZEROUPPER
 	RET
 
-skip26:
+skip30:
 	CMPQ       24(AX), $0x01
-	JLT        skip32
+	JLT        skip37
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -12228,9 +12303,9 @@ skip26:
 	MOVQ       40(AX), SI
 	MOVQ       80(AX), DI
 	CMPQ       SI, $0x04
-	JLT        done34
+	JLT        done39
 
-loop33:
+loop38:
 	VMOVUPS      (DX), Y2
 	VMOVUPS      32(DX), Y3
 	VBROADCASTSS (CX), Y4
@@ -12259,13 +12334,13 @@ loop33:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, SI
 	CMPQ         SI, $0x04
-	JGE          loop33
+	JGE          loop38
 
-done34:
+done39:
 	CMPQ SI, $0x01
-	JLT  done36
+	JLT  done41
 
-loop35:
+loop40:
 	VMOVUPS      (DX), Y2
 	VMOVUPS      32(DX), Y3
 	VBROADCASTSS (CX), Y4
@@ -12275,17 +12350,26 @@ loop35:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, SI
 	CMPQ         SI, $0x01
-	JGE          loop35
+	JGE          loop40
 
-done36:
+done41:
 	CMPQ   96(AX), $0x01
-	JLT    skip37
+	JLT    skip42
 	MOVQ   16(AX), CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
 	ADDQ   64(AX), CX
 
-skip37:
+skip42:
+	CMPQ    128(AX), $0x01
+	JLT     skip43
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(CX), Y2
+	VADDPS  Y2, Y1, Y1
+
+skip43:
 	MOVQ    16(AX), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -12293,7 +12377,7 @@ skip37:
 	VZEROUPPER
 	RET
 
-skip32:
+skip37:
 skip1:
 	VZEROUPPER
 	RET
@@ -12537,6 +12621,39 @@ done6:
 	ADDQ   64(AX), CX
 
 skip7:
+	CMPQ    128(AX), $0x01
+	JLT     skip8
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z24, Z1, Z1
+	VADDPS  Z24, Z2, Z2
+	VADDPS  Z24, Z3, Z3
+	VADDPS  Z24, Z4, Z4
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 64(CX), Z24
+	VADDPS  Z24, Z6, Z6
+	VADDPS  Z24, Z7, Z7
+	VADDPS  Z24, Z8, Z8
+	VADDPS  Z24, Z9, Z9
+	VADDPS  Z24, Z10, Z10
+	VADDPS  Z24, Z11, Z11
+	VMOVUPS 128(CX), Z24
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z24, Z13, Z13
+	VADDPS  Z24, Z14, Z14
+	VADDPS  Z24, Z15, Z15
+	VADDPS  Z24, Z16, Z16
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 192(CX), Z24
+	VADDPS  Z24, Z18, Z18
+	VADDPS  Z24, Z19, Z19
+	VADDPS  Z24, Z20, Z20
+	VADDPS  Z24, Z21, Z21
+	VADDPS  Z24, Z22, Z22
+	VADDPS  Z24, Z23, Z23
+
+skip8:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
@@ -12573,7 +12690,7 @@ skip7:
 
 skip2:
 	CMPQ       24(AX), $0x05
-	JLT        skip8
+	JLT        skip9
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -12632,9 +12749,9 @@ skip2:
 	MOVQ       40(AX), R12
 	MOVQ       80(AX), R13
 	CMPQ       R12, $0x02
-	JLT        done10
+	JLT        done11
 
-loop9:
+loop10:
 	VMOVUPS      (DX), Z20
 	VMOVUPS      (DX)(R8*1), Z21
 	VMOVUPS      (DX)(R8*2), Z22
@@ -12702,13 +12819,13 @@ loop9:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R12
 	CMPQ         R12, $0x02
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	CMPQ R12, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VMOVUPS      (DX), Z20
 	VMOVUPS      (DX)(R8*1), Z21
 	VMOVUPS      (DX)(R8*2), Z22
@@ -12742,11 +12859,11 @@ loop11:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	CMPQ   96(AX), $0x01
-	JLT    skip13
+	JLT    skip14
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z5, Z5
@@ -12774,7 +12891,36 @@ done12:
 	VADDPS 192(CX), Z19, Z19
 	ADDQ   64(AX), CX
 
-skip13:
+skip14:
+	CMPQ    128(AX), $0x01
+	JLT     skip15
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z20
+	VADDPS  Z20, Z0, Z0
+	VADDPS  Z20, Z1, Z1
+	VADDPS  Z20, Z2, Z2
+	VADDPS  Z20, Z3, Z3
+	VADDPS  Z20, Z4, Z4
+	VMOVUPS 64(CX), Z20
+	VADDPS  Z20, Z5, Z5
+	VADDPS  Z20, Z6, Z6
+	VADDPS  Z20, Z7, Z7
+	VADDPS  Z20, Z8, Z8
+	VADDPS  Z20, Z9, Z9
+	VMOVUPS 128(CX), Z20
+	VADDPS  Z20, Z10, Z10
+	VADDPS  Z20, Z11, Z11
+	VADDPS  Z20, Z12, Z12
+	VADDPS  Z20, Z13, Z13
+	VADDPS  Z20, Z14, Z14
+	VMOVUPS 192(CX), Z20
+	VADDPS  Z20, Z15, Z15
+	VADDPS  Z20, Z16, Z16
+	VADDPS  Z20, Z17, Z17
+	VADDPS  Z20, Z18, Z18
+	VADDPS  Z20, Z19, Z19
+
+skip15:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z5, 64(CX)
@@ -12804,9 +12950,9 @@ skip13:
 	VZEROUPPER
 	RET
 
-skip8:
+skip9:
 	CMPQ       24(AX), $0x04
-	JLT        skip14
+	JLT        skip16
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -12856,9 +13002,9 @@ skip8:
 	MOVQ       40(AX), R12
 	MOVQ       80(AX), R13
 	CMPQ       R12, $0x02
-	JLT        done16
+	JLT        done18
 
-loop15:
+loop17:
 	VMOVUPS      (DX), Z16
 	VMOVUPS      (DX)(R8*1), Z17
 	VMOVUPS      (DX)(R8*2), Z18
@@ -12916,13 +13062,13 @@ loop15:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R12
 	CMPQ         R12, $0x02
-	JGE          loop15
+	JGE          loop17
 
-done16:
+done18:
 	CMPQ R12, $0x01
-	JLT  done18
+	JLT  done20
 
-loop17:
+loop19:
 	VMOVUPS      (DX), Z16
 	VMOVUPS      (DX)(R8*1), Z17
 	VMOVUPS      (DX)(R8*2), Z18
@@ -12951,11 +13097,11 @@ loop17:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
-	JGE          loop17
+	JGE          loop19
 
-done18:
+done20:
 	CMPQ   96(AX), $0x01
-	JLT    skip19
+	JLT    skip21
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z4, Z4
@@ -12978,7 +13124,32 @@ done18:
 	VADDPS 192(CX), Z15, Z15
 	ADDQ   64(AX), CX
 
-skip19:
+skip21:
+	CMPQ    128(AX), $0x01
+	JLT     skip22
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z16, Z1, Z1
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z16, Z3, Z3
+	VMOVUPS 64(CX), Z16
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z16, Z5, Z5
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z16, Z7, Z7
+	VMOVUPS 128(CX), Z16
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z16, Z9, Z9
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z16, Z11, Z11
+	VMOVUPS 192(CX), Z16
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z16, Z13, Z13
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z16, Z15, Z15
+
+skip22:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z4, 64(CX)
@@ -13003,9 +13174,9 @@ skip19:
 	VZEROUPPER
 	RET
 
-skip14:
+skip16:
 	CMPQ       24(AX), $0x03
-	JLT        skip20
+	JLT        skip23
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13045,9 +13216,9 @@ skip14:
 	MOVQ       40(AX), R11
 	MOVQ       80(AX), R12
 	CMPQ       R11, $0x02
-	JLT        done22
+	JLT        done25
 
-loop21:
+loop24:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(DI*1), Z13
 	VMOVUPS      (DX)(DI*2), Z14
@@ -13095,13 +13266,13 @@ loop21:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R11
 	CMPQ         R11, $0x02
-	JGE          loop21
+	JGE          loop24
 
-done22:
+done25:
 	CMPQ R11, $0x01
-	JLT  done24
+	JLT  done27
 
-loop23:
+loop26:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(DI*1), Z13
 	VMOVUPS      (DX)(DI*2), Z14
@@ -13125,11 +13296,11 @@ loop23:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R11
 	CMPQ         R11, $0x01
-	JGE          loop23
+	JGE          loop26
 
-done24:
+done27:
 	CMPQ   96(AX), $0x01
-	JLT    skip25
+	JLT    skip28
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z3, Z3
@@ -13147,7 +13318,28 @@ done24:
 	VADDPS 192(CX), Z11, Z11
 	ADDQ   64(AX), CX
 
-skip25:
+skip28:
+	CMPQ    128(AX), $0x01
+	JLT     skip29
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VMOVUPS 64(CX), Z12
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z5, Z5
+	VMOVUPS 128(CX), Z12
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS 192(CX), Z12
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z12, Z11, Z11
+
+skip29:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z3, 64(CX)
@@ -13167,9 +13359,9 @@ skip25:
 	VZEROUPPER
 	RET
 
-skip20:
+skip23:
 	CMPQ       24(AX), $0x02
-	JLT        skip26
+	JLT        skip30
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13200,9 +13392,9 @@ skip20:
 	MOVQ       40(AX), R11
 	MOVQ       80(AX), R12
 	CMPQ       R11, $0x02
-	JLT        done28
+	JLT        done32
 
-loop27:
+loop31:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(DI*1), Z9
 	VMOVUPS      (DX)(DI*2), Z10
@@ -13240,13 +13432,13 @@ loop27:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R11
 	CMPQ         R11, $0x02
-	JGE          loop27
+	JGE          loop31
 
-done28:
+done32:
 	CMPQ R11, $0x01
-	JLT  done30
+	JLT  done34
 
-loop29:
+loop33:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(DI*1), Z9
 	VMOVUPS      (DX)(DI*2), Z10
@@ -13265,11 +13457,11 @@ loop29:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R11
 	CMPQ         R11, $0x01
-	JGE          loop29
+	JGE          loop33
 
-done30:
+done34:
 	CMPQ   96(AX), $0x01
-	JLT    skip31
+	JLT    skip35
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z2, Z2
@@ -13282,7 +13474,24 @@ done30:
 	VADDPS 192(CX), Z7, Z7
 	ADDQ   64(AX), CX
 
-skip31:
+skip35:
+	CMPQ    128(AX), $0x01
+	JLT     skip36
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 64(CX), Z8
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 128(CX), Z8
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 192(CX), Z8
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip36:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z2, 64(CX)
@@ -13297,9 +13506,9 @@ skip31:
 	VZEROUPPER
 	RET
 
-skip26:
+skip30:
 	CMPQ       24(AX), $0x01
-	JLT        skip32
+	JLT        skip37
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13321,9 +13530,9 @@ skip26:
 	MOVQ       40(AX), R10
 	MOVQ       80(AX), R11
 	CMPQ       R10, $0x02
-	JLT        done34
+	JLT        done39
 
-loop33:
+loop38:
 	VMOVUPS      (DX), Z4
 	VMOVUPS      (DX)(SI*1), Z5
 	VMOVUPS      (DX)(SI*2), Z6
@@ -13351,13 +13560,13 @@ loop33:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R10
 	CMPQ         R10, $0x02
-	JGE          loop33
+	JGE          loop38
 
-done34:
+done39:
 	CMPQ R10, $0x01
-	JLT  done36
+	JLT  done41
 
-loop35:
+loop40:
 	VMOVUPS      (DX), Z4
 	VMOVUPS      (DX)(SI*1), Z5
 	VMOVUPS      (DX)(SI*2), Z6
@@ -13371,11 +13580,11 @@ loop35:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R10
 	CMPQ         R10, $0x01
-	JGE          loop35
+	JGE          loop40
 
-done36:
+done41:
 	CMPQ   96(AX), $0x01
-	JLT    skip37
+	JLT    skip42
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
@@ -13383,7 +13592,20 @@ done36:
 	VADDPS 192(CX), Z3, Z3
 	ADDQ   64(AX), CX
 
-skip37:
+skip42:
+	CMPQ    128(AX), $0x01
+	JLT     skip43
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS 64(CX), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS 128(CX), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 192(CX), Z4
+	VADDPS  Z4, Z3, Z3
+
+skip43:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -13393,12 +13615,12 @@ skip37:
 	VZEROUPPER
 	RET
 
-skip32:
+skip37:
 skip1:
 	CMPQ       32(AX), $0x03
-	JLT        skip38
+	JLT        skip44
 	CMPQ       24(AX), $0x06
-	JLT        skip39
+	JLT        skip45
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13453,9 +13675,9 @@ skip1:
 	MOVQ       40(AX), R11
 	MOVQ       80(AX), R12
 	CMPQ       R11, $0x02
-	JLT        done41
+	JLT        done47
 
-loop40:
+loop46:
 	VMOVUPS      (DX), Z18
 	VMOVUPS      (DX)(R9*1), Z19
 	VMOVUPS      (DX)(R9*2), Z20
@@ -13518,13 +13740,13 @@ loop40:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R11
 	CMPQ         R11, $0x02
-	JGE          loop40
+	JGE          loop46
 
-done41:
+done47:
 	CMPQ R11, $0x01
-	JLT  done43
+	JLT  done49
 
-loop42:
+loop48:
 	VMOVUPS      (DX), Z18
 	VMOVUPS      (DX)(R9*1), Z19
 	VMOVUPS      (DX)(R9*2), Z20
@@ -13556,11 +13778,11 @@ loop42:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R11
 	CMPQ         R11, $0x01
-	JGE          loop42
+	JGE          loop48
 
-done43:
+done49:
 	CMPQ   96(AX), $0x01
-	JLT    skip44
+	JLT    skip50
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z6, Z6
@@ -13587,7 +13809,33 @@ done43:
 	VADDPS 128(CX), Z17, Z17
 	ADDQ   64(AX), CX
 
-skip44:
+skip50:
+	CMPQ    128(AX), $0x01
+	JLT     skip51
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z18
+	VADDPS  Z18, Z0, Z0
+	VADDPS  Z18, Z1, Z1
+	VADDPS  Z18, Z2, Z2
+	VADDPS  Z18, Z3, Z3
+	VADDPS  Z18, Z4, Z4
+	VADDPS  Z18, Z5, Z5
+	VMOVUPS 64(CX), Z18
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z18, Z7, Z7
+	VADDPS  Z18, Z8, Z8
+	VADDPS  Z18, Z9, Z9
+	VADDPS  Z18, Z10, Z10
+	VADDPS  Z18, Z11, Z11
+	VMOVUPS 128(CX), Z18
+	VADDPS  Z18, Z12, Z12
+	VADDPS  Z18, Z13, Z13
+	VADDPS  Z18, Z14, Z14
+	VADDPS  Z18, Z15, Z15
+	VADDPS  Z18, Z16, Z16
+	VADDPS  Z18, Z17, Z17
+
+skip51:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
@@ -13616,9 +13864,9 @@ skip44:
 	VZEROUPPER
 	RET
 
-skip39:
+skip45:
 	CMPQ       24(AX), $0x05
-	JLT        skip45
+	JLT        skip52
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13665,9 +13913,9 @@ skip39:
 	MOVQ       40(AX), R10
 	MOVQ       80(AX), R11
 	CMPQ       R10, $0x02
-	JLT        done47
+	JLT        done54
 
-loop46:
+loop53:
 	VMOVUPS      (DX), Z15
 	VMOVUPS      (DX)(R8*1), Z16
 	VMOVUPS      (DX)(R8*2), Z17
@@ -13722,13 +13970,13 @@ loop46:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R10
 	CMPQ         R10, $0x02
-	JGE          loop46
+	JGE          loop53
 
-done47:
+done54:
 	CMPQ R10, $0x01
-	JLT  done49
+	JLT  done56
 
-loop48:
+loop55:
 	VMOVUPS      (DX), Z15
 	VMOVUPS      (DX)(R8*1), Z16
 	VMOVUPS      (DX)(R8*2), Z17
@@ -13756,11 +14004,11 @@ loop48:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R10
 	CMPQ         R10, $0x01
-	JGE          loop48
+	JGE          loop55
 
-done49:
+done56:
 	CMPQ   96(AX), $0x01
-	JLT    skip50
+	JLT    skip57
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z5, Z5
@@ -13783,7 +14031,30 @@ done49:
 	VADDPS 128(CX), Z14, Z14
 	ADDQ   64(AX), CX
 
-skip50:
+skip57:
+	CMPQ    128(AX), $0x01
+	JLT     skip58
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z15
+	VADDPS  Z15, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+	VADDPS  Z15, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	VADDPS  Z15, Z4, Z4
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z15, Z5, Z5
+	VADDPS  Z15, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	VADDPS  Z15, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	VMOVUPS 128(CX), Z15
+	VADDPS  Z15, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	VADDPS  Z15, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+	VADDPS  Z15, Z14, Z14
+
+skip58:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z5, 64(CX)
@@ -13808,9 +14079,9 @@ skip50:
 	VZEROUPPER
 	RET
 
-skip45:
+skip52:
 	CMPQ       24(AX), $0x04
-	JLT        skip51
+	JLT        skip59
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -13850,9 +14121,9 @@ skip45:
 	MOVQ       40(AX), R10
 	MOVQ       80(AX), R11
 	CMPQ       R10, $0x02
-	JLT        done53
+	JLT        done61
 
-loop52:
+loop60:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -13899,13 +14170,13 @@ loop52:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R10
 	CMPQ         R10, $0x02
-	JGE          loop52
+	JGE          loop60
 
-done53:
+done61:
 	CMPQ R10, $0x01
-	JLT  done55
+	JLT  done63
 
-loop54:
+loop62:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -13929,11 +14200,11 @@ loop54:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R10
 	CMPQ         R10, $0x01
-	JGE          loop54
+	JGE          loop62
 
-done55:
+done63:
 	CMPQ   96(AX), $0x01
-	JLT    skip56
+	JLT    skip64
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z4, Z4
@@ -13952,7 +14223,27 @@ done55:
 	VADDPS 128(CX), Z11, Z11
 	ADDQ   64(AX), CX
 
-skip56:
+skip64:
+	CMPQ    128(AX), $0x01
+	JLT     skip65
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z3, Z3
+	VMOVUPS 64(CX), Z12
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z7, Z7
+	VMOVUPS 128(CX), Z12
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z12, Z11, Z11
+
+skip65:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z4, 64(CX)
@@ -13973,9 +14264,9 @@ skip56:
 	VZEROUPPER
 	RET
 
-skip51:
+skip59:
 	CMPQ       24(AX), $0x03
-	JLT        skip57
+	JLT        skip66
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14007,9 +14298,9 @@ skip51:
 	MOVQ       40(AX), R9
 	MOVQ       80(AX), R10
 	CMPQ       R9, $0x02
-	JLT        done59
+	JLT        done68
 
-loop58:
+loop67:
 	VMOVUPS      (DX), Z9
 	VMOVUPS      (DX)(DI*1), Z10
 	VMOVUPS      (DX)(DI*2), Z11
@@ -14048,13 +14339,13 @@ loop58:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R9
 	CMPQ         R9, $0x02
-	JGE          loop58
+	JGE          loop67
 
-done59:
+done68:
 	CMPQ R9, $0x01
-	JLT  done61
+	JLT  done70
 
-loop60:
+loop69:
 	VMOVUPS      (DX), Z9
 	VMOVUPS      (DX)(DI*1), Z10
 	VMOVUPS      (DX)(DI*2), Z11
@@ -14074,11 +14365,11 @@ loop60:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R9
 	CMPQ         R9, $0x01
-	JGE          loop60
+	JGE          loop69
 
-done61:
+done70:
 	CMPQ   96(AX), $0x01
-	JLT    skip62
+	JLT    skip71
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z3, Z3
@@ -14093,7 +14384,24 @@ done61:
 	VADDPS 128(CX), Z8, Z8
 	ADDQ   64(AX), CX
 
-skip62:
+skip71:
+	CMPQ    128(AX), $0x01
+	JLT     skip72
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z9
+	VADDPS  Z9, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z9, Z2, Z2
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z9, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VMOVUPS 128(CX), Z9
+	VADDPS  Z9, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+	VADDPS  Z9, Z8, Z8
+
+skip72:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z3, 64(CX)
@@ -14110,9 +14418,9 @@ skip62:
 	VZEROUPPER
 	RET
 
-skip57:
+skip66:
 	CMPQ       24(AX), $0x02
-	JLT        skip63
+	JLT        skip73
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14137,9 +14445,9 @@ skip57:
 	MOVQ       40(AX), R9
 	MOVQ       80(AX), R10
 	CMPQ       R9, $0x02
-	JLT        done65
+	JLT        done75
 
-loop64:
+loop74:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(DI*1), Z7
 	VMOVUPS      (DX)(DI*2), Z8
@@ -14170,13 +14478,13 @@ loop64:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R9
 	CMPQ         R9, $0x02
-	JGE          loop64
+	JGE          loop74
 
-done65:
+done75:
 	CMPQ R9, $0x01
-	JLT  done67
+	JLT  done77
 
-loop66:
+loop76:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(DI*1), Z7
 	VMOVUPS      (DX)(DI*2), Z8
@@ -14192,11 +14500,11 @@ loop66:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R9
 	CMPQ         R9, $0x01
-	JGE          loop66
+	JGE          loop76
 
-done67:
+done77:
 	CMPQ   96(AX), $0x01
-	JLT    skip68
+	JLT    skip78
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z2, Z2
@@ -14207,7 +14515,21 @@ done67:
 	VADDPS 128(CX), Z5, Z5
 	ADDQ   64(AX), CX
 
-skip68:
+skip78:
+	CMPQ    128(AX), $0x01
+	JLT     skip79
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VMOVUPS 64(CX), Z6
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VMOVUPS 128(CX), Z6
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip79:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z2, 64(CX)
@@ -14220,9 +14542,9 @@ skip68:
 	VZEROUPPER
 	RET
 
-skip63:
+skip73:
 	CMPQ       24(AX), $0x01
-	JLT        skip69
+	JLT        skip80
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14240,9 +14562,9 @@ skip63:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x02
-	JLT        done71
+	JLT        done82
 
-loop70:
+loop81:
 	VMOVUPS      (DX), Z3
 	VMOVUPS      (DX)(SI*1), Z4
 	VMOVUPS      (DX)(SI*2), Z5
@@ -14265,13 +14587,13 @@ loop70:
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x02, R8
 	CMPQ         R8, $0x02
-	JGE          loop70
+	JGE          loop81
 
-done71:
+done82:
 	CMPQ R8, $0x01
-	JLT  done73
+	JLT  done84
 
-loop72:
+loop83:
 	VMOVUPS      (DX), Z3
 	VMOVUPS      (DX)(SI*1), Z4
 	VMOVUPS      (DX)(SI*2), Z5
@@ -14283,18 +14605,29 @@ loop72:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop72
+	JGE          loop83
 
-done73:
+done84:
 	CMPQ   96(AX), $0x01
-	JLT    skip74
+	JLT    skip85
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
 	VADDPS 128(CX), Z2, Z2
 	ADDQ   64(AX), CX
 
-skip74:
+skip85:
+	CMPQ    128(AX), $0x01
+	JLT     skip86
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+	VMOVUPS 64(CX), Z3
+	VADDPS  Z3, Z1, Z1
+	VMOVUPS 128(CX), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip86:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -14303,12 +14636,12 @@ skip74:
 	VZEROUPPER
 	RET
 
-skip69:
-skip38:
+skip80:
+skip44:
 	CMPQ       32(AX), $0x02
-	JLT        skip75
+	JLT        skip87
 	CMPQ       24(AX), $0x06
-	JLT        skip76
+	JLT        skip88
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14351,9 +14684,9 @@ skip38:
 	MOVQ       40(AX), R11
 	MOVQ       80(AX), R12
 	CMPQ       R11, $0x04
-	JLT        done78
+	JLT        done90
 
-loop77:
+loop89:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R9*1), Z13
 	VBROADCASTSS (CX), Z14
@@ -14444,13 +14777,13 @@ loop77:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R11
 	CMPQ         R11, $0x04
-	JGE          loop77
+	JGE          loop89
 
-done78:
+done90:
 	CMPQ R11, $0x01
-	JLT  done80
+	JLT  done92
 
-loop79:
+loop91:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R9*1), Z13
 	VBROADCASTSS (CX), Z14
@@ -14475,11 +14808,11 @@ loop79:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R11
 	CMPQ         R11, $0x01
-	JGE          loop79
+	JGE          loop91
 
-done80:
+done92:
 	CMPQ   96(AX), $0x01
-	JLT    skip81
+	JLT    skip93
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z6, Z6
@@ -14500,7 +14833,26 @@ done80:
 	VADDPS 64(CX), Z11, Z11
 	ADDQ   64(AX), CX
 
-skip81:
+skip93:
+	CMPQ    128(AX), $0x01
+	JLT     skip94
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z5, Z5
+	VMOVUPS 64(CX), Z12
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z12, Z11, Z11
+
+skip94:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z6, 64(CX)
@@ -14523,9 +14875,9 @@ skip81:
 	VZEROUPPER
 	RET
 
-skip76:
+skip88:
 	CMPQ       24(AX), $0x05
-	JLT        skip82
+	JLT        skip95
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14562,9 +14914,9 @@ skip76:
 	MOVQ       40(AX), R10
 	MOVQ       80(AX), R11
 	CMPQ       R10, $0x04
-	JLT        done84
+	JLT        done97
 
-loop83:
+loop96:
 	VMOVUPS      (DX), Z10
 	VMOVUPS      (DX)(R8*1), Z11
 	VBROADCASTSS (CX), Z12
@@ -14643,13 +14995,13 @@ loop83:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R10
 	CMPQ         R10, $0x04
-	JGE          loop83
+	JGE          loop96
 
-done84:
+done97:
 	CMPQ R10, $0x01
-	JLT  done86
+	JLT  done99
 
-loop85:
+loop98:
 	VMOVUPS      (DX), Z10
 	VMOVUPS      (DX)(R8*1), Z11
 	VBROADCASTSS (CX), Z12
@@ -14671,11 +15023,11 @@ loop85:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R10
 	CMPQ         R10, $0x01
-	JGE          loop85
+	JGE          loop98
 
-done86:
+done99:
 	CMPQ   96(AX), $0x01
-	JLT    skip87
+	JLT    skip100
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z5, Z5
@@ -14693,7 +15045,24 @@ done86:
 	VADDPS 64(CX), Z9, Z9
 	ADDQ   64(AX), CX
 
-skip87:
+skip100:
+	CMPQ    128(AX), $0x01
+	JLT     skip101
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z10
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z10, Z1, Z1
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z10, Z3, Z3
+	VADDPS  Z10, Z4, Z4
+	VMOVUPS 64(CX), Z10
+	VADDPS  Z10, Z5, Z5
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z10, Z7, Z7
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z10, Z9, Z9
+
+skip101:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z5, 64(CX)
@@ -14713,9 +15082,9 @@ skip87:
 	VZEROUPPER
 	RET
 
-skip82:
+skip95:
 	CMPQ       24(AX), $0x04
-	JLT        skip88
+	JLT        skip102
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14747,9 +15116,9 @@ skip82:
 	MOVQ       40(AX), R10
 	MOVQ       80(AX), R11
 	CMPQ       R10, $0x04
-	JLT        done90
+	JLT        done104
 
-loop89:
+loop103:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VBROADCASTSS (CX), Z10
@@ -14816,13 +15185,13 @@ loop89:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R10
 	CMPQ         R10, $0x04
-	JGE          loop89
+	JGE          loop103
 
-done90:
+done104:
 	CMPQ R10, $0x01
-	JLT  done92
+	JLT  done106
 
-loop91:
+loop105:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VBROADCASTSS (CX), Z10
@@ -14841,11 +15210,11 @@ loop91:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R10
 	CMPQ         R10, $0x01
-	JGE          loop91
+	JGE          loop105
 
-done92:
+done106:
 	CMPQ   96(AX), $0x01
-	JLT    skip93
+	JLT    skip107
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z4, Z4
@@ -14860,7 +15229,22 @@ done92:
 	VADDPS 64(CX), Z7, Z7
 	ADDQ   64(AX), CX
 
-skip93:
+skip107:
+	CMPQ    128(AX), $0x01
+	JLT     skip108
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 64(CX), Z8
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip108:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z4, 64(CX)
@@ -14877,9 +15261,9 @@ skip93:
 	VZEROUPPER
 	RET
 
-skip88:
+skip102:
 	CMPQ       24(AX), $0x03
-	JLT        skip94
+	JLT        skip109
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -14905,9 +15289,9 @@ skip88:
 	MOVQ       40(AX), R9
 	MOVQ       80(AX), R10
 	CMPQ       R9, $0x04
-	JLT        done96
+	JLT        done111
 
-loop95:
+loop110:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(DI*1), Z7
 	VBROADCASTSS (CX), Z8
@@ -14962,13 +15346,13 @@ loop95:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R9
 	CMPQ         R9, $0x04
-	JGE          loop95
+	JGE          loop110
 
-done96:
+done111:
 	CMPQ R9, $0x01
-	JLT  done98
+	JLT  done113
 
-loop97:
+loop112:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(DI*1), Z7
 	VBROADCASTSS (CX), Z8
@@ -14984,11 +15368,11 @@ loop97:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R9
 	CMPQ         R9, $0x01
-	JGE          loop97
+	JGE          loop112
 
-done98:
+done113:
 	CMPQ   96(AX), $0x01
-	JLT    skip99
+	JLT    skip114
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z3, Z3
@@ -15000,7 +15384,20 @@ done98:
 	VADDPS 64(CX), Z5, Z5
 	ADDQ   64(AX), CX
 
-skip99:
+skip114:
+	CMPQ    128(AX), $0x01
+	JLT     skip115
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS 64(CX), Z6
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip115:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z3, 64(CX)
@@ -15014,9 +15411,9 @@ skip99:
 	VZEROUPPER
 	RET
 
-skip94:
+skip109:
 	CMPQ       24(AX), $0x02
-	JLT        skip100
+	JLT        skip116
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15037,9 +15434,9 @@ skip94:
 	MOVQ       40(AX), R9
 	MOVQ       80(AX), R10
 	CMPQ       R9, $0x04
-	JLT        done102
+	JLT        done118
 
-loop101:
+loop117:
 	VMOVUPS      (DX), Z4
 	VMOVUPS      (DX)(DI*1), Z5
 	VBROADCASTSS (CX), Z6
@@ -15082,13 +15479,13 @@ loop101:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R9
 	CMPQ         R9, $0x04
-	JGE          loop101
+	JGE          loop117
 
-done102:
+done118:
 	CMPQ R9, $0x01
-	JLT  done104
+	JLT  done120
 
-loop103:
+loop119:
 	VMOVUPS      (DX), Z4
 	VMOVUPS      (DX)(DI*1), Z5
 	VBROADCASTSS (CX), Z6
@@ -15101,11 +15498,11 @@ loop103:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R9
 	CMPQ         R9, $0x01
-	JGE          loop103
+	JGE          loop119
 
-done104:
+done120:
 	CMPQ   96(AX), $0x01
-	JLT    skip105
+	JLT    skip121
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z2, Z2
@@ -15114,7 +15511,18 @@ done104:
 	VADDPS 64(CX), Z3, Z3
 	ADDQ   64(AX), CX
 
-skip105:
+skip121:
+	CMPQ    128(AX), $0x01
+	JLT     skip122
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS 64(CX), Z4
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip122:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z2, 64(CX)
@@ -15125,9 +15533,9 @@ skip105:
 	VZEROUPPER
 	RET
 
-skip100:
+skip116:
 	CMPQ       24(AX), $0x01
-	JLT        skip106
+	JLT        skip123
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15143,9 +15551,9 @@ skip100:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x04
-	JLT        done108
+	JLT        done125
 
-loop107:
+loop124:
 	VMOVUPS      (DX), Z2
 	VMOVUPS      (DX)(SI*1), Z3
 	VBROADCASTSS (CX), Z4
@@ -15176,13 +15584,13 @@ loop107:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R8
 	CMPQ         R8, $0x04
-	JGE          loop107
+	JGE          loop124
 
-done108:
+done125:
 	CMPQ R8, $0x01
-	JLT  done110
+	JLT  done127
 
-loop109:
+loop126:
 	VMOVUPS      (DX), Z2
 	VMOVUPS      (DX)(SI*1), Z3
 	VBROADCASTSS (CX), Z4
@@ -15192,17 +15600,26 @@ loop109:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop109
+	JGE          loop126
 
-done110:
+done127:
 	CMPQ   96(AX), $0x01
-	JLT    skip111
+	JLT    skip128
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
 	ADDQ   64(AX), CX
 
-skip111:
+skip128:
+	CMPQ    128(AX), $0x01
+	JLT     skip129
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS 64(CX), Z2
+	VADDPS  Z2, Z1, Z1
+
+skip129:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -15210,12 +15627,12 @@ skip111:
 	VZEROUPPER
 	RET
 
-skip106:
-skip75:
+skip123:
+skip87:
 	CMPQ       32(AX), $0x01
-	JLT        skip112
+	JLT        skip130
 	CMPQ       24(AX), $0x06
-	JLT        skip113
+	JLT        skip131
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15246,9 +15663,9 @@ skip75:
 	MOVQ       40(AX), R9
 	MOVQ       80(AX), R10
 	CMPQ       R9, $0x04
-	JLT        done115
+	JLT        done133
 
-loop114:
+loop132:
 	VMOVUPS      (DX), Z6
 	VBROADCASTSS (CX), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -15309,13 +15726,13 @@ loop114:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R9
 	CMPQ         R9, $0x04
-	JGE          loop114
+	JGE          loop132
 
-done115:
+done133:
 	CMPQ R9, $0x01
-	JLT  done117
+	JLT  done135
 
-loop116:
+loop134:
 	VMOVUPS      (DX), Z6
 	VBROADCASTSS (CX), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -15333,11 +15750,11 @@ loop116:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R9
 	CMPQ         R9, $0x01
-	JGE          loop116
+	JGE          loop134
 
-done117:
+done135:
 	CMPQ   96(AX), $0x01
-	JLT    skip118
+	JLT    skip136
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
@@ -15352,7 +15769,19 @@ done117:
 	VADDPS (CX), Z5, Z5
 	ADDQ   64(AX), CX
 
-skip118:
+skip136:
+	CMPQ    128(AX), $0x01
+	JLT     skip137
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip137:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
@@ -15369,9 +15798,9 @@ skip118:
 	VZEROUPPER
 	RET
 
-skip113:
+skip131:
 	CMPQ       24(AX), $0x05
-	JLT        skip119
+	JLT        skip138
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15398,9 +15827,9 @@ skip113:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x04
-	JLT        done121
+	JLT        done140
 
-loop120:
+loop139:
 	VMOVUPS      (DX), Z5
 	VBROADCASTSS (CX), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -15453,13 +15882,13 @@ loop120:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R8
 	CMPQ         R8, $0x04
-	JGE          loop120
+	JGE          loop139
 
-done121:
+done140:
 	CMPQ R8, $0x01
-	JLT  done123
+	JLT  done142
 
-loop122:
+loop141:
 	VMOVUPS      (DX), Z5
 	VBROADCASTSS (CX), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -15475,11 +15904,11 @@ loop122:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop122
+	JGE          loop141
 
-done123:
+done142:
 	CMPQ   96(AX), $0x01
-	JLT    skip124
+	JLT    skip143
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
@@ -15492,7 +15921,18 @@ done123:
 	VADDPS (CX), Z4, Z4
 	ADDQ   64(AX), CX
 
-skip124:
+skip143:
+	CMPQ    128(AX), $0x01
+	JLT     skip144
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+skip144:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
@@ -15507,9 +15947,9 @@ skip124:
 	VZEROUPPER
 	RET
 
-skip119:
+skip138:
 	CMPQ       24(AX), $0x04
-	JLT        skip125
+	JLT        skip145
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15533,9 +15973,9 @@ skip119:
 	MOVQ       40(AX), R8
 	MOVQ       80(AX), R9
 	CMPQ       R8, $0x04
-	JLT        done127
+	JLT        done147
 
-loop126:
+loop146:
 	VMOVUPS      (DX), Z4
 	VBROADCASTSS (CX), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -15580,13 +16020,13 @@ loop126:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, R8
 	CMPQ         R8, $0x04
-	JGE          loop126
+	JGE          loop146
 
-done127:
+done147:
 	CMPQ R8, $0x01
-	JLT  done129
+	JLT  done149
 
-loop128:
+loop148:
 	VMOVUPS      (DX), Z4
 	VBROADCASTSS (CX), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -15600,11 +16040,11 @@ loop128:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, R8
 	CMPQ         R8, $0x01
-	JGE          loop128
+	JGE          loop148
 
-done129:
+done149:
 	CMPQ   96(AX), $0x01
-	JLT    skip130
+	JLT    skip150
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
@@ -15615,7 +16055,17 @@ done129:
 	VADDPS (CX), Z3, Z3
 	ADDQ   64(AX), CX
 
-skip130:
+skip150:
+	CMPQ    128(AX), $0x01
+	JLT     skip151
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip151:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
@@ -15628,9 +16078,9 @@ skip130:
 	VZEROUPPER
 	RET
 
-skip125:
+skip145:
 	CMPQ       24(AX), $0x03
-	JLT        skip131
+	JLT        skip152
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15650,9 +16100,9 @@ skip125:
 	MOVQ       40(AX), DI
 	MOVQ       80(AX), R8
 	CMPQ       DI, $0x04
-	JLT        done133
+	JLT        done154
 
-loop132:
+loop153:
 	VMOVUPS      (DX), Z3
 	VBROADCASTSS (CX), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -15689,13 +16139,13 @@ loop132:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          loop132
+	JGE          loop153
 
-done133:
+done154:
 	CMPQ DI, $0x01
-	JLT  done135
+	JLT  done156
 
-loop134:
+loop155:
 	VMOVUPS      (DX), Z3
 	VBROADCASTSS (CX), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -15707,11 +16157,11 @@ loop134:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          loop134
+	JGE          loop155
 
-done135:
+done156:
 	CMPQ   96(AX), $0x01
-	JLT    skip136
+	JLT    skip157
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
@@ -15720,7 +16170,16 @@ done135:
 	VADDPS (CX), Z2, Z2
 	ADDQ   64(AX), CX
 
-skip136:
+skip157:
+	CMPQ    128(AX), $0x01
+	JLT     skip158
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip158:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
@@ -15731,9 +16190,9 @@ skip136:
 	VZEROUPPER
 	RET
 
-skip131:
+skip152:
 	CMPQ       24(AX), $0x02
-	JLT        skip137
+	JLT        skip159
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15750,9 +16209,9 @@ skip131:
 	MOVQ       40(AX), DI
 	MOVQ       80(AX), R8
 	CMPQ       DI, $0x04
-	JLT        done139
+	JLT        done161
 
-loop138:
+loop160:
 	VMOVUPS      (DX), Z2
 	VBROADCASTSS (CX), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -15781,13 +16240,13 @@ loop138:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          loop138
+	JGE          loop160
 
-done139:
+done161:
 	CMPQ DI, $0x01
-	JLT  done141
+	JLT  done163
 
-loop140:
+loop162:
 	VMOVUPS      (DX), Z2
 	VBROADCASTSS (CX), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -15797,18 +16256,26 @@ loop140:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          loop140
+	JGE          loop162
 
-done141:
+done163:
 	CMPQ   96(AX), $0x01
-	JLT    skip142
+	JLT    skip164
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
 	VADDPS (CX), Z1, Z1
 	ADDQ   64(AX), CX
 
-skip142:
+skip164:
+	CMPQ    128(AX), $0x01
+	JLT     skip165
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+skip165:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
@@ -15817,9 +16284,9 @@ skip142:
 	VZEROUPPER
 	RET
 
-skip137:
+skip159:
 	CMPQ       24(AX), $0x01
-	JLT        skip143
+	JLT        skip166
 	MOVQ       (AX), CX
 	MOVQ       8(AX), DX
 	MOVQ       72(AX), BX
@@ -15833,9 +16300,9 @@ skip137:
 	MOVQ       40(AX), SI
 	MOVQ       80(AX), DI
 	CMPQ       SI, $0x04
-	JLT        done145
+	JLT        done168
 
-loop144:
+loop167:
 	VMOVUPS      (DX), Z1
 	VBROADCASTSS (CX), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -15856,13 +16323,13 @@ loop144:
 	ADDQ         $0x00000100, DX
 	SUBQ         $0x04, SI
 	CMPQ         SI, $0x04
-	JGE          loop144
+	JGE          loop167
 
-done145:
+done168:
 	CMPQ SI, $0x01
-	JLT  done147
+	JLT  done170
 
-loop146:
+loop169:
 	VMOVUPS      (DX), Z1
 	VBROADCASTSS (CX), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -15870,24 +16337,31 @@ loop146:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x01, SI
 	CMPQ         SI, $0x01
-	JGE          loop146
+	JGE          loop169
 
-done147:
+done170:
 	CMPQ   96(AX), $0x01
-	JLT    skip148
+	JLT    skip171
 	MOVQ   16(AX), CX
 	VADDPS (CX), Z0, Z0
 	ADDQ   64(AX), CX
 
-skip148:
+skip171:
+	CMPQ    128(AX), $0x01
+	JLT     skip172
+	MOVQ    128(AX), CX
+	VMOVUPS (CX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip172:
 	MOVQ    16(AX), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    64(AX), CX
 	VZEROUPPER
 	RET
 
-skip143:
-skip112:
+skip166:
+skip130:
 	VZEROUPPER
 	RET
 

@@ -33,7 +33,7 @@ type Tile struct {
 	// Terms has a RowTerm for each row, and the others a word for each column.
 	Terms unsafe.Pointer
 	Zeros unsafe.Pointer // int32, or nil for 0
-	// Scales and Biases are float32. If they are nil, C is int32.
+	// Scales and Biases are float32. If they are nil, C is int32. A float kernel takes Biases too, and adds them last.
 	Scales, Biases unsafe.Pointer
 }
 
@@ -101,6 +101,9 @@ func floatTileGo(t *Tile) {
 			for at, sum := range [...]float32{s0, s1, s2, s3} {
 				if t.Add != 0 {
 					sum += c[j+at]
+				}
+				if t.Biases != nil {
+					sum += line[float32](t.Biases, 0)[j+at]
 				}
 				c[j+at] = sum
 			}

@@ -37,16 +37,17 @@ func withGradients(t *testing.T, s ebb.Scope, f func(ebb.Scope) ebb.Tensor, para
 
 func TestPackedMatMulIsMatMul(t *testing.T) {
 	s, g := ebbtest.Scope(t), ebb.NewGenerator(1)
-	for _, shape := range [][]int{{2, 5, 37, 21}, {37, 16}, {3, 600, 500}, {0, 4, 3}, {2, 0, 3}, {2, 3, 0}} {
+	for _, shape := range [][]int{{2, 5, 37, 21}, {4, 3, 1}, {37, 16}, {3, 600, 500}, {0, 4, 3}, {2, 0, 3}, {2, 3, 0}} {
 		last := len(shape) - 1
 		x := s.Uniform(g, ebb.Float32, -1, 1, shape[:last]...)
 		if x.Rank() > 1 {
 			x = columnMajor(s, x)
 		}
 		x, w := x.RequireGrad(), s.Uniform(g, ebb.Float32, -1, 1, shape[last-1:]...).RequireGrad()
-		want := withGradients(t, s, func(s ebb.Scope) ebb.Tensor { return s.MatMul(x, w) }, x, w)
-		for i, got := range withGradients(t, s, func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(x, s.PackMatrix(w)) }, x, w) {
-			expectWithin(t, []string{"result", "gradient of x", "gradient of w"}[i], got, want[i], 1e-4)
+		b := s.Uniform(g, ebb.Float32, -1, 1, shape[last]).RequireGrad()
+		want := withGradients(t, s, func(s ebb.Scope) ebb.Tensor { return s.Add(s.MatMul(x, w), b) }, x, w, b)
+		for i, got := range withGradients(t, s, func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(x, s.PackMatrix(w), b) }, x, w, b) {
+			expectWithin(t, []string{"result", "gradient of x", "gradient of w", "gradient of the bias"}[i], got, want[i], 1e-4)
 		}
 	}
 }
@@ -87,11 +88,12 @@ func TestPackedProductsRefuseBadOperands(t *testing.T) {
 	type options = ebb.IntegerOptions
 	for text, call := range map[string]func(s ebb.Scope) ebb.Tensor{
 		"must be a matrix": func(s ebb.Scope) ebb.Tensor { return s.PackMatrix(one).Panels },
-		"are int8":         func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(x, levels) },
+		"are int8":         func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(x, levels, ebb.Tensor{}) },
 		"are float32":      func(s ebb.Scope) ebb.Tensor { return s.IntegerMatMul(bytes, floats, options{}) },
-		"inner sizes":      func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(s.Transpose(x), floats) },
+		"inner sizes":      func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(s.Transpose(x), floats, ebb.Tensor{}) },
+		"vector of 20":     func(s ebb.Scope) ebb.Tensor { return s.PackedMatMul(x, floats, one) },
 		"8 rows and 40": func(s ebb.Scope) ebb.Tensor {
-			return s.PackedMatMul(x, ebb.PackedMatrix{Panels: floats.Panels, Rows: 8, Cols: 40})
+			return s.PackedMatMul(x, ebb.PackedMatrix{Panels: floats.Panels, Rows: 8, Cols: 40}, ebb.Tensor{})
 		},
 		"0 rows and 0":     func(s ebb.Scope) ebb.Tensor { return s.UnpackMatrix(ebb.PackedMatrix{Panels: floats.Panels}) },
 		"without WScale":   func(s ebb.Scope) ebb.Tensor { return s.IntegerMatMul(x, levels, options{}) },

@@ -30,7 +30,7 @@ func (p pass) attention(s ebb.Scope, l *Layer, x ebb.Tensor, firsts bool) ebb.Te
 			queries.Start, queries.Length = g.First, 1
 		}
 		byHead := func(g Group, t ebb.Tensor, rotaryBase float64) ebb.Tensor {
-			t = s.Reshape(s.Slice(t, 0, g.Start, g.Start+g.Count*g.Length), g.Count, g.Length, p.Heads, width/p.Heads)
+			t = s.Reshape(part(s, t, 0, g.Start, g.Start+g.Count*g.Length), g.Count, g.Length, p.Heads, width/p.Heads)
 			return s.SwapAxes(rotate(s, t, rotaryBase), 1, 2)
 		}
 		h := heads{p, g, l.Window, byHead(queries, q, l.RotaryBase), byHead(g, k, l.RotaryBase), byHead(g, v, 0)}
@@ -71,15 +71,23 @@ func (h *heads) attend(s ebb.Scope, from, to int) ebb.Tensor {
 		mask = near
 	}
 	if h.bias != none {
-		bias := s.Slice(s.Slice(h.bias, 1, from, to), 2, first, end)
+		bias := part(s, part(s, h.bias, 1, from, to), 2, first, end)
 		if mask != none {
 			bias = s.Where(mask, bias, s.Full(ebb.Float32, math.Inf(-1)))
 		}
 		mask = bias
 	}
-	y := s.Attention(s.Slice(h.q, 2, from, to), s.Slice(h.k, 2, first, end), s.Slice(h.v, 2, first, end),
+	y := s.Attention(part(s, h.q, 2, from, to), part(s, h.k, 2, first, end), part(s, h.v, 2, first, end),
 		ebb.AttentionOptions{Mask: mask, Causal: h.Causal})
 	return s.SwapAxes(y, 1, 2)
+}
+
+// part is Slice that makes no view of a whole tensor. That counts for a short text.
+func part(s ebb.Scope, t ebb.Tensor, axis, start, end int) ebb.Tensor {
+	if start == 0 && end == t.Dim(axis) {
+		return t
+	}
+	return s.Slice(t, axis, start, end)
 }
 
 // rotate applies rotary position embeddings to x [count, length, heads, width], unless base is 0.

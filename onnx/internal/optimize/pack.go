@@ -58,7 +58,7 @@ func (p packer) pack(n *graph.Node) {
 	isGemm := n.Op == "Gemm"
 	n.Become("ebb.PackedMatMul", func(c *graph.Call) {
 		c.Need(!isGemm || c.Rank(0) == 2, "its first input is not a matrix")
-		y := c.PackedMatMul(c.Tensor(0), ebb.PackedMatrix{Panels: c.Tensor(1), Rows: rows, Cols: cols})
+		y := c.PackedMatMul(c.Tensor(0), ebb.PackedMatrix{Panels: c.Tensor(1), Rows: rows, Cols: cols}, ebb.Tensor{})
 		if c.Has(2) {
 			y = c.Add(y, c.BroadcastTo(c.Tensor(2), c.Tensor(0).Dim(0), cols))
 		}
