@@ -242,13 +242,15 @@ func (t Tensor) DType() DType { return readArray(t, func(a *op.Array) DType { re
 func (t Tensor) Rank() int { return readArray(t, func(a *op.Array) int { return a.Rank }) }
 
 // Dim returns the size of one axis, or 0 if there is none. It allocates nothing.
-func (t Tensor) Dim(axis int) int {
-	return readArray(t, func(a *op.Array) int {
-		if axis, err := a.Axis(axis); err == nil {
-			return a.Shape[axis]
+func (t Tensor) Dim(axis int) (size int) {
+	// A closure over axis would escape in the packages that inline this.
+	if st := t.tryLock(); st != nil {
+		if axis, err := t.h.array.Axis(axis); err == nil && st.Err() == nil {
+			size = t.h.array.Shape[axis]
 		}
-		return 0
-	})
+		st.Unlock()
+	}
+	return size
 }
 
 // Len returns the number of elements, or 0 if t has failed or is released.
