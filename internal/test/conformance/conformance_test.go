@@ -20,7 +20,7 @@ func TestCPU(t *testing.T) {
 		if level != best && !testing.Short() {
 			t.Run(level.String(), func(t *testing.T) {
 				defer isa.Use(level)()
-				run(t, ebb.CPU(), true)
+				run(t, ebb.CPU(), true, nil)
 			})
 		}
 	}
