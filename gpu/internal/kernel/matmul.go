@@ -76,7 +76,7 @@ func (j *job) matMul(out *op.Array, a, b *side) {
 	case op.Integers.Has(a.DType):
 		t := smallTile.tiling()
 		s := shader.MatmulWrapping{Threads: t.threads, Side: smallTile.side, Size: a.DType.Size(), A: a.read(true), B: b.read(false)}
-		j.multiply(out, &p, t, func(pass shader.Pass) shader.Program { s.Pass = pass; return &s })
+		j.multiply(out, &p, t, &s.Pass, &s)
 	case p.cols <= maxStripRows && p.cols < p.rows && a.DType == b.DType:
 		p.rows, p.cols, p.isTransposed = p.cols, p.rows, true
 		j.matVec(out, &p, b, a)
@@ -91,7 +91,7 @@ func (j *job) matMul(out *op.Array, a, b *side) {
 			Threads: t.threads, Side: tile.side, Quads: tile.quads, AType: a.DType, BType: b.DType,
 			AAlong: a.isAlong(), BAlong: b.isAlong(), A: a.read(a.isAlong()), B: b.read(b.isAlong()),
 		}
-		j.multiply(out, &p, t, func(pass shader.Pass) shader.Program { s.Pass = pass; return &s })
+		j.multiply(out, &p, t, &s.Pass, &s)
 	}
 }
 
@@ -101,7 +101,7 @@ func (j *job) matVec(out *op.Array, p *product, a, b *side) {
 	s := shader.Matvec{
 		Threads: t.threads, Rows: t.rows, Lanes: t.lanes, AType: a.DType, BType: b.DType, BAlong: along, A: a.read(true), B: b.read(along),
 	}
-	j.multiply(out, p, t, func(pass shader.Pass) shader.Program { s.Pass = pass; return &s })
+	j.multiply(out, p, t, &s.Pass, &s)
 }
 
 // matrixShape returns the device's largest cooperative product whose tiles fit in shared memory.
@@ -128,5 +128,5 @@ func (j *job) matMulCooperatively(out *op.Array, p *product, a, b *side, shape d
 			break
 		}
 	}
-	j.multiply(out, p, t, func(pass shader.Pass) shader.Program { s.Pass = pass; return &s })
+	j.multiply(out, p, t, &s.Pass, &s)
 }

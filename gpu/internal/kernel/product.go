@@ -88,46 +88,51 @@ func (j *job) stripFor(p *product, along bool, each int) tiling {
 	return t
 }
 
-// partsOf returns how many workgroups should share each tile's inner axis.
-func (j *job) partsOf(p *product, t tiling) int {
-	if j.Features.IsSoftware {
-		return 1
+// A cut divides the inner axis. Parts run side by side with sums of their own, and passes add to those in turn.
+type cut struct{ parts, passes, partDepth int }
+
+func (j *job) cutOf(p *product, t tiling) cut {
+	depth, parts := p.depth, 1
+	if !j.Features.IsSoftware {
+		// Adding up the parts takes another dispatch, so each must be worth that.
+		least := depthUnit * max(t.lanes/8, 1)
+		parts = max(min(busyThreads/(p.tiles(t)*t.threads), depth/least, maxParts, maxPartialSums/(p.batches*p.rows*p.cols)), 1)
 	}
-	// Adding up the parts takes another dispatch, so each must be worth that.
-	least := depthUnit * max(t.lanes/8, 1)
-	return max(min(busyThreads/(p.tiles(t)*t.threads), p.depth/least, maxParts, maxPartialSums/(p.batches*p.rows*p.cols)), 1)
+	passes := groupsOf(depth, parts*t.lanes*maxThreadDepth)
+	partDepth := groupsOf(depth, parts*passes*depthUnit) * depthUnit
+	return cut{min(parts, groupsOf(depth, partDepth)), passes, partDepth}
 }
 
-// multiply computes out with the shader that program returns for each pass.
-func (j *job) multiply(out *op.Array, p *product, t tiling, program func(shader.Pass) shader.Program) {
-	parts := j.partsOf(p, t)
-	passes := max(groupsOf(p.depth, parts*t.lanes*maxThreadDepth), 1)
-	partDepth := groupsOf(max(p.depth, 1), parts*passes*depthUnit) * depthUnit
-	parts = min(parts, groupsOf(max(p.depth, 1), partDepth))
-
+// multiply computes out. It sets pass, which is a parameter of the program, for each dispatch.
+func (j *job) multiply(out *op.Array, p *product, t tiling, pass *shader.Pass, program shader.Program) {
+	if p.depth == 0 {
+		j.fill(out, 0)
+		return
+	}
+	c := j.cutOf(p, t)
 	sums, sumType := *out, out.DType
 	if op.Floats.Has(sumType) {
 		sumType = op.Float32
 	}
-	if parts > 1 {
-		sums = j.workspace(sumType, parts, out.Len())
-	} else if passes > 1 && sumType != out.DType {
+	if c.parts > 1 {
+		sums = j.workspace(sumType, c.parts, out.Len())
+	} else if c.passes > 1 && sumType != out.DType {
 		sums = j.temp(sumType, out.Len())
 	}
-	pass := p.passInto(&sums)
-	pass.PartDepth = partDepth
-	groups := parts * p.tiles(t)
-	each := groupsOf(groups, groupsOf(groups, max(maxDispatchWork/(t.rows*t.cols*partDepth), 1)))
-	for ; pass.From == 0 || pass.From < p.depth; pass.From += parts * partDepth {
-		pass.To = min(pass.From+parts*partDepth, p.depth)
+	*pass = p.passInto(&sums)
+	pass.PartDepth = c.partDepth
+	groups := c.parts * p.tiles(t)
+	each := groupsOf(groups, groupsOf(groups, max(maxDispatchWork/(t.rows*t.cols*c.partDepth), 1)))
+	for ; pass.From < p.depth; pass.From += c.parts * c.partDepth {
+		pass.To = min(pass.From+c.parts*c.partDepth, p.depth)
 		for pass.FirstGroup = 0; pass.FirstGroup < groups; pass.FirstGroup += each {
-			j.dispatch(program(pass), min(each, groups-pass.FirstGroup))
+			j.dispatch(program, min(each, groups-pass.FirstGroup))
 		}
 		pass.Adds, pass.IsAligned = true, false
 	}
 	if sums.Data != out.Data {
 		j.dispatch(&shader.AddParts{
-			Threads: threads, Type: out.DType, Src: shader.Read(&sums), Dst: shader.Write(out), Count: out.Len(), Parts: parts,
+			Threads: threads, Type: out.DType, Src: shader.Read(&sums), Dst: shader.Write(out), Count: out.Len(), Parts: c.parts,
 		}, groupsOf(out.Len(), threads))
 	}
 }

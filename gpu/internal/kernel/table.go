@@ -52,8 +52,14 @@ var kernels = [op.NumCodes]func(*job){
 	op.SpreadWeighted: runSpreadWeighted,
 
 	// Products.
-	op.MatMul:      runMatMul,
-	op.MixedMatMul: runMatMul,
+	op.MatMul:        runMatMul,
+	op.MixedMatMul:   runMatMul,
+	op.BlockMatMul:   runBlockMatMul,
+	op.DecodeBlocks:  runDecodeBlocks,
+	op.EncodeBlocks:  runEncodeBlocks,
+	op.PackMatrix:    runPackMatrix,
+	op.PackedMatMul:  runPackedMatMul,
+	op.IntegerMatMul: runIntegerMatMul,
 
 	// Attention and recurrence.
 	op.Attention:          runAttention,

@@ -24,7 +24,7 @@ void run(uint group) {
     for (uint k = share.from + 4 * lane; k < share.to && col < pass.cols; k += 4 * LANES) {
         uvec4 square[4] = fetchSquare(b, B_TYPE, B_ALONG, col, k), rows[ROWS];
         if (a.isAligned && k + 4 <= share.to) {
-            [[unroll]] for (uint r = 0; r < ROWS; r++) rows[r] = fetchWhole(a, A_TYPE, share.row + r, k);
+            [[unroll]] for (uint r = 0; r < ROWS; r++) rows[r] = fetchWhole(a, A_TYPE, share.row + r, inside(k, share.to));
         } else {
             [[unroll]] for (uint r = 0; r < ROWS; r++) rows[r] = fetchApart(a, A_TYPE, true, share.row + r, k);
         }

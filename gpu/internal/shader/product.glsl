@@ -1,6 +1,8 @@
 // What all products share: which part of the result a workgroup computes, and how it reads the operands.
 // A quad is four neighbouring elements, and a square is four lines by four places on the inner axis.
 
+#include "bytes.glsl"
+
 // These are described in product.go.
 struct Side { In data; Layout batch; uint lineStep, panelStep, depthStep; bool isAligned; };
 struct Pass { Out dst; uint type, batches, rows, cols, down, across, from, to, partDepth, firstGroup; bool adds, isAligned; };
@@ -98,8 +100,6 @@ uvec4[4] fetchSquare(Matrix m, uint type, bool along, uint line, uint k) {
     }
     return quads;
 }
-
-ivec4 signedBytes(uint word) { return ivec4(uvec4(word) << uvec4(24, 16, 8, 0)) >> 24; }
 
 vec4 widenQuad(uvec4 quad, uint type) {
     if (type == FLOAT32) return uintBitsToFloat(quad);

@@ -15,6 +15,10 @@ void beginStrip(Pass given, uint group, bool along) {
     [[unroll]] for (uint r = 0; r < ROWS; r++) sums[r] = vec4(0);
 }
 
+// inside bounds the counter of a loop. Lavapipe runs a loop's body once more with no thread active, and
+// still loads from any address that all threads share.
+uint inside(uint i, uint end) { return LANES == 1 ? min(i, end - 1) : i; }
+
 shared vec4 lanesSums[LANES == 1 ? 1 : ROWS * THREADS];
 
 // finishStrip adds up the lanes and stores the results. Every thread must call it.
