@@ -92,6 +92,21 @@ func TestStepsHoldNothingMore(t *testing.T) {
 	}
 }
 
+func TestWorkersThatAreBuiltAloneAgreeWithThisOne(t *testing.T) {
+	set, err := parse([]string{"--quick"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := *find(t, "loop-predict")
+	r.sides = []side{r.sides[0], {name: "whole", start: startSelf}}
+	if m, err := measure(t.Context(), set, trial{&r, 1}); err != nil || m.Sides[0].Missing+m.Sides[1].Missing != "" {
+		t.Errorf("got %v, and %+v", err, m)
+	}
+	if _, err := startAlone("work_onnx.go")(t.Context(), &set.installs, &worker.Order{}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAPeerThatCannotRunIsNoted(t *testing.T) {
 	r := *find(t, "chain")
 	r.sides = []side{

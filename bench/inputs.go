@@ -5,6 +5,17 @@ import (
 	"github.com/ebbml/ebb/bench/internal/worker"
 )
 
+// The figures that ebb's worker reports beside its time.
+const (
+	peakFigure        = "peak bytes"
+	stateFigure       = "state bytes" // weights and optimizer state
+	allocationsFigure = "Go allocations"
+	collectingFigure  = "percent collecting"
+	perplexityFigure  = "perplexity"
+)
+
+type job = worker.Job
+
 func filled[T ebb.Element](s ebb.Scope, dt ebb.DType, shape []int, value func(i int) T) ebb.Tensor {
 	t := s.Zeros(dt, shape...)
 	if err := ebb.With(t, func(data []T) {

@@ -204,13 +204,13 @@ func (in *installs) export(ctx context.Context, format, model, kind string, impo
 }
 
 // buildGo builds a command at every use, since only Go knows whether it has changed.
-func (in *installs) buildGo(ctx context.Context, module, command string) (string, error) {
+func (in *installs) buildGo(ctx context.Context, module string, sources ...string) (string, error) {
 	folder, err := in.cached("go", "", nil, func(string) error { return nil })
 	if err != nil {
 		return "", err
 	}
-	program := filepath.Join(folder, filepath.Base(command)+choose(runtime.GOOS == "windows", ".exe", ""))
-	return program, runShown(ctx, []string{"CGO_ENABLED=0"}, "go", "build", "-C", module, "-buildvcs=false", "-o", program, command)
+	program := filepath.Join(folder, strings.TrimSuffix(filepath.Base(sources[0]), ".go")+choose(runtime.GOOS == "windows", ".exe", ""))
+	return program, runShown(ctx, []string{"CGO_ENABLED=0"}, append([]string{"go", "build", "-C", module, "-buildvcs=false", "-o", program}, sources...)...)
 }
 
 func runShown(ctx context.Context, env []string, args ...string) error {

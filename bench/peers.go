@@ -69,6 +69,15 @@ func startSelf(ctx context.Context, _ *installs, o *worker.Order) (*exec.Cmd, er
 	return cmd, err
 }
 
+// startAlone builds ebb's worker from one file of works, for rows that compare the sizes of small
+// processes. This program links all of ebb, which takes more memory than some of those rows' work does.
+func startAlone(works string) starter {
+	return func(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
+		program, err := in.buildGo(ctx, ".", works, "alone.go", "inputs.go")
+		return command(ctx, o, program), err
+	}
+}
+
 func goPeer(name string) starter {
 	return func(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
 		program, err := in.buildGo(ctx, goFolder, name)

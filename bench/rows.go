@@ -213,9 +213,10 @@ var loopRows = slices.Concat(
 
 // loopRow returns a loop's row in Steps, and then in a plain for.
 func loopRow(name, title, work string, sizes, quick []int, leastFloats int) []*row {
+	alone := side{name: ours.name, start: startAlone("work_loops.go")}
 	plain := side{name: ours.name, start: startSelf, adjust: func(o *worker.Order) { o.Work = "plain_" + work }}
 	return []*row{{
-		name: "loop-" + name, title: title, section: "loops", sides: []side{ours, pytorch, gomlx, djl, djlByHand, tensorFlow},
+		name: "loop-" + name, title: title, section: "loops", sides: []side{alone, pytorch, gomlx, djl, djlByHand, tensorFlow},
 		work: work, sizes: sizes, quick: quick, tolerance: 1e-5, traced: work == "concat",
 		speed: []target{{ratio: 1}}, resident: []target{{ratio: 1}}, growth: []target{{}}, leastBytes: 4 * leastFloats,
 	}, {
@@ -283,6 +284,10 @@ var engineRows = []*row{
 }
 
 var goroutineRows = []*row{
+	{
+		name: "goroutines-control", title: "A plain Go loop that shares nothing, on two goroutines", section: "goroutines", sides: []side{ours, oneGoroutine},
+		work: "control_adds", sizes: []int{2, 40_000}, quick: []int{2, 8}, units: 0.08, unit: "million/s", speed: []target{{}}, leastThreads: 2,
+	},
 	goroutineRow("plain", "on plain scopes", "plain_adds"), goroutineRow("regions", "in regions", "region_adds"),
 	{
 		name: "goroutines-products", title: "256³ products, on two goroutines", section: "goroutines", sides: []side{ours, oneGoroutine},

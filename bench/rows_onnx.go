@@ -10,6 +10,7 @@ import (
 
 const (
 	exportScript       = "../reference/onnx_exports.py"
+	staticScript       = "../reference/onnx_static_resnet.py"
 	forestScript       = "../reference/onnx_forests.py"
 	exportRequirements = "../reference/requirements-current.txt"
 )
@@ -22,6 +23,7 @@ var onnxExports = []struct {
 	{"minilm", "MiniLM, 128 tokens", 1e-4},
 	{"minilm-int8", "MiniLM, dynamically quantised", 0.12},
 	{"resnet", "ResNet-50", 1e-4},
+	{"resnet-int8", "ResNet-50, statically quantised", 0.12},
 	{"mobilenet", "MobileNetV3", 1e-4},
 	{"vit", "ViT-B/16", 1e-4},
 	{"vit-dynamo", "ViT-B/16, from the dynamo exporter", 1e-4},
@@ -36,7 +38,7 @@ var onnxExports = []struct {
 var onnxRows = func() (runs []*row) {
 	var loads []*row
 	for _, e := range onnxExports {
-		sides := fileSides(exportScript, e.name)
+		sides := fileSides(choose(e.name == "resnet-int8", staticScript, exportScript), e.name)
 		runs = append(runs, &row{
 			name: "onnx-" + e.name, title: e.title, section: "onnx", sides: sides, work: "run_file", tolerance: e.tolerance,
 			speed: []target{{ratio: 0.8}}, resident: []target{{ratio: 0.5}}, growth: []target{{}},
@@ -61,7 +63,7 @@ var onnxRows = func() (runs []*row) {
 }()
 
 func fileSides(script, name string) []side {
-	return []side{{name: ours.name, start: withExport(script, name, startSelf)}, {name: onnxRuntime.name, start: withExport(script, name, python("peer_onnx.py"))}}
+	return []side{{name: ours.name, start: withExport(script, name, startAlone("work_onnx.go"))}, {name: onnxRuntime.name, start: withExport(script, name, python("peer_onnx.py"))}}
 }
 
 // withExport gives a side one of a script's files as its model.

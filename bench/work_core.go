@@ -108,6 +108,15 @@ func regionOperations(s ebb.Scope, a ebb.Tensor, n int) (last ebb.Tensor) {
 	return last
 }
 
+// controlOperations take about as long as plainOperations, but call nothing. They show how well the machine itself scales.
+func controlOperations(s ebb.Scope, a ebb.Tensor, n int) ebb.Tensor {
+	var counts [256]float32
+	for i := range 128 * n {
+		counts[i%len(counts)] = float32(i % 16)
+	}
+	return s.AddScalar(a, float64(counts[1]))
+}
+
 // productOperations are each large enough to ask for every thread.
 func productOperations(s ebb.Scope, _ ebb.Tensor, n int) (last ebb.Tensor) {
 	a := floats(s, 1, 256, 256)

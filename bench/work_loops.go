@@ -1,9 +1,17 @@
 package main
 
-import "github.com/ebbml/ebb"
+import (
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/nn"
+)
 
 // The loops in which other libraries leak. A step is a whole loop, and none of them
 // releases anything by hand.
+
+func init() {
+	works["concat"], works["zero_grad"] = concat, zeroGrad
+	works["transposed"], works["predict"] = repeater(inSteps).transposed, repeater(inSteps).predict
+}
 
 func concat(e *env) (job, error) {
 	delta := floats(e.s, 1, 1, e.Sizes[1])
@@ -48,4 +56,12 @@ func (repeat repeater) predict(e *env) (job, error) {
 	batch, in, hidden, out := e.Sizes[1], e.Sizes[2], e.Sizes[3], e.Sizes[4]
 	model, x := perceptron(e.s, in, hidden, out), floats(e.s, 1, batch, in)
 	return repeat(e, func(s ebb.Scope) ebb.Tensor { return model.Forward(s, x) })
+}
+
+func perceptron(s ebb.Scope, in, hidden, out int) nn.Block {
+	layer := func(seed, in, out int) *nn.Linear {
+		weight := s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Scale(floats(s, seed, out, in), 1./32) })
+		return &nn.Linear{Weight: weight, Bias: s.Zeros(ebb.Float32, out)}
+	}
+	return nn.Sequential{layer(3, in, hidden), nn.Func(ebb.Scope.Relu), layer(4, hidden, out)}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/ebbml/ebb/onnx"
 )
 
+func init() { works["run_file"], works["load_file"] = runFile, loadFile }
+
 // runFile runs an ONNX file on the arrays that lie beside it, and compares its first output.
 func runFile(e *env) (j job, _ error) {
 	model, err := onnx.Load(e.s, e.Model)

@@ -10,14 +10,6 @@ import (
 // batches is how many the MLP goes round, so that it does not just learn one by heart.
 const batches = 64
 
-func perceptron(s ebb.Scope, in, hidden, out int) nn.Block {
-	layer := func(seed, in, out int) *nn.Linear {
-		weight := s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.Scale(floats(s, seed, out, in), 1./32) })
-		return &nn.Linear{Weight: weight, Bias: s.Zeros(ebb.Float32, out)}
-	}
-	return nn.Sequential{layer(3, in, hidden), nn.Func(ebb.Scope.Relu), layer(4, hidden, out)}
-}
-
 func weightBytes(model nn.Block) (bytes float64) {
 	for _, p := range nn.Parameters(model) {
 		bytes += float64(p.Tensor.Len() * p.Tensor.DType().Size())

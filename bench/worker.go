@@ -19,17 +19,6 @@ import (
 // workerVariable, in the environment, makes this program one side of a row.
 const workerVariable = "EBB_BENCH_WORKER"
 
-// The figures that ebb's worker reports beside its time.
-const (
-	peakFigure        = "peak bytes"
-	stateFigure       = "state bytes" // weights and optimizer state
-	allocationsFigure = "Go allocations"
-	collectingFigure  = "percent collecting"
-	perplexityFigure  = "perplexity"
-)
-
-type job = worker.Job
-
 // An env is what a work is prepared with.
 type env struct {
 	worker.Order
@@ -39,13 +28,14 @@ type env struct {
 	figures map[string]float64
 }
 
-// works holds ebb's side of each row. A function returns after the first step.
+// works holds ebb's side of each row. A function returns after the first step. The files that
+// startAlone builds add their own.
 var works = map[string]func(*env) (job, error){
 	"multiply": multiplyLimit, "read": readLimit,
 	"product": product, "add": add, "chain": chain, "live": live, "carried": carried, "recorded_concat": recordedConcat,
 	"plain_adds": shared(plainOperations), "region_adds": shared(regionOperations), "shared_products": shared(productOperations),
+	"control_adds":   shared(controlOperations),
 	"cancel_product": cancelProduct, "cancel_steps": cancelSteps,
-	"concat": concat, "transposed": repeater(inSteps).transposed, "zero_grad": zeroGrad, "predict": repeater(inSteps).predict,
 	"plain_concat": plainConcat, "plain_transposed": repeater(plainRepeat).transposed, "plain_zero_grad": plainZeroGrad,
 	"plain_predict": repeater(plainRepeat).predict, "beside_heap": besideHeap,
 	"greedy": decode(generate.Greedy{}), "contrastive": decode(generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}),
@@ -54,7 +44,6 @@ var works = map[string]func(*env) (job, error){
 	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt, servingWork: chatRequests,
 	"unet":  unet,
 	"solve": solve, "cholesky": cholesky, "fft": complexFFT, "rfft": realFFT,
-	"run_file": runFile, "load_file": loadFile,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
 	"lora":       loraStep,
