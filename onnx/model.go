@@ -164,12 +164,12 @@ func (m *Model) Run(s ebb.Scope, inputs map[string]any) (map[string]any, error) 
 		return nil, err
 	}
 	g, named := m.graph.Graph, map[string]any{}
-	var tensors []ebb.Tensor
+	tensors := make([]ebb.Tensor, 0, 4)
 	err = s.Do(func(s ebb.Scope) error {
-		_ = m.graph.Run(s, m.weights, func(c *graph.Call) { // Do returns the error
-			values := make([]*graph.Value, len(ordered))
+		_ = m.graph.RunIn(s, m.weights, func(c *graph.Call) { // Do returns the error
+			values := make([]*graph.Value, 0, 4)
 			for i, x := range ordered {
-				values[i] = toValue(c, g.Ports[i].Name, g.Ports[i].Type, x)
+				values = append(values, toValue(c, g.Ports[i].Name, g.Ports[i].Type, x))
 			}
 			for i, v := range c.Run(g, values...) {
 				if _, twice := named[g.OutputPorts[i].Name]; !twice {
@@ -178,14 +178,12 @@ func (m *Model) Run(s ebb.Scope, inputs map[string]any) (map[string]any, error) 
 				c.Drop(v)
 			}
 		})
-		if s.Err() == nil {
-			for _, t := range tensors {
-				s.Keep(t)
-			}
-		}
 		return nil
 	})
 	if err != nil {
+		for _, t := range tensors {
+			t.Release()
+		}
 		return nil, err
 	}
 	return named, nil

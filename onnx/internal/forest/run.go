@@ -82,6 +82,10 @@ func (j *job[K, W, X]) Do(worker, block int) {
 				return
 			}
 		}
+		if roots = roots[trees:]; rows == 1 && j.aggregate < Min {
+			addVotesOfRow(scores, d.reached[:trees], j.entries)
+			continue
+		}
 		for tree := range trees {
 			if leaves := d.reached[tree*rows:][:rows]; j.aggregate >= Min {
 				takeExtremes(scores, j.Targets, leaves, j.entries, j.aggregate == Max)
@@ -91,7 +95,6 @@ func (j *job[K, W, X]) Do(worker, block int) {
 				addVotes(scores, j.Targets, leaves, j.entries)
 			}
 		}
-		roots = roots[trees:]
 	}
 	j.finish(scores)
 }
@@ -170,6 +173,17 @@ func advance[K key](group []uint64, nodes []node[K], keys []K) (arrived uint64) 
 func addScalars[W, X float](scores []X, leaves []int32, entries []entry[W]) {
 	for row, leaf := range leaves[:len(scores)] {
 		scores[row] += X(entries[^leaf].weight)
+	}
+}
+
+// addVotesOfRow is addVotes for the leaves that one row has reached in many trees.
+func addVotesOfRow[W, X float](scores []X, leaves []int32, entries []entry[W]) {
+	for _, leaf := range leaves {
+		at := ^leaf
+		for ; entries[at].target < 0; at++ {
+			scores[^entries[at].target] += X(entries[at].weight)
+		}
+		scores[entries[at].target] += X(entries[at].weight)
 	}
 }
 

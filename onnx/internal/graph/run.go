@@ -29,19 +29,31 @@ var errUnloaded = fmt.Errorf("%w: the model went with the scope that loaded it",
 // the results. An error is recorded on s, as that of an operation is. weights is m.Weights, or has other
 // tensors under the same names.
 func (m *Model) Run(s ebb.Scope, weights map[string]ebb.Tensor, f func(c *Call)) (err error) {
-	s.Tidy(func(s ebb.Scope) ebb.Tensor {
-		r := &run{model: m, scope: s, frame: make([]*Value, m.slots), strings: &stringTable{base: &m.strings}}
-		err = catch(func() {
-			if m.anchor.DType() == 0 {
-				check(errUnloaded)
-			}
-			c := &Call{Scope: s, run: r}
-			c.useWeights(weights)
-			f(c)
-		})
-		err = record(s, m.Name, err)
+	if refusal := s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		err = m.RunIn(s, weights, f)
 		return ebb.Tensor{}
-	})
+	}); refusal != (ebb.Tensor{}) {
+		return refusal.Err()
+	}
+	return err
+}
+
+// RunIn is [Model.Run] in a region that the caller has opened for it.
+func (m *Model) RunIn(s ebb.Scope, weights map[string]ebb.Tensor, f func(c *Call)) error {
+	state := &struct { // in one allocation, since a small model runs in microseconds
+		run
+		call    Call
+		strings stringTable
+	}{strings: stringTable{base: &m.strings}}
+	state.run = run{model: m, scope: s, frame: make([]*Value, m.slots), strings: &state.strings}
+	state.call = Call{Scope: s, run: &state.run}
+	err := record(s, m.Name, catch(func() {
+		if m.anchor.DType() == 0 {
+			check(errUnloaded)
+		}
+		state.call.useWeights(weights)
+		f(&state.call)
+	}))
 	if cause, is := errors.AsType[stopped](err); is {
 		return cause.error
 	}
@@ -76,7 +88,12 @@ func (c *Call) Run(g *Graph, inputs ...*Value) []*Value {
 		inputs[i].retain(false)
 		r.frame[e.slot] = inputs[i]
 	}
-	inner := &Call{run: r}
+	state := &struct {
+		Call
+		room [2][4]*Value // for most nodes' inputs and outputs
+	}{}
+	state.Call = Call{run: r, In: state.room[0][:0], out: state.room[1][:0]}
+	inner := &state.Call
 	var st *step
 	var err error
 	compute := func(s ebb.Scope) ebb.Tensor {
@@ -176,7 +193,7 @@ func (c *Call) Repeat(f func(i int) bool) {
 	}
 }
 
-// Result returns a dense tensor with the elements of v, which the scope that called [Model.Run] owns.
+// Result returns a dense tensor with the elements of v, which the parent of the run's region owns.
 // Writing to it changes no input, weight or other result.
 func (c *Call) Result(v *Value) ebb.Tensor {
 	t := c.TensorOf(v)

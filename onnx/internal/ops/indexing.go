@@ -140,7 +140,7 @@ func (mode scatterMode) scatter(c *graph.Call, t ebb.Tensor, axis int, at, updat
 	switch isBool := as == onnxfile.Bool; {
 	case mode == "mean":
 		return scatterMean(c, t, axis, at, updates)
-	case mode != "add" && (t.DType() == ebb.Float32 || t.DType() == ebb.Float64) && t.Len() > 0 && !ebb.Internal(op.Key{}).IsRecording(c.Scope):
+	case mode != "add" && (t.DType() == ebb.Float32 || t.DType() == ebb.Float64) && t.Len() > 0 && mayLoop(c):
 		return mode.inOnePass(c, t, axis, at, updates)
 	case mode == "max", mode == "add" && isBool:
 		combine = func(a, b ebb.Tensor) ebb.Tensor { return inOrder(c, ebb.Scope.Maximum, a, b, as) }
@@ -162,6 +162,12 @@ func (mode scatterMode) scatter(c *graph.Call, t ebb.Tensor, axis int, at, updat
 		return c.Where(inOneRun, combine(earlier, later), later)
 	})
 	return c.Scatter(t, axis, at, combine(c.Gather(t, axis, at), totals))
+}
+
+// mayLoop reports whether a loop in Go would lose nothing: no gradient, and no work that a device or another engine could do.
+func mayLoop(c *graph.Call) bool {
+	internal := ebb.Internal(op.Key{})
+	return internal.IsBuiltIn(c.Scope) && !internal.IsRecording(c.Scope)
 }
 
 // inOnePass scatters floats by max, min or mul. It is many times faster than sorting, but has no gradient.

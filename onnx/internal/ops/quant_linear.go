@@ -121,7 +121,10 @@ func buildQuantize(n *graph.Node) graph.Kernel {
 		if c.Has(2) && graph.IsInteger(to) {
 			// A zero point that is known needs no cast, which would end the chain that makes x.
 			if zero, known := c.In[2].Scalar(); known {
-				c.SetAs(0, to, saturated(c, c.AddScalar(c.Round(steps), zero), to))
+				if steps = c.Round(steps); zero != 0 {
+					steps = c.AddScalar(steps, zero)
+				}
+				c.SetAs(0, to, saturated(c, steps, to))
 				return
 			}
 		}
@@ -147,7 +150,13 @@ func buildDequantize(n *graph.Node) graph.Kernel {
 		if !dt.IsFloat() {
 			c.Stop(ebb.ErrDType, "it cannot dequantize to %v", dt)
 		}
-		c.Set(0, inType(c, g.dequantize(c, x, c.Tensor(1), c.Optional(2)), dt))
+		zero := c.Optional(2)
+		if c.Has(2) {
+			if v, known := c.In[2].Scalar(); known && v == 0 {
+				zero = ebb.Tensor{}
+			}
+		}
+		c.Set(0, inType(c, g.dequantize(c, x, c.Tensor(1), zero), dt))
 	}
 }
 
