@@ -210,7 +210,12 @@ func CopyFrom[T Element](dst Tensor, data []T) error {
 }
 
 // ToSlice returns a copy of the elements in row-major order.
-func ToSlice[T Element](t Tensor) ([]T, error) {
+func ToSlice[T Element](t Tensor) ([]T, error) { return toSlice[T](t, nil) }
+
+// Int64sIn is [ToSlice], but uses room for the copy if that is long enough.
+func (internals) Int64sIn(room []int64, t Tensor) ([]int64, error) { return toSlice(t, room) }
+
+func toSlice[T Element](t Tensor, room []T) ([]T, error) {
 	var data []T
 	h, err := holdAs[T](t, func(a op.Array) error {
 		// A broadcast view can be far larger than its storage.
@@ -221,7 +226,11 @@ func ToSlice[T Element](t Tensor) ([]T, error) {
 	})
 	if err == nil {
 		err = h.use(queue.Read, func(bytes []byte) {
-			data = make([]T, h.Len())
+			if n := h.Len(); n < len(room) {
+				data = room[:n]
+			} else {
+				data = make([]T, n)
+			}
 			h.Gather(asBytes(data), bytes, 0)
 		})
 	}

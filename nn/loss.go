@@ -3,8 +3,10 @@ package nn
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // IgnoreLabel marks a position that a classification loss leaves out, such as padding.
@@ -53,7 +55,9 @@ func classification(s ebb.Scope, name string, scores, labels ebb.Tensor, loss Fu
 	if len(all) == 0 || !slices.Equal(all[:len(all)-1], shape) {
 		return s.Fail(name, fmt.Errorf("%w: the labels must have the shape of the scores, less its last axis", ebb.ErrShape), scores, labels)
 	}
-	classes, err := readLabels(labels)
+	room := labelRooms.Get().(*[4096]int64)
+	defer labelRooms.Put(room)
+	classes, err := readLabels(labels, room[:])
 	if err != nil {
 		return s.Fail(name, err, scores, labels)
 	}
@@ -90,10 +94,13 @@ func firstOutside(labels []int64, from int, classes uint64) int {
 	return len(labels)
 }
 
-func readLabels(labels ebb.Tensor) ([]int64, error) {
+// labelRooms spares Go's collector a copy of each batch's labels.
+var labelRooms = sync.Pool{New: func() any { return new([4096]int64) }}
+
+func readLabels(labels ebb.Tensor, room []int64) ([]int64, error) {
 	switch labels.DType() {
 	case ebb.Int64:
-		return ebb.ToSlice[int64](labels)
+		return ebb.Internal(op.Key{}).Int64sIn(room, labels)
 	case ebb.Int32:
 		return widened(ebb.ToSlice[int32](labels))
 	case ebb.Uint8:

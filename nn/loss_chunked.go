@@ -20,7 +20,7 @@ func ChunkedCrossEntropy(s ebb.Scope, head Func, hidden, labels ebb.Tensor) ebb.
 	if all := hidden.Shape(); len(all) == 0 || !slices.Equal(all[:len(all)-1], labels.Shape()) {
 		return s.Fail(name, fmt.Errorf("%w: the labels must have the shape of the hidden states, less its last axis", ebb.ErrShape), hidden, labels)
 	}
-	all, err := readLabels(labels)
+	all, err := readLabels(labels, nil)
 	if err != nil {
 		return s.Fail(name, err, hidden, labels)
 	}

@@ -154,7 +154,7 @@ func product() {
 // foldInFloat64 widens each element of x before step adds it to a sum, which
 // costs little and leaves no rounding error that a float32 could show.
 func (t *target) foldInFloat64(join instruction, identity float64, step func(term, sum value)) {
-	x, s, sums, lanes := pointer("x"), t.elementLoop(), make([]reg.VecVirtual, 8), t.lanes*size()/8
+	x, s, sums, lanes := pointer("x"), t.elementLoop(), make([]reg.VecVirtual, byType(4, 8)), t.lanes*size()/8
 	for i := range sums {
 		sums[i] = t.copy(patternAddress(math.Float64bits(identity)))
 	}

@@ -11,6 +11,7 @@ type pass struct {
 	held [maxStrided]heldTile
 }
 
+// A heldTile with no rows stands for copies of the one value of a broadcast row, and its offset is the number of that row.
 type heldTile struct {
 	offset     int
 	rows, cols int32
@@ -94,12 +95,16 @@ func (p *pass) buffer(src *source) unsafe.Pointer {
 func (p *pass) gather(src *source, a *area) strip {
 	w, array, held := &p.strided[src.walk], operand{src.data, p.out.dtype}, &p.held[src.walk]
 	buffer, packed := operand{p.buffer(src), array.dtype}, strip{p.buffer(src), a.cols * p.size}
-	if n := a.rows * a.cols; w.rank <= 1 && w.axes[0].steps[0] == 0 { // a single value
-		if int(held.cols) < n {
-			held.cols = int32(n)
-			moveRows(&tile{buffer, 1, n, 0, 1}, &tile{array, 1, n, 0, 0})
+	if line := &w.axes[0]; line.steps[0] == 0 {
+		if row, n := a.from/line.size, a.rows*a.cols; a.from+(a.rows-1)*a.stride+a.cols <= (row+1)*line.size {
+			if held.rows != 0 || held.offset != row || int(held.cols) < n {
+				*held = heldTile{row, 0, int32(n)}
+				var c cursor
+				c.start(w, a.from, a.from+1)
+				moveRows(&tile{buffer, 1, n, 0, 1}, &tile{array.at(c.offsets[0]), 1, n, 0, 0})
+			}
+			return packed
 		}
-		return packed
 	}
 	var c cursor
 	c.start(w, a.from, a.from+a.cols)

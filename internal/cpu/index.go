@@ -99,7 +99,24 @@ func pickBools[P integer](x indexed) bool {
 	return true
 }
 
+// putInLine is put into one dense line.
+//
+//go:noinline
+func putInLine[T word, P integer](line, values []T, positions []P) bool {
+	values = values[:len(positions)]
+	for i, pos := range positions {
+		if uint64(pos) >= uint64(len(line)) {
+			return false
+		}
+		line[pos] = values[i]
+	}
+	return true
+}
+
 func put[T word, P integer](x indexed) bool {
+	if x.dense() && x.starts.step == 0 && x.step == 1 {
+		return putInLine(slice[T](x.starts.data, x.size), slice[T](x.values.data, x.values.cols), slice[P](x.positions.data, x.values.cols))
+	}
 	if x.dense() {
 		values, table, size, across, along := slice[T](x.values.data, x.values.cols), x.starts.data, uint64(x.size), x.starts.step, x.step
 		for i, pos := range slice[P](x.positions.data, len(values)) {

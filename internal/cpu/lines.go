@@ -91,7 +91,7 @@ func (j *job) runLines(axis int) error {
 	bytes := l.len * l.dtype.Size()
 	p := plan{units: j.walk.len, cost: 4*l.len + 256, buffered: j.src.dtype != l.dtype, body: computeLines}
 	if l.inStep > 1 || l.outStep > 1 {
-		l.group = max(min(lineGroup, j.walk.axes[0].size, maxWorkspace/bytes), 1)
+		l.group = max(min(2*lineGroup, j.walk.axes[0].size, maxWorkspace/bytes), 1)
 		p.together = l.group
 	}
 	if l.outStep > 1 || j.dst.dtype != l.dtype {
@@ -160,14 +160,23 @@ func (j *job) inPieces(f func(from, to int)) error {
 func cumSum[T, Total number](j *job, dst, src unsafe.Pointer) error {
 	y, x := slice[T](dst, j.lines.len), slice[T](src, j.lines.len)
 	var total Total
-	return j.inPieces(func(from, to int) {
-		sum, sums := total, y[from:to]
-		for i, v := range x[from:to] {
-			sum += Total(v)
-			sums[i] = T(sum)
-		}
-		total = sum
-	})
+	return j.inPieces(func(from, to int) { total = runningSums(y[from:to], x[from:to], total) })
+}
+
+// runningSums is unrolled, since counting would cost more than adding integers does.
+func runningSums[T, Total number](y, x []T, sum Total) Total {
+	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
+		a := sum + Total(x[0])
+		b := a + Total(x[1])
+		c := b + Total(x[2])
+		sum = c + Total(x[3])
+		y[0], y[1], y[2], y[3] = T(a), T(b), T(c), T(sum)
+	}
+	for i, v := range x {
+		sum += Total(v)
+		y[i] = T(sum)
+	}
+	return sum
 }
 
 // softmax does LogSoftmax too.
