@@ -159,6 +159,12 @@ func TestMatMulOfALongInnerAxis(t *testing.T) {
 	})
 }
 
+func TestMatMulOfTooManyTilesForOneDispatch(t *testing.T) {
+	p := newProductTest(t, true)
+	p.compare("small matrices", 0, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.MatMul(in[0], in[1]) },
+		p.whole(ebb.Float32, 725, 1, 2, 1), p.whole(ebb.Float32, 725, 1, 2))
+}
+
 func TestMatMulOfIntegersWrapsAround(t *testing.T) {
 	withEachTiling(t, func(p *productTest) {
 		for _, dt := range []ebb.DType{ebb.Int8, ebb.Int32, ebb.Int64} {

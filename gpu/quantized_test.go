@@ -89,7 +89,7 @@ func TestBlockMatMulOfEachFormat(t *testing.T) {
 
 func TestBlockMatMulOfEachShape(t *testing.T) {
 	withEachTiling(t, func(p *productTest) {
-		for _, size := range [][3]int{{1, 17_000, 6}, {2, 64, 70}, {7, 1100, 20}, {70, 150, 67}, {250, 32, 4090}} {
+		for _, size := range [][3]int{{1, 70_000, 6}, {2, 64, 70}, {7, 1100, 20}, {70, 150, 67}, {250, 32, 4090}} {
 			p.blockMatMul(ebb.Q4_0, size[0], size[1], size[2])
 		}
 		p.compare("empty", 0, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.BlockMatMul(in[0], in[1], ebb.Q4_0) },

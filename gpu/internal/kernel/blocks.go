@@ -63,7 +63,7 @@ func runEncodeBlocks(j *job) {
 func runBlockMatMul(j *job) {
 	f, out := j.Args.BlockFormat(), &j.Out[0]
 	x, blocks := j.denseAligned(&j.In[0], 16), j.loadable(&j.In[1], f)
-	p := product{batches: 1, rows: out.Len() / blocks.Shape[0], cols: blocks.Shape[0], depth: x.Shape[x.Rank-1]}
+	p := product{batches: 1, rows: out.Len() / blocks.Shape[0], cols: blocks.Shape[0], depth: x.Shape[x.Rank-1], isInSpans: true}
 	spans := x.Len() / quant.SpanLen
 	levels, terms := j.temp(op.Int8, spans, quant.SpanLen), j.temp(op.Float32, spans, 2)
 	j.dispatch(&shader.RoundSpans{
@@ -71,7 +71,7 @@ func runBlockMatMul(j *job) {
 	}, groupsOf(spans, spanThreads))
 
 	if j.wantsStrips(&p) {
-		t := j.stripFor(&p, true, quant.SpanLen)
+		t := j.stripFor(&p, true)
 		s := shader.BlockMatvec{
 			Threads: t.threads, Rows: t.rows, Lanes: t.lanes, Format: int(f),
 			Levels: shader.Read(&levels), Terms: shader.Read(&terms), Blocks: shader.Read(&blocks), RowSpans: p.depth / quant.SpanLen, RowBytes: blocks.Strides[0],

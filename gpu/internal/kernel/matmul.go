@@ -97,7 +97,7 @@ func (j *job) matMul(out *op.Array, a, b *side) {
 
 func (j *job) matVec(out *op.Array, p *product, a, b *side) {
 	along := b.isAlong()
-	t := j.stripFor(p, along, 4)
+	t := j.stripFor(p, along)
 	s := shader.Matvec{
 		Threads: t.threads, Rows: t.rows, Lanes: t.lanes, AType: a.DType, BType: b.DType, BAlong: along, A: a.read(true), B: b.read(along),
 	}

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"github.com/ebbml/ebb/gpu/internal/shader"
+	"github.com/ebbml/ebb/internal/cpu/quant"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -29,10 +30,19 @@ type product struct {
 	batches, rows, cols, depth int
 	// isTransposed says that the results are stored by columns.
 	isTransposed bool
+	// isInSpans says that a lane takes a span of the inner axis at a time, and not four places.
+	isInSpans bool
 }
 
 // A tiling says what a workgroup computes, and how many of its threads share the inner axis of one sum.
 type tiling struct{ rows, cols, threads, lanes int }
+
+func (p *product) laneStep() int {
+	if p.isInSpans {
+		return quant.SpanLen
+	}
+	return 4
+}
 
 func (p *product) tiles(t tiling) int {
 	return p.batches * groupsOf(p.rows, t.rows) * groupsOf(p.cols, t.cols)
@@ -67,8 +77,8 @@ func (j *job) squareTileFor(p *product) squareTile {
 func (j *job) wantsStrips(p *product) bool { return p.rows <= maxStripRows || j.Features.IsSoftware }
 
 // stripFor returns the constants of strip.glsl, for a right operand whose memory runs along the inner axis
-// or across it. A lane takes so much of that axis at a time.
-func (j *job) stripFor(p *product, along bool, each int) tiling {
+// or across it.
+func (j *job) stripFor(p *product, along bool) tiling {
 	t := tiling{rows: 1, threads: stripThreads, lanes: 8}
 	for t.rows < min(p.rows, maxStripRows) {
 		t.rows *= 2
@@ -78,8 +88,8 @@ func (j *job) stripFor(p *product, along bool, each int) tiling {
 		if t.threads, t.lanes = 32, 1; t.rows > 1 {
 			t.rows = maxStripRows
 		}
-	case !along || p.depth < 32*each:
-	case p.depth >= stripThreads*each && p.batches*groupsOf(p.cols, 4)*32 < busyThreads/2:
+	case !along || p.depth < 32*p.laneStep():
+	case p.depth >= stripThreads*p.laneStep() && p.batches*groupsOf(p.cols, 4)*32 < busyThreads:
 		t.lanes = stripThreads
 	default:
 		t.lanes = 32
@@ -95,7 +105,7 @@ func (j *job) cutOf(p *product, t tiling) cut {
 	depth, parts := p.depth, 1
 	if !j.Features.IsSoftware {
 		// Adding up the parts takes another dispatch, so each must be worth that.
-		least := depthUnit * max(t.lanes/8, 1)
+		least := max(depthUnit, 8*t.lanes*p.laneStep())
 		parts = max(min(busyThreads/(p.tiles(t)*t.threads), depth/least, maxParts, maxPartialSums/(p.batches*p.rows*p.cols)), 1)
 	}
 	passes := groupsOf(depth, parts*t.lanes*maxThreadDepth)
