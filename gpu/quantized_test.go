@@ -127,8 +127,9 @@ func TestPackMatrixAndPackedMatMul(t *testing.T) {
 				}, w)
 			}
 			p.compare(fmt.Sprint(size), 0, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
-				return s.PackedMatMul(in[0], s.PackMatrix(in[1]))
-			}, p.whole(ebb.Float32, size[0], size[1]), p.whole(ebb.Float32, size[1], size[2]))
+				w := s.PackMatrix(in[1])
+				return s.Stack(0, s.PackedMatMul(in[0], w, ebb.Tensor{}), s.PackedMatMul(in[0], w, in[2]))
+			}, p.whole(ebb.Float32, size[0], size[1]), p.whole(ebb.Float32, size[1], size[2]), p.whole(ebb.Float32, size[2]))
 		}
 	})
 }

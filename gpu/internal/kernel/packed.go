@@ -35,6 +35,11 @@ func runPackedMatMul(j *job) {
 	args, out := j.Args.Packed(), &j.Out[0]
 	x, w := sideOf(&j.In[0], op.Float32, out.Len()/args.Cols, args.Rows, args.Rows, 1), panelsOf(&j.In[1], op.Float32, args.Cols, args.Rows)
 	j.matMul(out, &x, &w)
+	if at := args.Input[op.Bias]; at != 0 {
+		add := op.Call{Op: op.Add, In: []op.Array{*out, j.In[at]}, Out: j.Out}
+		_ = add.In[1].BroadcastTo(out.Dims()) // it has a value for each column
+		j.chain([]op.Link{{Call: &add, From: [2]int{op.Outside, op.Outside}}})
+	}
 }
 
 // factor returns an optional input of IntegerMatMul, and its step from one row or column to the next.
