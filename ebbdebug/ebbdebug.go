@@ -16,6 +16,7 @@ import (
 	"path"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/track"
 )
 
@@ -24,7 +25,8 @@ import (
 func Track() (stop func()) { return track.Start() }
 
 // Expvar returns a value for expvar.Publish that shows [ebb.ReadStats] and
-// [ebb.MemoryLimit] as they are when it is read. It needs no tracking.
+// [ebb.MemoryLimit] as they are when it is read, and under Devices the same for each open GPU.
+// It needs no tracking.
 func Expvar() fmt.Stringer { return figures{} }
 
 // figures is an expvar.Var. That package is not imported, because importing it
@@ -32,13 +34,29 @@ func Expvar() fmt.Stringer { return figures{} }
 type figures struct{}
 
 func (figures) String() string {
-	// Integers always encode.
-	text, _ := json.Marshal(struct {
+	type memory struct {
 		ebb.Stats
 		MemoryLimit int64
-	}{ebb.ReadStats(), ebb.MemoryLimit()})
+		Devices     map[string]memory `json:",omitempty"`
+	}
+	all := memory{ebb.ReadStats(), ebb.MemoryLimit(), map[string]memory{}}
+	for a := range mem.Process.OnDevices {
+		all.Devices[a.Space().String()] = memory{Stats: ebb.ReadStatsOn(a.Space().Owner.(ebb.Device)), MemoryLimit: a.Space().Limit()}
+	}
+	text, _ := json.Marshal(all) // integers always encode
 	return string(text)
 }
+
+// liveBytes returns those of each device, by its name.
+func liveBytes() map[string]int64 {
+	live := map[string]int64{host: mem.Process.Live()}
+	for a := range mem.Process.OnDevices {
+		live[a.Space().String()] = a.Live()
+	}
+	return live
+}
+
+var host = ebb.CPU().Name()
 
 // Handler serves [WriteProfile] at any path that ends in /profile, and
 // [ebb.ReadTree] at all others. They show file paths and the names of scopes, so

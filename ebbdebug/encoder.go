@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/ebbml/ebb/internal/track"
@@ -18,10 +17,12 @@ const (
 	maxSites = 1 << 12
 )
 
-// An encoder writes the array form of Chrome's trace format, one event to a line.
+// An encoder writes the array form of Chrome's trace format, one event to a line. Each device has one,
+// and is a process of the trace.
 // Spans are asynchronous events, since only those may overlap without nesting.
 type encoder struct {
 	w    *bufio.Writer // keeps the first error
+	pid  int
 	held sums
 	live int64
 	// dip is a decrease that the counter does not show yet, or zero.
@@ -31,9 +32,13 @@ type encoder struct {
 	key   []byte
 }
 
-func newEncoder(w io.Writer, untracked int64) *encoder {
-	e := &encoder{w: bufio.NewWriterSize(w, 64<<10), sites: map[string]string{}}
-	fmt.Fprintf(e.w, `[{"ph":"M","pid":1,"tid":1,"name":"process_name","args":{"name":"ebb","ebb_timeline":1,"untracked_bytes":%d}}`, untracked)
+// newEncoder starts a process. The first, whose pid is 1, starts the trace too.
+func newEncoder(w *bufio.Writer, pid int, device string, untracked int64) *encoder {
+	e, start := &encoder{w: w, pid: pid, sites: map[string]string{}}, ",\n"
+	if pid == 1 {
+		start = "["
+	}
+	fmt.Fprintf(w, `%s{"ph":"M","pid":%d,"tid":1,"name":"process_name","args":{"name":%s,"ebb_timeline":1,"untracked_bytes":%d}}`, start, pid, quote(device), untracked)
 	e.count(0)
 	return e
 }
@@ -108,7 +113,7 @@ func (e *encoder) count(at time.Duration) {
 
 // open starts an event. The format counts time in microseconds.
 func (e *encoder) open(phase, name string, at time.Duration) {
-	fmt.Fprintf(e.w, ",\n"+`{"ph":"%s","pid":1,"tid":1,"ts":%d.%03d,"name":%s`, phase, int64(at/1000), int64(at%1000), quote(name))
+	fmt.Fprintf(e.w, ",\n"+`{"ph":"%s","pid":%d,"tid":1,"ts":%d.%03d,"name":%s`, phase, e.pid, int64(at/1000), int64(at%1000), quote(name))
 }
 
 // site returns the arguments that say where a storage was made.
@@ -129,12 +134,14 @@ func (e *encoder) site(stack track.Stack) string {
 	return site
 }
 
-// finish leaves open the spans of storages that are still live.
-func (e *encoder) finish(at time.Duration) error {
-	e.showDip()
-	e.count(at)
-	fmt.Fprint(e.w, "\n]\n")
-	return e.w.Flush()
+// finish ends the trace. It leaves open the spans of storages that are still live.
+func finish(at time.Duration, encoders ...*encoder) error {
+	for _, e := range encoders {
+		e.showDip()
+		e.count(at)
+	}
+	fmt.Fprint(encoders[0].w, "\n]\n")
+	return encoders[0].w.Flush()
 }
 
 func quote(s string) []byte {

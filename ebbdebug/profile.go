@@ -3,7 +3,9 @@ package ebbdebug
 import (
 	"fmt"
 	"io"
+	"maps"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -15,17 +17,19 @@ import (
 // WriteProfile writes a pprof profile of the live tensors, which go tool pprof opens
 // without the program's binary. Its sample type inuse_space counts bytes by the
 // stack that allocated them, and inuse_objects counts handles, views included. The
-// tags "op" and "tensor" hold the operation, and the type and shape. Whatever was
-// made without tracking is one entry, named "untracked".
+// tags "op", "tensor" and "device" hold the operation, the type and shape, and the device.
+// Whatever was made without tracking is one entry for each device, named "untracked".
 func WriteProfile(w io.Writer) error {
 	if w == nil {
 		return errNilWriter
 	}
-	before := ebb.ReadStats()
+	tensors, bytes := ebb.ReadStats().LiveTensors, liveBytes()
 	handles, holdings := track.Handles(), track.Holdings()
-	after := ebb.ReadStats()
 	// The lesser total keeps what others make or free meanwhile from looking untracked.
-	tensors, bytes := min(before.LiveTensors, after.LiveTensors), min(before.LiveBytes, after.LiveBytes)
+	tensors = min(tensors, ebb.ReadStats().LiveTensors)
+	for device, after := range liveBytes() {
+		bytes[device] = min(bytes[device], after)
+	}
 
 	b := newProfileBuilder()
 	for _, o := range handles {
@@ -35,13 +39,18 @@ func WriteProfile(w io.Writer) error {
 	}
 	for o, held := range holdings {
 		b.sampleOf(o).Value[1] += held
-		bytes -= held
+		bytes[o.Device] -= held
 	}
-	if tensors > 0 || bytes > 0 {
-		b.Sample = append(b.Sample, &profile.Sample{
-			Location: []*profile.Location{b.location(runtime.Frame{Function: "untracked"})},
-			Value:    []int64{max(tensors, 0), max(bytes, 0)},
-		})
+	// Handles are not counted by device, so the untracked ones all go to the first, which is the CPU.
+	for _, device := range slices.Sorted(maps.Keys(bytes)) {
+		if tensors > 0 || bytes[device] > 0 {
+			b.Sample = append(b.Sample, &profile.Sample{
+				Location: []*profile.Location{b.location(runtime.Frame{Function: "untracked"})},
+				Value:    []int64{max(tensors, 0), max(bytes[device], 0)},
+				Label:    map[string][]string{"device": {device}},
+			})
+		}
+		tensors = 0
 	}
 	if err := b.Write(w); err != nil {
 		return fmt.Errorf("writing the tensor profile: %w", err)
@@ -57,7 +66,7 @@ type profileBuilder struct {
 	functions map[codeLine]*profile.Function
 }
 
-type sampleKey struct{ stack, op, tensor string }
+type sampleKey struct{ stack, op, tensor, device string }
 
 type codeLine struct {
 	function, file string
@@ -81,7 +90,7 @@ func newProfileBuilder() *profileBuilder {
 }
 
 func (b *profileBuilder) sampleOf(o *track.Origin) *profile.Sample {
-	key := sampleKey{string(o.Stack.AppendKey(nil)), o.Op, o.Tensor}
+	key := sampleKey{string(o.Stack.AppendKey(nil)), o.Op, o.Tensor, o.Device}
 	if s := b.samples[key]; s != nil {
 		return s
 	}
@@ -95,7 +104,7 @@ func (b *profileBuilder) sampleOf(o *track.Origin) *profile.Sample {
 		}
 		b.stacks[key.stack] = stack
 	}
-	s := &profile.Sample{Location: stack, Value: make([]int64, 2), Label: map[string][]string{"op": {o.Op}, "tensor": {o.Tensor}}}
+	s := &profile.Sample{Location: stack, Value: make([]int64, 2), Label: map[string][]string{"op": {o.Op}, "tensor": {o.Tensor}, "device": {o.Device}}}
 	b.samples[key], b.Sample = s, append(b.Sample, s)
 	return s
 }

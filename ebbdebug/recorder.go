@@ -1,6 +1,7 @@
 package ebbdebug
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -42,11 +43,45 @@ func (s *sums) add(o *track.Origin, by int64) {
 	}
 }
 
-// A recorder collects changes while the core's locks are held, so it never waits
+// recorders has a recorder for each device that has had a change, after that of the CPU.
+type recorders struct {
+	start   time.Time
+	filling chan struct{}
+
+	mu  sync.Mutex
+	all []*recorder
+}
+
+func newRecorders() *recorders {
+	rs := &recorders{start: time.Now(), filling: make(chan struct{}, 1)}
+	rs.of(host)
+	return rs
+}
+
+func (rs *recorders) of(device string) *recorder {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	i := slices.IndexFunc(rs.all, func(r *recorder) bool { return r.device == device })
+	if i < 0 {
+		i, rs.all = len(rs.all), append(rs.all, &recorder{device: device, start: rs.start, filling: rs.filling})
+	}
+	return rs.all[i]
+}
+
+func (rs *recorders) list() []*recorder {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return rs.all
+}
+
+// Observe implements track.Observer.
+func (rs *recorders) Observe(o *track.Origin, by int64) { rs.of(o.Device).observe(o, by) }
+
+// A recorder collects the changes on one device while the core's locks are held, so it never waits
 // for the writer.
 type recorder struct {
+	device  string
 	start   time.Time
-	stopped time.Duration
 	filling chan struct{}
 
 	mu         sync.Mutex
@@ -54,10 +89,7 @@ type recorder struct {
 	live, peak int64
 }
 
-func newRecorder() *recorder { return &recorder{start: time.Now(), filling: make(chan struct{}, 1)} }
-
-// Observe implements track.Observer.
-func (r *recorder) Observe(o *track.Origin, by int64) {
+func (r *recorder) observe(o *track.Origin, by int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b, now := &r.backlog, time.Since(r.start)

@@ -1,13 +1,13 @@
 package ebbdebug
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"io/fs"
 	"sync"
 	"time"
 
-	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/track"
 )
 
@@ -18,7 +18,7 @@ var errNilWriter = fmt.Errorf("ebbdebug: %w: the writer is nil", fs.ErrInvalid)
 
 // StartTimeline turns tracking on, and streams to w a timeline of the memory of all
 // tracked tensors, in Chrome's trace format. Perfetto opens it, and ebb plot draws
-// it. It has a counter of live bytes, and a span for each storage with its
+// it. For each device, it has a counter of live bytes, and a span for each storage with its
 // operation, shape and line. Start it before making the tensors that it should show.
 //
 // A goroutine of its own writes to w, so a slow w holds up no operation. If w falls
@@ -33,16 +33,17 @@ func StartTimeline(w io.Writer) (stop func() error) {
 		return func() error { return errNilWriter }
 	}
 	stopTracking := track.Start()
-	r := newRecorder()
-	untracked := ebb.ReadStats().LiveBytes
-	for _, bytes := range track.Holdings() {
-		untracked -= bytes
+	r, untracked := newRecorders(), liveBytes()
+	for o, bytes := range track.Holdings() {
+		untracked[o.Device] -= bytes
 	}
 	stopWatching := track.Watch(r)
 
+	var stopped time.Duration
 	stopping, done := make(chan struct{}), make(chan error)
 	go func() {
-		e := newEncoder(w, max(untracked, 0))
+		buffered := bufio.NewWriterSize(w, 64<<10)
+		var encoders []*encoder
 		tick := time.NewTicker(flushEvery)
 		defer tick.Stop()
 		var b backlog
@@ -53,15 +54,20 @@ func StartTimeline(w io.Writer) (stop func() error) {
 			case <-stopping:
 				last = true
 			}
-			b = r.swap(b)
-			e.write(&b)
+			for i, each := range r.list() {
+				if i == len(encoders) {
+					encoders = append(encoders, newEncoder(buffered, i+1, each.device, max(untracked[each.device], 0)))
+				}
+				b = each.swap(b)
+				encoders[i].write(&b)
+			}
 		}
-		done <- e.finish(r.stopped)
+		done <- finish(stopped, encoders...)
 	}()
 	return sync.OnceValue(func() error {
 		stopWatching()
 		stopTracking()
-		r.stopped = time.Since(r.start)
+		stopped = time.Since(r.start)
 		close(stopping)
 		if err := <-done; err != nil {
 			return fmt.Errorf("writing the timeline: %w", err)

@@ -1,6 +1,7 @@
 package ebbdebug
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -165,9 +166,9 @@ func TestTimelineStartsAndStopsMidway(t *testing.T) {
 func TestCounterDoesNotDipForAHandover(t *testing.T) {
 	var trace bytes.Buffer
 	a, b, c := &track.Origin{Serial: 1}, &track.Origin{Serial: 2}, &track.Origin{Serial: 3}
-	e := newEncoder(&trace, 0)
+	e := newEncoder(bufio.NewWriter(&trace), 1, host, 0)
 	e.write(&backlog{changes: []change{{a, 64, 0}, {a, -64, 10}, {b, 64, 20}, {b, -64, 30}, {c, 64, time.Second}}})
-	if err := e.finish(time.Second); err != nil {
+	if err := finish(time.Second, e); err != nil {
 		t.Fatal(err)
 	}
 	if got := fmt.Sprint(replayTrace(t, trace.Bytes()).counts); got != "[0 64 0 64 64]" {
@@ -210,11 +211,11 @@ func TestStalledWriterHoldsUpNothing(t *testing.T) {
 }
 
 func TestBacklogIsBounded(t *testing.T) {
-	r := newRecorder()
+	r := newRecorders().of(host)
 	for i := range int64(4 * maxBacklog) {
 		o := &track.Origin{}
-		r.Observe(o, i+1)
-		r.Observe(o, -i-1)
+		r.observe(o, i+1)
+		r.observe(o, -i-1)
 	}
 	if b := r.swap(backlog{}); len(b.changes) != maxBacklog || len(b.toPeak) != 1 || len(b.sincePeak) != 1 {
 		t.Errorf("kept %d changes, and %d and %d sums", len(b.changes), len(b.toPeak), len(b.sincePeak))

@@ -211,9 +211,9 @@ func open(a *driver.Adapter, info Info) (*device, error) {
 		return nil, err
 	}
 	space := mem.NewSpace(info.Name, capacity, d)
-	opened := &device{kernel.New(d, space), d, info, 1}
-	space.Owner = opened
-	return opened, nil
+	owner := &device{kernel.New(d, space), d, info, 1}
+	space.Open(owner)
+	return owner, nil
 }
 
 func (d *device) String() string             { return d.info.Name }

@@ -28,13 +28,15 @@ var (
 
 // A traceEvent has the parts of Chrome's trace format that ebbdebug writes.
 type traceEvent struct {
-	Phase  string  `json:"ph"`
-	Name   string  `json:"name"`
-	ID     string  `json:"id"`
-	Micros float64 `json:"ts"`
-	Args   struct {
+	Phase   string  `json:"ph"`
+	Name    string  `json:"name"`
+	ID      string  `json:"id"`
+	Process int     `json:"pid"`
+	Micros  float64 `json:"ts"`
+	Args    struct {
 		Version   int    `json:"ebb_timeline"`
 		Untracked int64  `json:"untracked_bytes"`
+		Device    string `json:"name"`
 		Merged    int64  `json:"merged"`
 		Bytes     int64  `json:"bytes"`
 		Tensor    string `json:"tensor"`
@@ -59,7 +61,7 @@ func (l *eventLimit) Read(p []byte) (int, error) {
 
 // readTimeline reads a trace in one pass, in memory that grows only with the number
 // of storages that are live at once.
-func readTimeline(ctx context.Context, r io.Reader) (*timeline, error) {
+func readTimeline(ctx context.Context, r io.Reader) (timelines, error) {
 	limit := &eventLimit{transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxEventBytes}
 	dec := json.NewDecoder(limit)
 	t, err := readTraceHeader(dec)
@@ -94,7 +96,7 @@ func readTimeline(ctx context.Context, r io.Reader) (*timeline, error) {
 
 func isCut(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
-func readTraceHeader(dec *json.Decoder) (*timeline, error) {
+func readTraceHeader(dec *json.Decoder) (timelines, error) {
 	switch token, err := dec.Token(); {
 	case errors.Is(err, io.EOF):
 		return nil, errors.New("the file is empty")
@@ -114,5 +116,5 @@ func readTraceHeader(dec *json.Decoder) (*timeline, error) {
 	case first.Args.Version != 1:
 		return nil, fmt.Errorf("the timeline has version %d, and this ebb reads version 1", first.Args.Version)
 	}
-	return newTimeline(first.Args.Untracked), nil
+	return timelines{newTimeline(first.Args.Untracked)}, nil
 }

@@ -38,9 +38,36 @@ type picture struct {
 	top, right float64
 }
 
-func drawTimeline(w io.Writer, t *timeline) error {
-	p := &picture{timeline: t, right: max(t.end, 1)}
-	p.text(pictureMargin, 34, "title", "Live tensor memory")
+// drawTimeline draws a panel for each device that held anything.
+func drawTimeline(w io.Writer, ts timelines) error {
+	if len(ts) > 1 && ts[0].peak == 0 {
+		ts = ts[1:]
+	}
+	var panels bytes.Buffer
+	var height float64
+	var peak int64
+	for _, t := range ts {
+		p := &picture{timeline: t, right: max(t.end, 1)}
+		bottom := p.draw()
+		fmt.Fprintf(&panels, "<g transform=\"translate(0 %g)\">\n%s</g>\n", height, p.Bytes())
+		height, peak = height+bottom+pictureMargin, max(peak, t.peak)
+	}
+	_, err := fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%g" viewBox="0 0 %[1]d %[2]g" role="img">
+<title>Live tensor memory, with a peak of %s</title>
+<style>%s</style>
+<rect width="100%%" height="100%%" fill="#fff"/>
+%s</svg>
+`, pictureWidth, height, mem.FormatBytes(peak), pictureStyle, &panels)
+	return err
+}
+
+// draw returns the height of the last line.
+func (p *picture) draw() float64 {
+	t, title := p.timeline, "Live tensor memory"
+	if t.device != "" {
+		title += " on " + shorten(t.device, 32)
+	}
+	p.text(pictureMargin, 34, "title", title)
 	p.text(pictureMargin, 56, "note", fmt.Sprintf("A peak of %s in a run of %s, which ended with %s live.",
 		mem.FormatBytes(t.peak), formatMicros(t.end), mem.FormatBytes(t.live)))
 	p.drawAxes()
@@ -57,13 +84,7 @@ func drawTimeline(w io.Writer, t *timeline) error {
 		y += 18
 		p.text(pictureMargin, y, "note", note)
 	}
-	_, err := fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%g" viewBox="0 0 %[1]d %[2]g" role="img">
-<title>Live tensor memory, with a peak of %s</title>
-<style>%s</style>
-<rect width="100%%" height="100%%" fill="#fff"/>
-%s</svg>
-`, pictureWidth, y+pictureMargin, mem.FormatBytes(t.peak), pictureStyle, p.Bytes())
-	return err
+	return y
 }
 
 func (t *timeline) notes() []string {

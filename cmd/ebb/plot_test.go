@@ -169,6 +169,24 @@ func TestTraceReplacesOnlyATimeline(t *testing.T) {
 	}
 }
 
+func TestPlotHasAPanelForEachDevice(t *testing.T) {
+	const onGPU = `,{"ph":"M","pid":2,"args":{"name":"gpu:0","ebb_timeline":1}},{"ph":"b","pid":2,"id":"2","ts":1,"name":"Mul","args":{"bytes":128}}`
+	const onCPU = `,{"ph":"b","pid":1,"id":"1","ts":0.5,"name":"Add","args":{"bytes":64}}`
+	for events, panels := range map[string]int{onGPU: 1, onGPU + onCPU: 2} {
+		lines, err := readTimeline(t.Context(), strings.NewReader(timelineHeader+events+"]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var svg strings.Builder
+		if err := drawTimeline(&svg, lines); err != nil {
+			t.Fatal(err)
+		}
+		if texts := svgTexts(t, svg.String()); strings.Count(texts, "A peak of") != panels || !strings.Contains(texts, "on gpu:0|A peak of 128 B") {
+			t.Errorf("got %q, want %d panels", texts, panels)
+		}
+	}
+}
+
 func FuzzPlot(f *testing.F) {
 	f.Add(timelineHeader + `,{"ph":"b","id":"1","ts":1,"name":"<Add>","args":{"bytes":64,"tensor":"int8[64]","line":"a/b.go:1"}},` +
 		`{"ph":"C","ts":1,"args":{"bytes":64}},{"ph":"n","id":"1","ts":2,"args":{"bytes":128}},` +
@@ -205,7 +223,7 @@ func TestPlotOfMillionsOfEventsIsSmallAndKeepsThePeak(t *testing.T) {
 		}
 	}
 	var svg bytes.Buffer
-	if err := drawTimeline(&svg, line); err != nil {
+	if err := drawTimeline(&svg, timelines{line}); err != nil {
 		t.Fatal(err)
 	}
 	if texts := svgTexts(t, svg.String()); svg.Len() > 40<<10 || !strings.Contains(texts, "|1 GiB at 123.45 ms|") {

@@ -10,8 +10,27 @@ import (
 // maxColumns is about the width of the picture in pixels.
 const maxColumns = 1024
 
-// A timeline is what the picture needs of a trace. Times are in microseconds.
+// maxDevices is far more than a machine has.
+const maxDevices = 256
+
+// timelines has one for each process of a trace, which is a device. The first is the CPU.
+type timelines []*timeline
+
+func (ts *timelines) add(e *traceEvent) error {
+	switch i := max(e.Process, 1) - 1; {
+	case i < len(*ts):
+		return (*ts)[i].add(e)
+	case i > len(*ts) || i == maxDevices || e.Args.Version == 0:
+		return fmt.Errorf("process %d has no header", e.Process)
+	}
+	t := newTimeline(e.Args.Untracked)
+	t.device, *ts = e.Args.Device, append(*ts, t)
+	return nil
+}
+
+// A timeline is what the picture needs of one device's events. Times are in microseconds.
 type timeline struct {
+	device            string // or "" for the CPU
 	untracked, merged int64
 	end               float64
 

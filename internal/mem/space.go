@@ -61,17 +61,22 @@ func openSpaces() []*Space {
 	return nil
 }
 
-// NewSpace starts counting the memory of a device that has room for capacity bytes.
+// NewSpace returns the memory of a device that has room for capacity bytes. Follow it with Open.
 func NewSpace(name string, capacity int64, d Driver) *Space {
 	s := &Space{Driver: d, name: name, capacity: capacity}
 	s.root.Holder, s.root.space, s.root.host = Process.Holder, s, Process
 	s.small.device, s.large.device = s, s
 	s.SetLimit(0)
+	return s
+}
+
+// Open sets the Owner, and adds the space to those that the process counts and trims.
+func (s *Space) Open(owner any) {
+	s.Owner = owner
 	spaces.Lock()
 	defer spaces.Unlock()
 	all := append(slices.Clone(openSpaces()), s)
 	spaces.open.Store(&all)
-	return s
 }
 
 // Close stops pooling the blocks of a device that has gone. Those in use must still be freed.

@@ -33,9 +33,10 @@ type batch struct {
 	// The first buffer copies the parameters of the dispatches, which are in the second.
 	buffers  [2]vk.Handle
 	commands int
-	params   []byte
-	staged   *buffer // a copy of params that the device can read
-	readings []reading
+	// Push constants are too small for parameters, and shaders would read the host's memory slowly.
+	params     *buffer // nil until the first dispatch
+	paramBytes int
+	readings   []reading
 }
 
 // A reading is a download's last step, which follows its batch.
@@ -76,7 +77,7 @@ func (d *Device) begin() error {
 	if err != nil {
 		return d.fail(err)
 	}
-	b.serial, b.commands, b.params = d.submitted+1, 0, b.params[:0]
+	b.serial, b.commands, b.paramBytes = d.submitted+1, 0, 0
 	d.open, d.hazards, d.bound = b, d.hazards[:0], 0
 	for _, commands := range b.buffers {
 		info := vk.CommandBufferBeginInfo{Header: vk.Header{Type: vk.TypeCommandBufferBeginInfo}, Flags: vk.OneTimeSubmit}
@@ -115,8 +116,8 @@ func (d *Device) destroyBatches() {
 	for _, b := range slices.Concat(d.running, d.spare, []*batch{d.open}) {
 		if b != nil {
 			d.fn.DestroyCommandPool.Call(d.handle, b.pool, 0)
-			if b.staged != nil {
-				d.destroy(b.staged)
+			if b.params != nil {
+				d.destroy(b.params)
 			}
 		}
 	}
@@ -152,7 +153,7 @@ func (d *Device) command(operands ...shader.Operand) vk.Handle {
 
 // makeRoom submits the open batch if it is too full for a command with these parameters.
 func (d *Device) makeRoom(paramBytes int) error {
-	if b := d.open; b != nil && (b.commands >= maxCommands || len(b.params)+paramBytes > maxParamBytes) {
+	if b := d.open; b != nil && (b.commands >= maxCommands || b.paramBytes+paramBytes > maxParamBytes) {
 		return d.submit()
 	}
 	return nil
@@ -177,8 +178,8 @@ func (d *Device) Submit() {
 
 func (d *Device) submit() error {
 	b := d.open
-	if err := d.sendParams(b); err != nil {
-		return d.fail(err)
+	if b.paramBytes > 0 {
+		d.copyBuffer(b.buffers[0], d.paramBuffer, 0, b.params, 0, b.paramBytes)
 	}
 	if len(b.readings) > 0 {
 		d.fn.CmdPipelineBarrier.Call(b.buffers[1], vk.StageTransfer, vk.StageHost, 0, 1, uintptr(unsafe.Pointer(&beforeHost)), 0, 0, 0, 0)
@@ -199,22 +200,6 @@ func (d *Device) submit() error {
 	d.open, d.running, d.submitted, d.isDue = nil, append(d.running, b), b.serial, false
 	d.counters.Submissions++
 	return d.Err()
-}
-
-// sendParams records the copy of a batch's parameters to the device's own memory. Push constants are
-// too small for them, and shaders would read the host's memory slowly.
-func (d *Device) sendParams(b *batch) (err error) {
-	if len(b.params) == 0 {
-		return nil
-	}
-	if b.staged == nil {
-		if b.staged, err = d.newHostBuffer(maxParamBytes); err != nil {
-			return err
-		}
-	}
-	copy(b.staged.mapped, b.params)
-	d.copyBuffer(b.buffers[0], d.paramBuffer, 0, b.staged, 0, len(b.params))
-	return nil
 }
 
 // poll retires the batches that have finished.

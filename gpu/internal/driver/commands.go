@@ -42,7 +42,13 @@ func (d *Device) Dispatch(program shader.Program, groups int) error {
 	if err := d.begin(); err != nil {
 		return err
 	}
-	push := pushConstants{d.paramBuffer.address + uint64(len(d.open.params)), uint32(groups)}
+	b := d.open
+	if b.params == nil {
+		if b.params, err = d.newHostBuffer(maxParamBytes); err != nil {
+			return err
+		}
+	}
+	push := pushConstants{d.paramBuffer.address + uint64(b.paramBytes), uint32(groups)}
 	for i, operand := range l.Operands {
 		arena, offset, err := d.locate(operand.Range)
 		if err != nil {
@@ -51,7 +57,7 @@ func (d *Device) Dispatch(program shader.Program, groups int) error {
 		binary.LittleEndian.PutUint64(l.Params[l.Slots[i]:], arena.address+offset)
 	}
 	l.Relocate(push.params)
-	d.open.params = append(d.open.params, l.Params...)
+	b.paramBytes += copy(b.params.mapped[b.paramBytes:], l.Params)
 
 	commands := d.command(l.Operands...)
 	if pipeline != d.bound {

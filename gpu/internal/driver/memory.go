@@ -100,13 +100,14 @@ func (d *Device) newHostBuffer(size int) (*buffer, error) {
 		}
 		return int(flags & vk.MemoryHostCached) // reading uncached memory is very slow
 	})
-	if err != nil {
-		return nil, err
-	}
 	var mapped *byte
-	if err := d.fn.MapMemory.Try(d.handle, b.memory, 0, uintptr(size), 0, uintptr(unsafe.Pointer(&mapped))); err != nil {
-		d.destroy(b)
-		return nil, err
+	if err == nil {
+		if err = d.fn.MapMemory.Try(d.handle, b.memory, 0, uintptr(size), 0, uintptr(unsafe.Pointer(&mapped))); err != nil {
+			d.destroy(b)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s has no staging memory: %w", mem.ErrOutOfMemory, d.name, err)
 	}
 	b.mapped = unsafe.Slice(mapped, size)
 	return b, nil
@@ -231,7 +232,7 @@ func (d *Device) turnPage() error {
 			return nil
 		}
 		if len(d.pages) == 0 {
-			return fmt.Errorf("%w: %s has no staging memory: %w", mem.ErrOutOfMemory, d.name, err)
+			return err
 		}
 	}
 	oldest := d.pages[0]

@@ -120,6 +120,9 @@ func (p *Program) fresh(s ebb.Scope) ebb.Tensor {
 	switch p.rng.IntN(6) {
 	case 0:
 		data := p.numbers(rows * p.Width)
+		if p.scopes[0].Device() != ebb.CPU() { // a GPU cannot use a borrowed slice
+			return ebb.FromSlice(s, data, rows, p.Width)
+		}
 		p.borrowed = append(p.borrowed, data)
 		return ebb.Borrow(s, data, rows, p.Width)
 	case 1, 2:
