@@ -21,6 +21,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/ebbml/ebb/gpu"
 )
 
 type settings struct {
@@ -29,7 +31,7 @@ type settings struct {
 	without                   *regexp.Regexp
 	rounds                    int
 	quick, print, list, write bool
-	sweep, offline            bool
+	sweep, offline, gpu       bool
 	cases                     string
 }
 
@@ -57,11 +59,13 @@ func parse(args []string) (*settings, error) {
 	flags.BoolVar(&set.sweep, "sweep", false, "time every single operation beside PyTorch, on one thread, in place of the rows")
 	flags.StringVar(&set.cases, "cases", "", "with --sweep, print the cases whose names match this `regexp`, and write nothing")
 	flags.BoolVar(&set.offline, "offline", false, "print how ebb, ONNX Runtime and PyTorch scale with threads, on random weights; download, install and write nothing")
+	flags.BoolVar(&set.gpu, "gpu", false, "run the conformance suite on a GPU, unless --rows is given, and then time it beside PyTorch, as --offline does")
 	set.register(flags)
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
-	forRows, threads := "", scalingThreads(runtime.NumCPU())
+	set.offline = set.offline || set.gpu
+	forRows, threads := "", choose(set.gpu, strconv.Itoa(runtime.NumCPU()), scalingThreads(runtime.NumCPU()))
 	flags.Visit(func(f *flag.Flag) {
 		if f.Name == "threads" {
 			threads = set.threads
@@ -75,7 +79,7 @@ func parse(args []string) (*settings, error) {
 	}
 	switch {
 	case set.offline && (set.sweep || set.write):
-		return nil, errors.New("--offline cannot go with --sweep or --write")
+		return nil, fmt.Errorf("%s cannot go with --sweep or --write", choose(set.gpu, "--gpu", "--offline"))
 	case set.sweep && forRows != "":
 		return nil, fmt.Errorf("--%s cannot go with --sweep; pick its cases with --cases", forRows)
 	case set.cases != "" && !set.sweep:
@@ -94,11 +98,14 @@ func run(args []string) error {
 	if os.Getenv(workerVariable) != "" {
 		return serve()
 	}
+	if os.Getenv(conformanceVariable) != "" {
+		runConformance()
+	}
 	set, err := parse(args)
 	if err != nil {
 		return err
 	}
-	trials, err := pick(choose(set.offline, scalingRows, rows), set.pattern, set.threads)
+	trials, err := pick(choose(set.gpu, gpuRows, choose(set.offline, scalingRows, rows)), set.pattern, set.threads)
 	if err != nil {
 		return err
 	}
@@ -131,7 +138,13 @@ func run(args []string) error {
 		}
 		defer remove()
 	}
-	return measureAll(ctx, set, trials)
+	if set.gpu && set.pattern == "" {
+		err = checkGPU(ctx, set.quick)
+	}
+	if errors.Is(err, gpu.ErrNotFound) {
+		return err
+	}
+	return errors.Join(err, measureAll(ctx, set, trials))
 }
 
 // A trial is a row at a count of threads.
@@ -203,7 +216,9 @@ func measureAll(ctx context.Context, set *settings, trials []trial) (err error) 
 			}
 		}
 	}
-	if set.offline && !set.quick {
+	if set.gpu && !set.quick {
+		fmt.Print(fresh.gpuTable(trials))
+	} else if set.offline && !set.quick {
 		fmt.Print(fresh.scalingTable(trials))
 	} else if !set.quick {
 		for _, name := range sections {

@@ -27,8 +27,8 @@ func measure(ctx context.Context, set *settings, t trial) (m measurement, err er
 	if set.quick && t.quick != nil {
 		o.Sizes = t.quick
 	}
-	if t.random != nil {
-		o.Model, err = set.cached(t.random.name, "", nil, t.random.write)
+	if model := cmp.Or(choose(set.quick, t.quickRandom, nil), t.random); model != nil {
+		o.Model, err = set.cached(model.name, "", nil, model.write)
 	} else {
 		o.Model, err = fetchModel(ctx, t.model, t.work)
 	}

@@ -130,16 +130,17 @@ func (m *randomModel) write(folder string) error {
 	m.list(&entries)
 	s, g := ebb.NewScope(), ebb.NewGenerator(1)
 	err := safetensors.SaveEach(s, filepath.Join(folder, "model.safetensors"), entries, map[string]string{"format": "pt"}, func(s ebb.Scope, name string) ebb.Tensor {
-		shape := entries[slices.IndexFunc(entries, func(e safetensors.Entry) bool { return e.Name == name })].Shape
+		entry := entries[slices.IndexFunc(entries, func(e safetensors.Entry) bool { return e.Name == name })]
+		shape := entry.Shape
 		if len(shape) == 1 {
 			scales := strings.HasSuffix(name, ".weight") || strings.HasSuffix(name, "_var")
-			return s.Normal(g, ebb.Float32, choose(scales, 1.0, 0), 0.02, shape...)
+			return s.Normal(g, entry.DType, choose(scales, 1.0, 0), 0.02, shape...)
 		}
 		inputs := 1
 		for _, n := range shape[1:] {
 			inputs *= n
 		}
-		return s.Normal(g, ebb.Float32, 0, 1/math.Sqrt(float64(inputs)), shape...)
+		return s.Normal(g, entry.DType, 0, 1/math.Sqrt(float64(inputs)), shape...)
 	})
 	return errors.Join(err, s.Close(), os.WriteFile(filepath.Join(folder, "config.json"), []byte(m.config), 0o600))
 }

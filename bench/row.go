@@ -11,8 +11,9 @@ type row struct {
 	// Every side gets these. With --quick, quick stands in for sizes.
 	work, model, weights string
 	sizes, quick         []int
-	// random, unless it is nil, is a model that is written in place of downloading one.
-	random *randomModel
+	// random, unless it is nil, is a model that is written in place of downloading one. With
+	// --quick, quickRandom stands in for one that is very large.
+	random, quickRandom *randomModel
 
 	// A step does so many units of work. With no unit, its time is shown.
 	units float64
@@ -45,6 +46,8 @@ type row struct {
 	aboveState bool
 	// leastBytes is the least that the work's tensors could take.
 	leastBytes int
+	// mostReserved is the greatest ratio of the peak that is reserved on a GPU.
+	mostReserved float64
 	// mostCollecting is the greatest percentage of the time that collections may take.
 	mostCollecting float64
 	// latency is the longest that any step may take.

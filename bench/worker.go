@@ -46,6 +46,7 @@ var works = map[string]func(*env) (job, error){
 	"solve": solve, "cholesky": cholesky, "fft": complexFFT, "rfft": realFFT,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
 	"mlp_sgd": mlp(optim.SGD{LR: 0.01, Momentum: 0.9}), "mlp_adam": mlp(optim.Adam{LR: 1e-4}), "fine_tune": fineTune,
+	"square": square, "llama_decode": llamaDecode,
 	"lora":       loraStep,
 	"dense_wgan": wgan(denseGAN), "convolutional_wgan": wgan(convolutionalGAN), "lstm_model": lstmModel,
 }
@@ -54,7 +55,7 @@ func serve() error {
 	s := ebb.NewScope()
 	err := worker.Serve(runtime.Version(), func(o worker.Order) (job, error) {
 		ebb.SetThreads(o.Threads)
-		return prepare(context.Background(), s, o)
+		return choose(o.OnGPU, prepareOnGPU, prepare)(context.Background(), s, o)
 	})
 	return errors.Join(err, s.Close())
 }

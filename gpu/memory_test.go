@@ -18,6 +18,7 @@ import (
 	"github.com/ebbml/ebb/internal/test/gputest"
 	"github.com/ebbml/ebb/internal/test/randprog"
 	"github.com/ebbml/ebb/internal/test/testkit"
+	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/optim"
 )
 
@@ -43,11 +44,12 @@ func TestATrainingLoopStaysFlat(t *testing.T) {
 	s, g := gputest.Scope(t), ebb.NewGenerator(1)
 	x, w := s.Normal(g, ebb.Float32, 0, 1, 64, 16), s.Zeros(ebb.Float32, 16, 1)
 	y := s.MatMul(x, s.Normal(g, ebb.Float32, 0, 1, 16, 1))
-	adam, err := optim.NewAdam(s, []ebb.Tensor{w}, optim.AdamOptions{Rate: 0.1})
+	adam, err := optim.New(s, []nn.Parameter{{Name: "w", Tensor: w}}, optim.Adam{LR: 0.1})
 	testkit.Must(t, err)
 	var warm ebb.Stats
 	var loss float32
 	for i, s := range s.Steps(150) {
+		adam.ZeroGrad(s)
 		loss, err = ebb.Item[float32](s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Mean(s.Square(s.Sub(s.MatMul(x, w), y))) }))
 		testkit.Must(t, errors.Join(err, adam.Step(s), s.Err()))
 		now := ebb.ReadStatsOn(s.Device())

@@ -27,6 +27,8 @@ type Order struct {
 	Model string
 	// Weights is the type of a model's weights, if it is not float32.
 	Weights string
+	// OnGPU has ebb run on a GPU.
+	OnGPU bool
 	// Library is where a native engine is found, for work that needs one.
 	Library string
 	// Command is the program to time, for work that starts one.

@@ -17,6 +17,7 @@ Job = tuple[Step, list[float]]
 
 PROMPT = [464, 20013, 2925, 503, 290]
 order: dict[str, Any] = {}
+figures: dict[str, float] = {}
 
 
 def noise(seed: int, shape: Sequence[int]) -> Any:
@@ -59,7 +60,7 @@ def serve(versions: str, works: dict[str, Any]) -> None:
     send({"Versions": versions})
     order.update(json.loads(sys.stdin.readline()))
     step, result = works[order["Work"]](*order["Sizes"] or [])
-    send({"Result": result})
+    send({"Result": result, "Figures": figures})
     for line in sys.stdin:
         steps = range(int(line))
         start = time.perf_counter()
