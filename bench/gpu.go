@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -25,7 +24,7 @@ import (
 const (
 	// conformanceVariable, in the environment, makes this program the tests of a GPU.
 	conformanceVariable = "EBB_BENCH_CONFORMANCE"
-	reservedFigure      = "peak reserved bytes"
+	reservedFigure      = "peak reserved MiB"
 	// llamaBytes is what each token of randomLlama reads: all but the table of embeddings.
 	llamaBytes = 2 * (32*(2*4096*4096+2*1024*4096+3*14336*4096) + 128256*4096)
 )
@@ -111,9 +110,12 @@ func llamaDecode(e *env) (job, error) {
 		return job{}, err
 	}
 	j, err := forward(func() ebb.Tensor { return model.Forward(e.s, e.s.Ones(ebb.Int64, 1, 1)) })
-	options := generate.Options{Search: generate.Greedy{}, MaxTokens: e.Sizes[0], Bias: map[int]float64{2: math.Inf(-1)}}
+	options := generate.Options{Search: generate.Greedy{}, MaxTokens: e.Sizes[0]}
 	j.Step = func() error {
-		_, err := generate.Run(e.ctx, e.s, model, [][]int{{1}}, options)
+		results, err := generate.Run(e.ctx, e.s, model, [][]int{{1}}, options)
+		if err == nil && len(results[0].Tokens) != options.MaxTokens {
+			err = fmt.Errorf("the text ended after %d tokens", len(results[0].Tokens))
+		}
 		return err
 	}
 	return j, cmp.Or(err, j.Step())
@@ -135,7 +137,7 @@ func prepareOnGPU(ctx context.Context, s ebb.Scope, o worker.Order) (job, error)
 	}
 	step := j.Step
 	j.Step = func() error { return errors.Join(step(), device.Wait()) }
-	j.Figures[reservedFigure] = float64(device.Counters().PeakReservedBytes)
+	j.Figures[reservedFigure] = float64(device.Counters().PeakReservedBytes) / (1 << 20)
 	return j, nil
 }
 
@@ -184,7 +186,7 @@ func (r *results) gpuTable(trials []trial) string {
 			lines = o.speedLines()
 		}
 		if o.Failure == "" && o.mostReserved != 0 {
-			l := o.line("– peak reserved on the device", "MiB", figure(reservedFigure, 1<<20), "")
+			l := o.line("– peak reserved on the device", "MiB", figure(reservedFigure, 1), "")
 			l.atMost(o.mostReserved)
 			lines = append(lines, l)
 		}

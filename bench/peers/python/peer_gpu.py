@@ -72,7 +72,8 @@ def fine_tune(batch: int, length: int) -> Job:
 
     losses = [step().item() for _ in range(2)]
     if DEVICE != "cpu":
-        worker.figures["peak reserved bytes"] = torch.accelerator.max_memory_reserved()
+        reserved = torch.accelerator.max_memory_reserved()
+        worker.figures["peak reserved MiB"] = reserved / 2**20
     return finished(step), losses
 
 
