@@ -19,7 +19,7 @@ import (
 
 // The test program stands in for the command as a worker.
 func TestMain(m *testing.M) {
-	if os.Getenv(workerVariable) != "" {
+	if os.Getenv(workerVariable)+os.Getenv(conformanceVariable) != "" {
 		main()
 		return
 	}

@@ -105,3 +105,16 @@ func TestTheRootNeedsFewModules(t *testing.T) {
 		delete(imports, folder)
 	}
 }
+
+// Importing purego links a program against the C library.
+func TestOnlyDevicesAndEnginesNeedTheCLibrary(t *testing.T) {
+	dynamic := regexp.MustCompile(`^(gpu|engine|cmd|examples|internal/test)(/|$)`)
+	for folder, imports := range importsByFolder(t) {
+		for _, imported := range imports {
+			target, ours := folderOf(imported)
+			if !dynamic.MatchString(folder) && (ours && dynamic.MatchString(target) || strings.Contains(imported, "/purego")) {
+				t.Errorf("%s imports %s, so programs that use it would not be static", folder, imported)
+			}
+		}
+	}
+}
