@@ -117,7 +117,7 @@ func bytesAt(block *mem.Block, span [2]int) *op.Array {
 
 func copyWithShader(d *Device, dst, src *op.Array) error {
 	return d.Dispatch(&shader.Copy{
-		Threads: 64, Size: 1, Src: shader.Read(src), Dst: shader.Write(dst),
+		Threads: 64, SrcType: op.Uint8, DstType: op.Uint8, Src: shader.Read(src), Dst: shader.Write(dst),
 		SrcLayout: shader.LayoutOf(src), DstLayout: shader.LayoutOf(dst), Count: dst.Len(),
 	}, (dst.Len()+63)/64)
 }

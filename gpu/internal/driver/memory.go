@@ -19,6 +19,9 @@ const (
 	maxPages  = 16
 	// minGarbage is how much freed memory may always wait for the commands that use it.
 	minGarbage = 256 << 20
+	// After a loop's last iteration, lavapipe may still make the loads of the next one. They must not
+	// fall off the end of a buffer.
+	softwareSlack = 1 << 20
 )
 
 // A buffer covers one allocation.
@@ -47,6 +50,9 @@ var errNoMemoryType = errors.New("no type of memory suits a buffer")
 func (d *Device) newBuffer(size int, usage uint32, score func(flags, heap uint32) int) (_ *buffer, err error) {
 	b := &buffer{size: size}
 	info := vk.BufferCreateInfo{Header: vk.Header{Type: vk.TypeBufferCreateInfo}, Size: uint64(size), Usage: usage | vk.BufferTransferSrc | vk.BufferTransferDst}
+	if d.IsSoftware {
+		info.Size += softwareSlack
+	}
 	if b.handle, err = d.create(&d.fn.CreateBuffer, unsafe.Pointer(&info)); err != nil {
 		return nil, err
 	}
@@ -137,7 +143,7 @@ func (d *Device) Back(addresses []byte) error {
 	}
 	defer d.mu.Unlock()
 	size := len(addresses)
-	if uint64(size) > d.maxAllocation {
+	if uint64(size+softwareSlack) > d.maxAllocation {
 		return fmt.Errorf("its driver allocates at most %s at once", mem.FormatBytes(int64(d.maxAllocation)))
 	}
 	var garbage int64
