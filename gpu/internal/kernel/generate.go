@@ -50,6 +50,14 @@ func (j *job) uniform(out *op.Array, a *op.UniformArgs) {
 	j.dispatch(p, quadGroups(p.Count))
 }
 
+func runPermutation(j *job) {
+	out := &j.Out[0]
+	keys, sorted := j.temp(op.Float64, out.Len()), j.temp(op.Float64, out.Len())
+	j.uniform(&keys, &op.UniformArgs{High: 1, Key: j.Args.Uniform().Key})
+	l := linesOf(&keys, out, 1, true)
+	j.sort(&l, l.length, &shader.Sort{Wide: true, Values: shader.Write(&sorted), Positions: shader.Write(out)})
+}
+
 var normalLayers = func() []shader.NormalLayer {
 	widths, densities := cpu.Ziggurat()
 	layers := make([]shader.NormalLayer, len(widths))

@@ -14,6 +14,8 @@ var kernels = [op.NumCodes]func(*job){
 	op.RandInt: runUniform,
 	op.Normal:  runNormal,
 
+	op.Permutation: runPermutation,
+
 	// Elementwise operations and updates. Most of the former have tables of their own.
 	op.Where:      runWhere,
 	op.Rotary:     runRotary,

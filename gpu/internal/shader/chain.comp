@@ -47,6 +47,22 @@ bool inFamily(uint instruction, uint first) { return (FAMILIES >> first / 32 & 1
 
 vec4 copySigns(vec4 x, vec4 from) { return uintBitsToFloat(floatBitsToUint(x) & 0x7fffffffu | floatBitsToUint(from) & 0x80000000u); }
 
+vec4 negated(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u); }
+
+// addOrMultiply keeps subnormals, which a device may flush. They can arise only from an operand
+// between 0 and 2^-63, and that is rare enough to be left to integers.
+precise vec4 addOrMultiply(vec4 x, vec4 y, bool multiply) {
+    uvec4 a = floatBitsToUint(x) & 0x7fffffffu, b = floatBitsToUint(y) & 0x7fffffffu;
+    vec4 result = multiply ? x * y : x + y;
+    if (TYPE == FLOAT16 || !any(lessThan(min(a - 1, b - 1), uvec4(64u << 23)))) return result;
+    [[dont_unroll]] for (uint k = 0; k < 4; k++) {
+        Real u = fromFloat32(x[k]), v = fromFloat32(y[k]);
+        if (isFinite(x[k]) && isFinite(y[k])) result[k] = toFloat32(multiply ? product(u, v) : sum(u, v));
+        else if (multiply) result[k] = unflushed(x[k]) * unflushed(y[k]);
+    }
+    return result;
+}
+
 // ordinals sort as floats do, with -0 below 0. Unlike the floats, they tell subnormals apart on any device.
 ivec4 ordinals(vec4 x) {
     ivec4 bits = floatBitsToInt(x);
@@ -59,10 +75,8 @@ vec4 extreme(vec4 x, vec4 y, bool greater) {
 }
 
 precise vec4 applyShort(uint instruction, vec4 x, vec4 y, float high) {
-    if (instruction == ADD) return x + y;
-    if (instruction == MUL) return x * y;
-    if (instruction == SUB) return x - y;
-    if (instruction == NEG) return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u);
+    if (instruction <= MUL) return addOrMultiply(x, instruction == SUB ? negated(y) : y, instruction == MUL);
+    if (instruction == NEG) return negated(x);
     if (instruction == ABS) return copySigns(x, vec4(0));
     if (instruction == MAXIMUM || instruction == MINIMUM) return extreme(x, y, instruction == MAXIMUM);
     if (instruction == LEAKY_RELU) return mix(x * y, x, greaterThan(x, vec4(0)));

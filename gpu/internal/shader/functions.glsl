@@ -52,7 +52,7 @@ precise float divide(float x, float y) {
         y *= 0.25;
     }
     float q = x / y;
-    return isModerate(x) && isModerate(q) ? q + residual(x, q, y) / y : q;
+    return isModerate(x) && isModerate(y) && isModerate(q) ? q + residual(x, q, y) / y : q;
 }
 
 precise float squareRoot(float x) {
@@ -127,7 +127,7 @@ precise float erf(float x) {
     precise float z = a * 1.41421356237309504880;
     precise float near = a * (1.1283791 + s * (-0.37612626 + s * (0.112835854 + s * (-0.026853813 + s * (0.0051883277 + s * (-0.00080101937 + s * 7.853861e-05))))));
     precise float far = 1 - normalTail(2, z);
-    return isnan(x) ? x : copySign(a < 1 ? near : far, x);
+    return isnan(x) || isSubnormal(x) ? x : copySign(a < 1 ? near : far, x);
 }
 
 precise float logarithm(float x) {
@@ -242,12 +242,12 @@ float truncatedRemainder(float x, float y) {
 // remainder, as Python does, because x / y can round up to a whole number.
 vec2 floorDivide(float x, float y) {
     float r = truncatedRemainder(x, y);
-    precise float multiple = isZero(y) ? x : x - r, q = divide(multiple, y), remainder = r;
+    precise float multiple = isZero(y) ? x : x - r, q = divide(multiple, y);
     if (!isZero(r) && !isnan(r) && hasSignBit(r) != hasSignBit(y)) {
         q -= 1;
-        remainder += y;
+        r = isinf(y) ? y : toFloat32(sum(fromFloat32(r), fromFloat32(y)));
     }
     precise float whole = floor(q), excess = q - whole;
     if (excess > 0.5) whole += 1;
-    return vec2(q == 0 ? withSign(0, hasSignBit(x) != hasSignBit(y)) : whole, remainder);
+    return vec2(q == 0 ? withSign(0, hasSignBit(x) != hasSignBit(y)) : whole, r);
 }
