@@ -147,6 +147,9 @@ func (h *heap) free(b *Block) {
 	if bound := h.poolBound(); h.pooled > bound {
 		h.shrinkTo(bound - bound/4)
 	}
+	if h.arenaSize == smallArena && h.pooled > smallPool && !hasSurplus.Load() {
+		hasSurplus.Store(true)
+	}
 	h.mostPooled = max(h.mostPooled, h.pooled)
 }
 
@@ -164,7 +167,7 @@ func (h *heap) trimIdle() {
 func (h *heap) poolBound() int {
 	share := Limit() / 8
 	if h.arenaSize == smallArena {
-		share = min(share/int64(len(smallHeaps)), 8*smallArena)
+		share /= int64(len(smallHeaps))
 	}
 	return int(min(share, maxInt))
 }

@@ -309,3 +309,36 @@ func TestGrowingBlocksKeepTheirPlaceAndBytes(t *testing.T) {
 		t.Fatalf("%d arenas are still mapped", len(h.arenas))
 	}
 }
+
+func TestSmallBlocksStayPooledUntilAHeapGrows(t *testing.T) {
+	const size, total = 64 << 10, 2 * smallPool
+	if smallHeaps[0].poolBound() < total {
+		t.Skip("the process limit leaves a small heap too little")
+	}
+	Trim()
+	defer Trim()
+	cycle := func(count, size int) {
+		blocks := make([]*Block, count)
+		for i := range blocks {
+			var err error
+			if blocks[i], err = Alloc(size); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, b := range blocks {
+			b.Free()
+		}
+	}
+	cycle(total/size, size)
+	if pooled := ReadUsage().Pooled; pooled < total {
+		t.Errorf("%d of %d bytes are pooled", pooled, total)
+	}
+	cycle(1, largeBlock)
+	for _, h := range smallHeaps {
+		h.mu.Lock()
+		if h.pooled > smallPool {
+			t.Errorf("a small heap keeps %d bytes after another heap has grown", h.pooled)
+		}
+		h.mu.Unlock()
+	}
+}

@@ -23,6 +23,8 @@ const (
 	largeBlock = 256 << 10
 	smallArena = 4 << 20
 	largeArena = 256 << 20
+	// No other heap can use a small heap's pool, so it keeps more than this only until some heap has to grow.
+	smallPool = 8 * smallArena
 
 	// Memory that stays unused for a whole interval goes back at its end.
 	idleInterval = 2 * time.Second
@@ -39,6 +41,7 @@ var (
 	nearbyHeap = sync.Pool{New: func() any { return smallHeapAt(heapCursor.Load()) }}
 	heapCursor atomic.Uint32
 
+	hasSurplus  atomic.Bool // a small heap may have pooled more than smallPool
 	trimPlanned atomic.Bool
 	fault       atomic.Pointer[func() error]
 )
@@ -86,6 +89,9 @@ func Alloc(bytes int) (*Block, error) {
 func afterAlloc(memory []byte, grew bool) {
 	if grew {
 		planTrim()
+		if hasSurplus.Load() && hasSurplus.Swap(false) {
+			trimSurplus()
+		}
 		if Process.held.Load() > Limit()/2 && Process.held.Load()+ReadUsage().Pooled > Limit() {
 			trimHost()
 		}
@@ -132,6 +138,14 @@ func Trim() {
 		s.Trim()
 	}
 	trimHost()
+}
+
+func trimSurplus() {
+	for _, h := range smallHeaps {
+		h.mu.Lock()
+		h.shrinkTo(smallPool)
+		h.mu.Unlock()
+	}
 }
 
 func trimHost() {
