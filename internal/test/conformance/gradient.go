@@ -118,12 +118,12 @@ func (c *testCase) copies(s ebb.Scope, inputs []ebb.Tensor) (copies []ebb.Tensor
 // backward gives each float result of f its cotangent as a gradient, exactly.
 func backward(s ebb.Scope, checkpoint bool, cotangents []*array, f func(ebb.Scope) []ebb.Tensor) {
 	// With this, the loss has a gradient even if f passes none on.
-	anchor := s.Zeros(ebb.Float64).RequireGrad()
+	anchor := s.Zeros(ebb.Float32).RequireGrad()
 	defer anchor.Release()
 	loss := func(s ebb.Scope) ebb.Tensor {
 		total, results := anchor, f(s)
 		for i, a := range cotangents {
-			total = s.Add(total, s.Cast(s.Sum(s.Mul(results[i], a.tensor(s))), ebb.Float64))
+			total = s.Add(total, s.Cast(s.Sum(s.Mul(results[i], a.tensor(s))), ebb.Float32))
 		}
 		return total
 	}
