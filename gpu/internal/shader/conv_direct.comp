@@ -18,7 +18,8 @@ void run(uint tile) {
         // Carrying digits saves two divisions for each tap.
         uvec3 digits = digitsOf(firstDepth + lane, taps), step = digitsOf(LANES, taps);
         for (uint depth = firstDepth + lane; depth < endDepth; depth += LANES) {
-            Term term = depthTerm(digits);
+            // Lavapipe may load for one round past the last, so that round must stay inside the filters.
+            Term term = depthTerm(uvec3(min(digits.x, p.channels - 1), digits.yz));
             float weight = loadFilter(firstRow, term);
             [[unroll]] for (uint i = 0; i < 4; i++) sums[i] += weight * loadSource(own[i], term);
             digits += step;
