@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb/bench/internal/worker"
+	"github.com/ebbml/ebb/internal/files/gguf"
 )
 
 const (
@@ -19,29 +20,60 @@ const (
 	random1B = "random-1b"
 )
 
+// longContext is the tokens that some rows' texts start with.
+const longContext = 4096
+
 var chatRows = slices.Concat(
-	ggufRows("smol", "SmolLM2-360M", "", 64, 512),
-	ggufRows("1b", "Llama 3.2 1B's shape", random1B, 32, 256),
+	ggufRows("smol", "SmolLM2-360M", "", 32),
+	ggufRows("1b", "Llama 3.2 1B's shape", random1B, 16),
 )
 
-func ggufRows(name, title, shape string, decoded, read int) (rows []*row) {
+func ggufRows(name, title, shape string, decoded int) (rows []*row) {
 	for _, work := range []struct {
-		name, title string
-		tokens      int
-	}{{"decode", "decoding %d tokens", decoded}, {"prompt", "a %d-token prompt", read}} {
-		for _, format := range []string{"Q8_0", "Q4_K_M"} {
-			rows = append(rows, &row{
+		name, title                 string
+		known, read, added, clients int
+	}{
+		{"decode", fmt.Sprintf("decoding %d tokens", decoded), 0, 1, decoded, 1},
+		{"prompt", "a 512-token prompt", 0, 512, 1, 1},
+		{"long-decode", fmt.Sprintf("decoding %d tokens after 4,096", decoded/2), longContext, 1, decoded / 2, 1},
+		{"long-prompt", "a 512-token prompt after 4,096", longContext, 512, 1, 1},
+		{"concurrent", fmt.Sprintf("8 requests for %d tokens at once", decoded/2), 0, 1, decoded / 2, 8},
+	} {
+		for _, format := range []string{"Q8_0", "Q4_0", "Q4_K_M"} {
+			r := &row{
 				name:  strings.ToLower(fmt.Sprintf("gguf-%s-%s-%s", name, work.name, format)),
-				title: fmt.Sprintf("%s, %s, "+work.title, title, format, work.tokens), section: "chat",
+				title: fmt.Sprintf("%s, %s, %s", title, format, work.title), section: "chat",
 				sides: []side{{name: ours.name, start: onGGUF(shape, startSelf)}, {name: llamaNative.name, start: onGGUF(shape, startNativeLibrary)}},
-				work:  "gguf_" + work.name, model: smolName, weights: format, sizes: []int{work.tokens}, quick: []int{4},
-				units: float64(work.tokens), unit: "tokens/s", speed: []target{{ratio: 1}},
+				work:  "continue_texts", model: smolName, weights: format,
+				sizes: []int{work.known, work.read, work.added, work.clients},
+				quick: []int{min(work.known, 64), min(work.read, 4), min(work.added, 4), work.clients},
+				units: float64(work.read * work.added * work.clients), unit: "tokens/s", speed: []target{{ratio: 1.2}},
 				// Each side rounds its activations to 8 bits in its own way, which was seen to give 0.08.
 				tolerance: 0.2,
-			})
+			}
+			if work.name == "decode" {
+				r.sides = append(r.sides, side{name: limitName, start: onGGUF(shape, startReadingWeights), apart: true})
+				r.speed, r.subset = append(r.speed, target{0.8, limitName}), format != "Q4_0"
+			}
+			rows = append(rows, r)
 		}
 	}
 	return rows
+}
+
+// startReadingWeights is a side that only reads as many bytes as a file's tensors have, once for each token.
+func startReadingWeights(ctx context.Context, in *installs, o *worker.Order) (*exec.Cmd, error) {
+	file, err := gguf.OpenPath(o.Model)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	bytes := 0
+	for _, t := range file.Tensors {
+		bytes += int(t.Bytes)
+	}
+	o.Work, o.Model, o.Sizes = "read", "", []int{bytes, o.Sizes[2]}
+	return startSelf(ctx, in, o)
 }
 
 // onGGUF gives a side the row's model as a GGUF file, in the format that the row's weights name.

@@ -23,7 +23,7 @@ var servingRows = []*row{{
 	name: "serve-concurrent", title: "SmolLM2-360M, Q8_0, 8 chat requests at once", section: "serving",
 	sides: []side{ebbServer, oneAtATime, llamaServer},
 	work:  servingWork, model: smolName, weights: "Q8_0", sizes: []int{8, 8, 64, 0}, quick: []int{8, 8, 4, 0},
-	units: 8 * 64, unit: "tokens/s", speed: []target{{ratio: 1}, {3, oneAtATime.name}},
+	units: 8 * 64, unit: "tokens/s", speed: []target{{ratio: 1.2}, {3, oneAtATime.name}},
 }, {
 	name: "serve-schema", title: "SmolLM2-360M, Q8_0, a reply under a JSON Schema", section: "serving",
 	sides: []side{ebbServer, noSchema, llamaServer},

@@ -41,7 +41,7 @@ var works = map[string]func(*env) (job, error){
 	"greedy": decode(generate.Greedy{}), "contrastive": decode(generate.Contrastive{TopK: 4, PenaltyAlpha: 0.6}),
 	"prompt": readPrompt, "perplexity": perplexity, "first_token": timeFirstToken, "encode": encode, "classify": classify(resnet.Load),
 	"vit": classify(vit.Load), "tokenize": tokenize,
-	"gguf_decode": ggufDecode, "gguf_prompt": ggufPrompt, servingWork: chatRequests,
+	"continue_texts": continueTexts, servingWork: chatRequests,
 	"unet":  unet,
 	"solve": solve, "cholesky": cholesky, "fft": complexFFT, "rfft": realFFT,
 	"torch_add": torchAdd, "onnx_encode": onnxEncode,
