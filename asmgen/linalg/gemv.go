@@ -21,27 +21,9 @@ const (
 	wideAhead = 2048
 )
 
-// lookahead returns a function that prefetches for one of the streams, and one that moves it on.
-func (t target) lookahead(p *gemvArgs, streams []operand.Mem) (prefetch func(stream int), advance func(bytes int)) {
-	if !p.paged {
-		hint, ahead := pick(t, build.PREFETCHT0, build.PREFETCHT1), pick(t, gemvAhead, wideAhead)
-		return func(stream int) { hint(streams[stream].Offset(ahead)) }, func(int) {}
-	}
-	var bases []reg.Register
-	for i := 0; i < len(streams); i += 4 {
-		bases = append(bases, fetch(streams[i].Base))
-		build.ADDQ(p.ahead, bases[i/4])
-	}
-	prefetch = func(stream int) {
-		line := streams[stream]
-		line.Base = bases[stream/4]
-		build.PREFETCHT1(line)
-	}
-	return prefetch, func(bytes int) {
-		for _, base := range bases {
-			build.ADDQ(operand.U32(bytes), base)
-		}
-	}
+// prefetchAlong asks for a later line of a stream.
+func (t target) prefetchAlong(stream operand.Mem) {
+	pick(t, build.PREFETCHT0, build.PREFETCHT1)(stream.Offset(pick(t, gemvAhead, wideAhead)))
 }
 
 // gemvArgs holds the addresses of the fields of linalg's type of that name, in order.
@@ -51,9 +33,6 @@ type gemvArgs struct {
 	aRow, cRow                operand.Mem
 	aStep, bStep, cStep       operand.Mem
 	aStream, bStream, cStream operand.Mem
-	ahead                     operand.Mem
-
-	paged bool // whether the kernel uses ahead
 }
 
 func (p *gemvArgs) step() {
@@ -71,14 +50,6 @@ func gemvKernels() {
 		t.gemvKernel("gemvColumns"+w.name, 1, len(columnStreams[avx2])-1, func(p *gemvArgs, rows int) { t.gemvColumns(p, w, rows) })
 	}
 	t.gemvKernel("gemvRows", 1, maxRowsByRows, t.gemvRows)
-	t.gemvKernel("gemvKeys", 1, len(columnStreams[avx2])-1, func(p *gemvArgs, rows int) {
-		p.paged = true
-		t.gemvColumns(p, float32Weight, rows)
-	})
-	t.gemvKernel("gemvValues", 1, maxRowsByRows, func(p *gemvArgs, rows int) {
-		p.paged = true
-		t.gemvRows(p, rows)
-	})
 	t.widenInt8()
 	for _, w := range narrow {
 		t.widenColumns(w)
@@ -87,12 +58,12 @@ func gemvKernels() {
 }
 
 func (t target) gemvKernel(name string, minRows, maxRows int, body func(p *gemvArgs, rows int)) {
-	function(name+t.isa(), "func(p *[15]uintptr)")
+	function(name+t.isa(), "func(p *[14]uintptr)")
 	base := at(param("p"))
 	var p gemvArgs
 	for i, field := range []*operand.Mem{
 		&p.a, &p.b, &p.c, &p.m, &p.length, &p.steps, &p.aRow, &p.cRow,
-		&p.aStep, &p.bStep, &p.cStep, &p.aStream, &p.bStream, &p.cStream, &p.ahead,
+		&p.aStep, &p.bStep, &p.cStep, &p.aStream, &p.bStream, &p.cStream,
 	} {
 		*field = build.AllocLocal(8)
 		build.MOVQ(fetch(base.Offset(8*i)), *field)
@@ -133,13 +104,12 @@ func (t target) gemvColumns(p *gemvArgs, w weight, rows int) {
 		sums := t.zeros(rows, streams)
 		as, advanceA := spread(p.a, p.aRow, rows)
 		bs, advanceB := spread(p.b, p.bStream, streams)
-		prefetch, advanceAhead := t.lookahead(p, bs)
 		left := fetch(p.length)
 		for _, vectors := range []int{cacheLine / w.size / t.lanes(), 1} {
 			whileAtLeast(left, vectors*t.lanes(), vectors*t.lanes(), func() {
 				for v := range vectors {
 					for j := v; j < streams && vectors > 1; j += vectors {
-						prefetch(j)
+						t.prefetchAlong(bs[j])
 					}
 					t.addProducts(sums,
 						func(i int) reg.VecVirtual { return t.load(as[i].Offset(v*t.width), nil) },
@@ -151,7 +121,6 @@ func (t target) gemvColumns(p *gemvArgs, w weight, rows int) {
 				}
 				advanceA(vectors * t.width)
 				advanceB(vectors * t.lanes() * w.size)
-				advanceAhead(vectors * t.lanes() * w.size)
 			})
 		}
 		row, cStream := fetch(p.c), fetch(p.cStream)
@@ -216,7 +185,6 @@ func (t target) gemvRows(p *gemvArgs, rows int) {
 		}
 		bs, advanceB := spread(p.b, p.bStream, rowStreams)
 		cs, advanceC := spread(p.c, p.cRow, rows)
-		prefetch, advanceAhead := t.lookahead(p, bs)
 		const vectors = cacheLine / avx2
 		whileAtLeast(fetch(p.length), vectors*t.lanes(), vectors*t.lanes(), func() {
 			sums := make([][]reg.VecVirtual, rows)
@@ -226,7 +194,7 @@ func (t target) gemvRows(p *gemvArgs, rows int) {
 				}
 			}
 			for stream, b := range bs {
-				prefetch(stream)
+				t.prefetchAlong(b)
 				t.addProducts(sums,
 					func(i int) reg.VecVirtual { return x(i, stream) },
 					func(v int) reg.VecVirtual { return t.load(b.Offset(v*t.width), nil) })
@@ -238,7 +206,6 @@ func (t target) gemvRows(p *gemvArgs, rows int) {
 			}
 			advanceB(cacheLine)
 			advanceC(cacheLine)
-			advanceAhead(cacheLine)
 		})
 		p.step()
 	})

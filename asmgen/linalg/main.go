@@ -25,6 +25,7 @@ func main() {
 		t.depthwise()
 		t.softmaxColumns()
 		t.scaleColumns()
+		t.pageKernels()
 		transforms(t)
 	}
 	transpose()

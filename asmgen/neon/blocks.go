@@ -86,6 +86,10 @@ func (m *blockMachine) Words(offset, n int) []value {
 	return words
 }
 
+func (m *blockMachine) Run(offset int) func(half int) []value {
+	return func(half int) []value { return m.Words(offset+16*half, 4) }
+}
+
 func (m *blockMachine) Scale() value { return m.Half(m.Words(0, 1)[0]) }
 
 func (m *blockMachine) Keep(slot int, v value) {
@@ -114,12 +118,16 @@ func (m *blockMachine) Shift(v value, by int) value {
 	return v
 }
 
+func (m *blockMachine) TakesBytes() bool { return false }
+
+func (m *blockMachine) Byte(v value, index int) value { return m.And(m.Shift(v, -8*index), 0xff) }
+
 func (m *blockMachine) SignedByte(v value, index int) value {
 	return m.do(sshr(24), m.Shift(v, 24-8*index))
 }
 
 func (m *blockMachine) AddFifths(levels []value, bits value, index int) (sums []value) {
-	copies := m.do(mulWords, m.And(m.Shift(bits, -8*index), 0xff), m.lookUp(eachByte, 1))
+	copies := m.do(mulWords, m.Byte(bits, index), m.lookUp(eachByte, 1))
 	for j, low := range levels {
 		sums = append(sums, m.Merge(low, m.do(cmtst, copies, m.lookUp(0x08040201<<(4*j), 1)), 16*eachByte))
 	}
@@ -129,6 +137,10 @@ func (m *blockMachine) AddFifths(levels []value, bits value, index int) (sums []
 func (m *blockMachine) Float(v value) value  { return m.do(scvtf, v) }
 func (m *blockMachine) Half(v value) value   { return m.widen(fromFloat16, m.join(lowHalves, v)) }
 func (m *blockMachine) Mul(a, b value) value { return m.mul(a, b) }
+
+func (m *blockMachine) Times(v value, factor float32) value {
+	return m.mul(v, m.lookUp(math.Float32bits(factor), 1))
+}
 
 // Multiply holds the span in registers, and runs through the rows. Their sums stay in memory.
 func (m *blockMachine) Multiply(s blocks.Span[value]) {

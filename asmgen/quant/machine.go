@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/mmcloughlin/avo/build"
@@ -67,6 +68,8 @@ type machine struct {
 	quarters         []reg.Register // the current block of every fourth row
 	stride, stride3  reg.Register
 	scratch, x, rows reg.Register
+	// sum is nil unless the kernel is for one row of activations, whose sums it then holds.
+	sum vector
 	// between runs before each span is multiplied.
 	between func()
 	// Loads limit AVX-512, so it holds its constants and the first few slots in registers.
@@ -113,12 +116,16 @@ func (m *machine) in(row, offset int) operand.Mem {
 	return [4]operand.Mem{first, first.Idx(m.stride, 1), first.Idx(m.stride, 2), first.Idx(m.stride3, 1)}[row%4]
 }
 
+// loadLow loads the low part of v. avo must be told that this writes the whole of v.
+func loadLow(v vector, low reg.Register, from operand.Op) {
+	build.Instruction(&ir.Instruction{Opcode: "VMOVUPS", Operands: []operand.Op{from, low}, Inputs: []operand.Op{from}, Outputs: []operand.Op{v}})
+}
+
 // insert sets one 128-bit lane of v, and clears the lanes above it if that is faster.
 func (m *machine) insert(v vector, lane int, from operand.Op) {
 	switch {
 	case lane == 0:
-		// avo must be told that this writes the whole of v.
-		build.Instruction(&ir.Instruction{Opcode: "VMOVUPS", Operands: []operand.Op{from, v.AsX()}, Inputs: []operand.Op{from}, Outputs: []operand.Op{v}})
+		loadLow(v, v.AsX(), from)
 	case !m.wide():
 		build.VINSERTI128(operand.U8(lane), from, v, v)
 	case lane == 1:
@@ -129,11 +136,36 @@ func (m *machine) insert(v vector, lane int, from operand.Op) {
 }
 
 // Words loads 16 bytes of each row into a 128-bit lane, and transposes four such vectors.
-func (m *machine) Words(offset, n int) (words []vector) {
+func (m *machine) Words(offset, n int) []vector {
 	v := [4]vector{m.vector(), m.vector(), m.vector(), m.vector()}
 	for row := range m.lanes() {
 		m.insert(v[row%4], row/4, m.in(row, offset))
 	}
+	return m.transpose(v, n)
+}
+
+// Run takes half as many loads as Words does, for AVX-512.
+func (m *machine) Run(offset int) func(half int) []vector {
+	if !m.wide() {
+		return func(half int) []vector { return m.Words(offset+16*half, 4) }
+	}
+	var halves [2][4]vector
+	for i := range 4 {
+		var pairs [2]vector
+		for j := range pairs {
+			pairs[j] = m.vector()
+			loadLow(pairs[j], pairs[j].AsY(), m.in(8*j+i, offset))
+			build.VINSERTI64X4(operand.U8(1), m.in(8*j+4+i, offset), pairs[j], pairs[j])
+		}
+		for half, lanes := range []uint8{0x88, 0xdd} {
+			halves[half][i] = m.do(build.VSHUFI32X4, operand.U8(lanes), pairs[1], pairs[0])
+		}
+	}
+	return func(half int) []vector { return m.transpose(halves[half], 4) }
+}
+
+// transpose returns the first n words of each 128-bit lane of four vectors.
+func (m *machine) transpose(v [4]vector, n int) (words []vector) {
 	for i := 0; i < n; i += 2 {
 		pairs := []instruction{build.VPUNPCKLDQ, build.VPUNPCKHDQ}[i/2]
 		a, b := m.do(pairs, v[1], v[0]), m.do(pairs, v[3], v[2])
@@ -205,6 +237,19 @@ func (m *machine) Shift(v vector, by int) vector {
 	return v
 }
 
+func (m *machine) TakesBytes() bool { return m.wide() }
+
+func (m *machine) Byte(v vector, index int) vector {
+	// Only the kernel for one row has registers to spare for the shuffles' constants.
+	switch from := 0x80808000 + uint32(index); {
+	case index == 3:
+		return m.Shift(v, -24)
+	case index > 0 && m.sum != nil:
+		return m.do(build.VPSHUFB, m.constant(from, from+4, from+8, from+12), v)
+	}
+	return m.And(m.Shift(v, -8*index), 0xff)
+}
+
 func (m *machine) SignedByte(v vector, index int) vector {
 	return m.do(build.VPSRAD, operand.U8(24), m.Shift(v, 24-8*index))
 }
@@ -244,6 +289,10 @@ func (m *machine) Half(v vector) vector {
 		build.VCVTPH2PS(to.AsX(), to)
 	}
 	return to
+}
+
+func (m *machine) Times(v vector, factor float32) vector {
+	return m.do(build.VMULPS, m.constant(math.Float32bits(factor)), v)
 }
 
 func (m *machine) Mul(a, b vector) vector { return m.do(build.VMULPS, a, b) }

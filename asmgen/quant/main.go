@@ -15,7 +15,9 @@ func main() {
 	round()
 	for _, t := range []target{avx2, vnni} {
 		for _, f := range blocks.Formats[vector]() {
-			t.multiply(f)
+			if t.multiply(f, false); t.wide() {
+				t.multiply(f, true)
+			}
 		}
 		t.flush()
 	}

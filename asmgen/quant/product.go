@@ -11,17 +11,20 @@ import (
 	"github.com/ebbml/ebb/asmgen/internal/blocks"
 )
 
-const (
-	cacheLine = 64
-	// A panel is prefetched in so many parts at once, which memory serves faster than one.
-	streams = 2
-)
+const cacheLine = 64
 
-func (t target) multiply(f blocks.Format[vector]) {
-	function("multiply"+f.Name+t.name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
+// multiply writes a format's kernel. With single, that is for one row of activations.
+func (t target) multiply(f blocks.Format[vector], single bool) {
+	name := map[bool]string{false: "multiply", true: "multiplyOne"}[single] + f.Name + t.name
+	function(name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
 		m := &machine{
 			target: t, bits: f.Bits, quarters: []reg.Register{param("weights")}, stride: param("stride"), stride3: build.GP64(),
-			scratch: param("scratch"), x: param("x"), rows: param("rows"),
+			scratch: param("scratch"), x: param("x"),
+		}
+		if single {
+			m.sum = m.load(m.slot(blocks.KeptSlots))
+		} else {
+			m.rows = param("rows")
 		}
 		build.LEAQ(at(m.stride).Idx(m.stride, 2), m.stride3)
 		for i := range t.lanes()/4 - 1 {
@@ -29,7 +32,7 @@ func (t target) multiply(f blocks.Format[vector]) {
 			build.LEAQ(at(m.quarters[i]).Idx(m.stride, 4), m.quarters[i+1])
 		}
 		// Each span of a block takes its share of the lines, so that they are asked for at an even rate.
-		step, spans := t.lanes()*f.Size/streams, 1
+		step, spans := t.lanes()*f.Size, 1
 		if f.Size > 64 {
 			spans = 8
 		}
@@ -41,7 +44,6 @@ func (t target) multiply(f blocks.Format[vector]) {
 				m.between = func() {
 					for span++; offset < span*step/spans; offset += cacheLine {
 						build.PREFETCHT1(at(ahead).Offset(offset))
-						build.PREFETCHT1(at(ahead).Offset(offset).Idx(m.stride, uint8(t.lanes()/streams)))
 					}
 				}
 				f.Unpack(m)
@@ -51,6 +53,9 @@ func (t target) multiply(f blocks.Format[vector]) {
 				}
 			})
 		})
+		if single {
+			build.VMOVUPS(m.sum, m.slot(blocks.KeptSlots))
+		}
 	})
 }
 
@@ -59,7 +64,7 @@ func (m *machine) Multiply(s blocks.Span[vector]) {
 	m.between()
 	var offsets []vector
 	for _, scale := range s.Scales {
-		offsets = append(offsets, m.do(build.VMULPS, m.constant(math.Float32bits(-blocks.DotBias)), scale))
+		offsets = append(offsets, m.Times(scale, -blocks.DotBias))
 	}
 	dots, together := m.narrowDots, []int{2, 1}
 	if m.wide() {
@@ -75,30 +80,40 @@ func (m *machine) Multiply(s blocks.Span[vector]) {
 			}
 		}
 	}
+	// next returns the new sums of some rows.
+	next := func(rows int, sum func(row int) operand.Op) []vector {
+		totals := make([]vector, rows)
+		for part, scale := range s.Scales {
+			words := len(s.Levels) / len(s.Scales)
+			for row, dot := range dots(rows, part, s.Levels[part*words:][:words]) {
+				build.VFMADD213PS(offsets[part], scale, dot)
+				if part > 0 {
+					build.VADDPS(totals[row], dot, dot)
+				}
+				totals[row] = dot
+			}
+		}
+		for row, total := range totals {
+			build.VFMADD213PS(sum(row), m.broadcast(m.field(row, blocks.SpanScale)), total)
+			for _, minimum := range s.Minimums {
+				build.VFMADD231PS(minimum, m.broadcast(m.field(row, blocks.SpanTerms+4)), total)
+			}
+		}
+		advance(m.x, rows*blocks.SpanSize)
+		return totals
+	}
+	if m.sum != nil {
+		build.VMOVAPS(next(1, func(int) operand.Op { return m.sum })[0], m.sum)
+		return
+	}
 	sums, left := build.GP64(), fetch(m.rows)
+	sum := func(row int) operand.Op { return at(sums).Offset(row * m.width) }
 	build.LEAQ(m.slot(blocks.KeptSlots), sums)
 	for _, rows := range together {
 		by(left, rows, func() {
-			totals := make([]vector, rows)
-			for part, scale := range s.Scales {
-				words := len(s.Levels) / len(s.Scales)
-				for row, dot := range dots(rows, part, s.Levels[part*words:][:words]) {
-					build.VFMADD213PS(offsets[part], scale, dot)
-					if part > 0 {
-						build.VADDPS(totals[row], dot, dot)
-					}
-					totals[row] = dot
-				}
+			for row, total := range next(rows, sum) {
+				build.VMOVUPS(total, sum(row))
 			}
-			for row, total := range totals {
-				sum := at(sums).Offset(row * m.width)
-				build.VFMADD213PS(sum, m.broadcast(m.field(row, blocks.SpanScale)), total)
-				for _, minimum := range s.Minimums {
-					build.VFMADD231PS(minimum, m.broadcast(m.field(row, blocks.SpanTerms+4)), total)
-				}
-				build.VMOVUPS(total, sum)
-			}
-			advance(m.x, rows*blocks.SpanSize)
 			advance(sums, rows*m.width)
 		})
 	}
@@ -113,6 +128,15 @@ func (m *machine) field(row, offset int) operand.Mem {
 func (m *machine) wideDots(rows, part int, levels []vector) (dots []vector) {
 	for row := range rows {
 		dots = append(dots, m.broadcast(m.field(row, blocks.SpanTerms+4*part)))
+	}
+	if m.sum != nil && len(levels) > 4 { // with no other row to fill the waits, take two chains
+		other := m.vector()
+		build.VXORPS(other, other, other)
+		for j, word := range levels {
+			build.VPDPBUSD_BCST(m.field(0, 4*j), word, []vector{dots[0], other}[j%2])
+		}
+		build.VPADDD(other, dots[0], dots[0])
+		return dots
 	}
 	for j, word := range levels {
 		for row, dot := range dots {

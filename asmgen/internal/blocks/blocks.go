@@ -20,6 +20,8 @@ const (
 type Machine[V any] interface {
 	// Words returns the first n of the 4 words that lie at an offset in the block.
 	Words(offset, n int) []V
+	// Run returns a function that gives each half of the 8 words at an offset.
+	Run(offset int) func(half int) []V
 	// Scale converts the Float16 at the start of the block.
 	Scale() V
 	// Keep stores v in a slot, so that it takes no register until Kept loads it.
@@ -31,7 +33,8 @@ type Machine[V any] interface {
 	Merge(base, from V, mask uint32) V
 	// Shift moves the bits of each word left, or right if by is negative.
 	Shift(v V, by int) V
-	// SignedByte returns one byte of each word, with its sign extended.
+	// Byte returns one byte of each word, and SignedByte extends its sign.
+	Byte(v V, index int) V
 	SignedByte(v V, index int) V
 	// AddFifths adds 16 to each of the 8 levels of two vectors whose bit is set in one byte of bits.
 	AddFifths(levels []V, bits V, index int) []V
@@ -40,7 +43,10 @@ type Machine[V any] interface {
 	Float(v V) V
 	Half(v V) V
 	Mul(a, b V) V
+	Times(v V, factor float32) V
 
+	// TakesBytes reports whether the levels of any format may be as great as 255.
+	TakesBytes() bool
 	// Multiply adds the product of s and the next span of each row of activations to that row's sums.
 	Multiply(s Span[V])
 }
@@ -80,15 +86,16 @@ const (
 
 // The slots of kept vectors. The first two are runs of 8.
 const (
-	nibbleSlots = 0
-	topSlots    = 8
-	scaleSlots  = 16
-	unitSlots   = 20
+	nibbleSlots   = 0
+	topSlots      = 8
+	scaleSlots    = 16
+	unitSlots     = 20
+	sixteenthSlot = 22
 )
 
 func q8_0[V any](m Machine[V]) {
-	scale := m.Scale()
-	m.Multiply(Span[V]{Levels: append(m.Words(2, 4), m.Words(18, 4)...), Scales: []V{scale}})
+	scale, run := m.Scale(), m.Run(2)
+	m.Multiply(Span[V]{Levels: append(run(0), run(1)...), Scales: []V{scale}})
 }
 
 func nibble[V any](m Machine[V], v V, high int) V { return m.And(m.Shift(v, -4*high), lowNibble) }
@@ -117,8 +124,9 @@ func q5_0[V any](m Machine[V]) {
 
 // keep stores the 8 words at an offset in a run of slots.
 func keep[V any](m Machine[V], slots, offset int) {
+	run := m.Run(offset)
 	for half := range 2 {
-		for i, word := range m.Words(offset+16*half, 4) {
+		for i, word := range run(half) {
 			m.Keep(slots+4*half+i, word)
 		}
 	}
@@ -133,20 +141,27 @@ func withMinimums[V any](m Machine[V], nibblesAt int, hasFifths bool) {
 		m.Keep(scaleSlots+2*which, m.And(packed, 0x3f*eachByte))
 		m.Keep(scaleSlots+2*which+1, m.Merge(nibble(m, header[3], which), m.Shift(packed, -2), 0x30*eachByte))
 	}
+	// A high nibble that stays in place is 16 times its level, which the scale makes up for exactly.
+	inPlace := m.TakesBytes() && !hasFifths
 	if hasFifths {
 		keep(m, topSlots, 16)
+	} else if inPlace {
+		m.Keep(sixteenthSlot, m.Times(m.Kept(unitSlots), 1.0/16))
 	}
 	for g := range 8 {
 		if g%2 == 0 {
 			keep(m, nibbleSlots, nibblesAt+16*g)
 		}
-		number := func(which int) []V {
-			small := m.And(m.Shift(m.Kept(scaleSlots+2*which+g/4), -8*(g%4)), 0xff)
-			return []V{m.Mul(m.Float(small), m.Kept(unitSlots+which))}
+		number := func(which, unit int) []V {
+			return []V{m.Mul(m.Float(m.Byte(m.Kept(scaleSlots+2*which+g/4), g%4)), m.Kept(unit))}
 		}
-		span := Span[V]{Scales: number(0), Minimums: number(1)}
+		unit, take := unitSlots, func(v V) V { return nibble(m, v, g%2) }
+		if inPlace && g%2 == 1 {
+			unit, take = sixteenthSlot, func(v V) V { return m.And(v, lowNibble<<4) }
+		}
+		span := Span[V]{Scales: number(0, unit), Minimums: number(1, unitSlots+1)}
 		for i := range 8 {
-			levels := nibble(m, m.Kept(nibbleSlots+i), g%2)
+			levels := take(m.Kept(nibbleSlots + i))
 			if hasFifths {
 				levels = m.Merge(levels, m.Shift(m.Kept(topSlots+i), 4-g), 0x10*eachByte)
 			}
@@ -170,12 +185,19 @@ func q6K[V any](m Machine[V]) {
 		for half := range 2 {
 			span.Scales = append(span.Scales, m.Mul(m.Float(m.SignedByte(m.Kept(scaleSlots+g/2), 2*(g%2)+half)), m.Kept(unitSlots)))
 		}
+		var topRun, nibbleRun func(int) []V
+		if g%4 == 0 {
+			topRun = m.Run(128 + 8*g)
+		}
+		if g%4 < 2 {
+			nibbleRun = m.Run(64*(g/4) + 32*(g%4))
+		}
 		for i := 0; i < 8 && g%4 < 2; i += 4 {
 			var tops []V
 			if g%4 == 0 {
-				tops = m.Words(128+8*g+4*i, 4)
+				tops = topRun(i / 4)
 			}
-			for j, word := range m.Words(64*(g/4)+32*(g%4)+4*i, 4) {
+			for j, word := range nibbleRun(i / 4) {
 				if g%4 == 0 {
 					m.Keep(topSlots+i+j, tops[j])
 				} else {

@@ -37,7 +37,7 @@ func (a *attention[T]) keyParts(sequences int) int {
 }
 
 // gemvKeys is eachBand for the keys of a cache.
-func (a *attention[T]) gemvKeys(t *rowTask[T], first, n int, next uintptr) {
+func (a *attention[T]) gemvKeys(t *rowTask[T], first, n int) {
 	keys := a.rowsOf(&a.k, t.item, first, n)
 	for i := 0; i < t.queries.rows; i += maxRowsByColumns {
 		m := min(maxRowsByColumns, t.queries.rows-i)
@@ -45,55 +45,38 @@ func (a *attention[T]) gemvKeys(t *rowTask[T], first, n int, next uintptr) {
 		p := gemvArgs{
 			a: t.queries.at(i, 0), m: m, length: keys.cols, steps: t.heads, aRow: t.queries.down, cRow: t.scores.down,
 			aStep: t.queries.rows * t.queries.down, bStep: 4 * keys.cols, cStep: t.scores.rows * t.scores.down,
-			bStream: each * keys.down, cStream: 4 * each, ahead: next - uintptr(keys.data),
+			bStream: each * keys.down, cStream: 4 * each,
 		}
 		for key := range each {
 			p.b, p.c = keys.at(key, 0), t.scores.at(i, key)
-			a.readKeys(&p)
+			a.gemvColumns(&p, op.Float32)
 		}
 		// All the streams take each key that is left.
 		p.bStream, p.cStream = 0, 0
 		for key := each * columnStreams[m]; key < n; key++ {
 			p.b, p.c = keys.at(key, 0), t.scores.at(i, key)
-			a.readKeys(&p)
+			a.gemvColumns(&p, op.Float32)
 		}
 	}
 }
 
 // gemvValues is eachBand for the values of a cache.
-func (a *attention[T]) gemvValues(t *rowTask[T], first, n int, next uintptr) {
+func (a *attention[T]) gemvValues(t *rowTask[T], first, n int) {
 	values, each := a.rowsOf(&a.v, t.item, first, n), n/rowStreams
 	p := gemvArgs{
 		length: values.cols, steps: t.heads, aRow: t.scores.down, cRow: t.results.down,
 		aStep: t.scores.rows * t.scores.down, bStep: 4 * values.cols, cStep: t.results.rows * t.results.down,
-		aStream: 4 * each, bStream: each * values.down, ahead: next - uintptr(values.data),
+		aStream: 4 * each, bStream: each * values.down,
 	}
 	for key := range each {
 		for i := 0; i < t.scores.rows; i += maxRowsByRows {
 			p.a, p.b, p.c, p.m = t.scores.at(i, key), values.at(key, 0), t.results.at(i, 0), min(maxRowsByRows, t.scores.rows-i)
-			a.readValues(&p)
+			a.gemvRows(&p)
 		}
 	}
 	for head, done := 0, each*rowStreams; head < t.heads && done < n; head++ {
 		rest := a.rowsOf(&a.v, t.item+head, first+done, n-done)
 		a.outer(t.results.denseItem(head), t.scores.denseItem(head).colRange(done, n-done), a.inPlace(rest), true, a.alongPanels(rest))
-	}
-}
-
-// A page ends before the processor has learnt to prefetch it, so pages have kernels of their own.
-func (a *attention[T]) readKeys(p *gemvArgs) {
-	if run := a.table.gemvKeys; run != nil && a.pages != nil {
-		run(noescape(p))
-	} else {
-		a.gemvColumns(p, op.Float32)
-	}
-}
-
-func (a *attention[T]) readValues(p *gemvArgs) {
-	if run := a.table.gemvValues; run != nil && a.pages != nil {
-		run(noescape(p))
-	} else {
-		a.gemvRows(p)
 	}
 }
 

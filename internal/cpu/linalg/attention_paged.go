@@ -30,6 +30,17 @@ func (p *paging) withinPage(first, n int) int {
 	return min(n, p.slots-first%p.slots)
 }
 
+// nextBlock returns how many keys of a run a task takes at once, if its queries are rows.
+func (a *attention[T]) nextBlock(first, end int) int {
+	n := min(a.keyBlock, end-first)
+	if within := a.withinPage(first, n); !a.spansPages() || within == n {
+		return within
+	} else if first+n < end {
+		n -= (first + n) % a.slots
+	}
+	return n
+}
+
 // rowsOf returns n rows of an item of a.k or a.v, which lie in one page.
 func (a *attention[T]) rowsOf(from *stack, item, first, n int) matrix {
 	m := from.item(item)
@@ -100,7 +111,9 @@ func (p *pagedAttention[T]) attend(c *op.Call) error {
 		a := &p.sequences[i]
 		a.width = first.width
 		held = max(held, a.divide())
-		a.keyBlock = min(a.keyBlock, a.slots)
+		if !a.spansPages() {
+			a.keyBlock = min(a.keyBlock, a.slots)
+		}
 		tasks, keys, partialBytes = tasks+a.tasks, max(keys, a.keyBlock), partialBytes+a.partialBytes()
 		p.ends = append(p.ends, tasks)
 	}

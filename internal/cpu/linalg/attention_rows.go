@@ -37,8 +37,11 @@ func (a *attention[T]) asRows(th *thread, item, heads, part int) {
 		unit = a.slots // whole pages are prefetched best
 	}
 	first, n := share(keys, unit, part, a.parts)
+	if a.spansPages() && n > 0 {
+		a.prefetchKeys(&t, a.firstKey+first, n)
+	}
 	for key, end := a.firstKey+first, a.firstKey+first+n; key < end; key += n {
-		if n = a.withinPage(key, min(a.keyBlock, end-key)); !a.takeKeys(th, &t, key, n) {
+		if n = a.nextBlock(key, end); !a.takeKeys(th, &t, key, n) {
 			return
 		}
 	}
@@ -100,9 +103,12 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 	if !th.proceed(t.heads * (t.queries.rows + readCost) * n * (a.k.cols + a.v.cols + readCost)) {
 		return false
 	}
-	if a.usesGEMV {
-		a.gemvKeys(t, first, n, a.addressOf(&a.v, t.item, first))
-	} else {
+	switch {
+	case a.spansPages():
+		a.readPages(t, &a.k, first, n, a.addressOf(&a.v, t.item, first))
+	case a.usesGEMV:
+		a.gemvKeys(t, first, n)
+	default:
 		a.eachBand(th, t, &a.k, first, n, a.addressOf(&a.v, t.item, first))
 	}
 	for head := range t.heads {
@@ -124,9 +130,12 @@ func (a *attention[T]) takeKeys(th *thread, t *rowTask[T], first, n int) bool {
 			t.sums[query] += T(vec.ExpSum(weights, weights, t.peaks[query]))
 		}
 	}
-	if a.usesGEMV {
-		a.gemvValues(t, first, n, a.addressOf(&a.k, t.item, first+n))
-	} else {
+	switch {
+	case a.spansPages():
+		a.readPages(t, &a.v, first, n, a.addressOf(&a.k, t.item, first+n))
+	case a.usesGEMV:
+		a.gemvValues(t, first, n)
+	default:
 		a.eachBand(th, t, &a.v, first, n, a.addressOf(&a.k, t.item, first+n))
 	}
 	return true

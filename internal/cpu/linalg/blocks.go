@@ -16,12 +16,10 @@ const (
 	roundedRows = 16
 	// stagedDepth is the most values of each row that are copied at once from an irregular panel.
 	stagedDepth = 1024
-	// blockTaskBytes is the most weights in a task. With more, the threads finish far apart, and
-	// with fewer, they often prefetch for a task that another takes.
-	blockTaskBytes = 1 << 20
-	// A panel of less than shortPanelBytes is over before the next could arrive from memory,
-	// so the kernel prefetches the one after that.
-	shortPanelBytes = 24 << 10
+	// blockTaskBytes is the most weights in a task. With more, the threads finish far apart.
+	blockTaskBytes = 512 << 10
+	// The kernel prefetches a panel and leadBytes ahead, so that the last line arrives in time.
+	leadBytes = 4 << 10
 )
 
 // A blockProduct is x·Wᵀ for a W that is packed in blocks. It rounds a band of x to 8 bits.
@@ -43,6 +41,8 @@ type blockProduct struct {
 	// These are offsets in a worker's scratch. The last two stand in for weights and results
 	// where a panel lacks rows, or its blocks are not contiguous.
 	sums, staged, results int
+	// resumes is the offset of the address at which the worker's last task ended.
+	resumes int
 }
 
 var blockProducts = sync.Pool{New: func() any { return new(blockProduct) }}
@@ -77,6 +77,7 @@ func (p *blockProduct) multiply(host op.Host) error {
 	rowBytes := p.spans() * quant.SpanSize
 	bandRows := min(evenStep(p.out.rows, max(min(maxBandRows, maxBandBytes/rowBytes)&^3, 4), 4), p.out.rows)
 	p.sums = p.reserve(p.ScratchSize(bandRows))
+	p.resumes = p.reserve(int(unsafe.Sizeof(uintptr(0))))
 	p.staged = p.reserve(p.Lanes() * stagedDepth / p.format.Len() * p.format.Size())
 	p.results = p.reserve(bandRows * p.Lanes() * 4)
 	band, err := p.borrowBand(bandRows * rowBytes)
@@ -126,7 +127,7 @@ func (p *blockProduct) Do(worker, task int) {
 	if p.weights.across != 1 {
 		whole = 0
 	}
-	if !p.multiplyInPlace(&th, first, first+whole) {
+	if !p.multiplyInPlace(&th, first, first+whole, p.runEnd(worker, task)) {
 		return
 	}
 	for j := first + whole; j < first+cols; j += p.Lanes() {
@@ -137,19 +138,36 @@ func (p *blockProduct) Do(worker, task int) {
 	p.finish(worker, out.colRange(first, cols))
 }
 
-// multiplyInPlace multiplies the band by a task's whole panels, and reports whether to continue.
-// A panel can take under a microsecond, so this copies no matrix.
-func (p *blockProduct) multiplyInPlace(th *thread, first, end int) bool {
-	w, lanes, sums := &p.weights, p.Lanes(), th.scratch(p.sums)
-	blocks, cost, lead := w.cols/p.format.Size(), p.rows*p.x.width(), lanes
-	if lanes*w.cols < shortPanelBytes {
-		lead *= 2
+// runEnd returns the row of the weights at which a worker is likely to stop going on from a task.
+// It takes its own share of the tasks in order, and those of others from the back.
+func (p *blockProduct) runEnd(worker, task int) int {
+	if each := p.tasks / p.width; each > 0 && task/each == worker {
+		task = (worker+1)*each - 1
 	}
+	first, n := share(p.out.cols, p.Lanes(), task, p.tasks)
+	return first + n
+}
+
+// multiplyInPlace multiplies the band by a task's whole panels, and reports whether to continue.
+// It prefetches no row from runEnd on. A panel can take under a microsecond, so this copies no matrix.
+func (p *blockProduct) multiplyInPlace(th *thread, first, end, runEnd int) bool {
+	if first == end {
+		return true
+	}
+	w, lanes, sums := &p.weights, p.Lanes(), th.scratch(p.sums)
+	blocks, cost, lead := w.cols/p.format.Size(), p.rows*p.x.width(), lanes+ceilDiv(leadBytes, w.cols)
+	// The kernel reads all the rows of a panel at once, which memory serves slowly.
+	resumes := (*uintptr)(th.scratch(p.resumes))
+	if start := uintptr(w.at(first, 0)); *resumes != start {
+		prefetch(start, min(lead, runEnd-first), w.cols, w.down)
+	}
+	*resumes = uintptr(w.data) + uintptr(end*w.down)
 	for j := first; j < end; j += lanes {
 		if !th.proceed(cost) {
 			return false
 		}
-		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr((j+lead)*w.down))
+		ahead := min(j+lead, runEnd-lanes)
+		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr(ahead*w.down))
 		p.Flush(unsafe.Add(p.out.data, p.first*p.out.down+4*j), sums, p.rows, p.out.down)
 	}
 	return true

@@ -39,9 +39,6 @@ type gemvArgs struct {
 	aRow, cRow                int
 	aStep, bStep, cStep       int
 	aStream, bStream, cStream int
-	// ahead is for gemvKeys and gemvValues, which are gemvColumns and gemvRows for pages. For each
-	// line that they read, they prefetch the one that is so many bytes on, which need not be valid.
-	ahead uintptr
 }
 
 // hasGEMV reports whether the GEMV kernels are in assembly.

@@ -44,6 +44,12 @@ func softmaxColumnsAVX2(x *float32, peaks *float32, sums *float32, factors *floa
 func scaleColumnsAVX2(x *float32, factors *float32, rows int, cols int)
 
 //go:noescape
+func pageKeysAVX2(p *[15]uintptr)
+
+//go:noescape
+func pageValuesAVX2(p *[15]uintptr)
+
+//go:noescape
 func transformInputAVX2(dst *byte, src *byte, count int, dstPlane int, dstRow int, dstStep int, srcPlane int, srcRow int, srcStep int)
 
 //go:noescape
@@ -92,6 +98,12 @@ func softmaxColumnsAVX512(x *float32, peaks *float32, sums *float32, factors *fl
 func scaleColumnsAVX512(x *float32, factors *float32, rows int, cols int)
 
 //go:noescape
+func pageKeysAVX512(p *[15]uintptr)
+
+//go:noescape
+func pageValuesAVX512(p *[15]uintptr)
+
+//go:noescape
 func transformInputAVX512(dst *byte, src *byte, count int, dstPlane int, dstRow int, dstStep int, srcPlane int, srcRow int, srcStep int)
 
 //go:noescape
@@ -110,25 +122,19 @@ func routeToMaxAVX2(values *float32, peaks *float32, unrouted *float32, vectors 
 func prefetchRows(start uintptr, rows int, lines int, stride int)
 
 //go:noescape
-func gemvColumnsFloat16AVX2(p *[15]uintptr)
+func gemvColumnsFloat16AVX2(p *[14]uintptr)
 
 //go:noescape
-func gemvColumnsBFloat16AVX2(p *[15]uintptr)
+func gemvColumnsBFloat16AVX2(p *[14]uintptr)
 
 //go:noescape
-func gemvColumnsInt8AVX2(p *[15]uintptr)
+func gemvColumnsInt8AVX2(p *[14]uintptr)
 
 //go:noescape
-func gemvColumnsFloat32AVX2(p *[15]uintptr)
+func gemvColumnsFloat32AVX2(p *[14]uintptr)
 
 //go:noescape
-func gemvRowsAVX2(p *[15]uintptr)
-
-//go:noescape
-func gemvKeysAVX2(p *[15]uintptr)
-
-//go:noescape
-func gemvValuesAVX2(p *[15]uintptr)
+func gemvRowsAVX2(p *[14]uintptr)
 
 //go:noescape
 func widenInt8AVX2(dst *float32, src *int8, vectors int)
@@ -137,16 +143,16 @@ func widenInt8AVX2(dst *float32, src *int8, vectors int)
 func widenColumnsFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsFloat16AVX512(p *[15]uintptr)
+func gemvColumnsFloat16AVX512(p *[14]uintptr)
 
 //go:noescape
 func widenColumnsBFloat16AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsBFloat16AVX512(p *[15]uintptr)
+func gemvColumnsBFloat16AVX512(p *[14]uintptr)
 
 //go:noescape
 func widenColumnsInt8AVX2(dst *byte, src *byte, blocks int, dstRow int, srcColumn int)
 
 //go:noescape
-func gemvColumnsInt8AVX512(p *[15]uintptr)
+func gemvColumnsInt8AVX512(p *[14]uintptr)

@@ -31,8 +31,8 @@ type assembly struct {
 	// gemvWide is a gemvColumns that takes more rows of A. Where it is nil, that takes them in turn.
 	gemvWide [op.NumDTypes]func(*gemvArgs)
 	gemvRows func(*gemvArgs)
-	// Where these are nil, gemvColumns and gemvRows stand in.
-	gemvKeys, gemvValues func(*gemvArgs)
+	// Where these are nil, gemvColumns and gemvRows stand in. See pageArgs.
+	pageKeys, pageValues func(*pageArgs)
 
 	// copyPanels packs count whole panels, of any type, from contiguous rows.
 	copyPanels func(dst, src *byte, rows, count, srcRow, dstPanel int)

@@ -34,8 +34,8 @@ func avx2Table() *kernelTable {
 				op.Int8:     func(p *gemvArgs) { gemvColumnsInt8AVX2(p.words()) },
 			},
 			gemvRows:   func(p *gemvArgs) { gemvRowsAVX2(p.words()) },
-			gemvKeys:   func(p *gemvArgs) { gemvKeysAVX2(p.words()) },
-			gemvValues: func(p *gemvArgs) { gemvValuesAVX2(p.words()) },
+			pageKeys:   func(p *pageArgs) { pageKeysAVX2(p.words()) },
+			pageValues: func(p *pageArgs) { pageValuesAVX2(p.words()) },
 			copyPanels: copyPanelsAVX2,
 			transpose: func(dst, src *byte, rows, cols, dstRow, srcColumn int) {
 				transposeAVX2(dst, src, cols/8, rows/8, dstRow, srcColumn)
@@ -78,6 +78,8 @@ func avx512Table() *kernelTable {
 		op.BFloat16: func(p *gemvArgs) { gemvColumnsBFloat16AVX512(p.words()) },
 		op.Int8:     func(p *gemvArgs) { gemvColumnsInt8AVX512(p.words()) },
 	}
+	t.pageKeys = func(p *pageArgs) { pageKeysAVX512(p.words()) }
+	t.pageValues = func(p *pageArgs) { pageValuesAVX512(p.words()) }
 	t.copyPanels = copyPanelsAVX512
 	t.copyBox = [2]boxKernel{copyBoxAVX512, copyHalfBoxAVX512}
 	t.addBox = [2]boxKernel{addBoxAVX512, addHalfBoxAVX512}
@@ -112,6 +114,10 @@ func (s *strip) words() *[unsafe.Sizeof(strip{}) / 8]uintptr {
 
 func (p *gemvArgs) words() *[unsafe.Sizeof(gemvArgs{}) / 8]uintptr {
 	return (*[unsafe.Sizeof(gemvArgs{}) / 8]uintptr)(unsafe.Pointer(p))
+}
+
+func (p *pageArgs) words() *[unsafe.Sizeof(pageArgs{}) / 8]uintptr {
+	return (*[unsafe.Sizeof(pageArgs{}) / 8]uintptr)(unsafe.Pointer(p))
 }
 
 func (s *tapSum) words() *[unsafe.Sizeof(tapSum{}) / 8]uintptr {

@@ -49,7 +49,9 @@ type kernelTable struct {
 
 	round    func(dst, src *byte, spans, dstStride int)
 	multiply [op.NumBlockFormats]multiplier
-	flush    func(out, scratch *byte, rows, stride int)
+	// multiplyOne, unless it is nil, is a faster multiply for one row. It gives the same bits.
+	multiplyOne [op.NumBlockFormats]multiplier
+	flush       func(out, scratch *byte, rows, stride int)
 }
 
 type multiplier func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)
@@ -131,7 +133,11 @@ func (s *Span) round(values *[SpanLen]float32) {
 func (p Product) Multiply(scratch, weights unsafe.Pointer, x []Span, blocks, rows, stride int, ahead uintptr) {
 	perBlock, size := p.format.Len()/SpanLen, p.format.Size()
 	x = x[:blocks*perBlock*rows]
-	if kernel := p.table.multiply[p.format]; kernel != nil {
+	kernel := p.table.multiplyOne[p.format]
+	if rows > 1 || kernel == nil {
+		kernel = p.table.multiply[p.format]
+	}
+	if kernel != nil {
 		kernel((*byte)(scratch), (*byte)(weights), (*byte)(unsafe.Pointer(&x[0])), blocks, rows, stride, ahead)
 		return
 	}

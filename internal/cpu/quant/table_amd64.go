@@ -16,6 +16,10 @@ var tables = []*kernelTable{{
 		op.Q8_0: multiplyQ8_0VNNI, op.Q4_0: multiplyQ4_0VNNI, op.Q5_0: multiplyQ5_0VNNI,
 		op.Q4_K: multiplyQ4_KVNNI, op.Q5_K: multiplyQ5_KVNNI, op.Q6_K: multiplyQ6_KVNNI,
 	},
+	multiplyOne: [...]multiplier{
+		op.Q8_0: multiplyOneQ8_0VNNI, op.Q4_0: multiplyOneQ4_0VNNI, op.Q5_0: multiplyOneQ5_0VNNI,
+		op.Q4_K: multiplyOneQ4_KVNNI, op.Q5_K: multiplyOneQ5_KVNNI, op.Q6_K: multiplyOneQ6_KVNNI,
+	},
 }, {
 	needs: isa.AVX2, lanes: 8, signedBytes: true, round: roundAVX2, flush: flushAVX2,
 	multiply: [...]multiplier{
