@@ -54,10 +54,11 @@ func TestHiddenPartsOfACacheLeaveNoTrace(t *testing.T) {
 func TestOneTokenAttendsToPagesAsToAWholeCache(t *testing.T) {
 	useThreads(t, 3)
 	eachLevel(t, func(t *testing.T) {
-		const groups, width, slots = 2, 32, 48
+		const groups, slots = 2, 48
 		f := newFixture(t)
-		for i, keys := range []int{1, 5, 47, 48, 49, 96, 97, 255, 260, 770} {
-			shared, count := 1+i%7, ceilDiv(keys, slots)
+		for i, keys := range []int{1, 5, 47, 48, 49, 96, 97, 255, 260, 770, 2300, 2301, 2302} {
+			// A window makes the keys start within a page.
+			shared, count, width, window := 1+i%7, ceilDiv(keys, slots), []int{32, 80, 64}[i%3], i%2*(keys-keys/10)
 			q, table := f.array(op.Float32, layoutOf(rowMajor, 1, groups*shared, width)), f.array(op.Int32, layoutOf(rowMajor, 1, op.PagedColumns))
 			*(*[op.PagedColumns]int32)(table.Data) = [op.PagedColumns]int32{1, int32(keys)}
 			paged, whole := []op.Array{q, table}, []op.Array{q}
@@ -71,7 +72,10 @@ func TestOneTokenAttendsToPagesAsToAWholeCache(t *testing.T) {
 				data := unsafe.Add(whole[1+page%2].Data, page/2*slots*groups*width*4)
 				paged = append(paged, op.Array{Data: data, DType: op.Float32, Layout: layoutOf(rowMajor, slots, groups, width)})
 			}
-			c, plain := f.call(op.PagedAttention, op.Pack(op.PagedArgs{Scale: 0.5}), paged...), f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: 0.5}), whole...)
+			for j := 1; j <= 2 && window > 0; j++ {
+				whole[j].Data, whole[j].Shape[2] = unsafe.Add(whole[j].Data, (keys-window)*groups*width*4), window
+			}
+			c, plain := f.call(op.PagedAttention, op.Pack(op.PagedArgs{Scale: 0.5, Window: window}), paged...), f.call(op.Attention, op.Pack(op.AttentionArgs{Scale: 0.5}), whole...)
 			f.run(c)
 			f.expect(c, plainAttention(plain), 32)
 		}

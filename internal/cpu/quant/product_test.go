@@ -140,6 +140,23 @@ func TestMultiplyMatchesItsTwin(t *testing.T) {
 	})
 }
 
+func TestARowAloneHasTheBitsThatItHasAmongOthers(t *testing.T) {
+	eachKernel(t, func(t *testing.T, p, _ Product, random *rand.Rand) {
+		const rows, blocks = 5, 9
+		weights, depth := make([][]byte, p.Lanes()), blocks*p.format.Len()
+		for j := range weights {
+			weights[j] = randomRow(random, p.format, blocks)
+		}
+		x := activations(random, rows*depth/SpanLen)
+		together := multiply(p, weights, x, rows)
+		for i := range rows {
+			if got, want := multiply(p, weights, x[i*depth:][:depth], 1), together[i*len(weights):][:len(weights)]; !slices.Equal(got, want) {
+				t.Fatalf("row %d gives %v alone, and %v among others", i, got, want)
+			}
+		}
+	})
+}
+
 // termsSize bounds the sum of the magnitudes of a product's terms, which sets its rounding error.
 func termsSize(f op.BlockFormat, row []byte, x []float32) (size float64) {
 	form := &formats[f]
