@@ -94,6 +94,9 @@ func describeCall(name string, operands int, describe func(int) string) string {
 
 // Explain implements queue.Owner.
 func (p *scope) Explain(n *queue.Node, cause error) error {
+	if explained(cause) {
+		return cause // the failure of a check that n waited for
+	}
 	if !p.isRegion() && p.closed.Load() && errors.Is(cause, ErrOutOfMemory) {
 		cause = ErrClosed // and its reservation has gone
 	}

@@ -5,12 +5,21 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/gpu"
+	"github.com/ebbml/ebb/internal/test/gputest"
+	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
 const (
 	kibibyte = 1 << 10
 	mebibyte = 1 << 20
 )
+
+// gpuAndCPU returns two scopes that close together.
+func gpuAndCPU(t testing.TB) (g, c ebb.Scope) {
+	t.Helper()
+	d, root := gputest.Device(t), testkit.Scope(t)
+	return root.Child(ebb.WithDevice(d)), root.Child()
+}
 
 // onesOf returns a float32 vector of the given size in bytes.
 func onesOf(s ebb.Scope, bytes int) ebb.Tensor { return s.Ones(ebb.Float32, bytes/4) }

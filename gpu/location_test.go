@@ -15,7 +15,7 @@ import (
 )
 
 func TestMixingDevicesNamesBoth(t *testing.T) {
-	g, c := gputest.Scope(t), testkit.Scope(t)
+	g, c := gpuAndCPU(t)
 	onGPU, onCPU := g.Ones(ebb.Float32, 2), c.Ones(ebb.Float32, 2)
 	wantEqual(t, "a GPU tensor's device", onGPU.Device(), g.Device())
 	wantEqual[ebb.Device](t, "a CPU tensor's device", onCPU.Device(), ebb.CPU())
@@ -51,7 +51,7 @@ func TestOptionsChooseTheDevice(t *testing.T) {
 }
 
 func TestTransfer(t *testing.T) {
-	g, c := gputest.Scope(t), testkit.Scope(t)
+	g, c := gpuAndCPU(t)
 	x := ebb.FromSlice(c, []float32{1, 2, 3, 4, 5, 6}, 2, 3)
 	there := g.Transfer(c.Transpose(x))
 	back := c.Transfer(g.Slice(g.Transpose(there), 1, 1, 3))
@@ -94,7 +94,7 @@ func TestHostAccess(t *testing.T) {
 	x := ebb.FromSlice(s, []int32{1, 2, 3, 4, 5, 6}, 2, 3)
 	column := s.Select(x, 1, 1)
 	testkit.Must(t, ebb.CopyFrom(column, []int32{20, 50}))
-	wantEqual(t, "the text", x.String(), ebb.FromSlice(testkit.Scope(t), []int32{1, 20, 3, 4, 50, 6}, 2, 3).String())
+	wantEqual(t, "the text", x.String(), ebb.FromSlice(s.Child(ebb.WithDevice(ebb.CPU())), []int32{1, 20, 3, 4, 50, 6}, 2, 3).String())
 
 	// Go code and operations see each other's writes, as they do on the CPU.
 	var doubled ebb.Tensor
@@ -123,7 +123,7 @@ func TestHostAccess(t *testing.T) {
 // The tensor is larger than all the staging memory together.
 func TestLargeTensorsGoThroughFiles(t *testing.T) {
 	const rows, cols = 4500, 4099
-	g, c := gputest.Scope(t), testkit.Scope(t)
+	g, c := gpuAndCPU(t)
 	want := c.Reshape(c.Arange(ebb.Int32, 0, rows*cols, 1), rows, cols)
 	f, err := os.Create(filepath.Join(t.TempDir(), "tensor"))
 	testkit.Must(t, err)

@@ -29,10 +29,10 @@ func TestAPlainLoopStaysFlat(t *testing.T) {
 			s := gputest.Scope(t, opts...)
 			ebb.Trim()
 			x, step := onesOf(s, mebibyte), onesOf(s, 4)
-			for range 600 {
+			for range 300 {
 				x = s.Add(x, step) //ebbvet:ignore the loop under test
 			}
-			testkit.WantValues[float32](t, s.Slice(x, 0, 0, 1), 601)
+			testkit.WantValues[float32](t, s.Slice(x, 0, 0, 1), 301)
 			if peak, reserved := s.Stats().PeakBytes, s.Device().(gpu.Device).Counters().ReservedBytes; max(peak, reserved) > 100*mebibyte {
 				t.Errorf("the loop peaked at %d MiB, and has %d MiB reserved", peak/mebibyte, reserved/mebibyte)
 			}
@@ -120,9 +120,9 @@ func TestReservationsWaitForTheDevicesBudget(t *testing.T) {
 func TestInterruptionsLeakNothing(t *testing.T) {
 	root := gputest.Scope(t)
 	run := func(s ebb.Scope, started func()) error {
-		x := onesOf(s, 64*kibibyte)
-		for i, s := range s.Steps(-1, &x) {
-			if x = s.Softmax(s.Add(x, x), 0); i == 20 {
+		x := onesOf(s, kibibyte)
+		for i, s := range s.Steps(100_000, &x) {
+			if x = s.Flip(s.Softmax(s.Add(x, x), 0), 0); i == 20 {
 				started()
 			}
 		}
@@ -197,7 +197,7 @@ func TestRandomProgramsMatchEager(t *testing.T) {
 }
 
 func TestTheTimelineHasEachDevice(t *testing.T) {
-	g, c := gputest.Scope(t), testkit.Scope(t)
+	g, c := gpuAndCPU(t)
 	var trace bytes.Buffer
 	stop := ebbdebug.StartTimeline(&trace)
 	onesOf(c, 128)

@@ -79,8 +79,8 @@ func TestValuesAreCheckedOnTheDevice(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := causeOf(f(testkit.Scope(t)).Err())
-			s := gputest.Scope(t)
+			s, c := gpuAndCPU(t)
+			want := causeOf(f(c).Err())
 			_, err := s.Neg(f(s)).WriteTo(new(strings.Builder))
 			if err == nil { // an empty tensor has nothing to write
 				err = s.Err()

@@ -38,7 +38,10 @@ func (p *Program) expression(s ebb.Scope, depth int) ebb.Tensor {
 	case 16:
 		return s.Gather(x, 1, s.ArgSort(p.like(x), 1, ebb.Descending))
 	case 17:
-		return s.Take(x, 0, s.RandInt(p.draws, ebb.Int64, 0, int64(rows+1), 2))
+		if p.scopes[0].Device() == ebb.CPU() {
+			rows++ // a GPU would find the bad index at a time that varies
+		}
+		return s.Take(x, 0, s.RandInt(p.draws, ebb.Int64, 0, int64(rows), 2))
 	case 18:
 		return s.Where(s.Less(x, p.like(x)), x, s.Neg(x))
 	case 19:
