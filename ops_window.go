@@ -253,9 +253,14 @@ func (s Scope) overShare(a *windowAxis, start, end int, dt DType) Tensor {
 	if -a.before >= start && last+a.span() <= end {
 		return Tensor{}
 	}
-	at := s.Arange(Float64, float64(-a.before), float64(last+1), float64(a.stride))
+	// Integers count exactly, and a GPU has no kernels for float64.
+	at := s.Arange(Int64, float64(-a.before), float64(last+1), float64(a.stride))
 	tapsBelow := func(bound int) Tensor {
-		return s.Clamp(s.Ceil(s.Div(s.AddScalar(s.Neg(at), float64(bound)), s.Full(Float64, float64(a.dilation)))), 0, float64(a.size))
+		return s.Clamp(s.FloorDiv(s.AddScalar(s.Neg(at), float64(bound+a.dilation-1)), s.Full(Int64, float64(a.dilation))), 0, float64(a.size))
 	}
-	return s.Cast(s.Div(s.Full(Float64, float64(a.size)), s.Sub(tapsBelow(end), tapsBelow(start))), dt)
+	wide := Float32
+	if dt == Float64 {
+		wide = dt
+	}
+	return s.Cast(s.Div(s.Full(wide, float64(a.size)), s.Cast(s.Sub(tapsBelow(end), tapsBelow(start)), wide)), dt)
 }
