@@ -22,6 +22,7 @@ var headlines = []headline{
 	{"gpt2-contrastive", "GPT-2, contrastive search", false},
 	{"gpt2-start", "GPT-2, from process start to the first token", false},
 	{"minilm-1", "MiniLM embeddings, one text at a time", true},
+	{"minilm-1-int8", "MiniLM embeddings in 8 bits, one text at a time", true},
 	{"minilm-32", "MiniLM embeddings, in batches of 32", false},
 	{"mpnet-32", "MPNet embeddings, in batches of 32", false},
 	{"resnet-1", "ResNet-50, one image at a time", true},

@@ -218,8 +218,8 @@ func (a *Adapter) Merge(s ebb.Scope) error {
 	tensors := nn.State(a.model.Network)
 	for _, name := range a.Layers() {
 		if l := a.model.layers[name]; l.Quantized != nil || a.model.isTied(l.Weight) || tensors[name+".weight"] != l.Weight {
-			return fmt.Errorf("lora: the weight of %q is not Float32 or is shared, so it cannot change in place; "+
-				"use SaveMerged, or load the model with task.WithWeights(ebb.Float32): %w", name, errors.ErrUnsupported)
+			return fmt.Errorf("lora: the weight of %q is not Float32, is packed or is shared, so it cannot change in place; "+
+				"use SaveMerged, or load the model with task.WithWeights(ebb.Float32) and without task.Frozen: %w", name, errors.ErrUnsupported)
 		}
 	}
 	for _, name := range a.Layers() {
