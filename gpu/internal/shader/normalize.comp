@@ -31,7 +31,7 @@ void prepare(uvec4 partial) {
     if (KIND == EXPONENTIALS) {
         peak = uintBitsToFloat(partial.x);
         float rest = uintBitsToFloat(partial.y);
-        logSum = logOfOnePlus(rest);
+        logSum = log1p(rest);
         scale = 1 / (1 + rest);
         return;
     }
@@ -52,7 +52,7 @@ void transformItems() {
         EACH_QUAD items[q] = gapsFrom(q, twoTo(-moments.exponent), moments.mean, moments.rest) * scale;
         if (isGiven(p.weight)) EACH_QUAD items[q] *= loadBeside(p.weight, p.weightStep, q);
         if (KIND == MOMENTS && isGiven(p.bias)) EACH_QUAD items[q] += loadBeside(p.bias, p.biasStep, q);
-    } else if (!isBounded(peak)) {
+    } else if (!isFinite(peak)) {
         EACH_QUAD items[q] = vec4(NAN);
     } else if (p.takesLog) {
         EACH_QUAD items[q] = gapsFrom(q, 1, peak, logSum);

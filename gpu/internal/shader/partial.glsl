@@ -1,5 +1,7 @@
 // A partial is four words that stand for some of a line's elements, in a way that depends on KIND.
 // Include this after lines.glsl.
+#include "real.glsl"
+#include "functions.glsl"
 #include "order.glsl"
 
 // These are the values of Go's kernel.partialKind.
@@ -14,27 +16,17 @@
 
 const float SHRINK = 1.0 / 4294967296.0;
 
-bool isBounded(float v) { return (floatBitsToUint(v) & 0x7f800000u) != 0x7f800000u; }
-
-// twoTo takes a power up to 127, and gives 0 below the normal floats.
-float twoTo(int power) { return intBitsToFloat(max(power + 127, 0) << 23); }
+float twoToOrZero(int n) { return intBitsToFloat(max(n + 127, 0) << 23); }
 
 // exponentOf returns a power that twoTo takes, negated or not.
 int exponentOf(float v) { return clamp(int(floatBitsToUint(v) >> 23 & 0xffu) - 127, -126, 126); }
 
-// expBelow returns exp(x - peak), for x up to peak. The built-in exp is accurate only near 0.
+// expBelow returns exp(x - peak), for x up to peak. It is cheaper than exponential, since it uses the
+// device's exp near 0, where that is accurate.
 float expBelow(float x, float peak) {
     precise float gap = max(x - peak, -88.0), twos = roundEven(gap * 1.44269504);
-    precise float rest = (gap - twos * 0.693359375) + twos * 2.12194440e-4;
-    return x == peak ? 1.0 : exp(rest) * twoTo(int(twos));
-}
-
-// logOfOnePlus takes a number that is not negative. The built-in log is not accurate near 1.
-float logOfOnePlus(float v) {
-    if (v >= 1) return log(1 + v);
-    float s = v / (2 + v), series = 0;
-    [[unroll]] for (int i = 15; i > 0; i -= 2) series = series * s * s + 1.0 / i;
-    return 2 * s * series;
+    precise float rest = (gap - twos * LN2_HIGH) - twos * LN2_LOW;
+    return x == peak ? 1.0 : exp(rest) * twoToOrZero(int(twos));
 }
 
 float higher(float a, float b) { return b > a || isnan(b) ? b : a; }
@@ -42,14 +34,14 @@ float higher(float a, float b) { return b > a || isnan(b) ? b : a; }
 uvec4 ofFloats(float a, float b) { return uvec4(floatBitsToUint(a), floatBitsToUint(b), 0, 0); }
 uvec4 ofInteger(uint64_t v) { return uvec4(unpackUint2x32(v), 0, 0); }
 
-uvec4 ofProduct(float v, int power) {
-    uint bits = floatBitsToUint(v), exponent = bits >> 23 & 0xffu;
-    if (exponent == 0xffu || bits << 1 == 0) return uvec4(bits, 0, 0, 0);
-    if (exponent == 0) { // a subnormal, which arithmetic might flush
-        bits = floatBitsToUint(float(bits & 0x7fffffu)) | bits & 0x80000000u;
-        exponent = (bits >> 23 & 0xffu) - 149;
+uvec4 ofProduct(float v, int twos) {
+    if (isZero(v) || !isFinite(v)) return ofFloats(v, 0);
+    if (isSubnormal(v)) {
+        v = lifted(v);
+        twos -= 24;
     }
-    return uvec4(bits & 0x807fffffu | 0x3f800000u, clamp(power + int(exponent) - 127, -(1 << 29), 1 << 29), 0, 0);
+    twos += int(magnitudeBits(v) >> 23) - 127;
+    return uvec4(floatBitsToUint(v) & 0x807fffffu | 0x3f800000u, clamp(twos, -(1 << 29), 1 << 29), 0, 0);
 }
 
 // Moments describe elements in units of 2 to the exponent, so that their squares fit a float. The mean
@@ -67,7 +59,7 @@ int exponentIn(uvec4 partial) { return int(partial.y & 0xffu) - 126; }
 
 // momentsIn takes an exponent that is at least the partial's own.
 Moments momentsIn(uvec4 partial, int exponent) {
-    float factor = twoTo(exponentIn(partial) - exponent);
+    float factor = twoToOrZero(exponentIn(partial) - exponent);
     vec4 v = uintBitsToFloat(partial & uvec4(~0u, ~0xffu, ~0u, ~0u));
     return Moments(v.x * factor, v.y * factor, v.z * factor * factor, v.w, exponent);
 }

@@ -42,32 +42,18 @@ uvec4 foldSingly(uint start) {
     return partial;
 }
 
-// quotient and root correct the built-in results, so that the mean of threes is 3.
-float quotient(float a, float b) {
-    if (b == 0) return a * INFINITY;
-    if (b == 1 || !isBounded(a)) return a;
-    precise float rough = a / b, better = rough + fma(-rough, b, a) / b;
-    return isBounded(better) ? better : rough;
-}
-
-float root(float v) {
-    if (v == 0 || !isBounded(v)) return v;
-    precise float rough = sqrt(v), better = rough + fma(-rough, rough, v) / (2 * rough);
-    return better;
-}
-
 float floatResult(uvec4 partial) {
     vec4 v = uintBitsToFloat(partial);
-    if (KIND == SUM) return isBounded(v.x) ? quotient(v.x, p.divisor) : quotient(v.y, p.divisor) * (1 / SHRINK);
+    if (KIND == SUM) return isFinite(v.x) ? divide(v.x, p.divisor) : divide(v.y, p.divisor) * (1 / SHRINK);
     if (KIND == EXTREME) return v.w;
-    if (KIND == EXPONENTIALS) return isBounded(v.x) ? v.x + logOfOnePlus(v.y) : v.x;
+    if (KIND == EXPONENTIALS) return isFinite(v.x) ? v.x + log1p(v.y) : v.x;
     precise float result;
     if (KIND == PRODUCT) {
-        int power = clamp(int(partial.y), -252, 252);
-        result = v.x * twoTo(power / 2) * twoTo(power - power / 2);
+        int twos = clamp(int(partial.y), -252, 252);
+        result = v.x * twoTo(twos / 2) * twoTo(twos - twos / 2);
     } else {
-        float unit = twoTo(exponentIn(partial)), spread = quotient(v.z, p.divisor);
-        result = p.takesRoot ? root(spread) * unit : spread * unit * unit;
+        float unit = twoTo(exponentIn(partial)), spread = divide(v.z, p.divisor);
+        result = p.takesRoot ? squareRoot(spread) * unit : spread * unit * unit;
     }
     return result;
 }
