@@ -55,6 +55,9 @@ func ggufRows(name, title, shape string, decoded int) (rows []*row) {
 				r.sides = append(r.sides, side{name: limitName, start: onGGUF(shape, startReadingWeights), apart: true})
 				r.speed, r.subset = append(r.speed, target{0.8, limitName}), format != "Q4_0"
 			}
+			if work.name == "long-prompt" {
+				r.rounds = 2 // of up to 20 seconds
+			}
 			rows = append(rows, r)
 		}
 	}
