@@ -145,7 +145,7 @@ func (internals) IsBuiltIn(s Scope) bool {
 		return false
 	}
 	defer p.leave()
-	_, builtIn := p.settings.engine.(cpu.Engine)
+	_, builtIn := p.engine.(cpu.Engine)
 	return builtIn
 }
 
