@@ -3,8 +3,10 @@ package ebb
 import (
 	"fmt"
 	"hash/maphash"
+	"math"
 	"runtime"
 	"slices"
+	"unsafe"
 	"weak"
 
 	"github.com/ebbml/ebb/internal/mem"
@@ -31,6 +33,12 @@ func FromSlice[T Element](s Scope, data []T, shape ...int) Tensor {
 
 // filled allocates a tensor at once, and has fill write its bytes.
 func (s Scope) filled(name string, a *op.Array, fill func([]byte) error) (Tensor, error) {
+	return s.filledInParts(name, a, math.MaxInt, fill)
+}
+
+// filledInParts is filled for a fill that can write one part after another. For a device, the host
+// then holds only so many bytes at a time.
+func (s Scope) filledInParts(name string, a *op.Array, most int, fill func([]byte) error) (Tensor, error) {
 	p, err := s.enter()
 	if err != nil {
 		return Tensor{}, err
@@ -62,7 +70,7 @@ func (s Scope) filled(name string, a *op.Array, fill func([]byte) error) (Tensor
 	if p.space == nil || size == 0 {
 		err = fill(bytes)
 	} else {
-		err = upload(p.space, st, a.DType, fill)
+		err = upload(p.space, st, a.DType, min(most, size), fill)
 	}
 	if err != nil {
 		return Tensor{}, err
@@ -72,19 +80,25 @@ func (s Scope) filled(name string, a *op.Array, fill func([]byte) error) (Tensor
 }
 
 // upload has fill write the bytes of a new storage on a device.
-func upload(space *mem.Space, st *queue.Storage, dt op.DType, fill func([]byte) error) error {
-	block, err := mem.Alloc(st.Size())
+func upload(space *mem.Space, st *queue.Storage, dt op.DType, part int, fill func([]byte) error) error {
+	block, err := mem.Alloc(part)
 	if err != nil {
 		return err
 	}
 	defer block.Free()
-	bytes := block.Bytes()[:st.Size()]
-	if err := fill(bytes); err != nil {
-		return err
+	for done := 0; err == nil && done < st.Size(); done += part {
+		bytes := block.Bytes()[:min(part, st.Size()-done)]
+		if err := fill(bytes); err != nil {
+			return err
+		}
+		if part == st.Size() {
+			// Indices that are checked now need no check on the device, which the host might wait for.
+			st.SetBound(op.BoundOf(dt, bytes))
+			st.Remember(dt, bytes)
+		}
+		err = space.Upload(unsafe.Add(st.Data(), done), bytes)
 	}
-	// Indices that are checked now need no check on the device, which the host might wait for.
-	st.SetBound(op.BoundOf(dt, bytes))
-	return space.Upload(st.Data(), bytes)
+	return err
 }
 
 // copyOf returns a dense tensor with the values that a describes in memory.

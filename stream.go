@@ -2,6 +2,7 @@ package ebb
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -33,9 +34,14 @@ func FromReader(s Scope, r io.Reader, dt DType, shape ...int) (Tensor, error) {
 		err = invalid("the reader is nil")
 	}
 	if err == nil {
-		t, err = s.filled("FromReader", &a, func(bytes []byte) error {
-			if n, err := io.ReadFull(r, bytes); err != nil {
-				return fmt.Errorf("after %d of %d bytes: %w", n, len(bytes), err)
+		done := 0
+		t, err = s.filledInParts("FromReader", &a, deviceChunk, func(bytes []byte) error {
+			n, err := io.ReadFull(r, bytes)
+			if done += n; errors.Is(err, io.EOF) && done > 0 {
+				err = io.ErrUnexpectedEOF
+			}
+			if err != nil {
+				return fmt.Errorf("after %d of %d bytes: %w", done, a.Len()*dt.Size(), err)
 			}
 			if dt == Bool {
 				copyBools(bytes, bytes)

@@ -144,7 +144,7 @@ func FromFunc[T any](open func(ctx context.Context) iter.Seq2[T, error]) Dataset
 // All yields the values of the first epoch. A bad record comes as an error in its place, and the
 // loop may go on after it. An error that leaves the rest unreadable, or the end of ctx, comes last.
 //
-// A value's tensors last until its iteration ends.
+// A value's tensors are on the CPU, and last until its iteration ends.
 func (d Dataset[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		s := ebb.NewScope(ebb.WithName("data"))

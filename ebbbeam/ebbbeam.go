@@ -28,7 +28,8 @@ type Config struct {
 	// Face hub, or a folder that every worker has.
 	Model string
 	// Budget limits the model's tensors on each worker, as [ebb.WithBudget] does. A batch
-	// that does not fit is halved. 0 means no limit.
+	// that does not fit is halved. 0 means no limit. It counts the host's memory, so a
+	// Loader that opens a child on a GPU should give that a budget itself.
 	Budget int64
 	// Gather is the number of elements that are sorted into batches at a time, and so the
 	// most that a bundle holds back. The default is 256.

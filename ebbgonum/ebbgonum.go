@@ -15,7 +15,8 @@ import (
 )
 
 // Borrow returns a Float64 tensor on the memory of m, as [ebb.Borrow] does for a slice: writes to
-// either show in the other. m may be a slice of a larger matrix.
+// either show in the other. m may be a slice of a larger matrix. The tensor is on the CPU, whatever
+// the device of s.
 func Borrow(s ebb.Scope, m *mat.Dense) ebb.Tensor {
 	const name = "ebbgonum.Borrow"
 	if m == nil {
@@ -24,7 +25,7 @@ func Borrow(s ebb.Scope, m *mat.Dense) ebb.Tensor {
 	raw := m.RawMatrix()
 	return s.Formula(name, func(s ebb.Scope) ebb.Tensor {
 		if raw.Rows == 0 || raw.Cols == 0 {
-			return s.Zeros(ebb.Float64, raw.Rows, raw.Cols)
+			return ebb.Borrow(s, []float64{}, raw.Rows, raw.Cols)
 		}
 		memory := ebb.Borrow(s, raw.Data[:(raw.Rows-1)*raw.Stride+raw.Cols], -1)
 		layout := op.Layout{Rank: 2, Shape: [op.MaxRank]int{raw.Rows, raw.Cols}, Strides: [op.MaxRank]int{raw.Stride, 1}}

@@ -33,6 +33,8 @@ type picker struct {
 type logitRows struct {
 	all   ebb.Tensor
 	first int
+	// best, unless it is nil, takes the place of all, with the likeliest token of each row.
+	best []int
 }
 
 // load copies one row of logits into k.row, and returns the likeliest token.

@@ -250,7 +250,8 @@ func (b *branch) store(s ebb.Scope, plane int, rows ebb.Tensor, first, n int) {
 				return // its scope has just closed
 			}
 			shape[0] = pageSlots
-			pg.planes[plane] = pg.scope.Zeros(rows.DType(), shape...)
+			// On the page's own scope, each plane would be a submission to a GPU.
+			pg.planes[plane] = pg.scope.Share(s.Zeros(rows.DType(), shape...))
 		}
 		count, part := min(n-done, pageSlots-slot), rows
 		if count < rows.Dim(0) {

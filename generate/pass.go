@@ -18,51 +18,61 @@ type pass struct {
 // compute runs the model on the segments, and then lets each search that has its logits take a
 // step. After an error no sequence has moved on.
 func (b *batch) compute(segments []*segment) error {
-	s := b.scope.Child()
-	defer s.Close()
-	hidden := b.hidden(s, segments)
-	if err := cmp.Or(s.Err(), hidden.Err()); err != nil {
+	step := b.scope.Child()
+	defer step.Close()
+	var logits logitRows
+	// In one region, a step is one submission to a GPU.
+	err := step.Do(func(s ebb.Scope) (err error) {
+		logits, err = b.logits(step, s, segments)
 		return err
-	}
-	rows, err := decidingRows(s, segments, hidden)
+	})
 	if err != nil {
 		return err
-	}
-	var logits ebb.Tensor
-	if len(rows) > 0 {
-		logits = s.Tidy(func(s ebb.Scope) ebb.Tensor {
-			last := s.Take(hidden, 0, ebb.FromSlice(s, rows, 1, -1))
-			return s.Contiguous(s.Reshape(b.model.Head(s, last), len(rows), b.pool.spec.Vocabulary))
-		})
-		if err := cmp.Or(s.Err(), logits.Err()); err != nil {
-			return err
-		}
 	}
 	for _, g := range segments {
 		if !g.rivals {
 			g.commit(len(g.ids))
 		}
 	}
-	row := 0
 	for i, g := range segments {
 		if q := g.q; g.decides && (i == 0 || segments[i-1].q != q) {
-			q.advance(func() error { return q.search(&b.picker, logitRows{logits, row}) })
+			q.advance(func() error { return q.search(&b.picker, logits) })
 		}
-		row += count(g.decides)
+		logits.first += count(g.decides)
 	}
 	return nil
 }
 
+// logits runs the model, and returns the logits of the segments that decide.
+func (b *batch) logits(step, s ebb.Scope, segments []*segment) (logitRows, error) {
+	hidden := b.hidden(s, segments)
+	if err := cmp.Or(s.Err(), hidden.Err()); err != nil {
+		return logitRows{}, err
+	}
+	rows, err := decidingRows(s, segments, hidden)
+	if err != nil || len(rows) == 0 {
+		return logitRows{}, err
+	}
+	logits := s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		last := s.Take(hidden, 0, ebb.FromSlice(s, rows, 1, -1))
+		return s.Contiguous(s.Reshape(b.model.Head(s, last), len(rows), b.pool.spec.Vocabulary))
+	})
+	if err := cmp.Or(s.Err(), logits.Err()); err != nil {
+		return logitRows{}, err
+	}
+	return fetch(step, s, segments, logits)
+}
+
 // hidden returns the hidden states [tokens, width] of all the segments.
 func (b *batch) hidden(s ebb.Scope, segments []*segment) ebb.Tensor {
-	// On a plain scope, a pass has run in order by the time that its error is read.
+	// Reading the scope's error runs a pass in order, which keeps its peak low.
 	next := func(s ebb.Scope) (ebb.Tensor, error) {
 		p := &pass{segments: segments}
 		if !b.packs {
 			p.segments = segments[:1]
 		}
 		part := s.Tidy(func(s ebb.Scope) ebb.Tensor { return p.run(s, b.model) })
-		err := part.Err()
+		err := cmp.Or(s.Err(), part.Err())
 		if err == nil {
 			b.packs, segments = !p.copied, segments[len(p.segments):]
 		}

@@ -24,7 +24,7 @@ const (
 // SchedulerOptions adjusts [NewScheduler].
 type SchedulerOptions struct {
 	// Budget is the most bytes that pages and steps take together. 0 means half of
-	// [ebb.MemoryLimit]. Either is cut to the room that the scope has at the start.
+	// [ebb.Scope.MemoryLimit]. Either is cut to the room that the scope has at the start.
 	Budget int64
 	// KeepFor is how long a page that no sequence uses stays for a later prompt. 0 means
 	// five minutes, and less than 0 means not at all.
@@ -81,7 +81,7 @@ func NewScheduler(s ebb.Scope, m Model, opts SchedulerOptions) (*Scheduler, erro
 	case opts.Budget > 0 && opts.Host != nil:
 		return nil, invalidf("a scheduler takes a budget or a host, not both")
 	case opts.Host == nil:
-		budget := cmp.Or(opts.Budget, ebb.MemoryLimit()/2)
+		budget := cmp.Or(opts.Budget, s.MemoryLimit()/2)
 		s.EvictCaches(budget)
 		opts.Host = fixedBudget(min(budget, s.Room()))
 	}
@@ -108,7 +108,7 @@ func (sc *Scheduler) hasHost() bool {
 // probe reads one token, which shows whether the model works and whether it calls Past. That
 // is outside the budget, which may be in use.
 func (sc *Scheduler) probe() error {
-	s := ebb.NewScope()
+	s := ebb.NewScope(ebb.WithDevice(sc.batch.scope.Device()))
 	defer s.Close()
 	b := batch{model: sc.batch.model, scope: s, pool: pool{scope: s, spec: sc.spec}}
 	g := &segment{branch: &branch{text: []int{0}}, q: new(sequence), ids: []int{0}}

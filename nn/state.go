@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/edits"
 	"github.com/ebbml/ebb/internal/files/checkpointfile"
 	"github.com/ebbml/ebb/safetensors"
@@ -83,6 +85,8 @@ func State(block any) map[string]ebb.Tensor {
 // float types. If a name is missing or left over, or a shape or type differs, the
 // error lists them and the block is unchanged. A tied tensor needs only one name, and
 // must have the same values under each that it is given.
+//
+// The block is on the device of s. The values may all be on another, and then move one at a time.
 func SetState(s ebb.Scope, block any, state map[string]ebb.Tensor) error {
 	targets := contentsOf(block).tensors
 	defer edits.Note()
@@ -97,6 +101,11 @@ func SetState(s ebb.Scope, block any, state map[string]ebb.Tensor) error {
 				dsts = append(dsts, f.Tensor)
 			}
 		}
+		if !slices.ContainsFunc(dsts, func(dst ebb.Tensor) bool {
+			return dst.Device() != s.Device() || sources[dst].Tensor.Device() == s.Device()
+		}) {
+			return transferState(s, dsts, sources)
+		}
 		// All at once, since the state may hold the block's own tensors under other names.
 		s.IntoAll(dsts, func(s ebb.Scope) []ebb.Tensor {
 			values := make([]ebb.Tensor, len(dsts))
@@ -107,6 +116,25 @@ func SetState(s ebb.Scope, block any, state map[string]ebb.Tensor) error {
 		})
 		return nil
 	})
+}
+
+// transferState needs room for only one value. It starts with the one that needs the most, so that
+// a lack of room changes nothing.
+func transferState(s ebb.Scope, dsts []ebb.Tensor, sources map[ebb.Tensor]Parameter) (err error) {
+	room := func(dst ebb.Tensor) int {
+		if from := sources[dst].Tensor.DType(); from != dst.DType() {
+			return dst.Len() * (from.Size() + dst.DType().Size())
+		}
+		return dst.Len() * dst.DType().Size()
+	}
+	slices.SortStableFunc(dsts, func(a, b ebb.Tensor) int { return cmp.Compare(room(b), room(a)) })
+	for i := 0; err == nil && i < len(dsts); i++ {
+		err = s.Do(func(s ebb.Scope) error {
+			s.Assign(dsts[i], s.Cast(s.Transfer(s.StopGradient(sources[dsts[i]].Tensor)), dsts[i].DType()))
+			return nil
+		})
+	}
+	return err
 }
 
 // match pairs each target with its new value.
@@ -155,6 +183,7 @@ func match(s ebb.Scope, targets []found, state map[string]ebb.Tensor) (map[ebb.T
 // differ reports whether two tensors of one shape do. If it fails, s records that.
 func differ(s ebb.Scope, a, b ebb.Tensor) bool {
 	same, _ := ebb.Item[bool](s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		a, b := s.Transfer(s.StopGradient(a)), s.Transfer(s.StopGradient(b))
 		return s.All(s.Or(s.Equal(a, s.Cast(b, a.DType())), s.And(s.IsNaN(a), s.IsNaN(b))))
 	}))
 	return !same
@@ -175,20 +204,25 @@ func Save(path string, block any) error {
 // only the weights.
 func Load(s ebb.Scope, path string, block any) error {
 	return s.Do(func(s ebb.Scope) error {
-		state, metadata, err := safetensors.LoadWithMetadata(s, path)
-		if err != nil {
-			return err
-		}
-		isCheckpoint, err := checkpointfile.Check(metadata)
-		if isCheckpoint {
-			checkpointfile.DropOptimizer(state)
-		}
-		if err == nil {
-			err = SetState(s, block, state)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
+		// A GPU may have no room for the file beside the block.
+		return device.OnHost(s, func(host ebb.Scope) error { return load(s, host, path, block) })
 	})
+}
+
+func load(s, host ebb.Scope, path string, block any) error {
+	state, metadata, err := safetensors.LoadWithMetadata(host, path)
+	if err != nil {
+		return err
+	}
+	isCheckpoint, err := checkpointfile.Check(metadata)
+	if isCheckpoint {
+		checkpointfile.DropOptimizer(state)
+	}
+	if err == nil {
+		err = SetState(s, block, state)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/checkpointfile"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/safetensors"
@@ -86,7 +87,7 @@ func (c *Checkpoint) save(path string) error {
 
 // list adds to tensors those that a checkpoint holds for p after a number of steps.
 func (p *slot) list(s ebb.Scope, tensors map[string]ebb.Tensor, prefix string, steps int) {
-	tensors[prefix+"step"] = ebb.Borrow(s, []int64{int64(steps)})
+	tensors[prefix+"step"] = s.Transfer(ebb.Borrow(s, []int64{int64(steps)}))
 	for k, name := range p.rule.states {
 		if steps > 0 {
 			tensors[prefix+name] = p.state[k]
@@ -135,18 +136,21 @@ func (c *Checkpoint) contents() (tensors map[string]ebb.Tensor, generators map[s
 // the error lists the names and shapes that differ, and nothing is changed. If there is
 // no file, the error matches [io/fs.ErrNotExist].
 func (c *Checkpoint) Load(s ebb.Scope, path string) error {
-	if err := s.Do(func(s ebb.Scope) error { return c.load(s, path) }); err != nil {
+	if err := s.Do(func(s ebb.Scope) error {
+		// A GPU may have no room for the file beside the model and the optimizer.
+		return device.OnHost(s, func(host ebb.Scope) error { return c.load(s, host, path) })
+	}); err != nil {
 		return fmt.Errorf("optim: loading %s: %w", path, err)
 	}
 	return nil
 }
 
-func (c *Checkpoint) load(s ebb.Scope, path string) error {
+func (c *Checkpoint) load(s, host ebb.Scope, path string) error {
 	_, generators, prefixes, err := c.contents()
 	if err != nil {
 		return err
 	}
-	saved, metadata, err := safetensors.LoadWithMetadata(s, path)
+	saved, metadata, err := safetensors.LoadWithMetadata(host, path)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/internal/cpu/vec"
+	"github.com/ebbml/ebb/internal/device"
 )
 
 // ClipNorm scales the gradients down, if need be, so that together their Euclidean
@@ -59,28 +60,68 @@ func (o *Optimizer) rewrite(s ebb.Scope, f func(ebb.Scope, ebb.Tensor) ebb.Tenso
 	})
 }
 
-// norm reads the gradients where they lie and sums in float64. Scope.Norm would need
-// a temporary as large as each, and could overflow on finite values.
 func (o *Optimizer) norm(s ebb.Scope) (norm float64, err error) {
-	err = o.ready(s)
-	for i := 0; err == nil && i < len(o.slots); i++ {
+	if err := o.ready(s); err != nil {
+		return 0, err
+	}
+	if device.IsGPU(s) {
+		// An infinite result may be only an overflow, which the host's sums do not have.
+		if norm, err = o.normOnGPU(s); err != nil || !math.IsInf(norm, 0) {
+			return norm, err
+		}
+	}
+	return o.normOnHost()
+}
+
+// normOnGPU waits for the device once.
+func (o *Optimizer) normOnGPU(s ebb.Scope) (norm float64, err error) {
+	err = s.Do(func(s ebb.Scope) error {
+		var lengths []ebb.Tensor
+		for i := range o.slots {
+			if t := o.slots[i].Tensor; t.RequiresGrad() {
+				lengths = append(lengths, s.Tidy(func(s ebb.Scope) ebb.Tensor {
+					return s.Reshape(s.Cast(s.Norm(s.Cast(t.Grad(), o.slots[i].stateType())), ebb.Float32), 1)
+				}))
+			}
+		}
+		if lengths == nil {
+			return nil
+		}
+		values, err := ebb.ToSlice[float32](s.Concat(0, lengths...))
+		for _, length := range values {
+			norm = math.Hypot(norm, float64(length))
+		}
+		return err
+	})
+	return norm, err
+}
+
+// normOnHost reads the gradients where they lie and sums in float64. Scope.Norm would need
+// a temporary as large as each, and could overflow on finite values.
+func (o *Optimizer) normOnHost() (norm float64, err error) {
+	for i := 0; err == nil && i < len(o.slots) && !math.IsInf(norm, 0); i++ {
 		if !o.slots[i].Tensor.RequiresGrad() {
 			continue
 		}
-		var length float64
 		switch grad := o.slots[i].Tensor.Grad(); grad.DType() {
 		case ebb.Float64:
-			err = ebb.With(grad, func(g []float64) { length = lengthOfDoubles(g) })
+			err = addLength(&norm, grad, lengthOfDoubles)
 		case ebb.Float16:
-			err = ebb.With(grad, func(g []ebb.F16) { length = lengthOfHalves(g, ebb.F16.Float32) })
+			err = addLength(&norm, grad, func(g []ebb.F16) float64 { return lengthOfHalves(g, ebb.F16.Float32) })
 		case ebb.BFloat16:
-			err = ebb.With(grad, func(g []ebb.BF16) { length = lengthOfHalves(g, ebb.BF16.Float32) })
+			err = addLength(&norm, grad, func(g []ebb.BF16) float64 { return lengthOfHalves(g, ebb.BF16.Float32) })
 		default:
-			err = ebb.With(grad, func(g []float32) { length = math.Sqrt(vec.SumSquares(g, 0)) })
+			err = addLength(&norm, grad, func(g []float32) float64 { return math.Sqrt(vec.SumSquares(g, 0)) })
 		}
-		norm = math.Hypot(norm, length)
 	}
 	return norm, err
+}
+
+func addLength[T ebb.Element](norm *float64, grad ebb.Tensor, length func([]T) float64) error {
+	return device.Each(grad, func(g []T) bool {
+		*norm = math.Hypot(*norm, length(g))
+		return true
+	})
 }
 
 func lengthOfDoubles(g []float64) float64 {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/mem"
 )
 
@@ -14,9 +16,19 @@ const (
 	leastBudget = 16 << 20
 )
 
-// beside returns what is left of the process's memory limit beside some weights, and the
-// bodies that requests may hold.
+func describeLimit(s ebb.Scope, limit int64) string {
+	if device.IsGPU(s) {
+		return "tensors may take only " + mem.FormatBytes(limit) + " of " + s.Device().Name()
+	}
+	return "this process may use only " + mem.FormatBytes(limit)
+}
+
+// beside returns what is left of the memory limit beside some weights, and the bodies that
+// requests may hold if those are in the same memory.
 func (s *Server) beside(weights int64) int64 {
+	if device.IsGPU(s.scope) {
+		return s.limit - weights
+	}
 	return s.limit - weights - s.held.limit - s.spools.memory.limit
 }
 
@@ -53,8 +65,8 @@ func (s *Server) awaitRoomToReload(ctx context.Context, old *version) error {
 			if free >= 0 && s.config.Budget > 0 {
 				return nil
 			}
-			return fmt.Errorf("there is no room to load it again: that takes %s, beside %s of weights and a budget of %s, and this process may use only %s",
-				mem.FormatBytes(old.loadBytes), mem.FormatBytes(s.weights.Load()), mem.FormatBytes(s.budget.Load()), mem.FormatBytes(s.limit))
+			return fmt.Errorf("there is no room to load it again: that takes %s, beside %s of weights and a budget of %s, and %s",
+				mem.FormatBytes(old.loadBytes), mem.FormatBytes(s.weights.Load()), mem.FormatBytes(s.budget.Load()), describeLimit(s.scope, s.limit))
 		}
 		select {
 		case <-s.freed:

@@ -65,7 +65,7 @@ func (s *Server) collect(metrics chan<- prometheus.Metric) {
 	for where, q := range map[string]*quota{"memory": &s.spools.memory, "disk": &s.spools.disk} {
 		gauge("ebb_spooled_bytes", "Bodies on their way from or to clients.", q.used.Load(), prometheus.Labels{"in": where})
 	}
-	gauge("ebb_pooled_bytes", "Freed tensor memory that is kept for any model to reuse.", ebb.ReadStats().PooledBytes, nil)
+	gauge("ebb_pooled_bytes", "Freed tensor memory that is kept for any model to reuse.", ebb.ReadStatsOn(s.scope.Device()).PooledBytes, nil)
 	for _, v := range s.versions() {
 		place, model := v.slot, prometheus.Labels{"model": v.slot.name}
 		queued, started := s.scheduler.count(&place.share)

@@ -88,7 +88,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 //
 // If the name is in use, the new model takes over with no failed request, and the old
 // one is freed when the requests that began with it end. After an error the old one stays.
-// A reload for which [ebb.MemoryLimit] has no room fails before it begins.
+// A reload for which [ebb.Scope.MemoryLimit] has no room fails before it begins.
 //
 // Pass the context that load gets on to package models. It then reads even the
 // hub's weights into memory, so that no request waits for the disk.

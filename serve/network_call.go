@@ -113,8 +113,7 @@ func (c *networkCall) readInputs(s ebb.Scope) (inputs [][]array.Array, err error
 		case in.binary():
 			a.Tensor, err = t.Element().Read(s, c.binary(in), in.shape)
 		default:
-			a.Tensor = s.Zeros(t.Element().DType, in.shape...)
-			err = t.fill(a.Tensor, in)
+			a.Tensor, err = t.read(s, in)
 		}
 		if err != nil {
 			return nil, in.explain(err)

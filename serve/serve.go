@@ -23,14 +23,15 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/mem"
 )
 
 // A Config sets up a [Server]. The zero value is a working one.
 type Config struct {
 	// Budget is the bytes that the tensors of all running requests may take. The models'
-	// weights are beside it. The default is what they leave of [ebb.MemoryLimit], less room
-	// to reload the largest, and at most half of that limit.
+	// weights are beside it. The default is what they leave of [ebb.Scope.MemoryLimit], less room
+	// to reload the largest, and at most half of that limit. On a GPU, all this is its memory.
 	Budget int64
 	// Queue is the number of requests that may wait to start. The default is 1,024.
 	Queue int
@@ -57,7 +58,7 @@ type Server struct {
 
 	// scope has a child for each model's weights, and budgeted one for its requests.
 	scope, budgeted ebb.Scope
-	// limit is the process's memory limit, and budget what the scheduler gives out of that.
+	// limit is the memory limit of the scope's device, and budget what the scheduler gives out of that.
 	limit      int64
 	budget     atomic.Int64
 	scheduler  scheduler
@@ -89,14 +90,14 @@ var (
 )
 
 // New returns a server with no models, which works in a child of s and so with its
-// engine. Give s no budget of its own, or requests may wait for memory that weights hold.
+// engine and on its device. Give s no budget of its own, or requests may wait for memory that weights hold.
 func New(s ebb.Scope, c Config) (*Server, error) {
-	limit := ebb.MemoryLimit()
+	limit := s.MemoryLimit()
 	switch {
 	case c.Budget < 0:
 		return nil, fmt.Errorf("serve: a budget of %d bytes is negative", c.Budget)
 	case c.Budget > limit:
-		return nil, fmt.Errorf("serve: the budget is %s, and this process may use only %s", mem.FormatBytes(c.Budget), mem.FormatBytes(limit))
+		return nil, fmt.Errorf("serve: the budget is %s, and %s", mem.FormatBytes(c.Budget), describeLimit(s, limit))
 	case c.Queue < 0:
 		return nil, fmt.Errorf("serve: a queue of %d requests is negative", c.Queue)
 	}
@@ -111,7 +112,11 @@ func New(s ebb.Scope, c Config) (*Server, error) {
 	most := cmp.Or(c.Budget, limit/2)
 	server.budget.Store(most)
 	server.held.limit = maxHeld
-	server.spools.memory.limit, server.spools.disk.limit = max(16<<20, most/16), max(1<<30, 2*most)
+	inMemory := most
+	if device.IsGPU(s) {
+		inMemory = min(most, ebb.MemoryLimit()/2)
+	}
+	server.spools.memory.limit, server.spools.disk.limit = max(16<<20, inMemory/16), max(1<<30, 2*most)
 	server.scope = s.Child(ebb.WithName("serve"))
 	if err := server.scope.Err(); err != nil {
 		return nil, err
@@ -193,6 +198,10 @@ func (s *Server) begin(ctx context.Context) (_ context.Context, end func(), err 
 }
 
 func (s *Server) ready() bool {
+	// No scope opens on a device that has been lost.
+	if device.IsGPU(s.scope) && s.scope.Child().Close() != nil {
+		return false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return !s.draining && len(s.slots) > 0

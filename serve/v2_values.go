@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/half"
 )
@@ -22,7 +23,7 @@ const bytesType = "BYTES"
 // A datatype moves the elements of dense tensors to and from JSON.
 type datatype struct {
 	array.Type
-	fill  func(ebb.Tensor, *inferInput) error
+	read  func(ebb.Scope, *inferInput) (ebb.Tensor, error)
 	write func(*bufio.Writer, ebb.Tensor) error
 	// fitsJSON is false if there is a NaN or an infinity.
 	fitsJSON func(ebb.Tensor) bool
@@ -113,8 +114,8 @@ func floatType[T ebb.Element](dt ebb.DType, bits int, narrow func(float64) T, wi
 }
 
 func newDatatype[T ebb.Element](of array.Type, parse func(raw) (T, error), format func([]byte, T) []byte, bad func(T) bool) datatype {
-	fill := func(t ebb.Tensor, in *inferInput) (err error) {
-		unusable := ebb.With(t, func(values []T) {
+	read := func(s ebb.Scope, in *inferInput) (_ ebb.Tensor, err error) {
+		t, unusable := device.Make(s, of.Element().DType, in.shape, func(values []T) {
 			i := 0
 			err = in.eachValue(func(r raw) (err error) {
 				if values[i], err = parse(r); err != nil {
@@ -124,26 +125,30 @@ func newDatatype[T ebb.Element](of array.Type, parse func(raw) (T, error), forma
 				return nil
 			})
 		})
-		return cmp.Or(unusable, err)
+		return t, cmp.Or(unusable, err)
 	}
 	write := func(w *bufio.Writer, t ebb.Tensor) (err error) {
-		unusable := ebb.With(t, func(values []T) {
-			text := make([]byte, 0, 32)
+		text := make([]byte, 0, 32)
+		unusable := device.Each(t, func(values []T) bool {
 			for i := 0; err == nil && i < len(values); i++ {
 				_, err = w.Write(format(text, values[i]))
 				text = append(text[:0], ',')
 			}
+			return err == nil
 		})
 		return cmp.Or(unusable, err)
 	}
 	fitsJSON := func(t ebb.Tensor) bool {
 		fits := true
 		if bad != nil {
-			_ = ebb.With(t, func(values []T) { fits = !slices.ContainsFunc(values, bad) }) // write reports it
+			_ = device.Each(t, func(values []T) bool { // write reports it
+				fits = !slices.ContainsFunc(values, bad)
+				return fits
+			})
 		}
 		return fits
 	}
-	return datatype{of, fill, write, fitsJSON}
+	return datatype{of, read, write, fitsJSON}
 }
 
 // eachValue visits the JSON data, which is flat or nested as the shape is, and calls f

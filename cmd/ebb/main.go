@@ -28,6 +28,7 @@ func subcommands() []*cobra.Command {
 		answerCommand(),
 		chatCommand(),
 		classifyCommand(),
+		devicesCommand(),
 		embedCommand(),
 		enginesCommand(),
 		entitiesCommand(),

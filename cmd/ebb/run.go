@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/engine/exported"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/array"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/op"
@@ -92,7 +94,7 @@ func (f *runFlags) check(cmd *cobra.Command, model string) error {
 }
 
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
-	if err := f.check(cmd, args[0]); err != nil {
+	if err := cmp.Or(f.check(cmd, args[0]), f.runtime.checkDevice(args[0])); err != nil {
 		return err
 	}
 	root, err := f.runtime.newScope(cmd)
@@ -117,7 +119,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	} else if f.output == "" {
-		return printArrays(cmd.OutOrStdout(), root, outputs)
+		return device.OnHost(root, func(host ebb.Scope) error { return printArrays(cmd.OutOrStdout(), host, outputs) })
 	}
 	isArchive := hasExtension(f.output, ".npz")
 	if !isArchive && len(outputs) != 1 {
@@ -212,7 +214,7 @@ func firstValues(s ebb.Scope, a array.Array) (texts []string, err error) {
 		return spell(a.Strings[:min(len(a.Strings), shownValues)], nil, func(v string) string { return fmt.Sprintf("%.200q", v) })
 	}
 	err = s.Do(func(s ebb.Scope) error {
-		t := s.Slice(s.Reshape(a.Tensor, a.Tensor.Len()), 0, 0, min(a.Tensor.Len(), shownValues))
+		t := s.Transfer(s.Slice(s.Reshape(a.Tensor, a.Tensor.Len()), 0, 0, min(a.Tensor.Len(), shownValues)))
 		if t.DType().IsFloat() {
 			values, failure := ebb.ToSlice[float64](s.Cast(t, ebb.Float64))
 			texts, err = spell(values, failure, func(v float64) string { return fmt.Sprintf("%.6g", v) })

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -27,6 +28,7 @@ const (
 // runtimeFlags are the flags of every subcommand that runs a model.
 type runtimeFlags struct {
 	engine, budget string
+	device         deviceFlag
 	weights        weightsFlag
 	threads        int
 	takesONNX      bool
@@ -38,6 +40,7 @@ type runtimeFlags struct {
 
 func (f *runtimeFlags) register(cmd *cobra.Command) {
 	flags, names := cmd.Flags(), engineNames(f.takesONNX)
+	f.device.register(cmd)
 	f.weights.register(cmd)
 	flags.StringVar(&f.budget, "budget", "", "the `size` that tensors may take, such as 512MiB or 2GB; float32 safetensors weights are free")
 	flags.IntVar(&f.threads, "threads", 0, "threads to compute with (default one for each processor)")
@@ -93,7 +96,7 @@ func (f *runtimeFlags) budgetBytes(cmd *cobra.Command) (int64, error) {
 
 // newScopeWith is newScope with options in place of --budget.
 func (f *runtimeFlags) newScopeWith(cmd *cobra.Command, opts ...ebb.Option) (ebb.Scope, error) {
-	if err := f.weights.check(); err != nil {
+	if err := cmp.Or(f.device.check(), f.weights.check()); err != nil {
 		return ebb.Scope{}, err
 	}
 	if cmd.Flags().Changed("threads") {
@@ -106,7 +109,15 @@ func (f *runtimeFlags) newScopeWith(cmd *cobra.Command, opts ...ebb.Option) (ebb
 	if err != nil {
 		return ebb.Scope{}, err
 	}
-	return ebb.NewScope(append(opts, ebb.WithName(cmd.CommandPath()), ebb.WithEngine(e))...), nil
+	runner := ebb.WithEngine(e)
+	if f.device.isGPU() {
+		d, err := f.device.open()
+		if err != nil {
+			return ebb.Scope{}, err
+		}
+		runner = ebb.WithDevice(d)
+	}
+	return ebb.NewScope(append(opts, ebb.WithName(cmd.CommandPath()), runner)...), nil
 }
 
 // options is what the flags ask of a model's loader.
@@ -123,6 +134,10 @@ func (f *runtimeFlags) openEngine(cmd *cobra.Command) (ebb.Engine, error) {
 		return nil, usagef("--onnx-file is %q, and must name an .onnx file in the model's folder, such as onnx/model.onnx", f.onnxFile)
 	case (f.usesONNXRuntime() || f.onnxFile != "") && f.weights.rounds():
 		return nil, usagef("--weights %s cannot change an ONNX export; choose a quantized export with --onnx-file", f.weights)
+	case e != nil && f.device.isGPU():
+		return nil, usagef("--engine %s runs only on the cpu, so it cannot be given with --device %s", e.Name, f.device.name)
+	case hasExtension(f.onnxFile, ".ort") && f.device.isGPU():
+		return nil, f.device.refuse("--onnx-file " + f.onnxFile)
 	case e == nil:
 		return ebb.CPU(), nil
 	case e.Open != nil:

@@ -34,6 +34,14 @@ func (f *runtimeFlags) interprets(path string) bool { return isONNX(path) && !f.
 
 func isONNX(path string) bool { return hasExtension(path, ".onnx") && exported.Is(path) }
 
+// checkDevice refuses an exported model that only a native engine runs, if the device is a GPU.
+func (f *runtimeFlags) checkDevice(path string) error {
+	if f.device.isGPU() && exported.Is(path) && !isONNX(path) {
+		return f.device.refuse(path)
+	}
+	return nil
+}
+
 // fetchONNX returns the path of a model's export, or of the usual one if name is empty. It downloads
 // the external data too.
 func fetchONNX(ctx context.Context, repo *hub.Repo, name string) (string, error) {

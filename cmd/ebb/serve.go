@@ -112,6 +112,11 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 	if f.runtime.onnxFile != "" && !slices.ContainsFunc(models, func(m servedModel) bool { return !exported.Is(m.source) }) {
 		return usagef("--onnx-file chooses among the files of a folder or a hub model, and no --model is one")
 	}
+	for _, m := range models {
+		if err := f.runtime.checkDevice(m.source); err != nil {
+			return err
+		}
+	}
 	config, err := f.config(cmd)
 	if err != nil {
 		return err

@@ -47,4 +47,9 @@ func TestAStaticCommandRunsONNXModels(t *testing.T) {
 			t.Errorf("--engine %s gave %s", engine, out)
 		}
 	}
+	for _, line := range []string{"devices", "generate --device gpu x"} {
+		if out, _ := exec.CommandContext(t.Context(), path, strings.Fields(line)...).CombinedOutput(); !strings.Contains(string(out), "noengines") {
+			t.Errorf("ebb %s gave %s", line, out)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package dlpack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -55,7 +56,7 @@ func own(managed, deleter uintptr) op.Handle {
 
 func adopt(s ebb.Scope, t *tensor, owner op.Handle, mustCopy bool) ebb.Tensor {
 	a, reversed, err := t.describe()
-	if err != nil {
+	if err = cmp.Or(err, native.CheckDevice(s)); err != nil {
 		owner.Free()
 		return s.Fail(name, err)
 	}

@@ -49,6 +49,9 @@ func (m *Model) Healthy() bool { return m.supervisor.works() }
 //
 // The program must call [Main] first. The context bounds only the loading.
 func Load(ctx context.Context, s ebb.Scope, spec Spec, log *slog.Logger) (*Model, error) {
+	if err := native.CheckDevice(s); err != nil {
+		return nil, err
+	}
 	files, err := holdFiles(spec.Path)
 	if err != nil {
 		return nil, err

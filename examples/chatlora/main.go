@@ -22,6 +22,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/chat"
 	"github.com/ebbml/ebb/data"
+	"github.com/ebbml/ebb/examples/internal/device"
 	"github.com/ebbml/ebb/examples/internal/train"
 	"github.com/ebbml/ebb/generate"
 	"github.com/ebbml/ebb/models/lora"
@@ -100,12 +101,15 @@ func run(ctx context.Context, r *train.Run, c settings) error {
 	} else if c.rank < 1 {
 		return fmt.Errorf("--rank is %d, and must be at least 1", c.rank)
 	}
+	s, closeScope, err := device.NewScope(r.Device)
+	if err != nil {
+		return err
+	}
+	defer closeScope()
 	repo, err := r.Open(ctx)
 	if err != nil {
 		return err
 	}
-	s := ebb.NewScope()
-	defer s.Close()
 	model, err := chat.LoadRepo(ctx, s, repo)
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/data"
+	"github.com/ebbml/ebb/examples/internal/device"
 	"github.com/ebbml/ebb/examples/internal/train"
 	"github.com/ebbml/ebb/models"
 	"github.com/ebbml/ebb/models/task"
@@ -75,12 +76,15 @@ func run(ctx context.Context, r *train.Run, c columns) error {
 	}
 	fmt.Fprintf(r.Stdout, "%d rows, with %d labels: %.300s\n", count, len(labels), strings.Join(labels, ", "))
 
+	s, closeScope, err := device.NewScope(r.Device)
+	if err != nil {
+		return err
+	}
+	defer closeScope()
 	repo, err := r.Open(ctx)
 	if err != nil {
 		return err
 	}
-	s := ebb.NewScope()
-	defer s.Close()
 	model, err := models.NewTextClassifier(ctx, s, repo, ebb.NewGenerator(r.Seed), labels)
 	if err != nil {
 		return err

@@ -21,6 +21,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/examples/internal/device"
 	"github.com/ebbml/ebb/nn"
 	"github.com/ebbml/ebb/optim"
 )
@@ -32,6 +33,7 @@ const (
 
 type settings struct {
 	mnist, checkpoint string
+	device            string
 	epochs            int
 	seed              uint64
 	resume            bool
@@ -41,6 +43,7 @@ func main() {
 	var c settings
 	flag.StringVar(&c.mnist, "mnist", "", "read MNIST's IDX files, gzipped or not, from this `folder`")
 	flag.StringVar(&c.checkpoint, "checkpoint", "digits.safetensors", "the `file` to replace after each epoch")
+	flag.StringVar(&c.device, "device", "cpu", device.Usage)
 	flag.IntVar(&c.epochs, "epochs", defaultEpochs, "passes over the training images")
 	flag.Uint64Var(&c.seed, "seed", 1, "seed of the weights, dropout and shuffling")
 	flag.BoolVar(&c.resume, "resume", false, "go on from the checkpoint")
@@ -66,8 +69,11 @@ func main() {
 
 // run trains a model, and counts the held-out digits that it gets right.
 func run(ctx context.Context, c settings, progress io.Writer) (correct, total int, err error) {
-	s := ebb.NewScope(ebb.WithContext(ctx))
-	defer s.Close() // frees the data, the model and the optimizer
+	s, closeScope, err := device.NewScope(c.device, ebb.WithContext(ctx))
+	if err != nil {
+		return 0, 0, err
+	}
+	defer closeScope() // frees the data, the model and the optimizer
 
 	training, heldOut, err := loadDigits(s, c.mnist)
 	if err != nil {

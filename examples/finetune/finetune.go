@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/examples/internal/device"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/models/gpt2"
 	"github.com/ebbml/ebb/nn"
@@ -20,6 +21,12 @@ func finetune(ctx context.Context, c settings, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// The scope is not given ctx, since a step that is cut short leaves half an update.
+	s, closeScope, err := device.NewScope(c.device)
+	if err != nil {
+		return err
+	}
+	defer closeScope()
 	repo, err := hub.Open(ctx, c.source, hub.WithProgress(downloadMeter(stderr)))
 	if err != nil {
 		return err
@@ -28,9 +35,6 @@ func finetune(ctx context.Context, c settings, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// The scope is not given ctx, since a step that is cut short leaves half an update.
-	s := ebb.NewScope()
-	defer s.Close()
 	t, err := newTrainer(ctx, s, c, repo, tokens)
 	if err != nil {
 		return err

@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"github.com/ebbml/ebb/examples/internal/device"
 )
 
 // maxSize is far above any batch or passage that fits in memory.
@@ -23,6 +25,7 @@ const maxSize = 1 << 20
 
 type settings struct {
 	file, source, out    string
+	device               string
 	steps, batch, length int
 	lr                   float64
 	seed                 uint64
@@ -60,6 +63,7 @@ func parse(args []string, help io.Writer) (c settings, err error) {
 	flags := pflag.NewFlagSet("finetune", pflag.ContinueOnError)
 	flags.StringVar(&c.source, "model", "distilbert/distilgpt2", "a name on the Hugging Face hub, or a folder")
 	flags.StringVar(&c.out, "out", "finetuned", "the `folder` for the model and its checkpoint")
+	flags.StringVar(&c.device, "device", "cpu", device.Usage)
 	flags.IntVar(&c.steps, "steps", 100, "updates of the weights")
 	flags.IntVar(&c.batch, "batch", 4, "passages in a step")
 	flags.IntVar(&c.length, "length", 128, "tokens in a passage")

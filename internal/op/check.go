@@ -41,7 +41,7 @@ func BoundOf(d DType, memory []byte) int {
 	return int(most) + 1
 }
 
-// arangeBound and randomBound are the PositionBound of Arange and RandInt.
+// arangeBound, randomBound and clampBound are the PositionBound of Arange, RandInt and Clamp.
 func arangeBound(c *Call) int {
 	a := c.Args.Arange()
 	return boundOfRange(c, a.Start, a.Start+float64(c.Out[0].Len()-1)*a.Step)
@@ -50,6 +50,8 @@ func arangeBound(c *Call) int {
 func randomBound(c *Call) int {
 	return boundOfRange(c, c.Args.Uniform().Low, math.Ceil(c.Args.Uniform().High)-1)
 }
+
+func clampBound(c *Call) int { return boundOfRange(c, c.Args.Clamp().Low, c.Args.Clamp().High) }
 
 func boundOfRange(c *Call, a, b float64) int {
 	if !Indices.Has(c.Out[0].DType) || !(min(a, b) >= 0 && max(a, b) < math.MaxInt32) {

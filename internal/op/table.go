@@ -264,7 +264,7 @@ var specs = [NumCodes]Spec{
 	Scale:        withScalar("Scale"),
 	AddScalar:    withScalar("AddScalar"),
 	PowScalar:    elementwise("PowScalar", Floats),
-	Clamp:        {Name: "Clamp", Types: Numbers, InPlace: true, rule: inferClamp},
+	Clamp:        {Name: "Clamp", Types: Numbers, InPlace: true, PositionBound: clampBound, rule: inferClamp},
 	Exp:          elementwise("Exp", Floats),
 	Expm1:        elementwise("Expm1", Floats),
 	Log:          elementwise("Log", Floats),

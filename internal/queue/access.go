@@ -18,6 +18,7 @@ type Access struct {
 	space  *mem.Space
 	copied *mem.Block
 	target unsafe.Pointer
+	known  []byte // all of the storage, if the host remembers it
 }
 
 // An Intent says what Go code will do with the bytes of an Access.
@@ -53,6 +54,9 @@ func (st *Storage) begin(r role, intent Intent, offset, size int) (Access, error
 	}
 	st.mu.Lock()
 	a := Access{node: n, space: st.Space()}
+	if err == nil {
+		a.known = st.remembered()
+	}
 	st.mu.Unlock()
 	if err == nil {
 		err = a.open(st, intent, offset, size)
@@ -77,6 +81,10 @@ func (a *Access) open(st *Storage, intent Intent, offset, size int) (err error) 
 		a.Bytes = st.mirror()[offset:][:size]
 	case intent == Overwrite:
 		a.copied, err = mem.Alloc(size)
+	case a.known != nil && a.space.Err() == nil:
+		if a.copied, err = mem.Alloc(size); err == nil {
+			copy(a.copied.Bytes(), a.known[offset:][:size])
+		}
 	default:
 		a.copied, err = download(a.space, unsafe.Add(st.data, offset), size)
 	}

@@ -16,6 +16,27 @@ type remote struct {
 	// mirror is the copy that Go code sees while the storage is pinned. Operations keep it current.
 	mirror  *mem.Block
 	changed bool // the mirror, by a pin that has ended
+	// uploaded is a copy of the bytes, which is good until the first write.
+	uploaded []byte
+}
+
+// maxRemembered is the size of the Int64 ids of 256 texts of 512 tokens.
+const maxRemembered = 1 << 20
+
+// Remember keeps the values that a new storage on a device was given, if they are a few indices.
+// Go code often reads labels and masks back, and then need not wait for the device.
+func (st *Storage) Remember(dt op.DType, bytes []byte) {
+	if op.Indices.Has(dt) && len(bytes) <= maxRemembered {
+		st.remote = &remote{uploaded: slices.Clone(bytes)}
+	}
+}
+
+// remembered returns the bytes of a locked storage, or nil if they have to be downloaded.
+func (st *Storage) remembered() []byte {
+	if st.version > 0 || st.remote == nil {
+		return nil
+	}
+	return st.remote.uploaded
 }
 
 func (st *Storage) mirror() []byte {

@@ -160,10 +160,23 @@ func (n *Node) Produce(w Watcher) *Storage {
 		st.bound = bound(&n.Call)
 	} else if n.keepsValues() {
 		st.bound = n.uses[0].bound
+	} else if n.Call.Op == op.Concat && op.Indices.Has(out.DType) {
+		st.bound = n.joinedBound()
 	}
 	st.holds++
 	n.uses = append(n.uses, use{storage: st, role: producing})
 	return st
+}
+
+// joinedBound returns a bound that holds for all the inputs, or 0.
+func (n *Node) joinedBound() (bound int) {
+	for i := range n.Call.In {
+		if n.uses[i].bound == 0 {
+			return 0
+		}
+		bound = max(bound, n.uses[i].bound)
+	}
+	return bound
 }
 
 // keepsValues reports whether each element of the result is one of In[0].

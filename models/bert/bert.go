@@ -22,6 +22,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/encoder"
 	"github.com/ebbml/ebb/models/internal/modelconfig"
@@ -118,7 +119,7 @@ func (e *Encoder) Hidden(s ebb.Scope, ids, mask, types ebb.Tensor) ebb.Tensor {
 // inParts is Hidden for a range of the texts, of which it takes a few at a time.
 func (e *Encoder) inParts(s ebb.Scope, in tokens, start, end int) ebb.Tensor {
 	time := in.ids.Dim(1)
-	size := max(partTokens/time, 1)
+	size := max(partSize(device.IsGPU(s))/time, 1)
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		if end-start > size {
 			// Halving needs no list of the parts, which would be an allocation.
@@ -192,5 +193,6 @@ func (c *config) positionsOf(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 	}
 	padding := float64(c.firstPosition - 1)
 	counted := s.Cast(s.NotEqual(ids, s.Full(ids.DType(), padding)), ebb.Int64)
-	return s.AddScalar(s.Mul(s.CumSum(counted, 1), counted), padding)
+	// Clamp changes nothing, but its results need no check as indices, for which a GPU would have to wait.
+	return s.Clamp(s.AddScalar(s.Mul(s.CumSum(counted, 1), counted), padding), 0, padding+float64(ids.Dim(1)))
 }

@@ -42,7 +42,7 @@ func (mpNet) build(e *Encoder, c *config, w weights.Source) {
 	e.layers.Bias = func(s ebb.Scope, length int) ebb.Tensor {
 		return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 			positions := s.Arange(ebb.Int32, 0, float64(length), 1)
-			offsets := s.AddScalar(s.Clamp(s.Sub(positions, s.Unsqueeze(positions, 1)), -farthest, farthest), farthest)
+			offsets := s.Clamp(s.AddScalar(s.Sub(positions, s.Unsqueeze(positions, 1)), farthest), 0, 2*farthest)
 			return s.Take(s.Transpose(s.Take(table, 0, ebb.FromSlice(s, bucketOfOffset[:], -1))), 1, offsets)
 		})
 	}

@@ -14,7 +14,7 @@ import (
 
 // A headNetwork is an encoder with the head that its checkpoint has. It takes the tensors of
 // [Encoder.Hidden]. A sequence head gives logits [batch, labels]. The others give
-// [batch, time, labels], with zeros for padding, and a span head's labels are start and end.
+// [batch, time, labels], with any values for padding, and a span head's labels are start and end.
 type headNetwork struct {
 	*Encoder
 	perToken bool

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/models/internal/encoder"
 )
 
@@ -12,6 +13,16 @@ import (
 // text has more. That bounds memory and keeps activations in the cache, and is still
 // enough to pay for reading the weights.
 const partTokens = 512
+
+// gpuPartTokens takes its place on a GPU, which needs far larger products to be busy.
+const gpuPartTokens = 32 * partTokens
+
+func partSize(onGPU bool) int {
+	if onGPU {
+		return gpuPartTokens
+	}
+	return partTokens
+}
 
 // states is an Encoder, or an exported one.
 type states interface {
@@ -37,14 +48,18 @@ func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary)
 		return s.Fail("BERT", err, in.ids)
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
+		split := splitter{onGPU: device.IsGPU(s)}
+		split.export, _ = e.(*exported)
 		if in.mask != none {
+			if err := split.readMask(s, in.mask); err != nil {
+				return s.Fail("BERT", err)
+			}
 			in.mask = s.Contiguous(s.Cast(in.mask, ebb.Bool))
 		}
 		var all ebb.Tensor
-		export, _ := e.(*exported)
 		for start, batch := 0, in.ids.Dim(0); start < batch; {
 			b := encoder.NewBatch()
-			holes, err := in.fill(b, start, export)
+			holes, err := split.fill(b, in, start)
 			end := start + b.Sequences()
 			run := func(s ebb.Scope) ebb.Tensor { return f(s, in.part(s, start, b, holes), b) }
 			switch {
@@ -67,36 +82,68 @@ func summarize(s ebb.Scope, e states, inputs []ebb.Tensor, width int, f summary)
 	})
 }
 
-// fill adds texts to b, from start until it has about partTokens, counting their padding if they
+// A splitter divides a batch into parts.
+type splitter struct {
+	export *exported // or nil
+	onGPU  bool
+	mask   []bool // a copy of one that is on a GPU
+}
+
+func (p *splitter) readMask(s ebb.Scope, mask ebb.Tensor) (err error) {
+	if !p.onGPU {
+		return nil
+	}
+	// The host remembers a translator's mask, but would have to wait for one that is cast on the device.
+	return device.OnHost(s, func(host ebb.Scope) error {
+		p.mask, err = ebb.ToSlice[bool](host.Cast(host.Transfer(mask), ebb.Bool))
+		return err
+	})
+}
+
+// fill adds texts to b, from start until it is about as large as a part, counting their padding if they
 // are for an export. It reports whether any has a masked token before its end.
-func (in tokens) fill(b *encoder.Batch, start int, export *exported) (holes bool, err error) {
+func (p *splitter) fill(b *encoder.Batch, in tokens, start int) (holes bool, err error) {
 	batch, time := in.ids.Dim(0), in.ids.Dim(1)
-	if in.mask == none {
-		count := max(partTokens/time, 1)
-		if export != nil && !export.joins(time, time) {
+	switch {
+	case in.mask == none:
+		count := max(partSize(p.onGPU)/time, 1)
+		if p.export != nil && !p.export.joins(time, time) {
 			count = 1
 		}
 		b.Add(min(batch-start, count), time)
-		return false, nil
+	case p.onGPU:
+		holes = p.fillMasked(b, p.mask[start*time:], time)
+	default:
+		err = ebb.With(in.mask, func(mask []bool) { holes = p.fillMasked(b, mask[start*time:], time) })
 	}
-	err = ebb.With(in.mask, func(mask []bool) {
-		for row, longest := start, 0; row < batch; row++ {
-			length := time
-			for length > 1 && !mask[row*time+length-1] {
-				length--
-			}
-			size, joins := b.Tokens()+length, export == nil || export.joins(longest, length)
-			if longest = max(longest, length); export != nil {
-				size = (row + 1 - start) * longest
-			}
-			if row > start && (size > partTokens || !joins) {
-				break
-			}
-			b.Add(1, length)
-			holes = holes || slices.Contains(mask[row*time:][:length], false)
-		}
-	})
 	return holes, err
+}
+
+// Each length costs a GPU several dispatches in every layer, so there a text is padded to the length of the
+// one before, if that adds no more than 1/paddingShare to it.
+const paddingShare = 4
+
+func (p *splitter) fillMasked(b *encoder.Batch, mask []bool, time int) (holes bool) {
+	for longest, previous := 0, 0; len(mask) > 0; mask = mask[time:] {
+		length := time
+		for length > 1 && !mask[length-1] {
+			length--
+		}
+		joins := p.export == nil || p.export.joins(longest, length)
+		if p.onGPU && length < previous && previous <= length+length/paddingShare {
+			length = previous
+		}
+		size := b.Tokens() + length
+		if longest = max(longest, length); p.export != nil {
+			size = (b.Sequences() + 1) * longest
+		}
+		if b.Sequences() > 0 && (size > partSize(p.onGPU) || !joins) {
+			break
+		}
+		b.Add(1, length)
+		holes, previous = holes || slices.Contains(mask[:length], false), length
+	}
+	return holes
 }
 
 // part returns the texts from start that b describes. If masked, it gives b their mask.

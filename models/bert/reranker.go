@@ -97,7 +97,7 @@ func (from source) loadReranker(ctx context.Context, s ebb.Scope, repo *hub.Repo
 		n := &scoringNetwork{activation: r.activation.tensor}
 		r.runner, n.logits, err = loadHeadRunner(ctx, s, repo, c, text, o)
 		return n, err
-	}, inferOptions(o)...); err != nil {
+	}, inferOptions(s, o)...); err != nil {
 		return nil, err
 	}
 	r.MaxTokens, r.Translator = r.runner.maxTokens, &translator[Pair, Relevance]{

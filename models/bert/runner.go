@@ -11,12 +11,13 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/tokenizer"
 )
 
 // roundTokens is how many tokens a call reads ahead, to sort them into batches of similar lengths.
-const roundTokens = 32 * partTokens
+const roundTokens, gpuRoundTokens = 32 * partTokens, 4 * gpuPartTokens
 
 var errClosed = fmt.Errorf("bert: the model is closed: %w", ebb.ErrClosed)
 
@@ -30,13 +31,17 @@ type runner struct {
 }
 
 // inferOptions keeps a batch short, since a longer one is no faster, and holds up other calls.
-func inferOptions(o task.Options) []infer.Option {
+func inferOptions(s ebb.Scope, o task.Options) []infer.Option {
+	if device.IsGPU(s) {
+		return append([]infer.Option{infer.WithBatchLength(gpuPartTokens), infer.WithBatchSize(1024)}, o.Infer...)
+	}
 	return append([]infer.Option{infer.WithBatchLength(partTokens)}, o.Infer...)
 }
 
 // start loads the network into a model.
 func (r *runner) start(s ebb.Scope, o task.Options, load func(ebb.Scope) (infer.Network, error)) (err error) {
-	if r.model, err = infer.NewNetworkModel(s, load, inferOptions(o)...); err != nil {
+	r.onGPU = device.IsGPU(s)
+	if r.model, err = infer.NewNetworkModel(s, load, inferOptions(s, o)...); err != nil {
 		return err
 	}
 	if r.predictor, err = infer.NewPredictor(r.model, pieceTranslator(r)); err != nil {
@@ -152,7 +157,7 @@ type step struct {
 
 func (r *round) push(ctx context.Context, s step) error {
 	r.steps = append(r.steps, s)
-	if r.tokens += 1 + len(s.IDs); r.tokens >= roundTokens {
+	if r.tokens += 1 + len(s.IDs); r.tokens >= roundTokens && (!r.onGPU || r.tokens >= gpuRoundTokens) {
 		return r.flush(ctx)
 	}
 	return ctx.Err()

@@ -89,6 +89,11 @@ func (n *headNetwork) forwardPadded(s ebb.Scope, ids ebb.Tensor) ebb.Tensor {
 		}
 		b.Add(1, len(row))
 	}
+	// With no negative ids, a GPU need not check them, and the host need not wait for that.
+	for i, id := range values {
+		values[i] = max(id, 0)
+	}
+	in.ids = ebb.FromSlice(s, values, ids.Shape()...)
 	return n.top.Forward(s, n.pool(s, in, b))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/tokenizer"
 )
@@ -89,14 +90,21 @@ func (t *translator[In, Out]) Encode(c infer.Context, batch []In) ([]ebb.Tensor,
 
 	var inputs [len(pieceInputs)]ebb.Tensor
 	for k, name := range pieceInputs[:count] {
-		inputs[k] = c.Scratch(infer.PerPredictor, name, ebb.Int64, len(batch), time)
-		if err := ebb.With(inputs[k], func(values []int64) {
+		fill := func(values []int64) {
 			for i, p := range pieces {
 				for j, id := range p.IDs {
 					values[i*time+j] = int64([...]int{id, 1, p.Types[j], min(max(j+1-p.unpooled, 0), 1)}[k])
 				}
 			}
-		}); err != nil {
+		}
+		var err error
+		if device.IsGPU(c.Scope) {
+			inputs[k], err = device.Make(c.Scope, ebb.Int64, []int{len(batch), time}, fill)
+		} else {
+			inputs[k] = c.Scratch(infer.PerPredictor, name, ebb.Int64, len(batch), time)
+			err = ebb.With(inputs[k], fill)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -65,7 +65,7 @@ func (a *Adapter) save(ctx context.Context, dir string) error {
 	if err := pretrained.MakeFolder(ctx, dir); err != nil {
 		return err
 	}
-	if err := weights.Save(ctx, filepath.Join(dir, peft.WeightsName)); err != nil {
+	if err := weights.Save(ctx, a.device(), filepath.Join(dir, peft.WeightsName)); err != nil {
 		return err
 	}
 	m := a.model
@@ -91,6 +91,15 @@ func (a *Adapter) save(ctx context.Context, dir string) error {
 		return m.CopyCompanions(ctx, dir)
 	}
 	return nil
+}
+
+func (a *Adapter) device() ebb.Device {
+	for _, r := range a.updates {
+		if d := r.A.Device(); d != nil {
+			return d
+		}
+	}
+	return ebb.CPU() // where saving finds that they are released
 }
 
 func (a *Adapter) weights() (pretrained.Weights, error) {

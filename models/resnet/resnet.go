@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
@@ -43,6 +44,7 @@ type parameters map[string]any
 
 type parts struct {
 	scope       ebb.Scope // owns the weights
+	config      *config
 	early, late nn.Sequential
 	head        *nn.Linear
 }
@@ -86,6 +88,7 @@ func (c *config) LoadWhole(ctx context.Context, s ebb.Scope, repo *hub.Repo, o t
 }
 
 func (m *Model) load(ctx context.Context, s ebb.Scope, repo *hub.Repo, c *config, o task.Options, withHead bool) (err error) {
+	m.config = c
 	m.origin = c.Origin(withHead)
 	m.scope, err = weights.Load(ctx, s, repo, weights.Options{Name: "resnet", Type: o.Weights, Origin: m.origin}, func(w weights.Source) {
 		prefix := ""
@@ -127,9 +130,11 @@ func (m *Model) Forward(s ebb.Scope, pixels ebb.Tensor) ebb.Tensor {
 
 // trunk returns the mean of each of the last stage's channels.
 func (m *Model) trunk(s ebb.Scope, pixels ebb.Tensor) ebb.Tensor {
-	area := max(pixels.Dim(2)*pixels.Dim(3), 1)
-	return vision.InParts(s, pixels, latePixels/area, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
-		return m.late.Forward(s, vision.InParts(s, x, earlyPixels/area, m.early.Forward))
+	size := image.Pt(pixels.Dim(3), pixels.Dim(2))
+	area := max(size.X*size.Y, 1)
+	early, late := vision.PartSize(s, m.config, size, earlyPixels/area), vision.PartSize(s, m.config, size, latePixels/area)
+	return vision.InParts(s, pixels, late, func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+		return m.late.Forward(s, vision.InParts(s, x, early, m.early.Forward))
 	})
 }
 

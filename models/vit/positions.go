@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 )
 
 // positionsFor returns the position embeddings of an image of some size, [tokens, width].
@@ -25,15 +26,15 @@ func (m *Model) positionsFor(s ebb.Scope, size image.Point) ebb.Tensor {
 // bicubic returns the matrix, [to, from], that resizes one axis as PyTorch's interpolate does: from
 // the four nearest samples, with the edges repeated and no antialiasing.
 func bicubic(s ebb.Scope, from, to int) ebb.Tensor {
-	matrix := s.Zeros(ebb.Float32, to, from)
-	if err := ebb.With(matrix, func(weights []float32) {
+	matrix, err := device.Make(s, ebb.Float32, []int{to, from}, func(weights []float32) {
 		for i := range to {
 			centre := (float64(i)+0.5)*float64(from)/float64(to) - 0.5
 			for j, last := int(math.Floor(centre))-1, int(math.Floor(centre))+2; j <= last; j++ {
 				weights[i*from+min(max(j, 0), from-1)] += float32(cubic(math.Abs(float64(j) - centre)))
 			}
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		return s.Fail("ViT", err)
 	}
 	return matrix

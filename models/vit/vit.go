@@ -177,7 +177,7 @@ func (m *Model) trunk(s ebb.Scope, pixels ebb.Tensor) ebb.Tensor {
 	size := image.Pt(pixels.Dim(3), pixels.Dim(2))
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		positions := m.positionsFor(s, size)
-		return vision.InParts(s, pixels, partTokens/m.config.tokens(size), func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+		return vision.InParts(s, pixels, vision.PartSize(s, m.config, size, partTokens/m.config.tokens(size)), func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 			return m.encode(s, m.embed(s, x, positions))
 		})
 	})

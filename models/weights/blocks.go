@@ -118,7 +118,7 @@ func (w Source) storedMatrix(name string, rows, columns int) (ebb.Tensor, *nn.Qu
 	} else if c.keepHalf && e.gguf.Packed() {
 		held = ebb.Float16 // no product runs on these blocks
 	}
-	if read := w.rowReader(name, rows, columns); read != nil && held != ebb.Float32 && rows > partRows(columns) {
+	if read := w.rowReader(name, rows, columns); read != nil && held != ebb.Float32 && rows > c.partRows(columns) {
 		return ebb.Tensor{}, w.roundInParts(rounding{read, rows, columns, held})
 	}
 	return w.matrix(held, func(s ebb.Scope) ebb.Tensor { return w.Read(s, name, rows, columns) }, w.quantize)

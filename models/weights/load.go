@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/tensorfile"
 	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
@@ -37,7 +38,7 @@ type Options struct {
 	Type nn.Precision
 	// Packed lays linear layers out for products with many rows, which suits encoders. If Type is Int8,
 	// they then round their inputs too, and multiply integers: see [nn.QuantizePacked]. The huge
-	// features of language models do not bear that.
+	// features of language models do not bear that. It has no effect on a GPU.
 	Packed bool
 	// Frozen says that the weights will not be trained, so that Packed can apply to Float32 too. A
 	// layer's Quantized then holds its exact values.
@@ -72,7 +73,7 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 		return ebb.Scope{}, fmt.Errorf("%w: weights can be float32, float16, int8, Q8_0 or Q4_0, not %v", ebb.ErrDType, c.held)
 	}
 	c.origin, c.linears = cmp.Or(opts.Origin, new(pretrained.Origin)), map[string]*nn.Linear{}
-	c.origin.Checkpoint = pretrained.Checkpoint{Repo: repo, Base: repo, Rename: func(name string) string { return name }}
+	c.origin.Checkpoint = pretrained.Checkpoint{Repo: repo, Base: repo, Device: s.Device(), Rename: func(name string) string { return name }}
 	var companions tensorfile.Group
 	defer companions.Close()
 	var err error
@@ -93,8 +94,9 @@ func Load(ctx context.Context, s ebb.Scope, repo *hub.Repo, opts Options, build 
 	// A model that rounds its matrices copies the rest, or the pages that it read would stay resident.
 	c.ordinary = ctx.Value(copyingKey{}) != nil
 	c.copies = !c.ordinary && c.held != ebb.Float32
-	c.packed = c.packs(s, opts)
-	c.mapWhole = !c.ordinary && !c.copies && !c.packed && tensorfile.IsHubBlob(c.file.Name())
+	c.onGPU = device.IsGPU(s)
+	c.packed = !c.onGPU && c.packs(s, opts)
+	c.mapWhole = !c.onGPU && !c.ordinary && !c.copies && !c.packed && tensorfile.IsHubBlob(c.file.Name())
 
 	owner := s.Child(ebb.WithName(cmp.Or(opts.Name, "weights")))
 	// The region takes with it whatever the model does not use as it is.
@@ -122,6 +124,7 @@ type checkpoint struct {
 	held     nn.Precision
 	keepHalf bool
 	packed   bool
+	onGPU    bool  // where panels do not help, and a mapped file is a copy
 	err      error // the first
 
 	file     file

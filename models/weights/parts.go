@@ -12,14 +12,17 @@ import (
 
 // partRows is how many rows of a matrix are converted at once, so that a load needs little more
 // memory than its result. They make whole panels.
-func partRows(columns int) int {
-	const values = 1 << 16
+func (c *checkpoint) partRows(columns int) int {
+	values := 1 << 16
+	if c.onGPU {
+		values = 1 << 22 // enough work for a submission
+	}
 	return op.PanelCols * max(values/op.PanelCols/max(columns, 1), 1)
 }
 
 // eachPart calls f for each part of a matrix, in a region of its own.
-func eachPart(s ebb.Scope, rows, columns int, f func(s ebb.Scope, start, end int)) (err error) {
-	for start, step := 0, partRows(columns); start < rows && err == nil; start += step {
+func (c *checkpoint) eachPart(s ebb.Scope, rows, columns int, f func(s ebb.Scope, start, end int)) (err error) {
+	for start, step := 0, c.partRows(columns); start < rows && err == nil; start += step {
 		err = s.Do(func(s ebb.Scope) error { f(s, start, min(start+step, rows)); return nil })
 	}
 	return err
@@ -34,7 +37,7 @@ func (w Source) pack(l *nn.Linear) {
 	}
 	panels := w.Derive(func(s ebb.Scope) ebb.Tensor {
 		panels := s.Reshape(l.Weight, rows/op.PanelCols, columns, op.PanelCols)
-		c.err = eachPart(s, rows, columns, func(s ebb.Scope, start, end int) {
+		c.err = c.eachPart(s, rows, columns, func(s ebb.Scope, start, end int) {
 			s.Into(s.Slice(panels, 0, start/op.PanelCols, end/op.PanelCols), func(s ebb.Scope) ebb.Tensor {
 				return s.PackMatrix(s.Transpose(s.Slice(l.Weight, 0, start, end))).Panels
 			})
@@ -73,7 +76,7 @@ func (w Source) roundInParts(r rounding) *nn.Quantized {
 		// extremes of all the rows, and are rounded along with each part.
 		sample := s.Zeros(ebb.Float32, 2, r.columns)
 		if w.isTable {
-			sample, c.err = r.extremes(s)
+			sample, c.err = c.extremes(s, r)
 		}
 		*q = *w.quantize(s, sample, r.to)
 		if q.Values = withRows(s, q.Values, r.rows); !w.isTable {
@@ -82,7 +85,7 @@ func (w Source) roundInParts(r rounding) *nn.Quantized {
 		if q.Packed.Panels = withRows(s, q.Packed.Panels, (r.rows+op.PanelCols-1)/op.PanelCols); q.Packed.Cols != 0 {
 			q.Packed.Cols = r.rows
 		}
-		c.err = cmp.Or(c.err, eachPart(s, r.rows, r.columns, func(s ebb.Scope, start, end int) {
+		c.err = cmp.Or(c.err, c.eachPart(s, r.rows, r.columns, func(s ebb.Scope, start, end int) {
 			if w.isTable {
 				part := w.quantize(s, s.Concat(0, sample, r.read(s, start, end)), r.to)
 				setRows(s, q.Values, start, s.Slice(part.Values, 0, 2, 2+end-start))
@@ -99,9 +102,9 @@ func (w Source) roundInParts(r rounding) *nn.Quantized {
 }
 
 // extremes returns the least value of each column, and then the greatest.
-func (r rounding) extremes(s ebb.Scope) (ebb.Tensor, error) {
+func (c *checkpoint) extremes(s ebb.Scope, r rounding) (ebb.Tensor, error) {
 	least, most := s.Full(ebb.Float32, math.Inf(1), r.columns), s.Full(ebb.Float32, math.Inf(-1), r.columns)
-	err := eachPart(s, r.rows, r.columns, func(s ebb.Scope, start, end int) {
+	err := c.eachPart(s, r.rows, r.columns, func(s ebb.Scope, start, end int) {
 		part := r.read(s, start, end)
 		s.Into(least, func(s ebb.Scope) ebb.Tensor { return s.Minimum(least, s.Min(part, 0)) })
 		s.Into(most, func(s ebb.Scope) ebb.Tensor { return s.Maximum(most, s.Max(part, 0)) })

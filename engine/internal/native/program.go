@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -52,17 +53,32 @@ type Loaded struct {
 // empty is the layout of a tensor that only holds a charge.
 var empty = op.Array{DType: op.Uint8, Layout: op.Layout{Rank: 1}}
 
-// Afford fails if s is closed or has no room for a model of this size. Call it before spending time
-// on loading.
+// CheckDevice refuses a scope on a GPU.
+func CheckDevice(s ebb.Scope) error {
+	if device.IsGPU(s) {
+		return fmt.Errorf("%w: a native library works only on the cpu, and the scope runs on %s", ebb.ErrDevice, s.Device().Name())
+	}
+	return nil
+}
+
+// Afford fails if s is closed, is on a GPU or has no room for a model of this size. Call it before
+// spending time on loading.
 func Afford(s ebb.Scope, bytes int) error {
+	if err := CheckDevice(s); err != nil {
+		return err
+	}
 	return s.Do(func(s ebb.Scope) error { return Core.Adopt(s, "Load", empty, bytes, op.Handle{}).Err() })
 }
 
 // Load hands p to s, or frees it if it cannot.
 func Load(s ebb.Scope, p *Program) (*Loaded, error) {
+	err := CheckDevice(s)
 	if len(p.Outputs) == 0 {
+		err = fmt.Errorf("%s has no output", p.Name)
+	}
+	if err != nil {
 		p.Free()
-		return nil, fmt.Errorf("%s has no output", p.Name)
+		return nil, err
 	}
 	kind := &op.HandleKind{Free: func(uintptr) { p.Free() }}
 	anchor := Core.Adopt(s, p.Name, empty, p.Bytes, kind.Own(0))

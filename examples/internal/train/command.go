@@ -12,12 +12,13 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ebbml/ebb/examples/internal/device"
 	"github.com/ebbml/ebb/hub"
 )
 
 // Settings are those that every run has.
 type Settings struct {
-	File, Model, Out         string
+	File, Model, Out, Device string
 	Epochs, Batch, SaveEvery int
 	LR                       float64
 	Seed                     uint64
@@ -83,6 +84,7 @@ func (c Command) parse(args []string, stdout io.Writer) (*Run, error) {
 	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
 	flags.StringVar(&r.Model, "model", d.Model, "a `name` on the Hugging Face hub, or a folder")
 	flags.StringVar(&r.Out, "out", d.Out, "the `folder` for the result and its checkpoint")
+	flags.StringVar(&r.Device, "device", "cpu", device.Usage)
 	flags.IntVar(&r.Epochs, "epochs", d.Epochs, "passes over the data")
 	flags.IntVar(&r.Batch, "batch", d.Batch, "records in a step")
 	flags.Float64Var(&r.LR, "lr", d.LR, "the highest learning rate")
@@ -101,7 +103,7 @@ func (c Command) parse(args []string, stdout io.Writer) (*Run, error) {
 		return nil, fmt.Errorf("--lr is %v, and must be above 0 and at most 1", r.LR)
 	}
 	flags.VisitAll(func(f *pflag.Flag) {
-		if f.Name != "out" && f.Name != "save-every" && f.Name != "merged" {
+		if f.Name != "out" && f.Name != "save-every" && f.Name != "merged" && f.Name != "device" {
 			r.fixed["--"+f.Name] = f.Value.String()
 		}
 	})

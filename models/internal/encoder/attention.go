@@ -97,7 +97,12 @@ func rotate(s ebb.Scope, x ebb.Tensor, base float64) ebb.Tensor {
 	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		length, half := x.Dim(1), x.Dim(3)/2
-		frequencies := s.Cast(s.Exp(s.Scale(s.Arange(ebb.Float64, 0, float64(half), 1), -math.Log(base)/float64(half))), ebb.Float32)
+		var few [128]float32
+		values := few[:0]
+		for i := range half {
+			values = append(values, float32(math.Pow(base, -float64(i)/float64(half))))
+		}
+		frequencies := ebb.FromSlice(s, values, half)
 		angles := s.Mul(s.Reshape(s.Arange(ebb.Float32, 0, float64(length), 1), length, 1, 1), frequencies)
 		return s.Rotary(x, s.Cos(angles), s.Sin(angles), ebb.RotaryOptions{})
 	})

@@ -47,6 +47,8 @@ type Checkpoint struct {
 	Repo *hub.Repo
 	// Base has the weights. It is Repo, unless that is an adapter.
 	Base *hub.Repo
+	// Device is where the weights lie.
+	Device ebb.Device
 	// Rename gives a weight the same name however its checkpoint spelled it.
 	Rename func(string) string
 	// Drawn lists the weights of a new head that no file had, after Rename.

@@ -50,7 +50,7 @@ func (o *Origin) Save(ctx context.Context, dir string) error {
 	if err := MakeFolder(ctx, dir); err != nil {
 		return err
 	}
-	if err := weights.Save(ctx, filepath.Join(dir, "model.safetensors")); err != nil {
+	if err := weights.Save(ctx, o.Device, filepath.Join(dir, "model.safetensors")); err != nil {
 		return err
 	}
 	config := o.SavedConfig()

@@ -98,12 +98,12 @@ func (o *Origin) Weights(merge bool) (Weights, error) {
 
 // Save writes a safetensors file, atomically. It refuses values that are not finite, so that a run
 // that has diverged does not replace a good file.
-func (w Weights) Save(ctx context.Context, path string) error {
+func (w Weights) Save(ctx context.Context, from ebb.Device, path string) error {
 	var entries []safetensors.Entry
 	for _, name := range slices.Sorted(maps.Keys(w)) {
 		entries = append(entries, safetensors.Entry{Name: name, DType: ebb.Float32, Shape: w[name].Shape})
 	}
-	s := ebb.NewScope(ebb.WithContext(ctx), ebb.WithName("saving"))
+	s := ebb.NewScope(ebb.WithContext(ctx), ebb.WithDevice(from), ebb.WithName("saving"))
 	defer s.Close()
 	return safetensors.SaveEach(s, path, entries, map[string]string{"format": "pt"}, func(s ebb.Scope, name string) ebb.Tensor {
 		t := s.Tidy(w[name].Compute)

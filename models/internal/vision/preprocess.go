@@ -12,6 +12,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/jsonfile"
 	"github.com/ebbml/ebb/models/internal/picture"
 	"github.com/ebbml/ebb/models/task"
@@ -50,9 +51,8 @@ func (p *preprocessor) Encode(c infer.Context, batch []image.Image) ([]ebb.Tenso
 }
 
 func (p *preprocessor) pixels(ctx context.Context, s ebb.Scope, batch []image.Image) (ebb.Tensor, error) {
-	pixels := s.Zeros(ebb.Float32, len(batch), len(p.levels), p.output().Y, p.output().X)
 	failures := make([]error, len(batch))
-	if err := ebb.With(pixels, func(values []float32) {
+	pixels, err := device.Make(s, ebb.Float32, []int{len(batch), len(p.levels), p.output().Y, p.output().X}, func(values []float32) {
 		// Resizing a camera's photograph can take longer than the model, so it gets the same threads.
 		var next atomic.Int64
 		var workers sync.WaitGroup
@@ -69,10 +69,8 @@ func (p *preprocessor) pixels(ctx context.Context, s ebb.Scope, batch []image.Im
 		}
 		work()
 		workers.Wait()
-	}); err != nil {
-		return pixels, err
-	}
-	return pixels, cmp.Or(failures...)
+	})
+	return pixels, cmp.Or(err, cmp.Or(failures...))
 }
 
 // Memory returns the most that the tensors of a batch take.

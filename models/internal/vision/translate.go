@@ -11,6 +11,7 @@ import (
 	"github.com/ebbml/ebb"
 	"github.com/ebbml/ebb/hub"
 	"github.com/ebbml/ebb/infer"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/models/task"
 	"github.com/ebbml/ebb/nn"
 )
@@ -41,20 +42,30 @@ func newRanker(p *preprocessor, top int) (*Ranker, error) {
 }
 
 // Decode picks the best classes of each image.
-func (r *Ranker) Decode(c infer.Context, batch []image.Image, outputs []ebb.Tensor, results [][]task.Score) error {
+func (r *Ranker) Decode(c infer.Context, _ []image.Image, outputs []ebb.Tensor, results [][]task.Score) error {
 	if r.head != nil {
 		outputs = c.Tensors(r.head.Forward(c.Scope, outputs[0]))
 	}
-	logits, err := read(outputs, len(batch), len(r.labels))
+	// Ranking on a GPU would take three reads from it.
+	return device.OnHost(c.Scope, func(s ebb.Scope) error {
+		if len(outputs) == 1 {
+			outputs = c.Tensors(s.Transfer(outputs[0]))
+		}
+		return r.rank(s, outputs, results)
+	})
+}
+
+func (r *Ranker) rank(s ebb.Scope, outputs []ebb.Tensor, results [][]task.Score) error {
+	logits, err := read(outputs, len(results), len(r.labels))
 	if err != nil {
 		return err
 	}
-	probabilities, err := read(c.Tensors(r.probabilities(c.Scope, outputs[0])), len(batch), len(r.labels))
+	probabilities, err := read([]ebb.Tensor{r.probabilities(s, outputs[0])}, len(results), len(r.labels))
 	if err != nil {
 		return err
 	}
 	// Logits still differ where probabilities have rounded to 0 or 1.
-	_, best := c.TopK(outputs[0], 1, r.top)
+	_, best := s.TopK(outputs[0], 1, r.top)
 	classes, err := ebb.ToSlice[int64](best)
 	if err != nil {
 		return err

@@ -114,7 +114,9 @@ func (c *Call) Floats(i int) []float64 {
 	if known := c.In[i].floats; known != nil {
 		return known
 	}
-	return Read[float64](c, c.Cast(c.Tensor(i), ebb.Float64))
+	list, err := read[float64](c.Scope, c.Tensor(i), ebb.Float64)
+	check(err)
+	return list
 }
 
 // Float returns the only element of an input.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -152,6 +153,9 @@ func (e *Edge) Describe() (t Type, shape []int, ok bool) {
 func (e *Edge) SharesMemory() bool {
 	return e.value != nil && ebb.Internal(op.Key{}).IsShared(e.value.tensor)
 }
+
+// IsOnGPU reports whether the model's constants lie on one.
+func (m *Model) IsOnGPU() bool { return device.IsGPU(m.scope) }
 
 // foldSlack is how much more memory than its inputs a node may take when it is computed at load.
 const foldSlack = 1 << 20

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
 )
 
@@ -179,7 +180,14 @@ func (v *Value) materialize(s ebb.Scope) ebb.Tensor {
 }
 
 // read returns the elements of a tensor as T, which stands for dt.
-func read[T int64 | float64](s ebb.Scope, t ebb.Tensor, dt ebb.DType) ([]T, error) {
+func read[T int64 | float64](s ebb.Scope, t ebb.Tensor, dt ebb.DType) (list []T, err error) {
+	if device.IsGPU(s) { // which has no float64
+		err = device.OnHost(s, func(host ebb.Scope) error {
+			list, err = read[T](host, host.Transfer(host.StopGradient(t)), dt)
+			return err
+		})
+		return list, err
+	}
 	if t.DType() != dt {
 		t = s.Cast(t, dt)
 		defer t.Release()

@@ -36,6 +36,8 @@ func Model(m *graph.Model) error {
 				}
 			}
 		}
-		matrices.packAll(m.Graph)
+		if !m.IsOnGPU() { // whose products read plain matrices best
+			matrices.packAll(m.Graph)
+		}
 	})
 }
