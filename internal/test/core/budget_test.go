@@ -66,7 +66,7 @@ func TestPeakIsExactAcrossChildren(t *testing.T) {
 	ones(a, 4*KiB).Release()
 	ones(b, 3*KiB)
 	ones(a, 2*KiB)
-	equal(t, "together", root.Stats(), ebb.Stats{LiveTensors: 2, LiveBytes: 5 * KiB, PeakBytes: 5 * KiB, Allocations: 9})
+	equal(t, "together", memoryStats(root), ebb.Stats{LiveTensors: 2, LiveBytes: 5 * KiB, PeakBytes: 5 * KiB, Allocations: 9})
 }
 
 func TestProcessLimit(t *testing.T) {

@@ -92,7 +92,7 @@ func TestClosedAndZeroScopes(t *testing.T) {
 	x, closed := vector(root, 1), root.Child()
 	ones(closed, KiB)
 	must(t, closed.Close())
-	equal(t, "statistics after Close", closed.Stats(), ebb.Stats{PeakBytes: KiB, Allocations: 1})
+	equal(t, "statistics after Close", memoryStats(closed), ebb.Stats{PeakBytes: KiB, Allocations: 1})
 	never := func(ebb.Scope) ebb.Tensor { panic("the region ran") }
 	for _, s := range []ebb.Scope{closed, {}, closed.Child()} {
 		wantError(t, s.Neg(x).Err(), ebb.ErrClosed)

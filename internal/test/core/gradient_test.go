@@ -121,9 +121,9 @@ func TestZeroGradWritesZeros(t *testing.T) {
 				s.ZeroGrad(w)
 				s.Backward(func(s ebb.Scope) ebb.Tensor { return s.Sum(s.Scale(w, poison)) })
 				wantValues(t, s.Cast(s.Any(s.IsFinite(w.Grad())), ebb.Float32), 0)
-				before := s.Stats()
+				before := memoryStats(s)
 				s.ZeroGrad(w)
-				equal(t, "statistics", s.Stats(), before)
+				equal(t, "statistics", memoryStats(s), before)
 				wantValues(t, s.Cast(s.Sum(s.Abs(w.Grad())), ebb.Float32), 0)
 			}
 		}

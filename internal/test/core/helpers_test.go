@@ -42,6 +42,13 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
+// memoryStats leaves out the count of operations, which only some engines keep.
+func memoryStats(s ebb.Scope) ebb.Stats {
+	stats := s.Stats()
+	stats.NativeOps = 0
+	return stats
+}
+
 func address(t testing.TB, x ebb.Tensor) (at uintptr) {
 	t.Helper()
 	must(t, ebb.With(x, func(data []float32) { at = uintptr(unsafe.Pointer(&data[0])) }))

@@ -15,11 +15,11 @@ func TestIntoAllocatesAndCopiesNothing(t *testing.T) {
 		"borrowed": ebb.Borrow(s, host, 96, 80),
 		"rows":     s.Slice(s.Zeros(ebb.Float32, 100, 80), 0, 2, 98),
 	} {
-		was, before := address(t, out), s.Stats()
+		was, before := address(t, out), memoryStats(s)
 		s.Into(out, func(s ebb.Scope) ebb.Tensor {
 			return s.Tidy(func(s ebb.Scope) ebb.Tensor { return s.MatMul(a, b) })
 		})
-		equal(t, name+": statistics", s.Stats(), before)
+		equal(t, name+": statistics", memoryStats(s), before)
 		equal(t, name+": address", address(t, out), was)
 		wantAll(t, out, 1200)
 	}
