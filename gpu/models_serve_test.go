@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/gpu"
 	"github.com/ebbml/ebb/internal/test/gputest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/models"
@@ -79,5 +80,21 @@ func TestAServerBudgetsTheMemoryOfItsDevice(t *testing.T) {
 	ask("/health", "")
 	if metrics := ask("/metrics", ""); !regexp.MustCompile(`ebb_live_bytes{model="writer",use="weights"} [1-9]`).MatchString(metrics) {
 		t.Errorf("the metrics do not count the weights:\n%s", metrics)
+	}
+}
+
+func TestAServerIsNotReadyOnceItsDeviceHasGone(t *testing.T) {
+	if gputest.Configure(t); !testkit.IsAlone() {
+		testkit.RunAlone(t)
+		return
+	}
+	d, err := gpu.Open()
+	testkit.Must(t, err)
+	server, ask := serveTinyModels(t, testkit.Scope(t, ebb.WithDevice(d)))
+	ask("/v2/health/ready", "")
+	testkit.Must(t, d.Close())
+	w := httptest.NewRecorder()
+	if server.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/v2/health/ready", nil)); w.Code == http.StatusOK {
+		t.Error("it is still ready")
 	}
 }

@@ -214,11 +214,15 @@ func TestExportedNetworksMatchTheCPU(t *testing.T) {
 		"testdata/exports.zip/deberta-v2", "testdata/exports.zip/convnext", "testdata/exports.zip/mobilenet", "testdata/exports.zip/swin",
 	} {
 		t.Run(path, func(t *testing.T) {
-			wantLikeCPU(t, func(s ebb.Scope) any {
+			wantLikeCPU(t, func(s ebb.Scope) (results any) {
 				model, err := models.Load(t.Context(), s, openFixture(t, path), models.WithONNX("onnx/model.onnx"))
 				testkit.Must(t, err)
 				defer model.Close()
-				return runTask(t, model, photos)
+				// Each text may be a run of its own, which waits for the check of its indices and for its result.
+				if _, waits := tripsOf(t, s, func() { results = runTask(t, model, photos) }); waits > int64(2*len(shoreTexts)) {
+					t.Errorf("it waited %d times", waits)
+				}
+				return results
 			})
 		})
 	}

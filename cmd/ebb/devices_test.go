@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/engine/dlpack"
+	"github.com/ebbml/ebb/engine/worker"
 	"github.com/ebbml/ebb/internal/test/gputest"
 	"github.com/ebbml/ebb/internal/test/testkit"
 	"github.com/ebbml/ebb/internal/test/testmodel"
@@ -159,4 +161,13 @@ func TestGPUIsListed(t *testing.T) {
 	if chosen.Name != info.Name || chosen.Model != info.Model || chosen.Memory != info.Memory {
 		t.Errorf("the lines are\n%s", lines)
 	}
+}
+
+func TestGPUScopesAreRefusedByNativeLibraries(t *testing.T) {
+	s := gputest.Scope(t)
+	_, err := worker.Load(t.Context(), s, worker.Spec{Path: tinyBERT + "/onnx/model.onnx"}, nil)
+	testkit.WantError(t, err, ebb.ErrDevice, "only on the cpu")
+	managed, err := dlpack.Export(s.Child(ebb.WithDevice(ebb.CPU())).Ones(ebb.Float32, 2))
+	testkit.Must(t, err)
+	testkit.WantError(t, dlpack.Import(s, managed).Err(), ebb.ErrDevice, "only on the cpu")
 }

@@ -50,7 +50,7 @@ func plotOf(t *testing.T, trace string, flags ...string) (svg, stderr string, co
 func svgTexts(t *testing.T, svg string) string {
 	t.Helper()
 	var doc struct {
-		Texts []string `xml:"text"`
+		Texts []string `xml:"g>text"`
 	}
 	if err := xml.Unmarshal([]byte(svg), &doc); err != nil || strings.Contains(svg, "NaN") || strings.Contains(svg, "Inf") {
 		t.Fatalf("%v in\n%s", err, svg)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/device"
 	"github.com/ebbml/ebb/internal/files/onnxfile"
 	"github.com/ebbml/ebb/internal/op"
 	"github.com/ebbml/ebb/onnx/internal/graph"
@@ -295,8 +296,8 @@ func fromEnd(c *graph.Call, indices ebb.Tensor, size int) ebb.Tensor {
 	if dt := indices.DType(); dt != ebb.Int32 && dt != ebb.Int64 {
 		c.Stop(ebb.ErrDType, "its indices are %v", dt)
 	}
-	// The check of the indices waits for them anyway, and few are negative.
-	if indices.Len() == 0 || graph.Read[int64](c, c.Cast(c.Min(indices), ebb.Int64))[0] >= 0 {
+	// On the CPU, the check of the indices waits for them anyway, and few are negative.
+	if indices.Len() == 0 || !device.IsGPU(c.Scope) && graph.Read[int64](c, c.Cast(c.Min(indices), ebb.Int64))[0] >= 0 {
 		return indices
 	}
 	counts := c.Equal(indices, c.Clamp(indices, -float64(max(size, 1)), -1))
