@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -53,7 +54,9 @@ var (
 
 	onMessage = sync.OnceValue(func() uintptr {
 		return purego.NewCallback(func(_, _ uintptr, data *vk.DebugUtilsMessengerCallbackData, id uintptr) uintptr {
-			if in, ok := validated.Load(id); ok {
+			// The layer also warns of its own settings, as when it checks shaders' accesses on the device.
+			isAboutLayer := data.Name != nil && strings.Contains(strings.ToUpper(vk.GoString(data.Name)), "-SETTING")
+			if in, ok := validated.Load(id); ok && !isAboutLayer {
 				err := errors.New("the validation layer reports: " + vk.GoString(data.Message))
 				in.(*Instance).complaint.CompareAndSwap(nil, &err)
 			}

@@ -52,30 +52,54 @@ const (
 
 	InstanceEnumeratePortability = 0x1
 
-	DeviceIntegrated, DeviceDiscrete, DeviceVirtual, DeviceCPU = 1, 2, 3, 4
+	DeviceIntegrated = 1
+	DeviceDiscrete   = 2
+	DeviceVirtual    = 3
+	DeviceCPU        = 4
 
 	QueueCompute = 0x2
 
-	MemoryDeviceLocal, MemoryHostVisible, MemoryHostCoherent, MemoryHostCached = 0x1, 0x2, 0x4, 0x8
-	MemoryAllocateDeviceAddress                                                = 0x2
+	MemoryDeviceLocal           = 0x1
+	MemoryHostVisible           = 0x2
+	MemoryHostCoherent          = 0x4
+	MemoryHostCached            = 0x8
+	MemoryAllocateDeviceAddress = 0x2
 
-	BufferTransferSrc, BufferTransferDst, BufferStorage, BufferDeviceAddress = 0x1, 0x2, 0x20, 0x20000
+	BufferTransferSrc   = 0x1
+	BufferTransferDst   = 0x2
+	BufferStorage       = 0x20
+	BufferDeviceAddress = 0x20000
 
-	StageComputeShader, StageTransfer, StageHost                                                 = 0x800, 0x1000, 0x4000
-	AccessShaderRead, AccessShaderWrite, AccessTransferRead, AccessTransferWrite, AccessHostRead = 0x20, 0x40, 0x800, 0x1000, 0x2000
+	StageComputeShader  = 0x800
+	StageTransfer       = 0x1000
+	StageHost           = 0x4000
+	AccessShaderRead    = 0x20
+	AccessShaderWrite   = 0x40
+	AccessTransferRead  = 0x800
+	AccessTransferWrite = 0x1000
+	AccessHostRead      = 0x2000
 
-	ShaderStageCompute, RequireFullSubgroups, BindPointCompute = 0x20, 0x2, 1
+	ShaderStageCompute   = 0x20
+	RequireFullSubgroups = 0x2
+	BindPointCompute     = 1
 
-	SubgroupBasic, SubgroupArithmetic = 0x1, 0x4
+	SubgroupBasic      = 0x1
+	SubgroupArithmetic = 0x4
 
-	SemaphoreTimeline, CommandPoolTransient, OneTimeSubmit = 1, 0x1, 0x1
+	SemaphoreTimeline    = 1
+	CommandPoolTransient = 0x1
+	OneTimeSubmit        = 0x1
 
-	SeverityWarning, SeverityError, MessageValidation = 0x100, 0x1000, 0x2
+	SeverityWarning   = 0x100
+	SeverityError     = 0x1000
+	MessageValidation = 0x2
 
-	ComponentFloat16, ComponentFloat32, ScopeSubgroup = 0, 1, 3
+	ComponentFloat16 = 0
+	ComponentFloat32 = 1
+	ScopeSubgroup    = 3
 )
 
-// The structures that make an instance and a device.
+// ApplicationInfo and the rest of this group make an instance and a device.
 type (
 	ApplicationInfo struct {
 		Header
@@ -105,7 +129,7 @@ type (
 	DebugUtilsMessengerCallbackData struct {
 		Header
 		_       uint32
-		_       *byte
+		Name    *byte
 		_       int32
 		Message *byte
 	}
@@ -134,7 +158,7 @@ func NewNames(names ...string) Names {
 	return Names{uint32(len(names)), unsafe.SliceData(items)}
 }
 
-// The structures that describe a physical device.
+// Properties2 and the rest of this group describe a physical device.
 type (
 	Properties2 struct {
 		Header
@@ -229,7 +253,7 @@ type (
 	}
 )
 
-// The structures of memory.
+// BufferCreateInfo and the rest of this group are about memory.
 type (
 	BufferCreateInfo struct {
 		Header
@@ -259,7 +283,7 @@ type (
 	BufferCopy struct{ SrcOffset, DstOffset, Size uint64 }
 )
 
-// The structures of pipelines.
+// ShaderModuleCreateInfo and the rest of this group make pipelines.
 type (
 	ShaderModuleCreateInfo struct {
 		Header
@@ -306,7 +330,7 @@ type (
 	}
 )
 
-// The structures of commands and their order.
+// CommandPoolCreateInfo and the rest of this group are about commands and their order.
 type (
 	CommandPoolCreateInfo struct {
 		Header
