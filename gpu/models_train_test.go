@@ -132,6 +132,7 @@ func TestACheckpointMovesBetweenDevicesWithRoomForOneTensor(t *testing.T) {
 		c := optim.Checkpoint{Model: model, Optimizer: opt}
 		if resume {
 			loader := s.Child()
+			defer loader.Close()
 			testkit.Must(t, c.Load(loader, path))
 			testkit.Must(t, nn.Load(loader, path, model))
 			if held := loader.Stats(); s.Device() != ebb.CPU() && held.PeakBytes > 5*width*width {
