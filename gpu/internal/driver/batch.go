@@ -15,6 +15,12 @@ const (
 	// A batch is submitted once it is this long, which bounds the driver's memory.
 	maxCommands   = 1 << 14
 	maxParamBytes = 2 << 20
+	// Each operation's bookkeeping grows with the checks whose findings have yet to come back.
+	maxReadings = 128
+	// Systems reset a card that one submission holds for seconds. The bytes of the commands' operands
+	// stand for their time.
+	maxOperandBytes           = 4 << 30
+	maxIntegratedOperandBytes = 1 << 30
 	// With busyBatches on the device, it has enough to do, and Submit lets the next one grow for a while.
 	// With maxBatches, the host waits, so that a loop that never reads cannot run ahead without bound.
 	busyBatches = 4
@@ -33,6 +39,8 @@ type batch struct {
 	// The first buffer copies the parameters of the dispatches, which are in the second.
 	buffers  [2]vk.Handle
 	commands int
+	// operandBytes counts memory once for each command that uses it.
+	operandBytes int64
 	// Push constants are too small for parameters, and shaders would read the host's memory slowly.
 	params     *buffer // nil until the first dispatch
 	paramBytes int
@@ -77,7 +85,7 @@ func (d *Device) begin() error {
 	if err != nil {
 		return d.fail(err)
 	}
-	b.serial, b.commands, b.paramBytes = d.submitted+1, 0, 0
+	b.serial, b.commands, b.operandBytes, b.paramBytes = d.submitted+1, 0, 0, 0
 	d.open, d.hazards, d.bound = b, d.hazards[:0], 0
 	for _, commands := range b.buffers {
 		info := vk.CommandBufferBeginInfo{Header: vk.Header{Type: vk.TypeCommandBufferBeginInfo}, Flags: vk.OneTimeSubmit}
@@ -148,15 +156,25 @@ func (d *Device) command(operands ...shader.Operand) vk.Handle {
 		d.barrier(commands)
 		d.counters.Barriers++
 	}
+	for _, operand := range operands {
+		d.open.operandBytes += int64(operand.To - operand.From)
+	}
 	return commands
 }
 
 // makeRoom submits the open batch if it is too full for a command with these parameters.
 func (d *Device) makeRoom(paramBytes int) error {
-	if b := d.open; b != nil && (b.commands >= maxCommands || b.paramBytes+paramBytes > maxParamBytes) {
-		return d.submit()
+	b, most := d.open, int64(maxOperandBytes)
+	if d.Type == vk.DeviceIntegrated {
+		most = maxIntegratedOperandBytes
 	}
-	return nil
+	if b == nil || b.commands < maxCommands && b.paramBytes+paramBytes <= maxParamBytes && len(b.readings) < maxReadings && b.operandBytes < most {
+		return nil
+	}
+	if err := d.submit(); err != nil {
+		return err
+	}
+	return d.poll()
 }
 
 // Submit starts the commands that have been recorded.
@@ -266,7 +284,16 @@ func (d *Device) awaitLocked(serial uint64) error {
 	if err := d.block(serial); err != nil {
 		return err
 	}
-	return d.poll()
+	return d.pollAfter(serial)
+}
+
+// pollAfter is poll after a wait. On a lost device, a wait may succeed though its batch has not run.
+func (d *Device) pollAfter(serial uint64) error {
+	err := d.poll()
+	if err == nil && serial > d.finished.Load() {
+		return d.fail(vk.ErrDeviceLost)
+	}
+	return err
 }
 
 // Await waits for a batch, while others go on recording.
@@ -288,7 +315,7 @@ func (d *Device) Await(serial uint64) error {
 		return err
 	}
 	defer d.mu.Unlock()
-	return d.poll()
+	return d.pollAfter(serial)
 }
 
 // IsFinished reports whether Await would return at once.

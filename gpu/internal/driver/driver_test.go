@@ -245,16 +245,97 @@ func TestALostDeviceGivesErrors(t *testing.T) {
 	}
 }
 
+// The specification lets a wait on a lost device succeed.
+func TestAWaitThatEndsEarlyMeansALostDevice(t *testing.T) {
+	for name, wait := range map[string]func(*Device, *mem.Block) error{
+		"a download": func(d *Device, block *mem.Block) error { return d.Download(make([]byte, 4), block.Data()) },
+		"a trim":     func(d *Device, _ *mem.Block) error { d.Trim(); return d.Err() },
+	} {
+		d, block := open(t)
+		reached := d.finished.Load()
+		intercept(&d.fn.GetSemaphoreCounterValue, func(args []uintptr, _ *vk.Function) uintptr {
+			**(**uint64)(unsafe.Pointer(&args[2])) = reached
+			return 0
+		})
+		must(t, d.Fill(block.Bytes(), 1))
+		if err := wait(d, block); !errors.Is(err, vk.ErrDeviceLost) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestADeviceThatIsLostDuringAnAllocationIsNotFull(t *testing.T) {
+	d, _ := open(t)
+	defer mem.InjectFault(func() error { return d.fail(vk.ErrDeviceLost) })()
+	if _, err := mem.NewSpace("gpu:0", 1<<30, d).Alloc(64); !errors.Is(err, op.ErrDevice) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBatchesAreBounded(t *testing.T) {
+	d, block := open(t)
+	submissions := func(f func()) int64 {
+		must(t, d.Wait())
+		before := d.Counters().Submissions
+		f()
+		return d.Counters().Submissions - before
+	}
+	if n := submissions(func() {
+		for range 3*maxReadings + 1 {
+			_, err := d.DownloadLater(make([]byte, 4), block.Data())
+			must(t, err)
+		}
+	}); n < 3 {
+		t.Errorf("the downloads took %d submissions", n)
+	}
+
+	const bytes = 64 << 20
+	space := mem.NewSpace("gpu:0", 1<<30, d)
+	defer space.Close()
+	large, err := space.Alloc(bytes)
+	must(t, err)
+	defer large.Free()
+	// Each of these names the whole block, and copies two bytes of it.
+	ends := bytesAt(large, [2]int{0, 2})
+	ends.Strides[0] = bytes - 1
+	if n := submissions(func() {
+		for range 3*maxOperandBytes/bytes + 1 {
+			must(t, copyWithShader(d, bytesAt(block, [2]int{0, 2}), ends))
+		}
+	}); n < 3 {
+		t.Errorf("the dispatches took %d submissions", n)
+	}
+}
+
+// Finishing a batch does not by itself let the host see what it wrote.
+func TestADownloadIsMadeVisibleToTheHost(t *testing.T) {
+	d, block := open(t)
+	var visible bool
+	intercept(&d.fn.CmdCopyBuffer, func(args []uintptr, original *vk.Function) uintptr {
+		visible = false
+		return original.Call(args...)
+	})
+	intercept(&d.fn.CmdPipelineBarrier, func(args []uintptr, original *vk.Function) uintptr {
+		b := *(**vk.MemoryBarrier)(unsafe.Pointer(&args[5]))
+		visible = uint32(args[1]) == vk.StageTransfer && uint32(args[2]) == vk.StageHost && b.SrcAccess == vk.AccessTransferWrite && b.DstAccess == vk.AccessHostRead
+		return original.Call(args...)
+	})
+	if must(t, d.Download(make([]byte, 4), block.Data())); !visible {
+		t.Error("no barrier for the host follows the copy")
+	}
+}
+
 func TestADriverThatIsOutOfMemoryLeavesTheDeviceWorking(t *testing.T) {
 	d, block := open(t)
 	d.Trim()
 	full, refusal := true, vk.ErrOutOfDeviceMemory
-	intercept(&d.fn.AllocateMemory, func(args []uintptr, original *vk.Function) uintptr {
+	refuse := func(args []uintptr, original *vk.Function) uintptr {
 		if full {
 			return uintptr(refusal)
 		}
 		return original.Call(args...)
-	})
+	}
+	intercept(&d.fn.AllocateMemory, refuse)
 	src, dst := bytesAt(block, [2]int{0, 1}), bytesAt(block, [2]int{1, 2})
 	if err := d.Back(make([]byte, 64)); !errors.Is(err, refusal) {
 		t.Errorf("an arena: got %v", err)
@@ -264,7 +345,14 @@ func TestADriverThatIsOutOfMemoryLeavesTheDeviceWorking(t *testing.T) {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
+	intercept(&d.fn.CreateComputePipelines, refuse)
+	other := &shader.Copy{Threads: 32, SrcType: op.Uint8, DstType: op.Uint8}
+	if err := d.Dispatch(other, 1); !errors.Is(err, mem.ErrOutOfMemory) {
+		t.Errorf("a new shader: got %v", err)
+	}
 	full = false
+	other.Src, other.Dst = shader.Read(src), shader.Write(dst)
+	must(t, d.Dispatch(other, 1))
 	got := []byte{0}
 	must(t, errors.Join(d.Upload(src.Data, []byte{7}), copyWithShader(d, dst, src), d.Download(got, dst.Data)))
 	if got[0] != 7 {

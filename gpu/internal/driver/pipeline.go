@@ -1,12 +1,14 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"unsafe"
 
 	"github.com/ebbml/ebb/gpu/internal/shader"
 	"github.com/ebbml/ebb/gpu/internal/vk"
+	"github.com/ebbml/ebb/internal/mem"
 	"github.com/ebbml/ebb/internal/op"
 )
 
@@ -31,9 +33,17 @@ func (d *Device) pipeline(v *shader.Variant) (vk.Handle, error) {
 	}
 	d.mu.Unlock()
 	p.once.Do(func() {
-		if p.handle, p.err = d.compile(*v); p.err != nil {
-			p.err = fmt.Errorf("%w: %s could not compile the shader %s: %w", op.ErrDevice, d.name, v.Module.Name, p.err)
+		if p.handle, p.err = d.compile(*v); p.err == nil {
+			return
 		}
+		kind := op.ErrDevice
+		if errors.Is(p.err, vk.ErrOutOfDeviceMemory) || errors.Is(p.err, vk.ErrOutOfHostMemory) {
+			kind = mem.ErrOutOfMemory
+			d.mu.Lock()
+			delete(d.pipelines, *v) // there may be room at its next use
+			d.mu.Unlock()
+		}
+		p.err = fmt.Errorf("%w: %s could not compile the shader %s: %w", kind, d.name, v.Module.Name, p.err)
 	})
 	return p.handle, p.err
 }
