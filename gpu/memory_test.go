@@ -226,3 +226,16 @@ func TestTheTimelineHasEachDevice(t *testing.T) {
 	wantEqual(t, "the counters", fmt.Sprint(counts), "map[cpu:[0 128 128] "+name+":[0 4096 0 256 256]]")
 	wantEqual(t, "expvar has the device", strings.Contains(ebbdebug.Expvar().String(), `"`+name+`":{"LiveTensors":2,"LiveBytes":256,`), true)
 }
+
+// Small and large blocks lie in different arenas. Needing one kind must not evict the other.
+func TestAlternatingSizesTakeMemoryOnce(t *testing.T) {
+	s := gputest.Scope(t)
+	ebb.Trim()
+	alternate := func() int64 {
+		onesOf(s, kibibyte).Release()
+		onesOf(s, mebibyte).Release()
+		return ebb.ReadStatsOn(s.Device()).SystemBytes
+	}
+	warm := alternate()
+	wantEqual(t, "the memory ever taken from the driver", alternate(), warm)
+}

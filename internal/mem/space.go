@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -146,7 +147,8 @@ func (s *Space) Alloc(bytes int) (*Block, error) {
 		b, err = s.cut(RoundUp(bytes))
 	}
 	if err != nil {
-		return nil, &Refusal{Bytes: int64(bytes), Space: s, Cause: err}
+		// A device that was lost meanwhile is not short of memory.
+		return nil, cmp.Or[error](s.Err(), &Refusal{Bytes: int64(bytes), Space: s, Cause: err})
 	}
 	if Checked {
 		_ = s.Fill(b.Bytes(), 0xff) // a device that has failed says so again at its next use
@@ -171,9 +173,10 @@ func (s *Space) cut(size int) (*Block, error) {
 	}
 	b := h.pooledBins.fit(size)
 	if b == nil {
-		s.releaseEmpty(true) // none of those had room
+		s.releaseEmptyOf(h, true) // none of those had room, but the other heap's may soon be needed
 		a, err := s.addArena(h, want)
-		if err != nil && want > size+deviceArenaUnit {
+		if err != nil {
+			s.releaseEmpty(true)
 			a, err = s.addArena(h, size)
 		}
 		if err != nil {
@@ -224,20 +227,23 @@ func (s *Space) free(b *Block) {
 // releaseEmpty gives back the arenas that have no block in use: all of them, or those that have not
 // been used since the last such call. It reports whether it left an empty one, and needs s locked.
 func (s *Space) releaseEmpty(all bool) (left bool) {
-	for _, h := range [...]*heap{&s.small, &s.large} {
-		h.arenas = slices.DeleteFunc(h.arenas, func(a *arena) bool {
-			empty := a.first.state == pooled && a.first.after == nil
-			if !empty || !all && a.grew {
-				left, a.grew = left || empty, a.grew && all
-				return false
-			}
-			h.removeFree(a.first)
-			h.space -= len(a.memory)
-			s.Unback(a.memory)
-			release(a.memory)
-			return true
-		})
-	}
+	left = s.releaseEmptyOf(&s.small, all)
+	return s.releaseEmptyOf(&s.large, all) || left
+}
+
+func (s *Space) releaseEmptyOf(h *heap, all bool) (left bool) {
+	h.arenas = slices.DeleteFunc(h.arenas, func(a *arena) bool {
+		empty := a.first.state == pooled && a.first.after == nil
+		if !empty || !all && a.grew {
+			left, a.grew = left || empty, a.grew && all
+			return false
+		}
+		h.removeFree(a.first)
+		h.space -= len(a.memory)
+		s.Unback(a.memory)
+		release(a.memory)
+		return true
+	})
 	return left
 }
 
