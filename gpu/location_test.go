@@ -19,6 +19,7 @@ func TestMixingDevicesNamesBoth(t *testing.T) {
 	onGPU, onCPU := g.Ones(ebb.Float32, 2), c.Ones(ebb.Float32, 2)
 	wantEqual(t, "a GPU tensor's device", onGPU.Device(), g.Device())
 	wantEqual[ebb.Device](t, "a CPU tensor's device", onCPU.Device(), ebb.CPU())
+	wantEqual(t, "the devices as text", fmt.Sprint(c.Device(), g.Device()), "cpu "+g.Device().Name())
 	for name, f := range map[string]func(g, c ebb.Scope){
 		"on the GPU":        func(g, _ ebb.Scope) { g.Add(onGPU, onCPU) },
 		"on the CPU":        func(_, c ebb.Scope) { c.Add(onCPU, onGPU) },
@@ -156,4 +157,26 @@ func TestFallbackIsCounted(t *testing.T) {
 	s.Into(s.Select(x, 1, 1), func(s ebb.Scope) ebb.Tensor { return s.Sqrt(s.Select(x, 1, 0)) })
 	testkit.WantValues[float64](t, x, 1, 1, 9, 3)
 	wantEqual(t, "the operations left to the CPU", s.Stats().FallbackOps, 1)
+}
+
+// While a tape records, With looks whether it has changed anything. The device may have seen other values meanwhile.
+func TestWithLeavesItsLastValuesOnTheDevice(t *testing.T) {
+	s := gputest.Scope(t)
+	w, v := ebb.FromSlice(s, []float32{1, 2}, 2).RequireGrad(), onesOf(s, 4).RequireGrad()
+	loss := s.Backward(func(r ebb.Scope) ebb.Tensor {
+		r.Square(w)
+		testkit.Must(t, ebb.With(w, func(data []float32) {
+			data[0]++
+			testkit.WantValues[float32](t, s.Sum(w), 4)
+			data[0]--
+		}))
+		testkit.WantValues[float32](t, w, 1, 2)
+
+		testkit.Must(t, ebb.With(s.Slice(w, 0, 0, 1), func([]float32) {
+			testkit.Must(t, ebb.CopyFrom(s.Slice(w, 0, 1, 2), []float32{7}))
+		}))
+		testkit.WantValues[float32](t, w, 1, 7)
+		return r.Sum(v)
+	})
+	testkit.Must(t, loss.Err())
 }

@@ -21,6 +21,8 @@ type Engine struct{ op.Seal }
 // Name returns "cpu".
 func (Engine) Name() string { return "cpu" }
 
+func (e Engine) String() string { return e.Name() }
+
 // Run runs one operation.
 func (Engine) Run(c *op.Call) error {
 	if run := kernels[c.Op]; run != nil {

@@ -157,11 +157,9 @@ func (st *Storage) Unpin(changed bool) error {
 		st.UnlockOrFree()
 		return err
 	}
-	if st.remote.changed = st.remote.changed || changed; st.pins == 0 {
-		if st.remote.changed {
-			a.target = st.data
-		}
-		a.copied, st.remote = st.remote.mirror, nil
+	if st.pins == 0 {
+		// Even if the pin has changed nothing in the end, operations may have sent what it held meanwhile.
+		a.target, a.copied, st.remote = st.data, st.remote.mirror, nil
 	}
 	st.mu.Unlock()
 	return a.End()

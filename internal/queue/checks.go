@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -72,17 +70,28 @@ func (cs Checks) With(others Checks) Checks {
 	if len(cs) < len(others) {
 		cs, others = others, cs
 	}
-	bySerial := func(a, b *check) int { return cmp.Compare(a.serial, b.serial) }
-	isNew := func(c *check) bool {
-		_, found := slices.BinarySearchFunc(cs, c, bySerial)
-		return !found
-	}
-	if len(others) == 0 || &cs[0] == &others[0] || !slices.ContainsFunc(others, isNew) {
+	if len(others) == 0 || &cs[0] == &others[0] || cs.includes(others) {
 		return cs
 	}
-	all := slices.Concat(cs, others)
-	slices.SortFunc(all, bySerial)
-	return slices.Compact(all)
+	all := make(Checks, 0, len(cs)+len(others))
+	for _, c := range cs {
+		for ; len(others) > 0 && others[0].serial <= c.serial; others = others[1:] {
+			if others[0] != c {
+				all = append(all, others[0])
+			}
+		}
+		all = append(all, c)
+	}
+	return append(all, others...)
+}
+
+func (cs Checks) includes(others Checks) bool {
+	for i := 0; i < len(cs) && len(others) > 0; i++ {
+		if cs[i] == others[0] {
+			others = others[1:]
+		}
+	}
+	return len(others) == 0
 }
 
 // CheckOnDevice has the device test the values of In[1] when n runs, unless they are known to be

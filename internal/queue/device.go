@@ -14,8 +14,7 @@ import (
 type remote struct {
 	checks Checks
 	// mirror is the copy that Go code sees while the storage is pinned. Operations keep it current.
-	mirror  *mem.Block
-	changed bool // the mirror, by a pin that has ended
+	mirror *mem.Block
 	// uploaded is a copy of the bytes, which is good until the first write.
 	uploaded []byte
 }
