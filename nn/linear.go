@@ -25,6 +25,10 @@ func (l *Linear) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 	if l == nil {
 		return s.Fail("Linear", errNilBlock, x)
 	}
+	// One operation leaves nothing to tidy, and in decoding a region costs half as much as queuing it.
+	if q := l.Quantized; q != nil && q.isBareBlocks() && l.Bias == none && l.Adapter == nil {
+		return q.multiply(s, x, none)
+	}
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		var y ebb.Tensor
 		bias := l.Bias

@@ -75,6 +75,8 @@ func QuantizePacked(s ebb.Scope, weight ebb.Tensor) *Quantized {
 
 func (q *Quantized) isPacked() bool { return q.Packed.Panels != none }
 
+func (q *Quantized) isBareBlocks() bool { return q.Format != 0 && q.Scale == none && q.Offset == none }
+
 // QuantizeTable is [Quantize] for the table of an [Embedding], which a [Linear] may share.
 //
 // Int8 has a scale and an offset for each feature, not for each row. A few features of a

@@ -120,6 +120,8 @@ func (m *blockMachine) Shift(v value, by int) value {
 
 func (m *blockMachine) TakesBytes() bool { return false }
 
+func (m *blockMachine) TakesHighNibbles() bool { return false }
+
 func (m *blockMachine) Byte(v value, index int) value { return m.And(m.Shift(v, -8*index), 0xff) }
 
 func (m *blockMachine) SignedByte(v value, index int) value {

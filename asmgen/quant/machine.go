@@ -72,6 +72,11 @@ type machine struct {
 	sum vector
 	// between runs before each span is multiplied.
 	between func()
+	// block is the offset of the current block from quarters.
+	block int
+	// paired says that Scale converts the scales of two blocks at once, and holds the second in nextScale.
+	paired    bool
+	nextScale vector
 	// Loads limit AVX-512, so it holds its constants and the first few slots in registers.
 	constants []constant
 	slots     [8]vector
@@ -112,7 +117,7 @@ func (m *machine) withConstants(body func()) {
 
 // in returns the address of an offset in the current block of a row.
 func (m *machine) in(row, offset int) operand.Mem {
-	first := at(m.quarters[row/4]).Offset(offset)
+	first := at(m.quarters[row/4]).Offset(m.block + offset)
 	return [4]operand.Mem{first, first.Idx(m.stride, 1), first.Idx(m.stride, 2), first.Idx(m.stride3, 1)}[row%4]
 }
 
@@ -121,25 +126,30 @@ func loadLow(v vector, low reg.Register, from operand.Op) {
 	build.Instruction(&ir.Instruction{Opcode: "VMOVUPS", Operands: []operand.Op{from, low}, Inputs: []operand.Op{from}, Outputs: []operand.Op{v}})
 }
 
-// insert sets one 128-bit lane of v, and clears the lanes above it if that is faster.
+// insert sets the first or second 128-bit lane of v, and clears the lanes above it.
 func (m *machine) insert(v vector, lane int, from operand.Op) {
 	switch {
 	case lane == 0:
 		loadLow(v, v.AsX(), from)
-	case !m.wide():
-		build.VINSERTI128(operand.U8(lane), from, v, v)
-	case lane == 1:
-		build.VINSERTI32X4(operand.U8(lane), from, v.AsY(), v.AsY())
+	case m.wide():
+		build.VINSERTI32X4(operand.U8(1), from, v.AsY(), v.AsY())
 	default:
-		build.VINSERTI32X4(operand.U8(lane), from, v, v)
+		build.VINSERTI128(operand.U8(1), from, v, v)
 	}
 }
 
 // Words loads 16 bytes of each row into a 128-bit lane, and transposes four such vectors.
 func (m *machine) Words(offset, n int) []vector {
 	v := [4]vector{m.vector(), m.vector(), m.vector(), m.vector()}
-	for row := range m.lanes() {
-		m.insert(v[row%4], row/4, m.in(row, offset))
+	for i, low := range v {
+		m.insert(low, 0, m.in(i, offset))
+		m.insert(low, 1, m.in(4+i, offset))
+		if m.wide() { // inserting from memory into a wide vector costs as much as a wide load
+			high := m.vector()
+			m.insert(high, 0, m.in(8+i, offset))
+			m.insert(high, 1, m.in(12+i, offset))
+			build.VINSERTI64X4(operand.U8(1), high.AsY(), low, low)
+		}
 	}
 	return m.transpose(v, n)
 }
@@ -178,6 +188,9 @@ func (m *machine) transpose(v [4]vector, n int) (words []vector) {
 
 // Scale interleaves the rows in 128-bit vectors, which load faster than wide ones.
 func (m *machine) Scale() vector {
+	if m.paired {
+		return m.pairedScale()
+	}
 	var weave func(first, n int) operand.Op
 	weave = func(first, n int) operand.Op {
 		v := build.XMM()
@@ -197,6 +210,29 @@ func (m *machine) Scale() vector {
 	m.insert(halves, 0, weave(0, 8))
 	m.insert(halves, 1, weave(8, 8))
 	return m.do(build.VCVTPH2PS, halves.AsY())
+}
+
+// pairedSize is the size of the blocks whose scales pair up: the second is then in the second
+// 16 bits of the second 128-bit lane.
+const pairedSize = 18
+
+func (m *machine) pairedScale() vector {
+	if m.block > 0 {
+		return m.nextScale
+	}
+	two := func(row int) vector { return avx2.do(build.VPUNPCKLWD, m.in(row+1, 0), avx2.load(m.in(row, 0))) }
+	var fours [4]vector
+	for i := range fours {
+		low := two(4 * i)
+		fours[i] = avx2.do(build.VPUNPCKLDQ, two(4*i+2), low)
+	}
+	var scales [2]vector
+	for lane, join := range []instruction{build.VPUNPCKLQDQ, build.VPUNPCKHQDQ} {
+		low, high := avx2.do(join, fours[1], fours[0]), avx2.do(join, fours[3], fours[2])
+		scales[lane] = m.do(build.VCVTPH2PS, avx2.do(build.VSHUFI32X4, operand.U8(3*lane), high, low))
+	}
+	m.nextScale = scales[1]
+	return scales[0]
 }
 
 func (m *machine) slot(i int) operand.Mem { return at(m.scratch).Offset(i * m.width) }
@@ -238,6 +274,8 @@ func (m *machine) Shift(v vector, by int) vector {
 }
 
 func (m *machine) TakesBytes() bool { return m.wide() }
+
+func (m *machine) TakesHighNibbles() bool { return m.sum != nil }
 
 func (m *machine) Byte(v vector, index int) vector {
 	// Only the kernel for one row has registers to spare for the shuffles' constants.

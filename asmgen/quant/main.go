@@ -15,8 +15,8 @@ func main() {
 	round()
 	for _, t := range []target{avx2, vnni} {
 		for _, f := range blocks.Formats[vector]() {
-			if t.multiply(f, false); t.wide() {
-				t.multiply(f, true)
+			if t.multiply(f); t.wide() {
+				t.multiplyRow(f)
 			}
 		}
 		t.flush()

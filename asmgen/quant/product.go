@@ -13,50 +13,76 @@ import (
 
 const cacheLine = 64
 
-// multiply writes a format's kernel. With single, that is for one row of activations.
-func (t target) multiply(f blocks.Format[vector], single bool) {
-	name := map[bool]string{false: "multiply", true: "multiplyOne"}[single] + f.Name + t.name
-	function(name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
-		m := &machine{
-			target: t, bits: f.Bits, quarters: []reg.Register{param("weights")}, stride: param("stride"), stride3: build.GP64(),
-			scratch: param("scratch"), x: param("x"),
-		}
-		if single {
-			m.sum = m.load(m.slot(blocks.KeptSlots))
-		} else {
-			m.rows = param("rows")
-		}
-		build.LEAQ(at(m.stride).Idx(m.stride, 2), m.stride3)
-		for i := range t.lanes()/4 - 1 {
-			m.quarters = append(m.quarters, build.GP64())
-			build.LEAQ(at(m.quarters[i]).Idx(m.stride, 4), m.quarters[i+1])
-		}
-		// Each span of a block takes its share of the lines, so that they are asked for at an even rate.
-		step, spans := t.lanes()*f.Size, 1
-		if f.Size > 64 {
-			spans = 8
-		}
-		ahead, left := param("ahead"), build.AllocLocal(8)
-		build.MOVQ(param("blocks"), left)
+func (t target) newMachine(f blocks.Format[vector]) *machine {
+	m := &machine{target: t, bits: f.Bits, stride: param("stride"), stride3: build.GP64(), scratch: param("scratch")}
+	build.LEAQ(at(m.stride).Idx(m.stride, 2), m.stride3)
+	return m
+}
+
+// multiply writes a format's kernel for any number of rows of activations.
+func (t target) multiply(f blocks.Format[vector]) {
+	function("multiply"+f.Name+t.name, "func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)", func() {
+		m := t.newMachine(f)
+		m.rows = param("rows")
+		m.withConstants(func() { m.panel(f, param("weights"), param("ahead")) })
+	})
+}
+
+// multiplyRow writes a format's kernel for one row of activations and several panels.
+func (t target) multiplyRow(f blocks.Format[vector]) {
+	function("multiplyRow"+f.Name+t.name, "func(out, scratch, weights, x *byte, blocks, panels, stride int, ahead uintptr)", func() {
+		m := t.newMachine(f)
+		out, weights, ahead, left := param("out"), param("weights"), param("ahead"), build.AllocLocal(8)
+		build.MOVQ(param("panels"), left)
 		m.withConstants(func() {
 			by(left, 1, func() {
-				span, offset := 0, 0
-				m.between = func() {
-					for span++; offset < span*step/spans; offset += cacheLine {
-						build.PREFETCHT1(at(ahead).Offset(offset))
-					}
-				}
-				f.Unpack(m)
-				advance(ahead, step)
-				for _, block := range m.quarters {
-					advance(block, f.Size)
+				m.sum = t.vector()
+				build.VXORPS(m.sum, m.sum, m.sum)
+				m.panel(f, fetch(weights), fetch(ahead))
+				build.VMOVUPS(m.sum, at(out))
+				advance(out, t.width)
+				for range t.lanes() / 8 {
+					build.LEAQ(at(weights).Idx(m.stride, 8), weights)
+					build.LEAQ(at(ahead).Idx(m.stride, 8), ahead)
 				}
 			})
 		})
-		if single {
-			build.VMOVUPS(m.sum, m.slot(blocks.KeptSlots))
-		}
 	})
+}
+
+// panel multiplies by the blocks of one panel, and prefetches another. It changes both registers.
+func (m *machine) panel(f blocks.Format[vector], weights, ahead reg.Register) {
+	m.x, m.quarters = param("x"), []reg.Register{weights}
+	for i := range m.lanes()/4 - 1 {
+		m.quarters = append(m.quarters, build.GP64())
+		build.LEAQ(at(m.quarters[i]).Idx(m.stride, 4), m.quarters[i+1])
+	}
+	// Each span of a block takes its share of the lines, so that they are asked for at an even rate.
+	step, spans, together := m.lanes()*f.Size, 1, []int{1}
+	if f.Size > 64 {
+		spans = 8
+	} else if m.sum != nil && f.Size == pairedSize {
+		together = []int{2, 1}
+	}
+	left := build.AllocLocal(8)
+	build.MOVQ(param("blocks"), left)
+	for _, n := range together {
+		by(left, n, func() {
+			span, offset := 0, 0
+			m.between = func() {
+				for span++; offset < span*step/spans; offset += cacheLine {
+					build.PREFETCHT1(at(ahead).Offset(offset))
+				}
+			}
+			for m.block, m.paired = 0, n == 2; m.block < n*f.Size; m.block += f.Size {
+				f.Unpack(m)
+			}
+			advance(ahead, n*step)
+			for _, block := range m.quarters {
+				advance(block, n*f.Size)
+			}
+		})
+	}
 }
 
 // Multiply holds the span in registers, and runs through the rows. Their sums stay in memory.
@@ -69,6 +95,9 @@ func (m *machine) Multiply(s blocks.Span[vector]) {
 	dots, together := m.narrowDots, []int{2, 1}
 	if m.wide() {
 		dots, together = m.wideDots, []int{4, 1}
+	}
+	if m.sum != nil && len(s.Scales) == 1 {
+		dots = func(_, _ int, _ []vector) []vector { return []vector{m.loneDot(s)} }
 	}
 	if m.bits == 8 {
 		for i, signed := range s.Levels {
@@ -129,21 +158,27 @@ func (m *machine) wideDots(rows, part int, levels []vector) (dots []vector) {
 	for row := range rows {
 		dots = append(dots, m.broadcast(m.field(row, blocks.SpanTerms+4*part)))
 	}
-	if m.sum != nil && len(levels) > 4 { // with no other row to fill the waits, take two chains
-		other := m.vector()
-		build.VXORPS(other, other, other)
-		for j, word := range levels {
-			build.VPDPBUSD_BCST(m.field(0, 4*j), word, []vector{dots[0], other}[j%2])
-		}
-		build.VPADDD(other, dots[0], dots[0])
-		return dots
-	}
 	for j, word := range levels {
 		for row, dot := range dots {
 			build.VPDPBUSD_BCST(m.field(row, 16*part+4*j), word, dot)
 		}
 	}
 	return dots
+}
+
+// loneDot is wideDots for one row and a whole span. With no other row to fill the waits, each half
+// has a chain of its own.
+func (m *machine) loneDot(s blocks.Span[vector]) vector {
+	low, high := m.broadcast(m.field(0, blocks.SpanTerms)), m.vector()
+	build.VXORPS(high, high, high)
+	for j := range 4 {
+		build.VPDPBUSD_BCST(m.field(0, 4*j), s.Levels[j], low)
+		build.VPDPBUSD_BCST(m.field(0, 16+4*j), s.Levels[4+j], high)
+	}
+	if s.HighNibbles {
+		build.VPSRAD(operand.U8(4), high, high)
+	}
+	return m.do(build.VPADDD, high, low)
 }
 
 // narrowDots is wideDots for AVX2, which adds products in 16 bits for as long as they fit.

@@ -45,9 +45,21 @@ func newLayer(c *config, w weights.Source, index int) layer {
 	}
 }
 
-func (l *layer) forward(s ebb.Scope, x ebb.Tensor, in generate.Input, r rotation) ebb.Tensor {
-	x = s.Add(l.selfAttn.forward(s, l.inputLayernorm.Forward(s, x), in, r), x)
-	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.Forward(s, x), in), x)
+// A step is a layer in one pass, as a block of an [nn.Sequential], which gives it a region.
+type step struct {
+	*layer
+	in       *generate.Input
+	rotation *rotation
+}
+
+func (l step) Forward(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+	// A search runs each layer before it queues the next. The weights would otherwise push the
+	// queue out of the processor's caches. A GPU is faster with the whole pass at once.
+	if l.in.Positions != (ebb.Tensor{}) && s.Device() == ebb.CPU() {
+		_ = s.Err() // x carries any error on
+	}
+	x = s.Add(l.selfAttn.forward(s, l.inputLayernorm.Forward(s, x), *l.in, *l.rotation), x)
+	return s.Add(l.mlp.forward(s, l.postAttentionLayernorm.Forward(s, x), *l.in), x)
 }
 
 type attention struct {

@@ -116,7 +116,7 @@ func (m *Model) Hidden(s ebb.Scope, in generate.Input) ebb.Tensor {
 	return s.Tidy(func(s ebb.Scope) ebb.Tensor {
 		r, blocks := m.rotation(s, in), nn.Sequential{m.tokens}
 		for i := range m.layers {
-			blocks = append(blocks, nn.Func(func(s ebb.Scope, x ebb.Tensor) ebb.Tensor { return m.layers[i].forward(s, x, in, r) }))
+			blocks = append(blocks, step{&m.layers[i], &in, &r})
 		}
 		return append(blocks, m.norm).Forward(s, in.IDs)
 	})

@@ -47,6 +47,8 @@ type Machine[V any] interface {
 
 	// TakesBytes reports whether the levels of any format may be as great as 255.
 	TakesBytes() bool
+	// TakesHighNibbles reports whether a Span may set HighNibbles.
+	TakesHighNibbles() bool
 	// Multiply adds the product of s and the next span of each row of activations to that row's sums.
 	Multiply(s Span[V])
 }
@@ -56,6 +58,8 @@ type Span[V any] struct {
 	Levels   []V // 4 in each word
 	Scales   []V // for the whole span, or for each half
 	Minimums []V // one or none
+	// HighNibbles says that the last four words of Levels are 16 times too great.
+	HighNibbles bool
 }
 
 // A Format is a layout of blocks.
@@ -100,22 +104,27 @@ func q8_0[V any](m Machine[V]) {
 
 func nibble[V any](m Machine[V], v V, high int) V { return m.And(m.Shift(v, -4*high), lowNibble) }
 
-func nibbles[V any](m Machine[V], offset int) []V {
+func nibbles[V any](m Machine[V], offset int, inPlace bool) []V {
 	levels := make([]V, 8)
 	for i, word := range m.Words(offset, 4) {
-		levels[i], levels[4+i] = nibble(m, word, 0), nibble(m, word, 1)
+		if levels[i] = nibble(m, word, 0); inPlace {
+			levels[4+i] = m.And(word, lowNibble<<4)
+		} else {
+			levels[4+i] = nibble(m, word, 1)
+		}
 	}
 	return levels
 }
 
 func q4_0[V any](m Machine[V]) {
-	scale := m.Scale()
-	m.Multiply(Span[V]{Levels: nibbles(m, 2), Scales: []V{scale}})
+	span := Span[V]{Scales: []V{m.Scale()}, HighNibbles: m.TakesHighNibbles()}
+	span.Levels = nibbles(m, 2, span.HighNibbles)
+	m.Multiply(span)
 }
 
 func q5_0[V any](m Machine[V]) {
 	header := m.Words(0, 2)
-	span, low := Span[V]{Scales: []V{m.Half(header[0])}}, nibbles(m, 6)
+	span, low := Span[V]{Scales: []V{m.Half(header[0])}}, nibbles(m, 6, false)
 	for i := range 4 {
 		span.Levels = append(span.Levels, m.AddFifths(low[2*i:2*i+2], header[(2+i)/4], (2+i)%4)...)
 	}

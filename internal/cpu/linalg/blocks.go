@@ -162,13 +162,16 @@ func (p *blockProduct) multiplyInPlace(th *thread, first, end, runEnd int) bool 
 		prefetch(start, min(lead, runEnd-first), w.cols, w.down)
 	}
 	*resumes = uintptr(w.data) + uintptr(end*w.down)
-	for j := first; j < end; j += lanes {
-		if !th.proceed(cost) {
+	// Panels go together for as long as the prefetching can move on with them.
+	moving, most := min(end, runEnd-lead), max(pollCost/cost, 1)
+	for j := first; j < end; {
+		panels := min(max((moving-j)/lanes, 1), most)
+		if !th.proceed(panels * cost) {
 			return false
 		}
-		ahead := min(j+lead, runEnd-lanes)
-		p.Multiply(sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, w.down, uintptr(w.data)+uintptr(ahead*w.down))
-		p.Flush(unsafe.Add(p.out.data, p.first*p.out.down+4*j), sums, p.rows, p.out.down)
+		out, ahead := unsafe.Add(p.out.data, p.first*p.out.down+4*j), uintptr(w.data)+uintptr(min(j+lead, runEnd-lanes)*w.down)
+		p.MultiplyPanels(out, sums, unsafe.Add(w.data, j*w.down), p.band, blocks, p.rows, panels, w.down, p.out.down, ahead)
+		j += panels * lanes
 	}
 	return true
 }

@@ -49,12 +49,15 @@ type kernelTable struct {
 
 	round    func(dst, src *byte, spans, dstStride int)
 	multiply [op.NumBlockFormats]multiplier
-	// multiplyOne, unless it is nil, is a faster multiply for one row. It gives the same bits.
-	multiplyOne [op.NumBlockFormats]multiplier
+	// multiplyRow, unless it is nil, is a faster multiply and flush for one row. It gives the same bits.
+	multiplyRow [op.NumBlockFormats]rowMultiplier
 	flush       func(out, scratch *byte, rows, stride int)
 }
 
-type multiplier func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)
+type (
+	multiplier    func(scratch, weights, x *byte, blocks, rows, stride int, ahead uintptr)
+	rowMultiplier func(out, scratch, weights, x *byte, blocks, panels, stride int, ahead uintptr)
+)
 
 // goTable has no assembly, so the Go twins run.
 var goTable = kernelTable{lanes: 1}
@@ -133,11 +136,7 @@ func (s *Span) round(values *[SpanLen]float32) {
 func (p Product) Multiply(scratch, weights unsafe.Pointer, x []Span, blocks, rows, stride int, ahead uintptr) {
 	perBlock, size := p.format.Len()/SpanLen, p.format.Size()
 	x = x[:blocks*perBlock*rows]
-	kernel := p.table.multiplyOne[p.format]
-	if rows > 1 || kernel == nil {
-		kernel = p.table.multiply[p.format]
-	}
-	if kernel != nil {
+	if kernel := p.table.multiply[p.format]; kernel != nil {
 		kernel((*byte)(scratch), (*byte)(weights), (*byte)(unsafe.Pointer(&x[0])), blocks, rows, stride, ahead)
 		return
 	}
@@ -151,6 +150,20 @@ func (p Product) Multiply(scratch, weights unsafe.Pointer, x []Span, blocks, row
 			}
 			x = x[rows:]
 		}
+	}
+}
+
+// MultiplyPanels is Multiply and Flush for each of some consecutive panels. The rows of out are
+// outStride bytes apart, and ahead moves on with the panels.
+func (p Product) MultiplyPanels(out, scratch, weights unsafe.Pointer, x []Span, blocks, rows, panels, stride, outStride int, ahead uintptr) {
+	if kernel := p.table.multiplyRow[p.format]; kernel != nil && rows == 1 {
+		x = x[:blocks*p.format.Len()/SpanLen]
+		kernel((*byte)(out), (*byte)(scratch), (*byte)(weights), (*byte)(unsafe.Pointer(&x[0])), blocks, panels, stride, ahead)
+		return
+	}
+	for j := 0; j < panels*p.Lanes(); j += p.Lanes() {
+		p.Multiply(scratch, unsafe.Add(weights, j*stride), x, blocks, rows, stride, ahead+uintptr(j*stride))
+		p.Flush(unsafe.Add(out, 4*j), scratch, rows, outStride)
 	}
 }
 

@@ -109,14 +109,11 @@ func multiply(p Product, weights [][]byte, x []float32, rows int) []float32 {
 		p.Round(spans[i:], rows, x[i*depth:][:depth])
 	}
 	scratch := unsafe.Pointer(&make([]float32, p.ScratchSize(rows)/4)[0])
-	for j := 0; j < cols; j += p.Lanes() {
-		var panel []byte
-		for _, row := range weights[j:][:p.Lanes()] {
-			panel = append(append(panel, 0xff), row...) // which leaves the rows unaligned
-		}
-		p.Multiply(scratch, unsafe.Pointer(&panel[1]), spans, depth/p.format.Len(), rows, len(weights[0])+1, 0)
-		p.Flush(unsafe.Pointer(&out[j]), scratch, rows, 4*cols)
+	var panels []byte
+	for _, row := range weights {
+		panels = append(append(panels, 0xff), row...) // which leaves the rows unaligned
 	}
+	p.MultiplyPanels(unsafe.Pointer(&out[0]), scratch, unsafe.Pointer(&panels[1]), spans, depth/p.format.Len(), rows, cols/p.Lanes(), len(weights[0])+1, 4*cols, 0)
 	return out
 }
 
@@ -143,7 +140,7 @@ func TestMultiplyMatchesItsTwin(t *testing.T) {
 func TestARowAloneHasTheBitsThatItHasAmongOthers(t *testing.T) {
 	eachKernel(t, func(t *testing.T, p, _ Product, random *rand.Rand) {
 		const rows, blocks = 5, 9
-		weights, depth := make([][]byte, p.Lanes()), blocks*p.format.Len()
+		weights, depth := make([][]byte, 3*p.Lanes()), blocks*p.format.Len()
 		for j := range weights {
 			weights[j] = randomRow(random, p.format, blocks)
 		}

@@ -32,37 +32,37 @@ func flushAVX2(out *byte, scratch *byte, rows int, stride int)
 func multiplyQ8_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ8_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ8_0VNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func multiplyQ4_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ4_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ4_0VNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func multiplyQ5_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ5_0VNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ5_0VNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func multiplyQ4_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ4_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ4_KVNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func multiplyQ5_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ5_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ5_KVNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func multiplyQ6_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
 
 //go:noescape
-func multiplyOneQ6_KVNNI(scratch *byte, weights *byte, x *byte, blocks int, rows int, stride int, ahead uintptr)
+func multiplyRowQ6_KVNNI(out *byte, scratch *byte, weights *byte, x *byte, blocks int, panels int, stride int, ahead uintptr)
 
 //go:noescape
 func flushVNNI(out *byte, scratch *byte, rows int, stride int)

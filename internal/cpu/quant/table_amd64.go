@@ -16,9 +16,9 @@ var tables = []*kernelTable{{
 		op.Q8_0: multiplyQ8_0VNNI, op.Q4_0: multiplyQ4_0VNNI, op.Q5_0: multiplyQ5_0VNNI,
 		op.Q4_K: multiplyQ4_KVNNI, op.Q5_K: multiplyQ5_KVNNI, op.Q6_K: multiplyQ6_KVNNI,
 	},
-	multiplyOne: [...]multiplier{
-		op.Q8_0: multiplyOneQ8_0VNNI, op.Q4_0: multiplyOneQ4_0VNNI, op.Q5_0: multiplyOneQ5_0VNNI,
-		op.Q4_K: multiplyOneQ4_KVNNI, op.Q5_K: multiplyOneQ5_KVNNI, op.Q6_K: multiplyOneQ6_KVNNI,
+	multiplyRow: [...]rowMultiplier{
+		op.Q8_0: multiplyRowQ8_0VNNI, op.Q4_0: multiplyRowQ4_0VNNI, op.Q5_0: multiplyRowQ5_0VNNI,
+		op.Q4_K: multiplyRowQ4_KVNNI, op.Q5_K: multiplyRowQ5_KVNNI, op.Q6_K: multiplyRowQ6_KVNNI,
 	},
 }, {
 	needs: isa.AVX2, lanes: 8, signedBytes: true, round: roundAVX2, flush: flushAVX2,
