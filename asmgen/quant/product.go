@@ -11,7 +11,12 @@ import (
 	"github.com/ebbml/ebb/asmgen/internal/blocks"
 )
 
-const cacheLine = 64
+const (
+	cacheLine = 64
+	// Each line is prefetched again, this far behind. Zen 4 then reads a tenth faster, as it would if
+	// it dropped some prefetches while memory is busy.
+	retryBytes = 4 << 10
+)
 
 func (t target) newMachine(f blocks.Format[vector]) *machine {
 	m := &machine{target: t, bits: f.Bits, stride: param("stride"), stride3: build.GP64(), scratch: param("scratch")}
@@ -72,6 +77,7 @@ func (m *machine) panel(f blocks.Format[vector], weights, ahead reg.Register) {
 			m.between = func() {
 				for span++; offset < span*step/spans; offset += cacheLine {
 					build.PREFETCHT1(at(ahead).Offset(offset))
+					build.PREFETCHT1(at(ahead).Offset(offset - retryBytes))
 				}
 			}
 			for m.block, m.paired = 0, n == 2; m.block < n*f.Size; m.block += f.Size {

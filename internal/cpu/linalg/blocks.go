@@ -19,7 +19,8 @@ const (
 	// blockTaskBytes is the most weights in a task. With more, the threads finish far apart.
 	blockTaskBytes = 512 << 10
 	// The kernel prefetches a panel and leadBytes ahead, so that the last line arrives in time.
-	leadBytes = 4 << 10
+	// On amd64 it asks again 4 KiB behind that.
+	leadBytes = 6 << 10
 )
 
 // A blockProduct is x·Wᵀ for a W that is packed in blocks. It rounds a band of x to 8 bits.
