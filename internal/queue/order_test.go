@@ -115,7 +115,7 @@ func TestAWriteWaitsForAnAccess(t *testing.T) {
 	flushing.Go(q.Flush)
 	time.Sleep(10 * time.Millisecond) // time for a write that does not wait to show
 	f.wantRan("")
-	access.End()
+	equal(t, "the error of End", access.End(), nil)
 	flushing.Wait()
 	f.wantValues(x, 2)
 }
@@ -135,7 +135,7 @@ func TestNodesOnExposedMemoryRunAtOnce(t *testing.T) {
 	}
 	q.fill("pinned", x, 4)
 	equal(t, "the pinned element", int64s(bytes)[0], 4)
-	x.storage.Unpin(false)
+	equal(t, "the error of Unpin", x.storage.Unpin(false), nil)
 	q.fill("unpinned", x, 5)
 	f.wantRan("borrowed x pinned")
 }

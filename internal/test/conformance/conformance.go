@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ebbml/ebb"
+	"github.com/ebbml/ebb/internal/op"
 )
 
 // failuresShown keeps the report on a broken operation readable.
@@ -78,7 +79,11 @@ func (c *testCase) check(engine ebb.Engine, mainWays bool) error {
 		ways = fewWays
 	}
 	k := newChecker(c)
+	_, isDevice := engine.(op.Device)
 	for _, w := range ways {
+		if isDevice && w.arrangement.layouts[0].borrowed {
+			continue // a device cannot use a borrowed slice
+		}
 		if err := k.run(engine, w); err != nil {
 			return fmt.Errorf("%v, on %s inputs %s: %w", c, w.arrangement.name, w.mode.name, err)
 		}
