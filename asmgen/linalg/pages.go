@@ -53,6 +53,13 @@ func local(from operand.Op) operand.Mem {
 	return place
 }
 
+// prefetchInPage asks again for lines after one that is being read. On Zen 4, asking for them
+// once, a page earlier, leaves the kernels waiting.
+func prefetchInPage(line operand.Mem) {
+	build.PREFETCHT0(line.Offset(gemvAhead))
+	build.PREFETCHT1(line.Offset(4 * gemvAhead))
+}
+
 func (t target) pageKeys(p *pageArgs, rows int) {
 	key, score, upcoming, keys := local(p.b), local(p.c), local(p.ahead), local(p.keys)
 	for _, cols := range []int{dotColumns, 1} {
@@ -62,7 +69,7 @@ func (t target) pageKeys(p *pageArgs, rows int) {
 			as, bs := rowsAt(a, p.aRow, rows), rowsAt(b, p.bRow, cols)
 			whileAtLeast(fetch(p.width), cacheLine/t.size, cacheLine/t.size, func() {
 				for _, line := range bs {
-					build.PREFETCHT0(line.Offset(gemvAhead))
+					prefetchInPage(line)
 					line.Base = ahead
 					build.PREFETCHT1(line)
 				}
@@ -113,7 +120,7 @@ func (t target) pageValues(p *pageArgs, rows int) {
 			as := rowsAt(a, p.aRow, rows)
 			repeat(fetch(p.keys), func() {
 				for offset := 0; offset < vectors*t.width; offset += cacheLine {
-					build.PREFETCHT0(at(b).Offset(offset + gemvAhead))
+					prefetchInPage(at(b).Offset(offset))
 					build.PREFETCHT1(at(ahead).Offset(offset))
 				}
 				t.addProducts(sums,
