@@ -48,6 +48,7 @@ func main() {
 	philox()
 	halfArithmetic()
 	halfSums()
+	steps()
 	wideSums()
 	product()
 	equalities()

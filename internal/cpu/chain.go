@@ -7,8 +7,8 @@ import (
 )
 
 // A chain runs elementwise operations one block at a time, so that the values
-// between them stay in the level 1 cache. It calls the loops that each would call by
-// itself, which is why the results have the same bits.
+// between them stay in the level 1 cache, or in registers. It takes the instructions that
+// each would take by itself, which is why the results have the same bits.
 type chain struct {
 	out     operand
 	size    int // of an element
@@ -32,6 +32,7 @@ type stage struct {
 	inputs int
 	in     [2]source
 	out    source
+	step   step
 }
 
 // A source says where the blocks of a value are.
@@ -134,6 +135,7 @@ func (ch *chain) set(links []op.Link, first int) {
 			s.out = source{walk: inOrder, buffer: ch.newBuffer()}
 		}
 	}
+	ch.findSteps(links, first, &lastReader)
 }
 
 func (ch *chain) newBuffer() int {

@@ -59,8 +59,13 @@ func (ch *chain) areaAt(from, to int) area {
 
 func (p *pass) run(a area) {
 	bytes := a.cols * p.size
-	for i := range p.stages {
+	for i := 0; i < len(p.stages); i++ {
 		s := &p.stages[i]
+		if n := s.step.count; n > 1 && a.rows == 1 && a.cols >= leastStepsLen {
+			p.runSteps(p.stages[i:i+n], &a)
+			i += n - 1
+			continue
+		}
 		x := p.locate(&s.in[0], &a)
 		y := x
 		if s.inputs > 1 {

@@ -20728,6 +20728,1429 @@ avx512:
 	VBROADCASTSD constants<>+6848(SB), Z2
 	JMP          ready
 
+// func stepsAsm(x *float32, n int, steps *[4]uintptr, count int, wide bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·stepsAsm(SB), NOSPLIT, $0-33
+	MOVB   wide+32(FP), AL
+	TESTB  AL, AL
+	JNZ    avx512
+	MOVQ   x+0(FP), AX
+	MOVQ   steps+16(FP), CX
+	MOVQ   count+24(FP), DX
+	IMUL3Q $0x20, DX, DX
+	ADDQ   CX, DX
+	MOVQ   n+8(FP), SI
+	XORQ   BX, BX
+	CMPQ   SI, $0x00000040
+	JL     done2
+
+loop1:
+	VMOVUPS (AX)(BX*4), Y0
+	VMOVUPS 32(AX)(BX*4), Y1
+	VMOVUPS 64(AX)(BX*4), Y2
+	VMOVUPS 96(AX)(BX*4), Y3
+	VMOVUPS 128(AX)(BX*4), Y4
+	VMOVUPS 160(AX)(BX*4), Y5
+	VMOVUPS 192(AX)(BX*4), Y6
+	VMOVUPS 224(AX)(BX*4), Y7
+	MOVQ    CX, DI
+
+step3:
+	MOVQ         (DI), R8
+	CMPQ         R8, $0x07
+	JAE          step3from7
+	CMPQ         R8, $0x03
+	JAE          step3from3
+	CMPQ         R8, $0x01
+	JAE          step3from1
+	VBROADCASTSS 24(DI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      Y2, Y2
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      Y3, Y3
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      Y4, Y4
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      Y7, Y7
+	JMP          step3store
+
+step3from1:
+	CMPQ         R8, $0x02
+	JAE          step3from2
+	VBROADCASTSS 24(DI), Y8
+	VMULPS       Y8, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMULPS       Y8, Y2, Y2
+	VMOVUPS      Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VMOVUPS      Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMOVUPS      Y4, Y4
+	VMULPS       Y8, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, Y7
+	JMP          step3store
+
+step3from2:
+	VBROADCASTSS 24(DI), Y8
+	VBROADCASTSS 28(DI), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVUPS      Y0, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVUPS      Y1, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVUPS      Y2, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVUPS      Y3, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVUPS      Y4, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVUPS      Y5, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVUPS      Y6, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVUPS      Y7, Y7
+	JMP          step3store
+
+step3from3:
+	CMPQ    R8, $0x05
+	JAE     step3from5
+	CMPQ    R8, $0x04
+	JAE     step3from4
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y0, Y8, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y1, Y8, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y2, Y8, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y3, Y8, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y4, Y8, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y5, Y8, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y6, Y8, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS constants<>+128(SB), Y8
+	VMAXPS  Y7, Y8, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from4:
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VMOVUPS Y0, Y0
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VMOVUPS Y1, Y1
+	VANDPS  constants<>+64(SB), Y2, Y2
+	VMOVUPS Y2, Y2
+	VANDPS  constants<>+64(SB), Y3, Y3
+	VMOVUPS Y3, Y3
+	VANDPS  constants<>+64(SB), Y4, Y4
+	VMOVUPS Y4, Y4
+	VANDPS  constants<>+64(SB), Y5, Y5
+	VMOVUPS Y5, Y5
+	VANDPS  constants<>+64(SB), Y6, Y6
+	VMOVUPS Y6, Y6
+	VANDPS  constants<>+64(SB), Y7, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from5:
+	CMPQ     R8, $0x06
+	JAE      step3from6
+	VROUNDPS $0x08, Y0, Y0
+	VMOVUPS  Y0, Y0
+	VROUNDPS $0x08, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VROUNDPS $0x08, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VROUNDPS $0x08, Y3, Y3
+	VMOVUPS  Y3, Y3
+	VROUNDPS $0x08, Y4, Y4
+	VMOVUPS  Y4, Y4
+	VROUNDPS $0x08, Y5, Y5
+	VMOVUPS  Y5, Y5
+	VROUNDPS $0x08, Y6, Y6
+	VMOVUPS  Y6, Y6
+	VROUNDPS $0x08, Y7, Y7
+	VMOVUPS  Y7, Y7
+	JMP      step3store
+
+step3from6:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VADDPS  Y8, Y7, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from7:
+	CMPQ    R8, $0x0a
+	JAE     step3from10
+	CMPQ    R8, $0x08
+	JAE     step3from8
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VADDPS  Y0, Y8, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VADDPS  Y1, Y8, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VADDPS  Y2, Y8, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VADDPS  Y3, Y8, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VADDPS  Y4, Y8, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VADDPS  Y5, Y8, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VADDPS  Y6, Y8, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VADDPS  Y7, Y8, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from8:
+	CMPQ    R8, $0x09
+	JAE     step3from9
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VSUBPS  Y8, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VSUBPS  Y8, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VSUBPS  Y8, Y2, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VSUBPS  Y8, Y3, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VSUBPS  Y8, Y4, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VSUBPS  Y8, Y5, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VSUBPS  Y8, Y6, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VSUBPS  Y8, Y7, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from9:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VSUBPS  Y0, Y8, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VSUBPS  Y1, Y8, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VSUBPS  Y2, Y8, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VSUBPS  Y3, Y8, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VSUBPS  Y4, Y8, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VSUBPS  Y5, Y8, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VSUBPS  Y6, Y8, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VSUBPS  Y7, Y8, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from10:
+	CMPQ    R8, $0x0c
+	JAE     step3from12
+	CMPQ    R8, $0x0b
+	JAE     step3from11
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VMULPS  Y8, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VMULPS  Y8, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VMULPS  Y8, Y2, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VMULPS  Y8, Y3, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VMULPS  Y8, Y4, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VMULPS  Y8, Y5, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VMULPS  Y8, Y6, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VMULPS  Y8, Y7, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from11:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VMULPS  Y0, Y8, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VMULPS  Y1, Y8, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VMULPS  Y2, Y8, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VMULPS  Y3, Y8, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VMULPS  Y4, Y8, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VMULPS  Y5, Y8, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VMULPS  Y6, Y8, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VMULPS  Y7, Y8, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from12:
+	CMPQ    R8, $0x0d
+	JAE     step3from13
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VDIVPS  Y8, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VDIVPS  Y8, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VDIVPS  Y8, Y2, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VDIVPS  Y8, Y3, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VDIVPS  Y8, Y4, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VDIVPS  Y8, Y5, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VDIVPS  Y8, Y6, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VDIVPS  Y8, Y7, Y7
+	VMOVUPS Y7, Y7
+	JMP     step3store
+
+step3from13:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y8
+	VDIVPS  Y0, Y8, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R8)(BX*4), Y8
+	VDIVPS  Y1, Y8, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS 64(R8)(BX*4), Y8
+	VDIVPS  Y2, Y8, Y2
+	VMOVUPS Y2, Y2
+	VMOVUPS 96(R8)(BX*4), Y8
+	VDIVPS  Y3, Y8, Y3
+	VMOVUPS Y3, Y3
+	VMOVUPS 128(R8)(BX*4), Y8
+	VDIVPS  Y4, Y8, Y4
+	VMOVUPS Y4, Y4
+	VMOVUPS 160(R8)(BX*4), Y8
+	VDIVPS  Y5, Y8, Y5
+	VMOVUPS Y5, Y5
+	VMOVUPS 192(R8)(BX*4), Y8
+	VDIVPS  Y6, Y8, Y6
+	VMOVUPS Y6, Y6
+	VMOVUPS 224(R8)(BX*4), Y8
+	VDIVPS  Y7, Y8, Y7
+	VMOVUPS Y7, Y7
+
+step3store:
+	MOVQ    16(DI), R8
+	TESTQ   R8, R8
+	JZ      step3next
+	VMOVUPS Y0, (R8)(BX*4)
+	VMOVUPS Y1, 32(R8)(BX*4)
+	VMOVUPS Y2, 64(R8)(BX*4)
+	VMOVUPS Y3, 96(R8)(BX*4)
+	VMOVUPS Y4, 128(R8)(BX*4)
+	VMOVUPS Y5, 160(R8)(BX*4)
+	VMOVUPS Y6, 192(R8)(BX*4)
+	VMOVUPS Y7, 224(R8)(BX*4)
+
+step3next:
+	ADDQ $0x20, DI
+	CMPQ DI, DX
+	JB   step3
+	ADDQ $0x00000040, BX
+	SUBQ $0x00000040, SI
+	CMPQ SI, $0x00000040
+	JGE  loop1
+
+done2:
+	CMPQ SI, $0x00000008
+	JL   done5
+
+loop4:
+	VMOVUPS (AX)(BX*4), Y0
+	MOVQ    CX, DI
+
+step6:
+	MOVQ         (DI), R8
+	CMPQ         R8, $0x07
+	JAE          step6from7
+	CMPQ         R8, $0x03
+	JAE          step6from3
+	CMPQ         R8, $0x01
+	JAE          step6from1
+	VBROADCASTSS 24(DI), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, Y0
+	JMP          step6store
+
+step6from1:
+	CMPQ         R8, $0x02
+	JAE          step6from2
+	VBROADCASTSS 24(DI), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, Y0
+	JMP          step6store
+
+step6from2:
+	VBROADCASTSS 24(DI), Y1
+	VBROADCASTSS 28(DI), Y2
+	VMAXPS       Y0, Y1, Y0
+	VMINPS       Y0, Y2, Y0
+	VMOVUPS      Y0, Y0
+	JMP          step6store
+
+step6from3:
+	CMPQ    R8, $0x05
+	JAE     step6from5
+	CMPQ    R8, $0x04
+	JAE     step6from4
+	VMOVUPS constants<>+128(SB), Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from4:
+	VANDPS  constants<>+64(SB), Y0, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from5:
+	CMPQ     R8, $0x06
+	JAE      step6from6
+	VROUNDPS $0x08, Y0, Y0
+	VMOVUPS  Y0, Y0
+	JMP      step6store
+
+step6from6:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from7:
+	CMPQ    R8, $0x0a
+	JAE     step6from10
+	CMPQ    R8, $0x08
+	JAE     step6from8
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VADDPS  Y0, Y1, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from8:
+	CMPQ    R8, $0x09
+	JAE     step6from9
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from9:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from10:
+	CMPQ    R8, $0x0c
+	JAE     step6from12
+	CMPQ    R8, $0x0b
+	JAE     step6from11
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from11:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VMULPS  Y0, Y1, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from12:
+	CMPQ    R8, $0x0d
+	JAE     step6from13
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	JMP     step6store
+
+step6from13:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Y1
+	VDIVPS  Y0, Y1, Y0
+	VMOVUPS Y0, Y0
+
+step6store:
+	MOVQ    16(DI), R8
+	TESTQ   R8, R8
+	JZ      step6next
+	VMOVUPS Y0, (R8)(BX*4)
+
+step6next:
+	ADDQ $0x20, DI
+	CMPQ DI, DX
+	JB   step6
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000008, SI
+	CMPQ SI, $0x00000008
+	JGE  loop4
+
+done5:
+	TESTQ      SI, SI
+	JZ         done7
+	LEAQ       laneMasks<>+0(SB), DI
+	IMUL3Q     $-4, SI, SI
+	VMOVUPS    32(DI)(SI*1), Y0
+	VMASKMOVPS (AX)(BX*4), Y0, Y1
+	MOVQ       CX, AX
+
+step8:
+	MOVQ         (AX), CX
+	CMPQ         CX, $0x07
+	JAE          step8from7
+	CMPQ         CX, $0x03
+	JAE          step8from3
+	CMPQ         CX, $0x01
+	JAE          step8from1
+	VBROADCASTSS 24(AX), Y2
+	VADDPS       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	JMP          step8store
+
+step8from1:
+	CMPQ         CX, $0x02
+	JAE          step8from2
+	VBROADCASTSS 24(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	JMP          step8store
+
+step8from2:
+	VBROADCASTSS 24(AX), Y2
+	VBROADCASTSS 28(AX), Y3
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+	VMOVUPS      Y1, Y1
+	JMP          step8store
+
+step8from3:
+	CMPQ    CX, $0x05
+	JAE     step8from5
+	CMPQ    CX, $0x04
+	JAE     step8from4
+	VMOVUPS constants<>+128(SB), Y2
+	VMAXPS  Y1, Y2, Y1
+	VMOVUPS Y1, Y1
+	JMP     step8store
+
+step8from4:
+	VANDPS  constants<>+64(SB), Y1, Y1
+	VMOVUPS Y1, Y1
+	JMP     step8store
+
+step8from5:
+	CMPQ     CX, $0x06
+	JAE      step8from6
+	VROUNDPS $0x08, Y1, Y1
+	VMOVUPS  Y1, Y1
+	JMP      step8store
+
+step8from6:
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from7:
+	CMPQ       CX, $0x0a
+	JAE        step8from10
+	CMPQ       CX, $0x08
+	JAE        step8from8
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VADDPS     Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from8:
+	CMPQ       CX, $0x09
+	JAE        step8from9
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from9:
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VSUBPS     Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from10:
+	CMPQ       CX, $0x0c
+	JAE        step8from12
+	CMPQ       CX, $0x0b
+	JAE        step8from11
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from11:
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VMULPS     Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from12:
+	CMPQ       CX, $0x0d
+	JAE        step8from13
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VDIVPS     Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	JMP        step8store
+
+step8from13:
+	MOVQ       8(AX), CX
+	VMASKMOVPS (CX)(BX*4), Y0, Y2
+	VDIVPS     Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+
+step8store:
+	MOVQ       16(AX), CX
+	TESTQ      CX, CX
+	JZ         step8next
+	VMASKMOVPS Y1, Y0, (CX)(BX*4)
+
+step8next:
+	ADDQ $0x20, AX
+	CMPQ AX, DX
+	JB   step8
+
+done7:
+	VZEROUPPER
+	RET
+
+ready:
+	MOVQ   x+0(FP), AX
+	MOVQ   steps+16(FP), CX
+	MOVQ   count+24(FP), DX
+	IMUL3Q $0x20, DX, DX
+	ADDQ   CX, DX
+	MOVQ   n+8(FP), SI
+	XORQ   BX, BX
+	CMPQ   SI, $0x00000080
+	JL     done102
+
+loop101:
+	VMOVUPS (AX)(BX*4), Z0
+	VMOVUPS 64(AX)(BX*4), Z1
+	VMOVUPS 128(AX)(BX*4), Z2
+	VMOVUPS 192(AX)(BX*4), Z3
+	VMOVUPS 256(AX)(BX*4), Z4
+	VMOVUPS 320(AX)(BX*4), Z5
+	VMOVUPS 384(AX)(BX*4), Z6
+	VMOVUPS 448(AX)(BX*4), Z7
+	MOVQ    CX, DI
+
+step103:
+	MOVQ         (DI), R8
+	CMPQ         R8, $0x07
+	JAE          step103from7
+	CMPQ         R8, $0x03
+	JAE          step103from3
+	CMPQ         R8, $0x01
+	JAE          step103from1
+	VBROADCASTSS 24(DI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      Z3, Z3
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VMOVUPS      Z7, Z7
+	JMP          step103store
+
+step103from1:
+	CMPQ         R8, $0x02
+	JAE          step103from2
+	VBROADCASTSS 24(DI), Z8
+	VMULPS       Z8, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VMOVUPS      Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMOVUPS      Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMOVUPS      Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMOVUPS      Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMOVUPS      Z7, Z7
+	JMP          step103store
+
+step103from2:
+	VBROADCASTSS 24(DI), Z8
+	VBROADCASTSS 28(DI), Z11
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z11, Z0
+	VMOVUPS      Z0, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z11, Z1
+	VMOVUPS      Z1, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z11, Z2
+	VMOVUPS      Z2, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z11, Z3
+	VMOVUPS      Z3, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z11, Z4
+	VMOVUPS      Z4, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z11, Z5
+	VMOVUPS      Z5, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z11, Z6
+	VMOVUPS      Z6, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z11, Z7
+	VMOVUPS      Z7, Z7
+	JMP          step103store
+
+step103from3:
+	CMPQ    R8, $0x05
+	JAE     step103from5
+	CMPQ    R8, $0x04
+	JAE     step103from4
+	VMAXPS  Z0, Z9, Z0
+	VMOVUPS Z0, Z0
+	VMAXPS  Z1, Z9, Z1
+	VMOVUPS Z1, Z1
+	VMAXPS  Z2, Z9, Z2
+	VMOVUPS Z2, Z2
+	VMAXPS  Z3, Z9, Z3
+	VMOVUPS Z3, Z3
+	VMAXPS  Z4, Z9, Z4
+	VMOVUPS Z4, Z4
+	VMAXPS  Z5, Z9, Z5
+	VMOVUPS Z5, Z5
+	VMAXPS  Z6, Z9, Z6
+	VMOVUPS Z6, Z6
+	VMAXPS  Z7, Z9, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from4:
+	VANDPS  Z10, Z0, Z0
+	VMOVUPS Z0, Z0
+	VANDPS  Z10, Z1, Z1
+	VMOVUPS Z1, Z1
+	VANDPS  Z10, Z2, Z2
+	VMOVUPS Z2, Z2
+	VANDPS  Z10, Z3, Z3
+	VMOVUPS Z3, Z3
+	VANDPS  Z10, Z4, Z4
+	VMOVUPS Z4, Z4
+	VANDPS  Z10, Z5, Z5
+	VMOVUPS Z5, Z5
+	VANDPS  Z10, Z6, Z6
+	VMOVUPS Z6, Z6
+	VANDPS  Z10, Z7, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from5:
+	CMPQ        R8, $0x06
+	JAE         step103from6
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, Z0
+	VRNDSCALEPS $0x08, Z1, Z1
+	VMOVUPS     Z1, Z1
+	VRNDSCALEPS $0x08, Z2, Z2
+	VMOVUPS     Z2, Z2
+	VRNDSCALEPS $0x08, Z3, Z3
+	VMOVUPS     Z3, Z3
+	VRNDSCALEPS $0x08, Z4, Z4
+	VMOVUPS     Z4, Z4
+	VRNDSCALEPS $0x08, Z5, Z5
+	VMOVUPS     Z5, Z5
+	VRNDSCALEPS $0x08, Z6, Z6
+	VMOVUPS     Z6, Z6
+	VRNDSCALEPS $0x08, Z7, Z7
+	VMOVUPS     Z7, Z7
+	JMP         step103store
+
+step103from6:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VADDPS  Z8, Z7, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from7:
+	CMPQ    R8, $0x0a
+	JAE     step103from10
+	CMPQ    R8, $0x08
+	JAE     step103from8
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VADDPS  Z0, Z8, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VADDPS  Z1, Z8, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VADDPS  Z2, Z8, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VADDPS  Z3, Z8, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VADDPS  Z4, Z8, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VADDPS  Z5, Z8, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VADDPS  Z6, Z8, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VADDPS  Z7, Z8, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from8:
+	CMPQ    R8, $0x09
+	JAE     step103from9
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VSUBPS  Z8, Z0, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VSUBPS  Z8, Z1, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VSUBPS  Z8, Z2, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VSUBPS  Z8, Z3, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VSUBPS  Z8, Z4, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VSUBPS  Z8, Z5, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VSUBPS  Z8, Z6, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VSUBPS  Z8, Z7, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from9:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VSUBPS  Z0, Z8, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VSUBPS  Z1, Z8, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VSUBPS  Z2, Z8, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VSUBPS  Z3, Z8, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VSUBPS  Z4, Z8, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VSUBPS  Z5, Z8, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VSUBPS  Z6, Z8, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VSUBPS  Z7, Z8, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from10:
+	CMPQ    R8, $0x0c
+	JAE     step103from12
+	CMPQ    R8, $0x0b
+	JAE     step103from11
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VMULPS  Z8, Z7, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from11:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VMULPS  Z0, Z8, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VMULPS  Z1, Z8, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VMULPS  Z2, Z8, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VMULPS  Z3, Z8, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VMULPS  Z4, Z8, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VMULPS  Z5, Z8, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VMULPS  Z6, Z8, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VMULPS  Z7, Z8, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from12:
+	CMPQ    R8, $0x0d
+	JAE     step103from13
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VDIVPS  Z8, Z0, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VDIVPS  Z8, Z1, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VDIVPS  Z8, Z2, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VDIVPS  Z8, Z3, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VDIVPS  Z8, Z4, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VDIVPS  Z8, Z5, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VDIVPS  Z8, Z6, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VDIVPS  Z8, Z7, Z7
+	VMOVUPS Z7, Z7
+	JMP     step103store
+
+step103from13:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z8
+	VDIVPS  Z0, Z8, Z0
+	VMOVUPS Z0, Z0
+	VMOVUPS 64(R8)(BX*4), Z8
+	VDIVPS  Z1, Z8, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS 128(R8)(BX*4), Z8
+	VDIVPS  Z2, Z8, Z2
+	VMOVUPS Z2, Z2
+	VMOVUPS 192(R8)(BX*4), Z8
+	VDIVPS  Z3, Z8, Z3
+	VMOVUPS Z3, Z3
+	VMOVUPS 256(R8)(BX*4), Z8
+	VDIVPS  Z4, Z8, Z4
+	VMOVUPS Z4, Z4
+	VMOVUPS 320(R8)(BX*4), Z8
+	VDIVPS  Z5, Z8, Z5
+	VMOVUPS Z5, Z5
+	VMOVUPS 384(R8)(BX*4), Z8
+	VDIVPS  Z6, Z8, Z6
+	VMOVUPS Z6, Z6
+	VMOVUPS 448(R8)(BX*4), Z8
+	VDIVPS  Z7, Z8, Z7
+	VMOVUPS Z7, Z7
+
+step103store:
+	MOVQ    16(DI), R8
+	TESTQ   R8, R8
+	JZ      step103next
+	VMOVUPS Z0, (R8)(BX*4)
+	VMOVUPS Z1, 64(R8)(BX*4)
+	VMOVUPS Z2, 128(R8)(BX*4)
+	VMOVUPS Z3, 192(R8)(BX*4)
+	VMOVUPS Z4, 256(R8)(BX*4)
+	VMOVUPS Z5, 320(R8)(BX*4)
+	VMOVUPS Z6, 384(R8)(BX*4)
+	VMOVUPS Z7, 448(R8)(BX*4)
+
+step103next:
+	ADDQ $0x20, DI
+	CMPQ DI, DX
+	JB   step103
+	ADDQ $0x00000080, BX
+	SUBQ $0x00000080, SI
+	CMPQ SI, $0x00000080
+	JGE  loop101
+
+done102:
+	CMPQ SI, $0x00000010
+	JL   done105
+
+loop104:
+	VMOVUPS (AX)(BX*4), Z0
+	MOVQ    CX, DI
+
+step106:
+	MOVQ         (DI), R8
+	CMPQ         R8, $0x07
+	JAE          step106from7
+	CMPQ         R8, $0x03
+	JAE          step106from3
+	CMPQ         R8, $0x01
+	JAE          step106from1
+	VBROADCASTSS 24(DI), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step106store
+
+step106from1:
+	CMPQ         R8, $0x02
+	JAE          step106from2
+	VBROADCASTSS 24(DI), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step106store
+
+step106from2:
+	VBROADCASTSS 24(DI), Z1
+	VBROADCASTSS 28(DI), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step106store
+
+step106from3:
+	CMPQ    R8, $0x05
+	JAE     step106from5
+	CMPQ    R8, $0x04
+	JAE     step106from4
+	VMAXPS  Z0, Z9, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from4:
+	VANDPS  Z10, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from5:
+	CMPQ        R8, $0x06
+	JAE         step106from6
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, Z0
+	JMP         step106store
+
+step106from6:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from7:
+	CMPQ    R8, $0x0a
+	JAE     step106from10
+	CMPQ    R8, $0x08
+	JAE     step106from8
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VADDPS  Z0, Z1, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from8:
+	CMPQ    R8, $0x09
+	JAE     step106from9
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from9:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VSUBPS  Z0, Z1, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from10:
+	CMPQ    R8, $0x0c
+	JAE     step106from12
+	CMPQ    R8, $0x0b
+	JAE     step106from11
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from11:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VMULPS  Z0, Z1, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from12:
+	CMPQ    R8, $0x0d
+	JAE     step106from13
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step106store
+
+step106from13:
+	MOVQ    8(DI), R8
+	VMOVUPS (R8)(BX*4), Z1
+	VDIVPS  Z0, Z1, Z0
+	VMOVUPS Z0, Z0
+
+step106store:
+	MOVQ    16(DI), R8
+	TESTQ   R8, R8
+	JZ      step106next
+	VMOVUPS Z0, (R8)(BX*4)
+
+step106next:
+	ADDQ $0x20, DI
+	CMPQ DI, DX
+	JB   step106
+	ADDQ $0x00000010, BX
+	SUBQ $0x00000010, SI
+	CMPQ SI, $0x00000010
+	JGE  loop104
+
+done105:
+	TESTQ     SI, SI
+	JZ        done107
+	XORQ      DI, DI
+	BTSQ      SI, DI
+	DECQ      DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (AX)(BX*4), K1, Z0
+	MOVQ      CX, AX
+
+step108:
+	MOVQ         (AX), CX
+	CMPQ         CX, $0x07
+	JAE          step108from7
+	CMPQ         CX, $0x03
+	JAE          step108from3
+	CMPQ         CX, $0x01
+	JAE          step108from1
+	VBROADCASTSS 24(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step108store
+
+step108from1:
+	CMPQ         CX, $0x02
+	JAE          step108from2
+	VBROADCASTSS 24(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step108store
+
+step108from2:
+	VBROADCASTSS 24(AX), Z1
+	VBROADCASTSS 28(AX), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VMOVUPS      Z0, Z0
+	JMP          step108store
+
+step108from3:
+	CMPQ    CX, $0x05
+	JAE     step108from5
+	CMPQ    CX, $0x04
+	JAE     step108from4
+	VMAXPS  Z0, Z9, Z0
+	VMOVUPS Z0, Z0
+	JMP     step108store
+
+step108from4:
+	VANDPS  Z10, Z0, Z0
+	VMOVUPS Z0, Z0
+	JMP     step108store
+
+step108from5:
+	CMPQ        CX, $0x06
+	JAE         step108from6
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, Z0
+	JMP         step108store
+
+step108from6:
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from7:
+	CMPQ      CX, $0x0a
+	JAE       step108from10
+	CMPQ      CX, $0x08
+	JAE       step108from8
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from8:
+	CMPQ      CX, $0x09
+	JAE       step108from9
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from9:
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from10:
+	CMPQ      CX, $0x0c
+	JAE       step108from12
+	CMPQ      CX, $0x0b
+	JAE       step108from11
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from11:
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from12:
+	CMPQ      CX, $0x0d
+	JAE       step108from13
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, Z0
+	JMP       step108store
+
+step108from13:
+	MOVQ      8(AX), CX
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VDIVPS    Z0, Z1, Z0
+	VMOVUPS   Z0, Z0
+
+step108store:
+	MOVQ    16(AX), CX
+	TESTQ   CX, CX
+	JZ      step108next
+	VMOVUPS Z0, K1, (CX)(BX*4)
+
+step108next:
+	ADDQ $0x20, AX
+	CMPQ AX, DX
+	JB   step108
+
+done107:
+	VZEROUPPER
+	RET
+
+avx512:
+	VBROADCASTSD constants<>+128(SB), Z9
+	VBROADCASTSD constants<>+64(SB), Z10
+	JMP          ready
+
 // func squaresAsm(x *float32, n int, wide bool) float64
 // Requires: AVX, AVX512F, FMA3
 TEXT ·squaresAsm(SB), NOSPLIT, $0-32

@@ -446,6 +446,9 @@ func sumBFloat16Asm(x *uint16, n int, wide bool) float64
 func addRowsBFloat16Asm(dst *float64, a *uint16, b *uint16, c *uint16, d *uint16, n int, wide bool)
 
 //go:noescape
+func stepsAsm(x *float32, n int, steps *[4]uintptr, count int, wide bool)
+
+//go:noescape
 func squaresAsm(x *float32, n int, wide bool) float64
 
 //go:noescape

@@ -300,6 +300,10 @@ func addRowsBFloat16Asm(dst *float64, a, b, c, d *uint16, n int, wide bool) {
 	panic("unreachable")
 }
 
+func stepsAsm(x *float32, n int, steps *[4]uintptr, count int, wide bool) {
+	panic("unreachable")
+}
+
 func squaresAsm(x *float32, n int, wide bool) float64 {
 	panic("unreachable")
 }

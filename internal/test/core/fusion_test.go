@@ -145,10 +145,12 @@ func randomChain(s ebb.Scope, seed uint64) func(ebb.Scope) ebb.Tensor {
 		first = func(s ebb.Scope) ebb.Tensor { return s.Scale(x, 3) }
 	}
 	unary := []func(ebb.Scope, ebb.Tensor) ebb.Tensor{ebb.Scope.Neg, ebb.Scope.Abs, ebb.Scope.Square}
-	if float {
-		unary = append(unary, ebb.Scope.Gelu, ebb.Scope.Tanh, ebb.Scope.Sigmoid, ebb.Scope.Relu, ebb.Scope.Rsqrt)
-	}
 	binary := []func(s ebb.Scope, a, b ebb.Tensor) ebb.Tensor{ebb.Scope.Add, ebb.Scope.Sub, ebb.Scope.Mul, ebb.Scope.Maximum}
+	if float {
+		unary = append(unary, ebb.Scope.Gelu, ebb.Scope.Tanh, ebb.Scope.Sigmoid, ebb.Scope.Relu, ebb.Scope.Rsqrt, ebb.Scope.Round,
+			func(s ebb.Scope, t ebb.Tensor) ebb.Tensor { return s.Clamp(s.AddScalar(t, 0.3), -2, 5) })
+		binary = append(binary, ebb.Scope.Div)
+	}
 	outside, length := []ebb.Tensor{operand(), operand(), operand()}, 1+rng.IntN(op.MaxChain+4)
 	return func(s ebb.Scope) ebb.Tensor {
 		rng := rand.New(rand.NewPCG(seed, 1))
