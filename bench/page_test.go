@@ -116,7 +116,8 @@ func TestTheSummary(t *testing.T) {
 	r.invent(t, "minilm-32", []float64{4, 1, 2}, []float64{8}, []float64{1.6}, []float64{9}, []float64{9})
 	r.invent(t, "gpt2-f32", []float64{1}, []float64{2}, nil, []float64{1.05}, []float64{4}, []float64{0.9})
 	r.invent(t, "distilgpt2-train", []float64{1}, []float64{3}).Sides[0].Figures = map[string]float64{stateFigure: 40 << 20}
-	r.invent(t, "chain", []float64{1}, []float64{3})
+	r.invent(t, "chain", []float64{9}, []float64{3})
+	r.invent(t, "onnx-vit", []float64{2}, []float64{1})
 	r.Trials["resnet-1/2"] = measurement{Threads: 2, Sizes: find(t, "resnet-1").sizes, Failure: "it crashed", Machine: "an abacus"}
 	docs := publishCopy(t, r)
 	for file, wanted := range map[string][]string{
@@ -127,7 +128,7 @@ func TestTheSummary(t *testing.T) {
 			"one image at a time † | **failed** |",
 			"† On another machine: an abacus.",
 		},
-		readmePage: {"distilgpt2 | 512 tokens/s | 3.00 × PyTorch |\n", "Measured on " + r.Machine},
+		readmePage: {"distilgpt2 | 512 tokens/s | 3.00 × PyTorch |\n", "Weakest: ViT-B/16, from an ONNX file | 2000 ms | 0.50 × ONNX Runtime |\n", "Measured on " + r.Machine},
 	} {
 		page := read(t, docs, file)
 		for _, want := range wanted {

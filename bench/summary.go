@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -11,7 +12,7 @@ type headline struct {
 	inReadme   bool
 }
 
-// headlines must fit on one screen, and include work at which ebb is slower.
+// headlines must fit on one screen. Each table adds the real model on which ebb is weakest.
 var headlines = []headline{
 	{"matmul-1024", "Float32 matrix product, 1024³", true},
 	{"gguf-smol-decode-q8_0", "SmolLM2-360M at Q8_0, decoding", true},
@@ -36,6 +37,24 @@ var headlines = []headline{
 	{"plain-concat", "1,000 concatenations in a plain `for` loop", false},
 }
 
+// modelSections hold the rows that run real models. Each has the words that its titles need elsewhere.
+var modelSections = map[string]string{"decoding": "", "chat": "", "serving": "", "models": "", "onnx": ", from an ONNX file", "training": ", in training"}
+
+// weakest returns the row of those sections with the least speed beside its fastest peer.
+func weakest(all []outcome) (h headline, ok bool) {
+	least := math.Inf(1)
+	for _, o := range all {
+		context, isModel := modelSections[o.section]
+		if !isModel || o.Failure != "" {
+			continue
+		}
+		if speed := o.speedLine(target{}); speed.against != "" && speed.ratio < least {
+			h, least = headline{row: o.name, title: "Weakest: " + o.title + context}, speed.ratio
+		}
+	}
+	return h, h.row != ""
+}
+
 // summaryTable has every headline, with its speed and its memory.
 func (r *results) summaryTable() string { return r.headlineTable(headlines, true) }
 
@@ -58,6 +77,9 @@ func (r *results) headlineTable(shown []headline, withMemory bool) string {
 	write(withThreads(all[0].Threads), "ebb", "Speed, relative to the fastest peer", "Memory, relative to the smallest peer")
 	write("---", "--:", "---", "---")
 	notes := []string{"Measured on " + r.Machine + ".\n"}
+	if h, ok := weakest(all); ok && !slices.ContainsFunc(shown, func(other headline) bool { return other.row == h.row }) {
+		shown = append(slices.Clip(shown), h)
+	}
 	for _, h := range shown {
 		i := slices.IndexFunc(all, func(o outcome) bool { return o.name == h.row })
 		if i < 0 {
