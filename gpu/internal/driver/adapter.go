@@ -25,6 +25,9 @@ type Features struct {
 	SubgroupSize int
 	// IsSoftware says that the device computes on the CPU, where small tiles and few barriers are fastest.
 	IsSoftware bool
+	// WorkLimit is the most multiply-adds that one submission should have. Linux's driver for AMD resets
+	// a card when one takes two seconds, so it is a fraction of that on the slowest devices of a kind.
+	WorkLimit int
 }
 
 // A MatrixShape is that of a product of M × K by K × N.
@@ -147,7 +150,15 @@ func (a *Adapter) describe() error {
 		a.findMatrices()
 	}
 
-	const reductions = vk.SubgroupBasic | vk.SubgroupArithmetic
+	switch {
+	case a.IsSoftware || a.Type == vk.DeviceDiscrete && len(a.Matrices) > 0:
+		a.WorkLimit = 1 << 37
+	case a.Type == vk.DeviceDiscrete:
+		a.WorkLimit = 1 << 36
+	default:
+		a.WorkLimit = 1 << 34
+	}
+
 	var missing []string
 	for name, has := range map[string]bool{
 		"a compute queue":               a.findQueueFamily(),
@@ -157,7 +168,6 @@ func (a *Adapter) describe() error {
 		"timeline semaphores":           f.v12.TimelineSemaphore != 0,
 		"buffer device addresses":       f.v12.BufferDeviceAddress != 0,
 		"exact infinities and NaNs":     v12.SignedZeroInfNanPreserveFloat32 != 0,
-		"subgroup arithmetic":           v11.SubgroupOperations&reductions == reductions,
 		"workgroups of 256 invocations": min(p.MaxComputeWorkGroupInvocations, p.MaxComputeWorkGroupWidth) >= leastThreads,
 		"32 KiB of shared memory":       p.MaxComputeSharedMemorySize >= leastSharedMemory,
 	} {

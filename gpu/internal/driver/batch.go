@@ -17,10 +17,8 @@ const (
 	maxParamBytes = 2 << 20
 	// Each operation's bookkeeping grows with the checks whose findings have yet to come back.
 	maxReadings = 128
-	// Systems reset a card that one submission holds for seconds. The bytes of the commands' operands
-	// stand for their time.
-	maxOperandBytes           = 4 << 30
-	maxIntegratedOperandBytes = 1 << 30
+	// byteWork is how many multiply-adds take as long as one byte of an operand.
+	byteWork = 16
 	// With busyBatches on the device, it has enough to do, and Submit lets the next one grow for a while.
 	// With maxBatches, the host waits, so that a loop that never reads cannot run ahead without bound.
 	busyBatches = 4
@@ -39,8 +37,7 @@ type batch struct {
 	// The first buffer copies the parameters of the dispatches, which are in the second.
 	buffers  [2]vk.Handle
 	commands int
-	// operandBytes counts memory once for each command that uses it.
-	operandBytes int64
+	work     int // in multiply-adds
 	// Push constants are too small for parameters, and shaders would read the host's memory slowly.
 	params     *buffer // nil until the first dispatch
 	paramBytes int
@@ -85,7 +82,7 @@ func (d *Device) begin() error {
 	if err != nil {
 		return d.fail(err)
 	}
-	b.serial, b.commands, b.operandBytes, b.paramBytes = d.submitted+1, 0, 0, 0
+	b.serial, b.commands, b.work, b.paramBytes = d.submitted+1, 0, 0, 0
 	d.open, d.hazards, d.bound = b, d.hazards[:0], 0
 	for _, commands := range b.buffers {
 		info := vk.CommandBufferBeginInfo{Header: vk.Header{Type: vk.TypeCommandBufferBeginInfo}, Flags: vk.OneTimeSubmit}
@@ -156,25 +153,28 @@ func (d *Device) command(operands ...shader.Operand) vk.Handle {
 		d.barrier(commands)
 		d.counters.Barriers++
 	}
-	for _, operand := range operands {
-		d.open.operandBytes += int64(operand.To - operand.From)
-	}
 	return commands
 }
 
-// makeRoom submits the open batch if it is too full for a command with these parameters.
-func (d *Device) makeRoom(paramBytes int) error {
-	b, most := d.open, int64(maxOperandBytes)
-	if d.Type == vk.DeviceIntegrated {
-		most = maxIntegratedOperandBytes
+// makeRoom leaves a batch open that has room for a command with so much work and these parameters.
+func (d *Device) makeRoom(work, paramBytes int, operands []shader.Operand) error {
+	for _, operand := range operands {
+		work += byteWork * int(operand.To-operand.From)
 	}
-	if b == nil || b.commands < maxCommands && b.paramBytes+paramBytes <= maxParamBytes && len(b.readings) < maxReadings && b.operandBytes < most {
-		return nil
+	b := d.open
+	if b != nil && (b.commands >= maxCommands || len(b.readings) >= maxReadings || b.work+work > d.WorkLimit || b.paramBytes+paramBytes > maxParamBytes) {
+		if err := d.submit(); err != nil {
+			return err
+		}
+		if err := d.poll(); err != nil {
+			return err
+		}
 	}
-	if err := d.submit(); err != nil {
+	if err := d.begin(); err != nil {
 		return err
 	}
-	return d.poll()
+	d.open.work += work
+	return nil
 }
 
 // Submit starts the commands that have been recorded.

@@ -21,8 +21,9 @@ type pushConstants struct {
 
 var launches = sync.Pool{New: func() any { return new(shader.Launch) }}
 
-// Dispatch records a run of a shader on so many workgroups.
-func (d *Device) Dispatch(program shader.Program, groups int) error {
+// Dispatch records a run of a shader on so many workgroups. Its work is in multiply-adds, apart from one
+// pass over its operands.
+func (d *Device) Dispatch(program shader.Program, groups, work int) error {
 	l := launches.Get().(*shader.Launch)
 	defer launches.Put(l)
 	if l.Encode(program); len(l.Params) > maxParamBytes {
@@ -36,10 +37,7 @@ func (d *Device) Dispatch(program shader.Program, groups int) error {
 		return err
 	}
 	defer d.mu.Unlock()
-	if err := d.makeRoom(len(l.Params)); err != nil {
-		return err
-	}
-	if err := d.begin(); err != nil {
+	if err := d.makeRoom(work, len(l.Params), l.Operands); err != nil {
 		return err
 	}
 	b := d.open
@@ -155,9 +153,7 @@ func (d *Device) record(f func(commands vk.Handle, arenas []*buffer, offsets []u
 		return err
 	}
 	defer d.mu.Unlock()
-	if err = d.makeRoom(0); err == nil {
-		err = d.begin()
-	}
+	err = d.makeRoom(0, 0, operands)
 	arenas, offsets := make([]*buffer, len(operands)), make([]uint64, len(operands))
 	for i := 0; err == nil && i < len(operands); i++ {
 		arenas[i], offsets[i], err = d.locate(operands[i].Range)

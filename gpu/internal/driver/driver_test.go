@@ -119,7 +119,7 @@ func copyWithShader(d *Device, dst, src *op.Array) error {
 	return d.Dispatch(&shader.Copy{
 		Threads: 64, SrcType: op.Uint8, DstType: op.Uint8, Src: shader.Read(src), Dst: shader.Write(dst),
 		SrcLayout: shader.LayoutOf(src), DstLayout: shader.LayoutOf(dst), Count: dst.Len(),
-	}, (dst.Len()+63)/64)
+	}, (dst.Len()+63)/64, 0)
 }
 
 // Neither lavapipe nor the validation layer notices a missing barrier, so this looks at the commands.
@@ -174,6 +174,25 @@ func TestBarriersSeparateEveryConflict(t *testing.T) {
 	}
 	if len(*steps) < 3000 || d.counters.Barriers > 1000 {
 		t.Errorf("%d commands had %d barriers, though most are independent", len(*steps), d.counters.Barriers)
+	}
+}
+
+func TestABatchEndsAtTheLimitOfWork(t *testing.T) {
+	d, block := open(t)
+	whole := op.Array{Data: block.Data(), DType: op.Int32}
+	must(t, whole.SetDense(blockBytes/4))
+	fill := &shader.Copy{Threads: 256, SrcType: op.Int32, DstType: op.Int32, Dst: shader.Write(&whole), DstLayout: shader.LayoutOf(&whole), Count: whole.Len()}
+	const pass = byteWork * blockBytes
+	d.WorkLimit = 4 * pass
+	for work, want := range map[int]int64{0: 3, pass: 6, 100 * pass: 12} {
+		before := d.Counters().Submissions
+		for range 12 {
+			must(t, d.Dispatch(fill, 1, work))
+		}
+		must(t, d.Wait())
+		if got := d.Counters().Submissions - before; got != want {
+			t.Errorf("12 dispatches of %d took %d submissions, want %d", work, got, want)
+		}
 	}
 }
 
@@ -299,7 +318,7 @@ func TestBatchesAreBounded(t *testing.T) {
 	ends := bytesAt(large, [2]int{0, 2})
 	ends.Strides[0] = bytes - 1
 	if n := submissions(func() {
-		for range 3*maxOperandBytes/bytes + 1 {
+		for range 3*d.WorkLimit/(byteWork*bytes) + 1 {
 			must(t, copyWithShader(d, bytesAt(block, [2]int{0, 2}), ends))
 		}
 	}); n < 3 {
@@ -347,12 +366,12 @@ func TestADriverThatIsOutOfMemoryLeavesTheDeviceWorking(t *testing.T) {
 	}
 	intercept(&d.fn.CreateComputePipelines, refuse)
 	other := &shader.Copy{Threads: 32, SrcType: op.Uint8, DstType: op.Uint8}
-	if err := d.Dispatch(other, 1); !errors.Is(err, mem.ErrOutOfMemory) {
+	if err := d.Dispatch(other, 1, 0); !errors.Is(err, mem.ErrOutOfMemory) {
 		t.Errorf("a new shader: got %v", err)
 	}
 	full = false
 	other.Src, other.Dst = shader.Read(src), shader.Write(dst)
-	must(t, d.Dispatch(other, 1))
+	must(t, d.Dispatch(other, 1, 0))
 	got := []byte{0}
 	must(t, errors.Join(d.Upload(src.Data, []byte{7}), copyWithShader(d, dst, src), d.Download(got, dst.Data)))
 	if got[0] != 7 {

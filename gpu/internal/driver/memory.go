@@ -213,7 +213,7 @@ func (d *Device) locate(r shader.Range) (*buffer, uint64, error) {
 
 // stage returns up to want bytes of staging memory, and opens a batch that may use them.
 func (d *Device) stage(want int) (page *buffer, offset int, bytes []byte, err error) {
-	if err := d.makeRoom(0); err != nil {
+	if err := d.makeRoom(0, 0, nil); err != nil {
 		return nil, 0, nil, err
 	}
 	if len(d.pages) == 0 || d.pageUsed == pageBytes {

@@ -97,6 +97,7 @@ func runPagedAttention(j *job) {
 // newAttention describes operands that have the same batch axes. The mask may be the zero Array.
 func newAttention(q, k, v, mask, result *op.Array) *attention {
 	row, column := q.Rank-2, q.Rank-1
+	hasQuads := func(a *op.Array) bool { return liesInQuads(a, column) }
 	a := &attention{items: 1, AttentionTiled: shader.AttentionTiled{
 		Threads: threads, Type: q.DType, Vectors: hasQuads(q) && hasQuads(k) && hasQuads(v) && hasQuads(result), Columns: 64,
 		Q: shader.Read(q), Result: shader.Write(result), ResultStride: result.Strides[row],
@@ -126,17 +127,6 @@ func newAttention(q, k, v, mask, result *op.Array) *attention {
 	return a
 }
 
-// hasQuads reports whether the last axis can be loaded four elements at a time.
-func hasQuads(a *op.Array) bool {
-	last := a.Rank - 1
-	for axis := range last {
-		if a.Shape[axis] > 1 && a.Strides[axis]%4 != 0 {
-			return false
-		}
-	}
-	return a.Strides[last] == 1 && a.Shape[last]%4 == 0 && isAligned(a, 4*a.DType.Size())
-}
-
 // attend runs all the tiles, none of which spans more than so many keys.
 func (j *job) attend(a *attention, keys int) {
 	// The rounds of all the loops for one block of keys, at most.
@@ -157,7 +147,8 @@ func (j *job) attend(a *attention, keys int) {
 
 	// Tiles take turns with the scratch, so it does not grow with the product of queries and keys.
 	pitch := 4 * groupsOf(a.ValueWidth, 4)
-	atOnce := min(tiles, groupsAtOnce(a.Slices*blocks*keyBlock*max(a.Rows, fewRows)*(a.Width+a.Columns)))
+	work := a.Slices * blocks * keyBlock * max(a.Rows, fewRows) * (a.Width + a.Columns)
+	atOnce := j.atOnce(tiles, work)
 	var states, sums op.Array
 	if a.Parts > 1 {
 		atOnce = min(atOnce, max(smallScratch/(a.Rows*a.Parts*pitch), 1))
@@ -166,7 +157,7 @@ func (j *job) attend(a *attention, keys int) {
 	}
 	for a.FirstTile = 0; a.FirstTile < tiles; a.FirstTile += atOnce {
 		n := min(atOnce, tiles-a.FirstTile)
-		j.dispatch(program, n*a.Slices*a.Parts)
+		j.dispatchLong(program, n*a.Slices*a.Parts, n*work)
 		if a.Parts > 1 {
 			const mergeThreads = 64
 			j.dispatch(&shader.AttentionMerge{

@@ -9,16 +9,6 @@ import (
 // spanThreads is the size of a workgroup whose threads take a span each. One row has few spans.
 const spanThreads = 64
 
-// denseAligned is dense for an array that must also start at a multiple of so many bytes.
-func (j *job) denseAligned(a *op.Array, bytes int) op.Array {
-	if isAligned(a, bytes) {
-		return j.dense(a)
-	}
-	copied := j.temp(a.DType, a.Dims()...)
-	j.copy(&copied, a)
-	return copied
-}
-
 // loadable returns blocks, or a copy if they are not laid out as blocks.glsl needs.
 func (j *job) loadable(blocks *op.Array, f op.BlockFormat) op.Array {
 	start, row := 4, 2
@@ -33,7 +23,7 @@ func (j *job) loadable(blocks *op.Array, f op.BlockFormat) op.Array {
 	if ok {
 		return *blocks
 	}
-	return j.denseAligned(blocks, start)
+	return j.dense(blocks, start)
 }
 
 func runDecodeBlocks(j *job) {
@@ -49,7 +39,7 @@ func runDecodeBlocks(j *job) {
 }
 
 func runEncodeBlocks(j *job) {
-	x := j.denseAligned(&j.In[0], 16)
+	x := j.dense(&j.In[0], 16)
 	spans := x.Len() / quant.SpanLen
 	if !isAligned(&j.Out[0], 2) {
 		j.refuse()
@@ -62,7 +52,7 @@ func runEncodeBlocks(j *job) {
 // runBlockMatMul rounds the rows to 8 bits, as the CPU does, and multiplies their levels by those of the blocks.
 func runBlockMatMul(j *job) {
 	f, out := j.Args.BlockFormat(), &j.Out[0]
-	x, blocks := j.denseAligned(&j.In[0], 16), j.loadable(&j.In[1], f)
+	x, blocks := j.dense(&j.In[0], 16), j.loadable(&j.In[1], f)
 	p := product{batches: 1, rows: out.Len() / blocks.Shape[0], cols: blocks.Shape[0], depth: x.Shape[x.Rank-1], isInSpans: true}
 	spans := x.Len() / quant.SpanLen
 	levels, terms := j.temp(op.Int8, spans, quant.SpanLen), j.temp(op.Float32, spans, 2)

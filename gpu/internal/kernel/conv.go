@@ -147,9 +147,11 @@ func (j *job) correlate(c *correlation, filters, source, images *op.Array) {
 	}
 	c.Result = shader.Write(&sums)
 	tiles *= c.Parts
-	atOnce := groupsAtOnce(slowness * c.TileRows * c.TileColumns * min(depth, c.PartDepth))
+	work := slowness * c.TileRows * c.TileColumns * min(depth, c.PartDepth)
+	atOnce := j.atOnce(tiles, work)
 	for c.FirstTile = 0; c.FirstTile < tiles; c.FirstTile += atOnce {
-		j.dispatch(program, min(atOnce, tiles-c.FirstTile))
+		n := min(atOnce, tiles-c.FirstTile)
+		j.dispatchLong(program, n, n*work)
 	}
 	if c.Parts > 1 {
 		j.dispatch(&shader.AddParts{

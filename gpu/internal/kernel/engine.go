@@ -93,9 +93,12 @@ func (j *job) refuse() {
 }
 
 // dispatch records a run of a shader on so many workgroups, which may be none.
-func (j *job) dispatch(p shader.Program, groups int) {
+func (j *job) dispatch(p shader.Program, groups int) { j.dispatchLong(p, groups, 0) }
+
+// dispatchLong is for a shader that takes longer than a pass over its operands, by so many multiply-adds.
+func (j *job) dispatchLong(p shader.Program, groups, work int) {
 	if j.err == nil && groups > 0 {
-		j.err = j.device.Dispatch(p, groups)
+		j.err = j.device.Dispatch(p, groups, work)
 	}
 }
 
@@ -126,9 +129,9 @@ func (j *job) borrow(lend func(int) ([]byte, error), dt op.DType, shape []int) o
 	return a
 }
 
-// dense returns a if it is dense, and otherwise a copy that is.
-func (j *job) dense(a *op.Array) op.Array {
-	if a.IsDense() {
+// dense returns a if it is dense and starts at a multiple of so many bytes, and otherwise such a copy.
+func (j *job) dense(a *op.Array, bytes int) op.Array {
+	if a.IsDense() && isAligned(a, bytes) {
 		return *a
 	}
 	copied := j.temp(a.DType, a.Dims()...)

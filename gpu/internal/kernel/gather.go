@@ -66,6 +66,6 @@ func runTakeWeighted(j *job) {
 	}
 	for ; p.From < max(terms, 1); p.From += maxWeightedTerms {
 		p.To = min(p.From+maxWeightedTerms, terms)
-		j.dispatch(&p, groupsOf(out.Len(), threads))
+		j.dispatchLong(&p, groupsOf(out.Len(), threads), out.Len()*(p.To-p.From)*loadWork)
 	}
 }

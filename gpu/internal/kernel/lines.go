@@ -70,7 +70,12 @@ func liesInQuads(a *op.Array, split int) bool {
 	for ; axis >= split && a.Strides[axis] == run; axis-- {
 		run *= a.Shape[axis]
 	}
-	return run%4 == 0 && isAligned(a, 4*a.DType.Size()) && !slices.ContainsFunc(a.Strides[:axis+1], func(stride int) bool { return stride%4 != 0 })
+	for ; axis >= 0; axis-- {
+		if a.Shape[axis] > 1 && a.Strides[axis]%4 != 0 {
+			return false
+		}
+	}
+	return run%4 == 0 && isAligned(a, 4*a.DType.Size())
 }
 
 // A lineTiling shares out lines among threads. lines.glsl explains its terms.

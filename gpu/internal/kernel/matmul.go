@@ -74,6 +74,7 @@ func (j *job) matMul(out *op.Array, a, b *side) {
 	case a.DType == op.Float64 || p.depth > math.MaxInt32:
 		j.refuse()
 	case op.Integers.Has(a.DType):
+		p.isSlow = true
 		t := smallTile.tiling()
 		s := shader.MatmulWrapping{Threads: t.threads, Side: smallTile.side, Size: a.DType.Size(), A: a.read(true), B: b.read(false)}
 		j.multiply(out, &p, t, &s.Pass, &s)

@@ -59,7 +59,7 @@ func runIntegerMatMul(j *job) {
 	sums.DType = op.Int32 // until the last pass scales them
 	p := product{batches: 1, rows: sums.Len() / args.Cols, cols: args.Cols, depth: groupsOf(args.Rows, 4)}
 	levels, terms := j.quantizeRows(p.rows)
-	panels := j.denseAligned(&j.In[1], 4)
+	panels := j.dense(&j.In[1], 4)
 	a, b := sideOf(&levels, op.Int32, p.rows, p.depth, levels.Shape[1], 1), panelsOf(&panels, op.Int32, p.cols, p.depth)
 	tile := j.squareTileFor(&p)
 	t := tile.tiling()

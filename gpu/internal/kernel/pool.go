@@ -46,9 +46,8 @@ func (j *job) pool(p *shader.Pool, result, source *op.Array) {
 	p.Threads, p.Type, p.Taps = threads, source.DType, float32(p.Sizes[0])*float32(p.Sizes[1])
 	p.Source, p.Result, p.Planes = shader.Read(source), shader.Write(result), shader.Axes(source, 0, 2)
 	p.SourceStrides, p.SourceExtents, p.ResultExtents = [2]int(source.Strides[2:]), [2]int(source.Shape[2:]), [2]int(result.Shape[2:])
-	const tapWork = 64 // in multiply-adds
-	for atOnce := groupsAtOnce(tapWork * gathered); p.First < result.Len(); p.First = p.End {
+	for atOnce := j.atOnce(result.Len(), loadWork*gathered); p.First < result.Len(); p.First = p.End {
 		p.End = min(p.First+atOnce, result.Len())
-		j.dispatch(p, groupsOf(p.End-p.First, threads/p.Lanes))
+		j.dispatchLong(p, groupsOf(p.End-p.First, threads/p.Lanes), (p.End-p.First)*loadWork*gathered)
 	}
 }

@@ -13,8 +13,6 @@ const (
 	busyThreads = 64 << 10
 	// The sums of the parts take at most 16 MiB.
 	maxParts, maxPartialSums = 256, 2 << 20
-	// maxDispatchWork is the most multiplications in a dispatch. Systems reset a card that one holds for seconds.
-	maxDispatchWork = 1 << 37
 	// maxThreadDepth is the most of the inner axis that a thread covers in one dispatch, since lavapipe ends long loops.
 	maxThreadDepth = 16 << 10
 	// depthUnit divides the start of every part, so that parts hold whole steps and blocks.
@@ -32,6 +30,8 @@ type product struct {
 	isTransposed bool
 	// isInSpans says that a lane takes a span of the inner axis at a time, and not four places.
 	isInSpans bool
+	// isSlow says that the arithmetic may be on 64-bit integers, which cards emulate.
+	isSlow bool
 }
 
 // A tiling says what a workgroup computes, and how many of its threads share the inner axis of one sum.
@@ -131,12 +131,17 @@ func (j *job) multiply(out *op.Array, p *product, t tiling, pass *shader.Pass, p
 	}
 	*pass = p.passInto(&sums)
 	pass.PartDepth = c.partDepth
-	groups := c.parts * p.tiles(t)
-	each := groupsOf(groups, groupsOf(groups, max(maxDispatchWork/(t.rows*t.cols*c.partDepth), 1)))
+	// A strip of fewer rows still waits as long for its loads.
+	groups, work := c.parts*p.tiles(t), max(t.rows, maxStripRows)*t.cols*min(c.partDepth, p.depth)
+	if p.isSlow {
+		work *= 16
+	}
+	each := j.atOnce(groups, work)
 	for ; pass.From < p.depth; pass.From += c.parts * c.partDepth {
 		pass.To = min(pass.From+c.parts*c.partDepth, p.depth)
 		for pass.FirstGroup = 0; pass.FirstGroup < groups; pass.FirstGroup += each {
-			j.dispatch(program, min(each, groups-pass.FirstGroup))
+			n := min(each, groups-pass.FirstGroup)
+			j.dispatchLong(program, n, n*work)
 		}
 		pass.Adds, pass.IsAligned = true, false
 	}

@@ -7,8 +7,12 @@ import (
 	"github.com/ebbml/ebb/internal/op"
 )
 
-// maxScatterWindow is how many terms a thread may have to add in one dispatch.
-const maxScatterWindow = 1 << 16
+const (
+	// maxScatterWindow is how many terms a thread may have to add in one dispatch.
+	maxScatterWindow = 1 << 16
+	// serialWork is how many multiply-adds a device could do while one thread loads and adds a term.
+	serialWork = 1 << 15
+)
 
 func runScatter(j *job) {
 	table, indices, out := &j.In[0], &j.In[1], &j.Out[0]
@@ -69,6 +73,6 @@ func (j *job) scatter(p *shader.Scatter, indices, values *op.Array, prepare func
 		if window < count {
 			p.Carried, p.Carry = shader.Read(&carries[i%2]), shader.Write(&carries[1-i%2])
 		}
-		j.dispatch(p, groupsOf(p.Columns*(p.To-p.From), threads))
+		j.dispatchLong(p, groupsOf(p.Columns*(p.To-p.From), threads), min(p.To-p.From, maxScatterWindow)*serialWork)
 	}
 }

@@ -83,9 +83,6 @@ const (
 	RequireFullSubgroups = 0x2
 	BindPointCompute     = 1
 
-	SubgroupBasic      = 0x1
-	SubgroupArithmetic = 0x4
-
 	SemaphoreTimeline    = 1
 	CommandPoolTransient = 0x1
 	OneTimeSubmit        = 0x1
