@@ -11,7 +11,7 @@ import (
 
 // groupedAttention takes q [batch, queries, groups, heads, width], keys and values [batch, keys, groups,
 // 1, width], and perhaps a mask. That is how a decoder holds them.
-func groupedAttention(causal bool) twinFunc {
+func groupedAttention(causal bool) program {
 	return func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 		opts := ebb.AttentionOptions{Causal: causal}
 		if len(in) > 3 {
@@ -28,7 +28,7 @@ type attentionCase struct {
 	groups, heads, queries, keys, width, valueWidth int
 }
 
-func (c attentionCase) operands(w *twins) []ebb.Tensor {
+func (c attentionCase) operands(w *comparison) []ebb.Tensor {
 	return []ebb.Tensor{
 		w.normal(c.dt, 2, c.queries, c.groups, c.heads, c.width),
 		w.normal(c.dt, 2, c.keys, c.groups, 1, c.width),
@@ -51,24 +51,24 @@ func TestAttentionAgreesWithTheCPU(t *testing.T) {
 		{"more queries than keys", ebb.Float32, 1, 1, 140, 9, 8, 8},
 		{"no keys", ebb.Float32, 1, 1, 20, 0, 8, 8},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			in := c.operands(w)
-			w.compare(groupedAttention(false), in...)
-			w.compare(groupedAttention(true), in...)
-			w.compare(groupedAttention(true), append(in, w.cpu.Bernoulli(w.g, 0.6, 2, 1, 1, 1, c.keys))...)
-			w.compare(groupedAttention(false), append(in, w.normal(c.dt, c.groups, c.heads, c.queries, c.keys))...)
+			w.compare("the result", withinRoundings, groupedAttention(false), in...)
+			w.compare("the result", withinRoundings, groupedAttention(true), in...)
+			w.compare("the result", withinRoundings, groupedAttention(true), append(in, w.cpu.Bernoulli(w.g, 0.6, 2, 1, 1, 1, c.keys))...)
+			w.compare("the result", withinRoundings, groupedAttention(false), append(in, w.normal(c.dt, c.groups, c.heads, c.queries, c.keys))...)
 		})
 	}
 }
 
 func TestAttentionReadsColumnsAndUnalignedRows(t *testing.T) {
 	for _, queries := range []int{8, 30} {
-		withTwins(t, fmt.Sprint(queries), func(w *twins) {
+		withComparison(t, fmt.Sprint(queries), func(w *comparison) {
 			in := []ebb.Tensor{w.normal(ebb.Float32, 2, 12, queries), w.normal(ebb.Float32, 12, 70), w.normal(ebb.Float32, 2, 70, 12)}
-			w.compare(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+			w.compare("the result", withinRoundings, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 				return s.Attention(s.SwapAxes(in[0], 1, 2), s.Transpose(in[1]), in[2], ebb.AttentionOptions{})
 			}, in...)
-			w.compare(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+			w.compare("the result", withinRoundings, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 				x := s.Slice(in[0], 2, 1, 9)
 				return s.Attention(s.Slice(x, 1, 0, queries), x, x, ebb.AttentionOptions{Scale: 2})
 			}, in[2])
@@ -80,13 +80,13 @@ func TestBadKeysAndValuesReachOnlyTheQueriesThatSeeThem(t *testing.T) {
 	for _, queries := range []int{4, 29} {
 		const keys = 300
 		c := attentionCase{"", ebb.Float32, 1, 1, queries, keys, 20, 20}
-		withTwins(t, fmt.Sprint(queries), func(w *twins) {
+		withComparison(t, fmt.Sprint(queries), func(w *comparison) {
 			for _, bad := range []float64{math.NaN(), math.Inf(1)} {
 				for operand := 1; operand <= 2; operand++ {
 					in := c.operands(w)
 					w.set(in[operand], bad, 1, keys-2, 0, 0, 3)
-					w.compare(groupedAttention(true), in...)
-					w.compare(groupedAttention(false), append(in, w.cpu.Bernoulli(w.g, 0.5, queries, keys))...)
+					w.compare("the result", withinRoundings, groupedAttention(true), in...)
+					w.compare("the result", withinRoundings, groupedAttention(false), append(in, w.cpu.Bernoulli(w.g, 0.5, queries, keys))...)
 				}
 			}
 			// Query 0 sees no key, query 1 only the last, query 2 has a NaN score, and query 3 only the lowest.
@@ -95,7 +95,7 @@ func TestBadKeysAndValuesReachOnlyTheQueriesThatSeeThem(t *testing.T) {
 			w.set(mask, 0, 1, keys-1)
 			w.set(mask, math.NaN(), 2, 7)
 			w.set(mask, -math.MaxFloat32, 3)
-			w.compare(groupedAttention(false), append(c.operands(w), mask)...)
+			w.compare("the result", withinRoundings, groupedAttention(false), append(c.operands(w), mask)...)
 		})
 	}
 }
@@ -107,9 +107,9 @@ func TestAttentionToManyKeys(t *testing.T) {
 		{"tiles", ebb.Float32, 1, 1, 17, 40_000, 5, 5},
 		{"wide tiles", ebb.Float32, 1, 1, 17, 700, 9001, 5},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			w.features.IsSoftware = true
-			w.compare(groupedAttention(true), c.operands(w)...)
+			w.compare("the result", withinRoundings, groupedAttention(true), c.operands(w)...)
 		})
 	}
 }
@@ -132,7 +132,7 @@ func TestPagedAttentionAgreesWithTheCPU(t *testing.T) {
 		{"rivals", ebb.Float32, 2, 16, ebb.PagedAttentionOptions{Queries: []int{70, 4, 9}, Keys: []int{300, 66, 9}, Rivals: []int{0, 1, 2}}},
 		{"rivals and a window", ebb.Float32, 2, 16, ebb.PagedAttentionOptions{Queries: []int{70, 4, 90, 3}, Keys: []int{400, 330, 380, 20}, Rivals: []int{0, 1}, Window: 250}},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			in, tokens := make([]ebb.Tensor, 1), 0
 			for i, keys := range c.opts.Keys {
 				tokens += c.opts.Queries[i]
@@ -145,7 +145,7 @@ func TestPagedAttentionAgreesWithTheCPU(t *testing.T) {
 				}
 			}
 			in[0] = w.normal(c.dt, tokens, groups*c.heads, c.width)
-			w.compare(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.PagedAttention(in[0], c.opts, in[1:]...) }, in...)
+			w.compare("the result", withinRoundings, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.PagedAttention(in[0], c.opts, in[1:]...) }, in...)
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package gpu_test
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -12,104 +11,37 @@ import (
 	"github.com/ebbml/ebb/internal/test/testkit"
 )
 
-// An axisTest makes inputs on the CPU, and compares what the two engines compute from them.
-type axisTest struct {
-	*testing.T
-	cpu, device ebb.Scope
-	random      *ebb.Generator
-}
-
-func newAxisTest(t *testing.T) *axisTest {
-	device, cpu := gputest.Scope(t), ebb.NewScope()
-	t.Cleanup(func() { cpu.Close() }) // before the device's scope checks the process for leaks
-	return &axisTest{t, cpu, device, ebb.NewGenerator(1)}
-}
-
-func (a *axisTest) normal(dt ebb.DType, mean float64, shape ...int) ebb.Tensor {
-	return a.cpu.Normal(a.random, dt, mean, 1, shape...)
-}
-
-func (a *axisTest) below(limit int, shape ...int) ebb.Tensor {
-	return a.cpu.RandInt(a.random, ebb.Int64, 0, int64(limit), shape...)
-}
-
-// An axisError bounds the error of a float: so many epsilons of float32, times its size or the floor, and
-// one rounding to 16 bits. The zero value asks for the same bits.
-type axisError struct{ epsilons, floor float64 }
-
-// agree lets the device's inputs die in f, so that it may run in place.
-func (a *axisTest) agree(name string, within axisError, f func(ebb.Scope, []ebb.Tensor) ebb.Tensor, inputs ...ebb.Tensor) {
-	a.Helper()
-	name = fmt.Sprintf("%s of %v%v", name, inputs[0].DType(), inputs[0].Shape())
-	testkit.Must(a, a.cpu.Do(func(cpu ebb.Scope) error {
-		result := a.device.Tidy(func(s ebb.Scope) ebb.Tensor {
-			var moved []ebb.Tensor
-			for _, input := range inputs {
-				moved = append(moved, s.Transfer(input))
-			}
-			return f(s, moved)
-		})
-		defer result.Release()
-		testkit.Must(a, a.device.Err())
-		a.compare(name, within, cpu, cpu.Transfer(result), f(cpu, inputs))
-		return nil
-	}))
-	gputest.WantNoFallback(a, a.device)
-}
-
-func (a *axisTest) compare(name string, within axisError, cpu ebb.Scope, got, want ebb.Tensor) {
-	a.Helper()
-	var data [2]bytes.Buffer
-	var numbers [2][]float64
-	for i, x := range []ebb.Tensor{got, want} {
-		_, err := x.WriteTo(&data[i])
-		testkit.Must(a, err)
-		numbers[i], err = ebb.ToSlice[float64](cpu.Cast(x, ebb.Float64))
-		testkit.Must(a, err)
-	}
-	rounding, size := map[ebb.DType]float64{ebb.Float16: 0x1p-10, ebb.BFloat16: 0x1p-7}[want.DType()], want.DType().Size()
-	for i, w := range numbers[1] {
-		g := numbers[0][i]
-		same := bytes.Equal(data[0].Bytes()[i*size:][:size], data[1].Bytes()[i*size:][:size]) || math.IsNaN(g) && math.IsNaN(w)
-		allowed := within.epsilons*0x1p-23*max(math.Abs(w), within.floor) + rounding*math.Abs(w) + 0x1p-126
-		if !same && (within.epsilons == 0 || !want.DType().IsFloat() || math.IsInf(w, 0) || !(math.Abs(g-w) <= allowed)) {
-			a.Errorf("%s: element %d is %v, want %v", name, i, g, w)
-			return
-		}
-	}
-}
-
 type axisReduction struct {
 	f      func(ebb.Scope, ebb.Tensor, ...int) ebb.Tensor
-	within axisError
+	within tolerance
 }
 
 var axisReductions = map[string]axisReduction{
-	"Sum": {ebb.Scope.Sum, axisError{4, 4}}, "Mean": {ebb.Scope.Mean, axisError{4, 1}}, "Norm": {ebb.Scope.Norm, axisError{4, 0}},
-	"LogSumExp": {ebb.Scope.LogSumExp, axisError{4, 1}}, "Max": {f: ebb.Scope.Max}, "ArgMin": {f: ebb.Scope.ArgMin},
-	"Std": {func(s ebb.Scope, x ebb.Tensor, axes ...int) ebb.Tensor { return s.Std(x, 1, axes...) }, axisError{8, 0}},
+	"Sum": {ebb.Scope.Sum, withinEpsilons(4, 4)}, "Mean": {ebb.Scope.Mean, withinEpsilons(4, 1)}, "Norm": {ebb.Scope.Norm, withinEpsilons(4, 0)},
+	"LogSumExp": {ebb.Scope.LogSumExp, withinEpsilons(4, 1)}, "Max": {f: ebb.Scope.Max}, "ArgMin": {f: ebb.Scope.ArgMin},
+	"Std": {func(s ebb.Scope, x ebb.Tensor, axes ...int) ebb.Tensor { return s.Std(x, 1, axes...) }, withinEpsilons(8, 0)},
 }
 
-func (a *axisTest) reduce(name string, x ebb.Tensor, axes ...int) {
-	a.Helper()
+func (w *comparison) reduce(name string, x ebb.Tensor, axes ...int) {
+	w.Helper()
 	r := axisReductions[name]
-	a.agree(fmt.Sprint(name, axes), r.within, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return r.f(s, in[0], axes...) }, x)
+	w.compare(fmt.Sprint(name, axes), r.within, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return r.f(s, in[0], axes...) }, x)
 }
 
 func TestReductionsOfEachTiling(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, c := range []struct{ shape, axes []int }{
 		{[]int{700, 3}, []int{1}}, {[]int{5, 4096}, []int{1}}, {[]int{2, 4097}, []int{1}}, {[]int{2, 16388}, []int{1}}, {[]int{70_001}, nil},
 		{[]int{3, 700}, []int{0}}, {[]int{700, 37}, []int{0}}, {[]int{2, 9000, 3}, []int{1}}, {[]int{9, 5, 52}, []int{0, 2}}, {[]int{400, 2, 49}, []int{0, 2}},
 	} {
 		// A mean far above the spread makes a careless variance wrong.
-		x := a.normal(ebb.Float32, 1000, c.shape...)
+		x := w.around(ebb.Float32, 1000, c.shape...)
 		for name := range axisReductions {
-			a.reduce(name, x, c.axes...)
+			w.reduce(name, x, c.axes...)
 		}
-		a.reduce("Sum", a.normal(ebb.BFloat16, 3, c.shape...), c.axes...)
-		a.reduce("Sum", a.below(1<<52, c.shape...), c.axes...)
-		a.reduce("ArgMin", a.below(50, c.shape...), c.axes...)
+		w.reduce("Sum", w.around(ebb.BFloat16, 3, c.shape...), c.axes...)
+		w.reduce("Sum", w.below(1<<52, c.shape...), c.axes...)
+		w.reduce("ArgMin", w.below(50, c.shape...), c.axes...)
 	}
 }
 
@@ -125,33 +57,33 @@ func TestLongSumKeepsItsDigits(t *testing.T) {
 }
 
 func TestReductionsWhoseStepsCouldOverflow(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	inf, nan := float32(math.Inf(1)), float32(math.NaN())
 	for _, pair := range [][]float32{{3e38, -3e38}, {1e30, 1e30}, {1e30, 1e-30}, {1e-30, -2e-30}, {0.1, 0.1}, {0, 0}, {1, inf}, {-inf, 1}, {-inf, -inf}, {2, nan}} {
-		x := ebb.FromSlice(a.cpu, slices.Repeat(pair, 50), 100)
+		x := ebb.FromSlice(w.cpu, slices.Repeat(pair, 50), 100)
 		for _, name := range []string{"Std", "Norm", "LogSumExp", "Max", "ArgMin"} {
-			a.reduce(name, x)
+			w.reduce(name, x)
 		}
-		a.agree(fmt.Sprint("Prod ", pair), axisError{64, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Prod(s.Slice(in[0], 0, 0, 6)) }, x)
+		w.compare(fmt.Sprint("Prod ", pair), withinEpsilons(64, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Prod(s.Slice(in[0], 0, 0, 6)) }, x)
 		for _, epsilon := range []float64{0, 1e-5} {
-			a.agree(fmt.Sprint("LayerNorm ", pair, epsilon), axisError{8, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+			w.compare(fmt.Sprint("LayerNorm ", pair, epsilon), withinEpsilons(8, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 				return s.LayerNorm(in[0], ebb.Tensor{}, ebb.Tensor{}, epsilon)
 			}, x)
-			a.agree(fmt.Sprint("RMSNorm ", pair, epsilon), axisError{8, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+			w.compare(fmt.Sprint("RMSNorm ", pair, epsilon), withinEpsilons(8, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 				return s.RMSNorm(in[0], ebb.Tensor{}, epsilon)
 			}, x)
 		}
 	}
-	a.reduce("Mean", a.cpu.Full(ebb.Float32, 3e38, 100))
-	a.reduce("Mean", a.cpu.Full(ebb.Float32, 1e36, 100_000))
-	a.reduce("Sum", ebb.FromSlice(a.cpu, slices.Repeat([]float32{0x1p127, -0x1p127}, 50), 100))
+	w.reduce("Mean", w.cpu.Full(ebb.Float32, 3e38, 100))
+	w.reduce("Mean", w.cpu.Full(ebb.Float32, 1e36, 100_000))
+	w.reduce("Sum", ebb.FromSlice(w.cpu, slices.Repeat([]float32{0x1p127, -0x1p127}, 50), 100))
 	// One lane gets all the large factors, and another all the small ones.
-	x := ebb.FromSlice(a.cpu, slices.Repeat([]float32{0x1p60, 0x1p-60}, 50), 100)
-	testkit.WantValues(t, a.device.Prod(a.device.Transfer(x)), float32(1))
+	x := ebb.FromSlice(w.cpu, slices.Repeat([]float32{0x1p60, 0x1p-60}, 50), 100)
+	testkit.WantValues(t, w.gpu.Prod(w.gpu.Transfer(x)), float32(1))
 }
 
 func TestLinesOfEachTiling(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, c := range []struct {
 		dt    ebb.DType
 		axis  int
@@ -160,31 +92,31 @@ func TestLinesOfEachTiling(t *testing.T) {
 		{ebb.Float32, 1, []int{700, 2}}, {ebb.Float32, 1, []int{5, 768}}, {ebb.Float32, 1, []int{2, 4097}}, {ebb.BFloat16, 1, []int{3, 8192}},
 		{ebb.Float32, 1, []int{2, 50_257}}, {ebb.Float32, 0, []int{250_000}}, {ebb.Float32, 1, []int{2, 200, 37}}, {ebb.Float32, 0, []int{4500, 17}},
 	} {
-		x := a.normal(c.dt, 2, c.shape...)
-		a.agree("Softmax", axisError{16, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Softmax(in[0], c.axis) }, x)
-		a.agree("LogSoftmax", axisError{16, 1}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LogSoftmax(in[0], c.axis) }, x)
+		x := w.around(c.dt, 2, c.shape...)
+		w.compare("Softmax", withinEpsilons(16, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Softmax(in[0], c.axis) }, x)
+		w.compare("LogSoftmax", withinEpsilons(16, 1), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LogSoftmax(in[0], c.axis) }, x)
 		cumSum := func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.CumSum(in[0], c.axis) }
-		a.agree("CumSum", axisError{1, 1}, cumSum, x)
-		a.agree("CumSum", axisError{}, cumSum, a.below(1<<52, c.shape...))
+		w.compare("CumSum", withinEpsilons(1, 1), cumSum, x)
+		w.compare("CumSum", nil, cumSum, w.below(1<<52, c.shape...))
 
-		weight, bias := a.normal(c.dt, 0, x.Dim(-1)), a.normal(c.dt, 0, x.Dim(-1))
-		a.agree("LayerNorm", axisError{8, 4}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LayerNorm(in[0], in[1], in[2], 1e-5) }, x, weight, bias)
-		a.agree("RMSNorm", axisError{8, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.RMSNorm(in[0], in[1], 1e-5) }, x, weight)
+		weight, bias := w.normal(c.dt, x.Dim(-1)), w.normal(c.dt, x.Dim(-1))
+		w.compare("LayerNorm", withinEpsilons(8, 4), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LayerNorm(in[0], in[1], in[2], 1e-5) }, x, weight, bias)
+		w.compare("RMSNorm", withinEpsilons(8, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.RMSNorm(in[0], in[1], 1e-5) }, x, weight)
 	}
 }
 
 func TestSoftmaxOfMaskedAndCertainRows(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	// Whole segments are masked, and the peak's log-probability is far smaller than an epsilon.
 	row := slices.Repeat([]float32{float32(math.Inf(-1))}, 20_000)
 	row[9000], row[9001], row[19_999] = 30, 1, -50
-	x := ebb.FromSlice(a.cpu, row, len(row))
-	a.agree("Softmax", axisError{8, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Softmax(in[0], 0) }, x)
-	a.agree("LogSoftmax", axisError{8, 0}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LogSoftmax(in[0], 0) }, x)
+	x := ebb.FromSlice(w.cpu, row, len(row))
+	w.compare("Softmax", withinEpsilons(8, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Softmax(in[0], 0) }, x)
+	w.compare("LogSoftmax", withinEpsilons(8, 0), func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.LogSoftmax(in[0], 0) }, x)
 }
 
 func TestSortsOfEachPass(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, c := range []struct {
 		axis, k int
 		shape   []int
@@ -193,37 +125,36 @@ func TestSortsOfEachPass(t *testing.T) {
 		{0, 50, []int{150_000}}, {1, 1, []int{2, 4097}}, {1, 512, []int{2, 20_000}}, {1, 513, []int{2, 9000}}, {0, 3000, []int{12_289}},
 	} {
 		// There are many ties, and the 64-bit keys differ in both their words.
-		inputs := []ebb.Tensor{a.cpu.Log(a.normal(ebb.BFloat16, 3, c.shape...))}
+		inputs := []ebb.Tensor{w.cpu.Log(w.around(ebb.BFloat16, 3, c.shape...))}
 		if c.shape[c.axis] < 20_000 {
-			inputs = append(inputs, a.cpu.Scale(a.cpu.AddScalar(a.below(1000, c.shape...), -500), 1<<26), a.normal(ebb.Float64, 0, c.shape...))
+			inputs = append(inputs, w.cpu.Scale(w.cpu.AddScalar(w.below(1000, c.shape...), -500), 1<<26), w.normal(ebb.Float64, c.shape...))
 		}
 		for _, x := range inputs {
-			gotValues, gotPositions := a.device.TopK(a.device.Transfer(x), c.axis, c.k)
-			values, positions := a.cpu.TopK(x, c.axis, c.k)
+			gotValues, gotPositions := w.gpu.TopK(w.gpu.Transfer(x), c.axis, c.k)
+			values, positions := w.cpu.TopK(x, c.axis, c.k)
 			if c.k == c.shape[c.axis] {
-				gotValues, gotPositions = a.device.Sort(a.device.Transfer(x), c.axis, ebb.Ascending)
-				values, positions = a.cpu.Sort(x, c.axis, ebb.Ascending)
+				gotValues, gotPositions = w.gpu.Sort(w.gpu.Transfer(x), c.axis, ebb.Ascending)
+				values, positions = w.cpu.Sort(x, c.axis, ebb.Ascending)
 			}
 			name := fmt.Sprintf("%d of %v%v", c.k, x.DType(), c.shape)
-			a.compare(name, axisError{}, a.cpu, a.cpu.Transfer(gotValues), values)
-			a.compare(name, axisError{}, a.cpu, a.cpu.Transfer(gotPositions), positions)
+			w.wantClose(name, nil, gotValues, values)
+			w.wantClose(name, nil, gotPositions, positions)
 		}
 	}
-	gputest.WantNoFallback(t, a.device)
 }
 
 func TestTakeMovesRowsOfEachWidth(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, cut := range [][2]int{{0, 64}, {0, 4}, {2, 34}, {1, 33}, {0, 63}} {
-		a.agree(fmt.Sprint("Take ", cut), axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+		w.compare(fmt.Sprint("Take ", cut), nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 			return s.Take(s.Slice(in[0], 2, cut[0], cut[1]), 1, in[1])
-		}, a.normal(ebb.Float16, 0, 2, 50, 64), a.below(50, 3, 7))
+		}, w.normal(ebb.Float16, 2, 50, 64), w.below(50, 3, 7))
 	}
 }
 
 // Sums in another order would have other bits.
 func TestScattersKeepTheirOrder(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, c := range []struct {
 		dt                     ebb.DType
 		axis                   int
@@ -235,22 +166,39 @@ func TestScattersKeepTheirOrder(t *testing.T) {
 		{ebb.BFloat16, 0, []int{1, 2}, []int{140_000, 1}, []int{140_000, 2}}, // one run through three windows
 		{ebb.Float32, 0, []int{20_000}, []int{70_000}, []int{70_000}},
 	} {
-		table, indices, values := a.normal(c.dt, 0, c.table...), a.below(c.table[c.axis], c.indices...), a.normal(c.dt, 0, c.values...)
-		a.agree("ScatterAdd", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.ScatterAdd(in[0], c.axis, in[1], in[2]) }, table, indices, values)
+		table, indices, values := w.normal(c.dt, c.table...), w.below(c.table[c.axis], c.indices...), w.normal(c.dt, c.values...)
+		w.compare("ScatterAdd", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.ScatterAdd(in[0], c.axis, in[1], in[2]) }, table, indices, values)
 		if indices.Len() < 100_000 {
-			a.agree("Scatter", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Scatter(in[0], c.axis, in[1], in[2]) }, table, indices, values)
+			w.compare("Scatter", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Scatter(in[0], c.axis, in[1], in[2]) }, table, indices, values)
 		}
 	}
 }
 
+// Lavapipe would end the loop of a thread that added all the values of a bin in one dispatch.
+func TestHistogramOfFewBins(t *testing.T) {
+	const count = 300_000
+	w := newComparison(t)
+	indices := w.below(2, count)
+	for _, dt := range []ebb.DType{ebb.Int64, ebb.Float32} {
+		w.compare("ScatterAdd", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+			return s.ScatterAdd(s.Zeros(dt, 3), 0, in[0], s.Ones(dt, count))
+		}, indices)
+	}
+	w.compare("the gradient of TakeWeighted", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+		return s.Gradient(s.Ones(ebb.Float32, 3), func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
+			return s.Sum(s.TakeWeighted(x, 0, s.Reshape(in[0], -1, 4), s.Ones(ebb.Float32, count/4, 4)))
+		})
+	}, indices)
+}
+
 func TestWeightedTakesAndTheirGradients(t *testing.T) {
-	a := newAxisTest(t)
+	w := newComparison(t)
 	for _, shape := range [][]int{{900, 4}, {2, 17_000}, {3, 0}} {
 		// Small whole numbers add up exactly, and a third of the weights are 0.
-		whole := func(shape ...int) ebb.Tensor { return a.cpu.Cast(a.below(3, shape...), ebb.Float32) }
-		inputs := []ebb.Tensor{whole(2, 30, 5), a.below(30, shape...), whole(shape...), whole(2, shape[0], 5)}
-		a.agree("TakeWeighted", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.TakeWeighted(in[0], 1, in[1], in[2]) }, inputs...)
-		a.agree("its gradient", axisError{}, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+		whole := func(shape ...int) ebb.Tensor { return w.cpu.Cast(w.below(3, shape...), ebb.Float32) }
+		inputs := []ebb.Tensor{whole(2, 30, 5), w.below(30, shape...), whole(shape...), whole(2, shape[0], 5)}
+		w.compare("TakeWeighted", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.TakeWeighted(in[0], 1, in[1], in[2]) }, inputs...)
+		w.compare("its gradient", nil, func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 			return s.Gradient(in[0], func(s ebb.Scope, x ebb.Tensor) ebb.Tensor {
 				return s.MatMul(s.Reshape(s.TakeWeighted(x, 1, in[1], in[2]), -1), s.Reshape(in[3], -1))
 			})

@@ -65,7 +65,6 @@ func TestWholeResultsAreExact(t *testing.T) {
 
 func TestExactOperationsGiveTheBitsOfTheCPU(t *testing.T) {
 	w := newComparison(t)
-	anyZero := func(got, want float64) bool { return got == 0 && want == 0 }
 	for _, dt := range []ebb.DType{ebb.Float32, ebb.BFloat16, ebb.Int8, ebb.Int64} {
 		for name, f := range map[string]binaryFunction{
 			"Add": ebb.Scope.Add, "Sub": ebb.Scope.Sub, "Mul": ebb.Scope.Mul, "Maximum": ebb.Scope.Maximum, "Minimum": ebb.Scope.Minimum,
@@ -117,25 +116,23 @@ func randomChain(s ebb.Scope, seed uint64, dt ebb.DType) ebb.Tensor {
 }
 
 func TestChainsGiveTheBitsOfSingleOperations(t *testing.T) {
-	d, fused, eager := gputest.Device(t), gputest.Scope(t), gputest.Scope(t, ebb.Eager())
+	w := newComparison(t)
+	scopes := []ebb.Scope{w.gpu, w.gpu.Child(ebb.Eager())}
 	for _, dt := range []ebb.DType{ebb.Float32, ebb.Float16, ebb.BFloat16, ebb.Int8, ebb.Int64} {
 		var dispatches [2]int64
 		for seed := range uint64(30) {
-			var results [2]elementList
-			for i, s := range []ebb.Scope{fused, eager} {
-				before := d.Counters().Dispatches
-				results[i] = listElements(t, s, func(s ebb.Scope) ebb.Tensor { return randomChain(s, seed, dt) })
-				dispatches[i] += d.Counters().Dispatches - before
+			var results [2]ebb.Tensor
+			for i, s := range scopes {
+				before := w.dispatches()
+				results[i] = s.Tidy(func(s ebb.Scope) ebb.Tensor { return randomChain(s, seed, dt) })
+				dispatches[i] += w.dispatches() - before
 			}
-			if count, i := results[0].differences(results[1], nil); count > 0 {
-				t.Errorf("%v, seed %d: %d differ; element %d is %v, and eagerly %v", dt, seed, count, i, results[0].values[i], results[1].values[i])
-			}
+			w.wantClose(fmt.Sprint("seed ", seed), nil, results[0], results[1])
 		}
 		if 2*dispatches[0] > dispatches[1] {
 			t.Errorf("%v: the chains took %d dispatches, and single operations %d", dt, dispatches[0], dispatches[1])
 		}
 	}
-	gputest.WantNoFallback(t, fused)
 }
 
 func TestChainsTakeOneDispatchForSixteenOperations(t *testing.T) {

@@ -35,8 +35,8 @@ func TestASeedDrawsWhatItDrawsOnTheCPU(t *testing.T) {
 		w.check("Permutation", nil, func(s ebb.Scope) ebb.Tensor { return s.Permutation(ebb.NewGenerator(seed), size) })
 	}
 	const mean, deviation, tail = 0.1, 0.3, 3.65
-	w.check("Normal", func(got, want float64) bool {
-		return math.Abs(want-mean) > tail*deviation && withinEpsilons(1, 0)(got, want)
+	w.check("Normal", func(got, want float64, all *elementList) bool {
+		return math.Abs(want-mean) > tail*deviation && withinEpsilons(1, 0)(got, want, all)
 	}, func(s ebb.Scope) ebb.Tensor {
 		return s.Normal(ebb.NewGenerator(seed), ebb.Float32, mean, deviation, 25*n)
 	})

@@ -21,7 +21,7 @@ func TestRecurrenceAndItsGradientsAgreeWithTheCPU(t *testing.T) {
 		{"GRU", op.RecurrentArgs{Cell: op.GRUCell, Blocks: [4]uint8{1, 0, 2}}, 33, []int{3, 5, 0, 1, 4, 5, 5, 2, 5}},
 		{"LSTM", op.RecurrentArgs{Cell: op.LSTMCell, Blocks: [4]uint8{0, 2, 3, 1}}, 140, []int{4, 0, 5}},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			rows, batch := c.args.Cell.Gates()*c.hidden, len(c.lengths)
 			small := func(shape ...int) ebb.Tensor { return w.cpu.Normal(w.g, ebb.Float32, 0, 0.2, shape...) }
 			w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {

@@ -28,19 +28,28 @@ func TestConvolutionAndItsGradientsAgreeWithTheCPU(t *testing.T) {
 		{"one deep filter", ebb.Float32, []int{1, 300, 4, 5}, []int{1, 300, 3, 3}, opts{}},
 		{"no images", ebb.Float32, []int{0, 6, 4, 4}, []int{6, 6, 3, 3}, opts{}},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Conv(in[0], in[1], in[2], c.opts) },
 				w.normal(c.dt, c.x...), w.normal(c.dt, c.weight...), w.normal(c.dt, c.weight[0]))
 		})
 	}
 	for _, filters := range []int{1, 5} {
-		withTwins(t, fmt.Sprint("a long sum for ", filters), func(w *twins) {
+		withComparison(t, fmt.Sprint("a long sum for ", filters), func(w *comparison) {
 			w.features.IsSoftware = true // so only the length of a thread's loops cuts it into parts
 			w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.Conv(in[0], in[1], ebb.Tensor{}, opts{}) },
 				w.normal(ebb.Float32, 1, 1, 250_000), w.normal(ebb.Float32, filters, 1, 2))
 		})
 	}
-	withTwins(t, "channels last", func(w *twins) {
+	for _, filters := range []int{1, 8} {
+		withComparison(t, fmt.Sprint("an infinite weight meets padding, with ", filters), func(w *comparison) {
+			weight := w.normal(ebb.Float32, filters, filters, 3, 3)
+			w.set(weight, math.Inf(1), 0, 0, 0, 0)
+			w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
+				return s.Conv(in[0], in[1], ebb.Tensor{}, opts{Padding: []int{1}})
+			}, w.normal(ebb.Float32, 2, filters, 4, 4), weight)
+		})
+	}
+	withComparison(t, "channels last", func(w *comparison) {
 		w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor {
 			return s.Conv2D(s.Transpose(in[0], 0, 3, 1, 2), s.Transpose(in[1], 3, 2, 0, 1), ebb.Tensor{}, ebb.ConvOptions{Padding: [2]int{1, 2}})
 		}, w.normal(ebb.Float32, 2, 6, 7, 5), w.normal(ebb.Float32, 3, 2, 5, 9))
@@ -61,9 +70,9 @@ func TestPoolingAndItsGradientsAgreeWithTheCPU(t *testing.T) {
 		{"threads share a window, and a pixel", ebb.Float32, []int{1, 3, 13, 14}, opts{Size: []int{7}, Stride: []int{1}, Padding: []int{3}}},
 		{"whole planes", ebb.Float32, []int{1, 3, 70, 71}, opts{Size: []int{70, 71}}},
 	} {
-		withTwins(t, c.name, func(w *twins) {
+		withComparison(t, c.name, func(w *comparison) {
 			// Whole numbers make ties.
-			x := w.cpu.Cast(w.cpu.RandInt(w.g, ebb.Int32, -4, 5, c.x...), c.dt)
+			x := w.whole(c.dt, c.x...)
 			w.compareGradients(func(s ebb.Scope, in []ebb.Tensor) ebb.Tensor { return s.AvgPool(in[0], c.opts) }, x)
 			w.set(x, math.Inf(-1), 0, 0)
 			w.set(x, math.NaN(), 0, 1, 3, 4)
