@@ -44,8 +44,8 @@ func (s Scope) UnpackMatrix(w PackedMatrix) Tensor {
 
 // PackedMatMul is [Scope.MatMul] of x [..., in] by a packed Float32 matrix, plus a bias [out] unless
 // that is the zero Tensor. MatMul rearranges its right side at every call, so this is faster where one
-// matrix serves many products, most of all for few rows. A row of the result does not depend on the
-// other rows of x.
+// matrix serves many products, most of all for few rows. On the CPU, a row of the result does not
+// depend on the other rows of x. On a GPU, its last bits can depend on how many there are.
 func (s Scope) PackedMatMul(x Tensor, w PackedMatrix, bias Tensor) Tensor {
 	args := op.PackedArgs{Rows: w.Rows, Cols: w.Cols}
 	if bias == (Tensor{}) {
