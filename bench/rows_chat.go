@@ -55,6 +55,11 @@ func ggufRows(name, title, shape string, decoded int) (rows []*row) {
 				r.sides = append(r.sides, side{name: limitName, start: onGGUF(shape, startReadingWeights), apart: true})
 				r.speed, r.subset = append(r.speed, target{0.8, limitName}), format != "Q4_0"
 			}
+			if work.known > 0 && shape != random1B {
+				// After a context of zeros, trained weights are unstable: changing the embeddings by a
+				// millionth was seen to give 0.38. The random weights still check these paths closely.
+				r.tolerance = 0.6
+			}
 			if work.name == "long-prompt" {
 				r.rounds = 2 // of up to 20 seconds
 			}
