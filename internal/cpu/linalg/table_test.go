@@ -72,10 +72,18 @@ func (f *fixture) watch(c *op.Call) (used algorithms) {
 		used.winograd = true
 		return original.winograd(which, count, bias, dst, src)
 	}
-	table.products[op.Float32][tile] = func(s *strip) {
-		before := s.prefetcher.at
-		original.products[op.Float32][tile](s)
-		used.prefetched = used.prefetched || s.prefetcher.at != before
+	watchTiles := func(table *kernelTable) {
+		run := table.products[op.Float32][tile]
+		table.products[op.Float32][tile] = func(s *strip) {
+			before := s.prefetcher.at
+			run(s)
+			used.prefetched = used.prefetched || s.prefetcher.at != before
+		}
+	}
+	if watchTiles(table); table.thin != nil { // which multiplies for Winograd's method
+		thin := *table.thin
+		table.thin = &thin
+		watchTiles(&thin)
 	}
 	table.sumTaps = func(s *tapSum) {
 		used.slabs = true
