@@ -163,17 +163,18 @@ func TestFallbackIsCounted(t *testing.T) {
 func TestWithLeavesItsLastValuesOnTheDevice(t *testing.T) {
 	s := gputest.Scope(t)
 	w, v := ebb.FromSlice(s, []float32{1, 2}, 2).RequireGrad(), onesOf(s, 4).RequireGrad()
+	first, second := s.Slice(w, 0, 0, 1), s.Slice(w, 0, 1, 2)
 	loss := s.Backward(func(r ebb.Scope) ebb.Tensor {
 		r.Square(w)
 		testkit.Must(t, ebb.With(w, func(data []float32) {
 			data[0]++
-			testkit.WantValues[float32](t, s.Sum(w), 4)
+			testkit.WantValues[float32](t, r.Sum(w), 4)
 			data[0]--
 		}))
 		testkit.WantValues[float32](t, w, 1, 2)
 
-		testkit.Must(t, ebb.With(s.Slice(w, 0, 0, 1), func([]float32) {
-			testkit.Must(t, ebb.CopyFrom(s.Slice(w, 0, 1, 2), []float32{7}))
+		testkit.Must(t, ebb.With(first, func([]float32) {
+			testkit.Must(t, ebb.CopyFrom(second, []float32{7}))
 		}))
 		testkit.WantValues[float32](t, w, 1, 7)
 		return r.Sum(v)
