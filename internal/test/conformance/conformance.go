@@ -38,6 +38,10 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool, mayFallBack func(string
 	if err != nil {
 		t.Fatal(err)
 	}
+	// A device leaves float64 to the CPU, and finite differences are in float64, so more of those would
+	// test nothing new.
+	_, isDevice := engine.(op.Device)
+	fewInFloat64 := mainWays || isDevice
 	for _, name := range sortedKeys(byOperation) {
 		t.Run(name, func(t *testing.T) {
 			failures := 0
@@ -46,7 +50,7 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool, mayFallBack func(string
 					continue
 				}
 				before := ebb.ReadStatsOn(engine).FallbackOps
-				err := c.check(engine, c.isLarge() || mainWays)
+				err := c.check(engine, c.isLarge() || mainWays || fewInFloat64 && c.hasFloat64())
 				if err == nil && mayFallBack != nil && ebb.ReadStatsOn(engine).FallbackOps > before && !c.hasFloat64() && !mayFallBack(name, c.dtype) {
 					err = fmt.Errorf("%v: some of it ran on the cpu", c)
 				}
@@ -57,13 +61,13 @@ func run(t *testing.T, engine ebb.Engine, mainWays bool, mayFallBack func(string
 					}
 				}
 			}
-			if !mainWays {
+			if !fewInFloat64 {
 				checkDifferences(t, engine, byOperation[name])
 			}
-			checkSecondDerivatives(t, engine, byOperation[name], mainWays)
+			checkSecondDerivatives(t, engine, byOperation[name], fewInFloat64)
 		})
 	}
-	t.Run("programs", func(t *testing.T) { checkPrograms(t, engine, mainWays) })
+	t.Run("programs", func(t *testing.T) { checkPrograms(t, engine, fewInFloat64) })
 	t.Run("random", func(t *testing.T) { checkRandom(t, engine) })
 	t.Run("bad logits", func(t *testing.T) { checkBadLogits(t, engine) })
 }
