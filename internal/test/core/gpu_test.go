@@ -16,7 +16,7 @@ import (
 // The tag ebbgpu runs these tests on a GPU, but for those that are about the host.
 var onHostOnly = map[string]string{
 	"It uses borrowed slices or files, which a GPU cannot": `WhatTheTapeFollows OnlyWhatIsNeededRunsEarly Borrow BadUpdatesChangeNothing
-		OverlapIsJudgedByAddress OverHostData WrittenValuesLeaveAMappedFile ReadFileIsFinal`,
+		IntoAllocatesAndCopiesNothing OverlapIsJudgedByAddress OverHostData WrittenValuesLeaveAMappedFile ReadFileIsFinal`,
 	"It is about the host's limit and its messages": `ProcessLimit NestedBudgets SizesThatCannotBe`,
 	"On a GPU, Concat doubles a block that it could lengthen on the host": `ConcatLoopCopiesLinearly GrowsWhereItLies GrowthIsCharged
 		APrefixDoesNotKeep ManyGrowingTensors ObviousLoopsPeak`,

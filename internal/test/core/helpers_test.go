@@ -49,8 +49,12 @@ func memoryStats(s ebb.Scope) ebb.Stats {
 	return stats
 }
 
+// address returns 0 on a GPU, where With shows a copy that may lie anywhere.
 func address(t testing.TB, x ebb.Tensor) (at uintptr) {
 	t.Helper()
+	if x.Device() != ebb.CPU() {
+		return 0
+	}
 	must(t, ebb.With(x, func(data []float32) { at = uintptr(unsafe.Pointer(&data[0])) }))
 	return at
 }
