@@ -35,6 +35,10 @@ func (w Source) pack(l *nn.Linear) {
 	if !c.packed || c.err != nil || l.Quantized != nil || rows%op.PanelCols != 0 {
 		return
 	}
+	// Packing only saves time, so it must not make a load fail under a budget that has no room for one part.
+	if c.region.Room() < int64(min(rows, partRows(columns))*columns*ebb.Float32.Size()) {
+		return
+	}
 	panels := w.Derive(func(s ebb.Scope) ebb.Tensor {
 		panels := s.Reshape(l.Weight, rows/op.PanelCols, columns, op.PanelCols)
 		c.err = c.eachPart(s, rows, columns, func(s ebb.Scope, start, end int) {
