@@ -36,7 +36,7 @@ func (w Source) pack(l *nn.Linear) {
 		return
 	}
 	// Packing only saves time, so it must not make a load fail under a budget that has no room for one part.
-	if c.region.Room() < int64(min(rows, partRows(columns))*columns*ebb.Float32.Size()) {
+	if c.region.Room() < int64(min(rows, c.partRows(columns))*columns*ebb.Float32.Size()) {
 		return
 	}
 	panels := w.Derive(func(s ebb.Scope) ebb.Tensor {
