@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"slices"
+	"sync"
 )
 
 // A read, a check of indices or an operation on a borrowed slice needs only some of
@@ -18,6 +19,10 @@ const (
 	maxKept = 2 << 20
 )
 
+// neededLists holds the room for Queue.needed. Every pooled region has a queue, so a list that stayed with
+// its queue would have to grow again in each of them.
+var neededLists = sync.Pool{New: func() any { return new([]*Node) }}
+
 // runFor runs what the waiter needs from q. Its latest blocker there has the given position.
 func (q *Queue) runFor(waiter *Node, position uint64) {
 	q.mu.Lock()
@@ -28,6 +33,8 @@ func (q *Queue) runFor(waiter *Node, position uint64) {
 	}
 	q.running = true
 	q.mu.Unlock()
+	list := neededLists.Get().(*[]*Node)
+	q.needed = *list
 	made, ahead := q.findNeeded(waiter, position)
 	if ahead {
 		q.needed[0].owner.Expect(min(made, q.pending.Load()))
@@ -47,7 +54,8 @@ func (q *Queue) runFor(waiter *Node, position uint64) {
 		q.needed[i].needed = false
 	}
 	clear(q.needed)
-	q.needed, q.running = q.needed[:0], false
+	*list, q.needed, q.running = q.needed[:0], nil, false
+	neededLists.Put(list)
 	q.progress.Broadcast()
 	if !ahead {
 		q.runLocked(position)
